@@ -1,0 +1,176 @@
+/* The layout of a sample map: the one value of a BPF array, or the contents of a file.
+ *
+ *   header | process | totals | losses | names | state | samples[sample_capacity]
+ *
+ * One thread of the job writes it and never reads it back, so a reader cannot disturb the job. The job
+ * can write anything, so a reader must check every count and string.
+ *
+ * Sample n (from 0) is in samples[n % sample_capacity], whose `sequence` is n + 1 once it is whole and 0
+ * while it is written. To read: load samples_written, copy the slots below it, then load each
+ * `sequence` again; a copy is good if that is still n + 1. `state.sequence` is odd during a write.
+ */
+#ifndef RINGSIDE_SAMPLE_MAP_H
+#define RINGSIDE_SAMPLE_MAP_H
+
+#include <stdint.h>
+
+#define RINGSIDE_MAP_MAGIC 0x45444953474e4952ULL /* "RINGSIDE", little-endian */
+#define RINGSIDE_MAP_VERSION 1
+
+#define RINGSIDE_MAP_SAMPLES 16384 /* the most; a file may hold fewer */
+#define RINGSIDE_MAP_COMMUNICATORS 256
+#define RINGSIDE_MAP_OPEN 256
+#define RINGSIDE_MAP_NAMES 128
+
+enum ringside_kind {
+  RINGSIDE_KIND_COLL,
+  RINGSIDE_KIND_P2P,
+  RINGSIDE_KIND_PROXY_OP,
+  RINGSIDE_KIND_PROXY_STEP,
+  RINGSIDE_KIND_KERNEL,
+};
+#define RINGSIDE_MAP_KINDS 8
+
+enum ringside_duration_source {
+  RINGSIDE_SOURCE_ENQUEUE_ONLY, /* no duration is known, and duration_ns is 0 */
+  RINGSIDE_SOURCE_PROXY,
+  RINGSIDE_SOURCE_GPU,
+  RINGSIDE_SOURCE_GPU_POLLED, /* when the host noticed the kernel's start and end */
+};
+
+enum ringside_wait {
+  RINGSIDE_WAIT_GPU,
+  RINGSIDE_WAIT_CREDIT,
+  RINGSIDE_WAIT_WIRE,
+  RINGSIDE_WAIT_FLUSH,
+  RINGSIDE_WAIT_QUEUE, /* only in waiting_for: behind earlier work */
+  RINGSIDE_WAIT_UNKNOWN,
+};
+
+enum ringside_flag {
+  RINGSIDE_FLAG_SEND = 1 << 0,
+  RINGSIDE_FLAG_UNFINISHED = 1 << 1,
+  RINGSIDE_FLAG_GRAPH = 1 << 2,          /* a replay of a CUDA graph */
+  RINGSIDE_FLAG_API_ONLY = 1 << 3,       /* NCCL reported the call alone; seq counts such calls */
+  RINGSIDE_FLAG_COPY_ENGINE = 1 << 4,    /* seq counts the copy engine's synchronisations */
+  RINGSIDE_FLAG_SYMMETRIC = 1 << 5,      /* a symmetric-memory kernel */
+  RINGSIDE_FLAG_BAD_GPU_STAMPS = 1 << 6, /* the stamps were not believed, and are not used */
+  RINGSIDE_FLAG_PARTIAL = 1 << 7,        /* some of its events may be missing */
+  RINGSIDE_FLAG_FOREIGN = 1 << 8,        /* run by this process's proxy for another process (PXN) */
+  RINGSIDE_FLAG_SIZE_UNKNOWN = 1 << 9,   /* an unknown datatype: bytes holds the element count */
+  RINGSIDE_FLAG_END_UNSEEN = 1 << 10,    /* NCCL reports no end for it, or the report was lost */
+};
+
+struct ringside_sample {
+  uint64_t sequence;
+  int64_t start_unix_ns;
+  uint64_t duration_ns;
+  uint64_t bytes;
+  uint64_t comm; /* NCCL's hash, the same on every rank */
+  uint64_t seq;  /* of the collective, send or receive that this is or belongs to */
+  /* A step's waits, or their sums over the steps of an operation. */
+  uint64_t wait_gpu_ns;
+  uint64_t wait_credit_ns;
+  uint64_t wait_wire_ns;
+  uint64_t wait_flush_ns;
+  int64_t data_ready_unix_ns; /* when this rank's GPU first had data to send; 0 if not seen */
+  uint32_t weight;            /* one over the chance that this event was kept */
+  uint32_t replay;            /* tells apart graph replays that share a seq */
+  int32_t rank;
+  int32_t ranks; /* 0 if NCCL does not say */
+  int32_t peer;  /* a collective's root; -1 if there is none */
+  uint32_t step; /* a proxy step's index; a collective's, send's or receive's training step */
+  int16_t channel;
+  uint16_t flags;
+  uint8_t kind;
+  uint8_t duration_source;
+  uint8_t waiting_for; /* of an unfinished operation */
+  uint8_t function;    /* this and the next three are indices into `names` */
+  uint8_t datatype;
+  uint8_t algorithm;
+  uint8_t protocol;
+  uint8_t reserved[5];
+};
+
+struct ringside_map_header {
+  uint64_t magic;
+  uint32_t version;
+  uint32_t sample_capacity;
+  uint64_t samples_written;
+  int64_t heartbeat_unix_ns;
+  uint32_t sample_weight;
+  uint32_t exited; /* 1 after an orderly exit */
+};
+
+struct ringside_process {
+  int64_t start_unix_ns; /* when Ringside was loaded */
+  uint64_t start_ticks;  /* field 22 of /proc/PID/stat, which tells reused pids apart */
+  uint64_t pid_namespace;
+  int32_t pid;
+  uint32_t uid;
+  int32_t rank; /* the launcher's, or -1 */
+  int32_t world_size;
+  char host[72];
+  char job[72];
+};
+
+/* Exact, whatever is sampled. Unfinished operations are left out. */
+struct ringside_total {
+  uint64_t count;
+  uint64_t bytes;
+  uint64_t duration_ns;
+};
+
+struct ringside_losses {
+  uint64_t ring_full;      /* events dropped because the collector fell behind */
+  uint64_t no_slot;        /* ... because too many operations or threads were open */
+  uint64_t no_parent;      /* ... because their proxy operation was not recorded */
+  uint64_t trace_overflow; /* left out of a trace only: a slow disk, or the size limit */
+  uint64_t stale_handles;  /* calls for events that had already ended; nothing is lost */
+  uint64_t bad_gpu_stamps;
+  uint64_t reserved[2];
+};
+
+struct ringside_name {
+  char text[40];
+};
+
+struct ringside_position {
+  int64_t unix_ns; /* 0 if there has been no such operation */
+  uint64_t seq;
+  int32_t peer;
+  uint8_t function;
+  uint8_t kind;
+  uint8_t reserved[2];
+};
+
+struct ringside_communicator {
+  uint64_t comm;
+  int32_t rank;
+  int32_t ranks;
+  int32_t nodes;
+  uint32_t closed;
+  struct ringside_position last_enqueued;
+  struct ringside_position last_finished;
+  char name[56];
+};
+
+struct ringside_state {
+  uint64_t sequence;
+  uint32_t communicator_count; /* these two count all, and may exceed what the arrays hold */
+  uint32_t open_count;
+  struct ringside_communicator communicators[RINGSIDE_MAP_COMMUNICATORS];
+  struct ringside_sample open[RINGSIDE_MAP_OPEN]; /* oldest first */
+};
+
+struct ringside_map {
+  struct ringside_map_header header;
+  struct ringside_process process;
+  struct ringside_total totals[RINGSIDE_MAP_KINDS];
+  struct ringside_losses losses;
+  struct ringside_name names[RINGSIDE_MAP_NAMES];
+  struct ringside_state state;
+  struct ringside_sample samples[RINGSIDE_MAP_SAMPLES];
+};
+
+#endif
