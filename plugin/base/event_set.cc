@@ -1,0 +1,80 @@
+#include "base/event_set.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace ringside {
+namespace {
+
+using namespace events;
+
+struct NamedKind {
+  std::string_view name;
+  EventSet bit;
+  EventSet ancestors;
+};
+
+constexpr EventSet kTasks = kColl | kP2p;
+constexpr std::array<NamedKind, 12> kKinds{{
+    {"coll", kColl, 0},
+    {"p2p", kP2p, 0},
+    {"proxy_op", kProxyOp, kTasks},
+    {"proxy_step", kProxyStep, kProxyOp | kTasks},
+    {"kernel", kKernel, 0},
+    {"kernel_phase", kKernelPhase, kKernel | kColl},
+    {"proxy_ctrl", kProxyCtrl, 0},
+    {"net", kNet, kProxyStep | kProxyOp | kTasks},
+    {"api", kApi, kTasks},
+    {"group", kGroup, kTasks},
+    {"launch", kLaunch, kTasks},
+    {"copy_engine", kCopyEngine, kColl},
+}};
+constexpr EventSet kAll = (1 << kKinds.size()) - 1;
+
+std::string bare(std::string_view name) {
+  std::string result = lower_case(name);
+  std::erase_if(result, [](char letter) { return letter == '_' || letter == '-'; });
+  return result;
+}
+
+std::optional<EventSet> parse_kind(std::string_view word) {
+  const std::string name = bare(word);
+  if (name == "all") return kAll;
+  if (name == "none" || word.empty()) return 0;
+  for (const NamedKind& kind : kKinds)
+    if (bare(kind.name) == name) return kind.bit;
+  return std::nullopt;
+}
+
+}  // namespace
+
+EventSet with_ancestors(EventSet set) {
+  for (const NamedKind& kind : kKinds)
+    if (set & kind.bit) set |= kind.ancestors;
+  return set;
+}
+
+std::optional<EventSet> parse_event_set(std::string_view text) {
+  EventSet set = 0;
+  while (!text.empty()) {
+    const std::string_view word = text.substr(0, text.find_first_of(",; \t\r\n"));
+    const auto kind = parse_kind(word);
+    if (!kind) return std::nullopt;
+    set |= *kind;
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+  }
+  return set;
+}
+
+std::string event_set_text(EventSet set) {
+  std::string text;
+  for (const NamedKind& kind : kKinds)
+    if (set & kind.bit) text.append(text.empty() ? "" : ",").append(kind.name);
+  return text;
+}
+
+std::string event_set_syntax() { return "all, none, or any of " + event_set_text(kAll); }
+
+}  // namespace ringside

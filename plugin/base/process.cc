@@ -1,0 +1,86 @@
+#include "base/process.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <cstdlib>
+#include <sstream>
+
+#include "base/clock.h"
+#include "base/descriptor.h"
+#include "base/text.h"
+
+namespace ringside {
+namespace {
+
+std::string_view first_variable(std::initializer_list<const char*> names) {
+  for (const char* name : names)
+    if (const char* value = std::getenv(name); value && !trimmed(value).empty()) return trimmed(value);
+  return {};
+}
+
+int number_or(std::string_view text, int fallback) {
+  std::from_chars(text.data(), text.data() + text.size(), fallback);
+  return fallback;
+}
+
+std::uint64_t pid_namespace() {
+  struct stat status {};
+  return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+std::string host_name() {
+  char name[sizeof(ringside_process::host)]{};
+  gethostname(name, sizeof name - 1);
+  return name;
+}
+
+struct ProcStat {
+  bool zombie = false;
+  std::uint64_t start_ticks = 0;
+};
+
+std::optional<ProcStat> read_proc_stat(const std::string& process) {
+  std::array<char, 1024> text{};
+  const Descriptor file = Descriptor::open("/proc/" + process + "/stat", O_RDONLY);
+  if (read(file.get(), text.data(), text.size() - 1) <= 0) return std::nullopt;
+  // The second field is the program's name, which may hold anything.
+  const char* after_name = std::strrchr(text.data(), ')');
+  if (!after_name) return std::nullopt;
+  std::istringstream fields(after_name + 1);
+  std::string state, skipped;
+  fields >> state;
+  for (int field = 4; field < 22; ++field) fields >> skipped;
+  ProcStat result{.zombie = state == "Z"};
+  fields >> result.start_ticks;
+  return result;
+}
+
+}  // namespace
+
+ringside_process identify_this_process() {
+  ringside_process process{};
+  process.start_unix_ns = unix_now();
+  process.start_ticks = read_proc_stat("self").value_or(ProcStat{}).start_ticks;
+  process.pid_namespace = pid_namespace();
+  process.pid = getpid();
+  process.uid = geteuid();
+  process.rank = number_or(first_variable({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}), -1);
+  process.world_size =
+      number_or(first_variable({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"}), 0);
+  copy_text(process.host, host_name());
+  copy_text(process.job, first_variable({"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID"}));
+  return process;
+}
+
+std::optional<bool> is_running(const ringside_process& process) {
+  if (process.pid <= 0 || process.pid_namespace != pid_namespace() || text_of(process.host) != host_name())
+    return std::nullopt;
+  if (const auto stat = read_proc_stat(std::to_string(process.pid)))
+    return !stat->zombie && (process.start_ticks == 0 || stat->start_ticks == process.start_ticks);
+  return kill(process.pid, 0) == 0 || errno == EPERM;  // /proc may hide other users' processes
+}
+
+}  // namespace ringside

@@ -1,0 +1,56 @@
+// Ringside's environment variables. The table in settings.cc also makes docs/settings.md.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/event_set.h"
+
+namespace ringside {
+
+enum class GpuTiming : std::uint8_t { kAuto, kOn, kOff };
+
+// Below this a trace has no room for its own metadata.
+constexpr std::uint64_t kSmallestTraceLimit = 64 << 10;
+
+struct Settings {
+  std::string output_dir;
+  bool trace = false;
+  std::uint64_t trace_max_bytes = 0;  // 0: no limit
+  EventSet events = 0;
+  GpuTiming gpu_timing = GpuTiming::kAuto;
+  std::uint32_t sample_weight = 0;
+  std::string bpf_dir;
+  std::string run_dir;
+  Nanos hang_timeout = 0;  // 0: no watchdog
+
+  // One message for each value that was refused.
+  std::vector<std::string> problems;
+};
+
+struct SettingSpec {
+  const char* name;
+  const char* default_value;
+  std::string accepts;
+  const char* meaning;
+  // False if the value is not acceptable.
+  std::function<bool(std::string_view, Settings&)> apply;
+};
+
+std::vector<SettingSpec> setting_specs();
+Settings read_settings();
+
+std::string default_bpf_dir();
+std::string default_run_dir();
+
+// "250ms", "1.5 s", "5m", "2h" or "0".
+std::optional<Nanos> parse_duration(std::string_view text);
+// "500M", "2 GiB" or a number of bytes. Units are powers of 1024.
+std::optional<std::uint64_t> parse_size(std::string_view text);
+// Absolute, so that a later chdir changes nothing, with a leading ~ expanded.
+std::string resolve_path(std::string_view text);
+
+}  // namespace ringside

@@ -1,0 +1,70 @@
+// The collector's side of the rings.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "capture/capture.h"
+
+namespace ringside {
+
+class Drain {
+ public:
+  explicit Drain(Capture& capture) : capture_(capture) {}
+
+  // Hands over all that was written before the call, parents before children, and returns how much. A
+  // backlog comes in slices of `slice` ticks, each followed by on_horizon(its end), so the consumer can
+  // retire events as it would have done on time.
+  template <typename OnRecord, typename OnHorizon>
+  std::size_t run(Ticks slice, OnRecord on_record, OnHorizon on_horizon) {
+    refresh();
+    std::size_t count = 0;
+    for (Ticks earliest = earliest_pending(); earliest != kNone; earliest = earliest_pending()) {
+      for (unsigned stage = 0; stage < kStages; ++stage) {
+        // Earlier stages get a lead, in case the cores' counters differ a little.
+        const Ticks horizon = earliest + slice + (kStages - stage) * (slice / 64);
+        for (RingReader* reader : pending_[stage]) {
+          for (; !reader->empty(); reader->pop(), ++count) {
+            const Record& record = reader->front(capture_.pool);
+            if (record.ticks > horizon) break;
+            on_record(record);
+          }
+        }
+      }
+      on_horizon(earliest + slice);
+    }
+    return count;
+  }
+
+ private:
+  static constexpr Ticks kNone = std::numeric_limits<Ticks>::max();
+
+  // Last stage first: the parent of any record that we see was written before it, so we see that too.
+  void refresh() {
+    for (unsigned stage = kStages; stage-- > 0;) {
+      std::vector<RingReader>& readers = readers_[stage];
+      readers.resize(capture_.free_threads.high_water());
+      pending_[stage].clear();
+      for (std::size_t thread = 0; thread < readers.size(); ++thread) {
+        readers[thread].refresh(capture_.threads[thread].rings[stage]);
+        if (!readers[thread].empty()) pending_[stage].push_back(&readers[thread]);
+      }
+    }
+  }
+
+  Ticks earliest_pending() {
+    Ticks earliest = kNone;
+    for (std::vector<RingReader*>& readers : pending_) {
+      std::erase_if(readers, [](const RingReader* reader) { return reader->empty(); });
+      for (RingReader* reader : readers) earliest = std::min(earliest, reader->front(capture_.pool).ticks);
+    }
+    return earliest;
+  }
+
+  Capture& capture_;
+  std::array<std::vector<RingReader>, kStages> readers_;
+  std::array<std::vector<RingReader*>, kStages> pending_;
+};
+
+}  // namespace ringside

@@ -1,0 +1,55 @@
+// What NCCL holds for an event or a communicator: a value that can be checked, never a pointer.
+//
+//   | process tag: 19 | type: 4 | marks: 3 | id: 38 |
+//
+// The tag's top bit is set, so no user-space address is a handle.
+#pragma once
+
+#include <cstdint>
+
+namespace ringside {
+
+using Handle = std::uint64_t;
+
+// Steps come first, so that the commonest test is against zero.
+enum class HandleType : std::uint8_t {
+  kStep,
+  kOp,
+  kContext,
+  kApiGroup,
+  kCall,
+  kPlan,
+  kTask,
+  kKernel,
+  kProxyCtrl,
+  kDetail,
+};
+
+constexpr unsigned kThreadBits = 12;
+constexpr std::uint32_t kMaxThreads = 1 << kThreadBits;
+
+// Handles that need no slot have the id | serial | thread |.
+constexpr std::uint32_t thread_of(Handle handle) { return handle % kMaxThreads; }
+
+namespace handle {
+
+constexpr unsigned kIdBits = 38, kTypeShift = 41, kTagShift = 45;
+constexpr Handle kIdMask = (Handle{1} << kIdBits) - 1;
+
+// Marks travel in the handle because NCCL may use it as a parent for as long as it likes.
+constexpr Handle kLeftOut = Handle{1} << kIdBits;
+constexpr Handle kCaptured = kLeftOut << 1;  // called while a CUDA graph was being captured
+constexpr Handle kShown = kLeftOut << 2;     // a detail record began, so a stop must end it
+
+constexpr Handle tag_from(std::uint64_t random) { return random << kTagShift | Handle{1} << 63; }
+constexpr Handle make(Handle tag, HandleType type, std::uint64_t id) {
+  return tag | static_cast<Handle>(type) << kTypeShift | (id & kIdMask);
+}
+constexpr HandleType type_of(Handle handle) { return static_cast<HandleType>(handle >> kTypeShift & 15); }
+constexpr bool has_tag(Handle handle, Handle tag) { return (handle ^ tag) >> kTagShift == 0; }
+constexpr bool is(Handle handle, Handle tag, HandleType type) {
+  return (handle ^ make(tag, type, 0)) >> kTypeShift == 0;
+}
+
+}  // namespace handle
+}  // namespace ringside

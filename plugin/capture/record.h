@@ -1,0 +1,118 @@
+// What a callback leaves for the collector: one cache line, with no pointers.
+#pragma once
+
+#include <array>
+
+#include "capture/handle.h"
+#include "model/event.h"
+
+namespace ringside {
+
+// A record can only refer to records of an earlier stage, or of its own stage and thread. A thread has a
+// ring for each stage, so the collector sees parents before children by reading stage after stage.
+enum Stage : std::uint8_t { kCallStage, kTaskStage, kStartStage, kEndStage, kStages };
+
+enum class RecordType : std::uint8_t {
+  // kCallStage
+  kCall,
+  kText,  // part of the name of the range or mark that follows
+  kRangePush,
+  kRangePop,
+  kMark,
+  kTrainingStep,
+  // kTaskStage
+  kCommIdentity,  // ABI v1 to v3 give it with each task
+  kTask,
+  kTaskExtras,  // follows its task
+  // kStartStage
+  kOpStart,
+  kKernelStart,
+  kDetailStart,
+  // kEndStage
+  kStep,
+  kOpEnd,
+  kValue,  // a stamp or a count that an open kernel or detail reported
+  kStop,   // may bring a value too, or 0
+};
+
+constexpr Stage stage_of(RecordType type) {
+  if (type >= RecordType::kStep) return kEndStage;
+  if (type >= RecordType::kOpStart) return kStartStage;
+  return type >= RecordType::kCommIdentity ? kTaskStage : kCallStage;
+}
+
+// Calls use this too, with their API group as the parent.
+struct TaskRecord {
+  Handle parent;
+  std::uint64_t seq, count;
+  std::uint32_t plan;
+  std::int32_t peer;
+  std::uint32_t training_step;
+  Name function, datatype, algorithm, protocol;
+};
+
+struct TaskExtras {
+  std::uint64_t user_tag;
+  Name label;
+  bool symmetric;
+};
+
+struct CommIdentity {
+  std::uint64_t hash;
+  std::int32_t rank;
+};
+
+struct OpStart {
+  Handle parent;
+  std::int32_t rank, peer, steps, pid;
+};
+
+// `first` and `second` end the first two waits (see waits_of_step). Each tick is 0 until it has come.
+struct StepTimes {
+  Ticks start, first, second, end;
+  std::uint32_t bytes;
+  std::int32_t index;
+};
+
+// Kernels use this too, with their stamp as the first value.
+struct DetailStart {
+  Handle parent;
+  std::array<std::int64_t, 3> values;
+  Kind kind;
+  Name label;
+};
+
+struct AnnotationRecord {
+  std::int32_t thread;
+  std::uint32_t number;
+  std::uint32_t name_bytes;
+};
+
+// Record::flags
+namespace record_flag {
+constexpr std::uint8_t kSend = 1, kForeign = 2, kP2p = 4, kCopyEngine = 8, kNoStamps = 16, kBegunAtStart = 32;
+}
+
+struct alignas(64) Record {
+  Ticks ticks;    // when it was made
+  Handle handle;  // a step's is that of its proxy operation
+  CommId comm;
+  RecordType type;
+  std::uint8_t flags;
+  std::uint8_t channel;  // a task's: how many
+  union {
+    TaskRecord task;
+    TaskExtras extras;
+    CommIdentity identity;
+    OpStart op;
+    Ticks op_begun;  // 0 if NCCL never said
+    StepTimes step;
+    DetailStart detail;
+    std::uint64_t value;
+    AnnotationRecord annotation;
+    std::array<char, 40> text;
+  };
+};
+static_assert(sizeof(Record) == 64);
+
+}  // namespace ringside

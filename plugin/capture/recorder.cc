@@ -1,0 +1,138 @@
+#include "capture/recorder.h"
+
+namespace ringside {
+
+void Recorder::identify(CommId comm, const CommIdentity& identity) {
+  write(RecordType::kCommIdentity, read_ticks(), 0, [&](Record& record) {
+    record.comm = comm;
+    record.identity = identity;
+  });
+}
+
+Handle Recorder::start_op(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags) {
+  // A handle that matches no slot, unlike 0, makes every NCCL send the steps, which can then be counted.
+  const Handle lost = handle::make(capture_.tag, HandleType::kOp, slot_id(0, 0, 1));
+  const std::uint32_t index = take_slot();
+  if (index == kNoIndex) {
+    lose_event(capture_.losses.no_slot);
+    return lost;
+  }
+  OpSlot& slot = capture_.slots[index];
+  const Handle event = handle::make(capture_.tag, HandleType::kOp, slot_id(slot.next_generation(), index, 0));
+  slot.begun.set(0);
+  slot.total_known.set(false);
+  for (StepSlot& step : slot.steps) step.handle.set(0);
+  slot.handle.set(event);
+  const bool written = write(RecordType::kOpStart, read_ticks(), event, [&](Record& record) {
+    record.comm = comm;
+    record.flags = flags;
+    record.channel = channel;
+    record.op = op;
+  });
+  if (written) return event;
+  if (slot.close(event)) give_slot(index);
+  lose_event(capture_.losses.ring_full);
+  return lost;
+}
+
+void Recorder::stop_op(Handle op, bool steps_have_ended) {
+  OpSlot& slot = capture_.slots[slot_of(op)];
+  if (!slot.close(op)) {
+    capture_.losses.stale_handles.add(1);
+    return;
+  }
+  const Ticks now = read_ticks();
+  for (StepSlot& step : slot.steps) {
+    if (step.handle.get() == 0) continue;
+    step.handle.set(0);
+    const Ticks end = step.end.get();
+    publish_step(op, step, now, end == 0 && steps_have_ended ? now : end);
+  }
+  if (!write(RecordType::kOpEnd, now, op, [&](Record& record) { record.op_begun = slot.begun.get(); }))
+    lose_record();
+  give_slot(slot_of(op));
+}
+
+Handle Recorder::start_detail(CommId comm, EventSet kind, const DetailStart& detail, std::uint8_t channel) {
+  const Handle event = show(next_handle(HandleType::kDetail) | own_marks(), comm, kind, detail, channel);
+  return event & handle::kShown ? event : 0;
+}
+
+Handle Recorder::write_detail(Handle event, CommId comm, const DetailStart& detail, std::uint8_t channel) {
+  const Handle shown = event | handle::kShown;
+  const bool written = write(RecordType::kDetailStart, read_ticks(), shown, [&](Record& record) {
+    record.comm = comm;
+    record.channel = channel;
+    record.detail = detail;
+  });
+  if (!written) capture_.losses.ring_full.add(1);
+  return written ? shown : event;
+}
+
+// Up to NCCL 2.26 every spin of the proxy makes one of these, so only those with a state are recorded.
+Handle Recorder::start_proxy_ctrl(CommId comm) {
+  if (!capture_.wants(events::kProxyCtrl)) return 0;
+  thread_.ctrl_comm = comm;
+  return thread_.silent_ctrl = next_handle(HandleType::kProxyCtrl);
+}
+
+void Recorder::report_ctrl_state(Handle ctrl, Name state) {
+  if (ctrl != thread_.silent_ctrl) return;
+  thread_.silent_ctrl = 0;
+  thread_.shown_ctrl =
+      show(ctrl, thread_.ctrl_comm, events::kProxyCtrl, {.kind = Kind::kProxyCtrl, .label = state});
+}
+
+void Recorder::report_ctrl_value(Handle ctrl, std::uint64_t value) {
+  if ((ctrl | handle::kShown) == thread_.shown_ctrl) report_value(thread_.shown_ctrl, value);
+}
+
+void Recorder::flush_value() {
+  const auto fill = [&](Record& record) { record.value = thread_.value; };
+  if (!write(RecordType::kValue, read_ticks(), thread_.value_owner, fill)) lose_record();
+}
+
+void Recorder::stop(Handle event) {
+  if (event == thread_.open_api_group.get()) thread_.open_api_group.set(0);
+  if ((event | handle::kShown) == thread_.shown_ctrl) event = thread_.shown_ctrl;
+  if (event & handle::kShown) stop_shown(event);
+}
+
+void Recorder::annotate(RecordType type, std::uint32_t number, std::string_view name) {
+  const Ticks now = read_ticks();
+  const Handle event = next_handle(HandleType::kDetail);
+  bool written = true;
+  for (std::size_t at = 0; written && at < name.size(); at += sizeof(Record::text)) {
+    written = write(RecordType::kText, now, event, [&](Record& record) {
+      record.text = {};
+      name.copy(record.text.data(), record.text.size(), at);
+    });
+  }
+  written = written && write(type, now, event, [&](Record& record) {
+              record.annotation = {thread_.thread_id, number, static_cast<std::uint32_t>(name.size())};
+            });
+  if (!written) capture_.losses.ring_full.add(1);
+}
+
+void Recorder::lose_event(Relaxed<std::uint64_t>& cause) {
+  cause.add(1);
+  lose_record();
+}
+
+void Recorder::lose_record() { capture_.losses.last_structural.set(read_ticks()); }
+
+std::uint32_t Recorder::take_slot() {
+  if (thread_.spare_slot_count > 0) return thread_.spare_slots[--thread_.spare_slot_count];
+  return capture_.free_slots.take();
+}
+
+void Recorder::give_slot(std::uint32_t slot) {
+  // With many threads, spares would add up to the whole pool.
+  const bool pool_is_low = capture_.free_slots.in_use() > static_cast<std::int32_t>(kOpSlots / 4);
+  if (thread_.spare_slot_count < (pool_is_low ? 2 : thread_.spare_slots.size()))
+    thread_.spare_slots[thread_.spare_slot_count++] = slot;
+  else
+    capture_.free_slots.give(slot);
+}
+
+}  // namespace ringside

@@ -1,0 +1,173 @@
+// Turns a thread's calls into records. No method takes a lock, allocates or makes a system call.
+#pragma once
+
+#include <string_view>
+
+#include "capture/capture.h"
+
+namespace ringside {
+
+struct TaskStart {
+  TaskRecord task{};  // the recorder fills in `plan` and `training_step`
+  Handle plan = 0;
+  std::uint8_t flags = 0;
+  std::uint8_t channels = 0;
+  TaskExtras extras{};
+};
+
+class Recorder {
+ public:
+  Recorder(Capture& capture, ThreadState& thread) : capture_(capture), thread_(thread) {}
+
+  // Host side. These never return 0: NCCL numbers graph replays differently on a rank that does.
+  Handle start_api_group(CommId comm, bool captured, int depth);
+  Handle start_call(CommId comm, const TaskStart& call, bool captured);
+  Handle start_plan(CommId comm);
+  Handle start_task(CommId comm, const TaskStart& start);
+  void identify(CommId comm, const CommIdentity& identity);
+
+  // These return 0 for an event that is not recorded.
+  Handle start_op(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags);
+  Handle start_kernel(CommId comm, Handle task, std::uint8_t channel, std::uint64_t stamp,
+                      std::uint8_t flags) {
+    const Handle kernel = next_handle(HandleType::kKernel) | handle::kShown;
+    // A task's channels start together, and the stamps tell them apart, so one look at the clock will do.
+    if (task != thread_.kernel_task || task == 0 || (flags & record_flag::kNoStamps)) {
+      thread_.kernel_task = task;
+      thread_.kernel_ticks = read_ticks();
+    }
+    const bool written = write(RecordType::kKernelStart, thread_.kernel_ticks, kernel, [&](Record& record) {
+      record.comm = comm;
+      record.flags = flags;
+      record.channel = channel;
+      record.detail.parent = task;
+      record.detail.values[0] = static_cast<std::int64_t>(stamp);
+    });
+    if (written) return kernel;
+    lose_event(capture_.losses.ring_full);
+    return 0;
+  }
+  Handle start_detail(CommId comm, EventSet kind, const DetailStart& detail, std::uint8_t channel = 0);
+  Handle start_proxy_ctrl(CommId comm);
+
+  // These two are for events that are shown.
+  void report_value(Handle event, std::uint64_t value) {
+    if (thread_.value_owner != 0 && thread_.value_owner != event) [[unlikely]]
+      flush_value();
+    thread_.value_owner = event;
+    thread_.value = value;
+  }
+  void stop_shown(Handle event) {
+    const bool has_value = thread_.value_owner == event;
+    if (has_value) thread_.value_owner = 0;
+    const auto fill = [&](Record& record) { record.value = has_value ? thread_.value : 0; };
+    if (!write(RecordType::kStop, read_ticks(), event, fill)) lose_record();
+  }
+
+  void report_ctrl_value(Handle ctrl, std::uint64_t value);
+  void report_ctrl_state(Handle ctrl, Name state);
+  // Ends anything but a step or a proxy operation.
+  void stop(Handle event);
+  // `steps_have_ended`: NCCL may have omitted their stops, as up to ABI v3.
+  void stop_op(Handle op, bool steps_have_ended);
+
+  // An end of 0 means that the step is unfinished.
+  void publish_step(Handle op, const StepSlot& step, Ticks now, Ticks end) {
+    const bool written = write(RecordType::kStep, now, op, [&](Record& record) {
+      record.step = {step.start.get(), step.first.get(), step.second.get(), end,
+                     step.bytes.get(), step.index.get()};
+    });
+    if (!written) [[unlikely]]
+      capture_.losses.ring_full.add(1);
+  }
+
+  void annotate(RecordType type, std::uint32_t number, std::string_view name = {});
+
+ private:
+  template <typename Fill>
+  [[gnu::always_inline]] bool write(RecordType type, Ticks now, Handle event, Fill fill) {
+    Ring& ring = thread_.rings[stage_of(type)];
+    Record* record = ring.reserve(capture_.pool, page_limit(type));
+    if (!record) [[unlikely]]
+      return false;
+    record->ticks = now;
+    record->handle = event;
+    record->type = type;
+    fill(*record);
+    ring.commit();
+    return true;
+  }
+
+  Handle next_handle(HandleType type) {
+    return handle::make(capture_.tag, type, ++thread_.serial << kThreadBits | thread_.index);
+  }
+  Handle own_marks() const { return thread_.leave_out_depth > 0 ? handle::kLeftOut : 0; }
+  // Adds kShown to the handle if details of this kind are wanted and there was room.
+  [[gnu::always_inline]] Handle show(Handle event, CommId comm, EventSet kind, const DetailStart& detail,
+                                     std::uint8_t channel = 0) {
+    if (!capture_.wants(kind)) [[likely]]
+      return event;
+    return write_detail(event, comm, DetailStart(detail),
+                        channel);  // the copy keeps the common case in registers
+  }
+  Handle write_detail(Handle event, CommId comm, const DetailStart& detail, std::uint8_t channel);
+  bool write_task(RecordType type, Handle event, CommId comm, const TaskStart& start);
+  void lose_event(Relaxed<std::uint64_t>& cause);
+  void lose_record();
+  void flush_value();
+  std::uint32_t take_slot();
+  void give_slot(std::uint32_t slot);
+
+  Capture& capture_;
+  ThreadState& thread_;
+};
+
+[[gnu::always_inline]] inline Handle Recorder::start_api_group(CommId comm, bool captured, int depth) {
+  const Handle group = show(next_handle(HandleType::kApiGroup) | own_marks(), comm, events::kApi,
+                            {.values = {depth, captured}, .kind = Kind::kGroupApi});
+  thread_.open_api_group.set(group);
+  return group;
+}
+
+[[gnu::always_inline]] inline Handle Recorder::start_call(CommId comm, const TaskStart& call, bool captured) {
+  const Handle marks = own_marks() | (captured ? handle::kCaptured : 0);
+  const Handle event = show(next_handle(HandleType::kCall) | marks, comm, events::kApi,
+                            {.values = {static_cast<std::int64_t>(call.task.count), captured},
+                             .kind = Kind::kCallApi,
+                             .label = call.task.function});
+  // Not counted: its task usually follows, and is counted if that is lost.
+  if (!write_task(RecordType::kCall, event, comm, call)) lose_record();
+  return event;
+}
+
+[[gnu::always_inline]] inline Handle Recorder::start_plan(CommId comm) {
+  return show(next_handle(HandleType::kPlan) | own_marks(), comm, events::kGroup, {.kind = Kind::kPlan});
+}
+
+[[gnu::always_inline]] inline Handle Recorder::start_task(CommId comm, const TaskStart& start) {
+  // The launching thread may not be the caller, so the call's marks win.
+  const Handle marks = capture_.owns(start.task.parent, HandleType::kCall)
+                           ? start.task.parent & (handle::kLeftOut | handle::kCaptured)
+                           : own_marks();
+  const Handle task = next_handle(HandleType::kTask) | marks;
+  if (!write_task(RecordType::kTask, task, comm, start)) {
+    lose_event(capture_.losses.ring_full);
+  } else if (start.extras.user_tag != 0 || start.extras.label != Name::kNone || start.extras.symmetric) {
+    write(RecordType::kTaskExtras, read_ticks(), task, [&](Record& record) { record.extras = start.extras; });
+  }
+  return task;
+}
+
+[[gnu::always_inline]] inline bool Recorder::write_task(RecordType type, Handle event, CommId comm,
+                                                        const TaskStart& start) {
+  return write(type, read_ticks(), event, [&](Record& record) {
+    record.comm = comm;
+    record.flags = start.flags;
+    record.channel = start.channels;
+    record.task = start.task;
+    record.task.plan = static_cast<std::uint32_t>(start.plan);
+    record.task.training_step = capture_.training_step.get();
+  });
+}
+
+}  // namespace ringside

@@ -1,0 +1,187 @@
+// What the collector makes of the records, and what every output reads.
+#pragma once
+
+#include <ringside/sample_map.h>
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "model/names.h"
+
+namespace ringside {
+
+enum class Kind : std::uint8_t {
+  // Operations, which are counted and sampled. A collective, send or receive is a "task".
+  kColl = RINGSIDE_KIND_COLL,
+  kP2p = RINGSIDE_KIND_P2P,
+  kProxyOp = RINGSIDE_KIND_PROXY_OP,
+  kProxyStep = RINGSIDE_KIND_PROXY_STEP,
+  kKernel = RINGSIDE_KIND_KERNEL,
+  // The sends and receives of one group, together.
+  kP2pGroup,
+  // Details, which only traces and dumps show.
+  kGroupApi,
+  kCallApi,
+  kPlan,
+  kLaunch,
+  kProxyCtrl,
+  kNetIb,
+  kNetSocket,
+  kNetOther,
+  kKernelPhase,
+  kCopySync,
+  kCopyBatch,
+};
+constexpr unsigned kOperationKinds = static_cast<unsigned>(Kind::kKernel) + 1;
+
+constexpr bool is_operation(Kind kind) { return kind <= Kind::kKernel; }
+constexpr bool is_task(Kind kind) { return kind <= Kind::kP2p; }
+
+enum class Source : std::uint8_t {
+  kEnqueueOnly = RINGSIDE_SOURCE_ENQUEUE_ONLY,
+  kProxy = RINGSIDE_SOURCE_PROXY,
+  kGpu = RINGSIDE_SOURCE_GPU,
+  kGpuPolled = RINGSIDE_SOURCE_GPU_POLLED,
+};
+
+enum Wait : std::uint8_t {
+  kGpuWait = RINGSIDE_WAIT_GPU,
+  kCreditWait = RINGSIDE_WAIT_CREDIT,
+  kWireWait = RINGSIDE_WAIT_WIRE,
+  kFlushWait = RINGSIDE_WAIT_FLUSH,
+  kQueueWait = RINGSIDE_WAIT_QUEUE,
+  kUnknownWait = RINGSIDE_WAIT_UNKNOWN,
+};
+constexpr unsigned kTimedWaits = kFlushWait + 1;
+
+// The three waits of a step, in the order in which they come.
+constexpr std::array<Wait, 3> waits_of_step(bool is_send) {
+  return is_send ? std::array{kGpuWait, kCreditWait, kWireWait} : std::array{kWireWait, kFlushWait, kGpuWait};
+}
+
+using Flags = std::uint16_t;
+namespace flag {
+constexpr Flags kSend = RINGSIDE_FLAG_SEND, kUnfinished = RINGSIDE_FLAG_UNFINISHED,
+                kGraph = RINGSIDE_FLAG_GRAPH, kApiOnly = RINGSIDE_FLAG_API_ONLY,
+                kCopyEngine = RINGSIDE_FLAG_COPY_ENGINE, kSymmetric = RINGSIDE_FLAG_SYMMETRIC,
+                kBadGpuStamps = RINGSIDE_FLAG_BAD_GPU_STAMPS, kPartial = RINGSIDE_FLAG_PARTIAL,
+                kForeign = RINGSIDE_FLAG_FOREIGN, kSizeUnknown = RINGSIDE_FLAG_SIZE_UNKNOWN,
+                kEndUnseen = RINGSIDE_FLAG_END_UNSEEN;
+constexpr Flags kLeftOut = 1 << 15;  // never leaves the process
+}  // namespace flag
+
+struct FlagName {
+  Flags flag;
+  std::string_view name;
+};
+// The flags that outputs show as "name": true.
+constexpr std::array<FlagName, 10> kFlagNames{{
+    {flag::kUnfinished, "unfinished"},
+    {flag::kGraph, "graph"},
+    {flag::kApiOnly, "api_only"},
+    {flag::kCopyEngine, "copy_engine"},
+    {flag::kSymmetric, "symmetric"},
+    {flag::kBadGpuStamps, "bad_gpu_stamps"},
+    {flag::kPartial, "partial"},
+    {flag::kForeign, "foreign"},
+    {flag::kSizeUnknown, "size_unknown"},
+    {flag::kEndUnseen, "end_unseen"},
+}};
+
+// Numbers this process's communicators from 1. 0 holds what belongs to none of them.
+using CommId = std::uint32_t;
+
+struct Communicator {
+  CommId id = 0;
+  std::uint64_t hash = 0;
+  std::string name;
+  int rank = -1;
+  int ranks = 0;  // 0 before ABI v4, like `nodes`
+  int nodes = 0;
+  int abi = 0;
+  bool gpu_timing = false;
+  bool captured_graphs = false;
+  bool closed = false;
+};
+
+struct TaskFacts {
+  std::uint64_t user_tag;
+  Nanos data_ready;  // when the GPU first had data to send; 0 if that was not seen
+  std::uint32_t training_step;
+  Name datatype, algorithm, protocol;
+  std::uint8_t channels;
+};
+
+struct TransferFacts {
+  Nanos queued;       // how long the proxy held the operation before it began
+  std::int32_t step;  // a step's index, or how many steps an operation has
+  std::int32_t pid;   // whose operation this is
+};
+
+struct GroupFacts {
+  std::uint64_t sent_bytes;
+  std::uint32_t sends, receives;
+};
+
+// Times are CLOCK_MONOTONIC. Children repeat their task's function, seq, replay and origin.
+struct Event {
+  Kind kind{};
+  Source source : 4 {};
+  Wait waiting_for : 4 = kUnknownWait;
+  Name function{};
+  Name label{};  // a kernel variant or phase, a proxy state, or a copy engine's strategy
+  Flags flags = 0;
+  std::int16_t channel = -1;
+  CommId comm = 0;
+  std::int32_t rank = -1;
+  std::int32_t peer = -1;
+  std::uint32_t replay = 0;
+  std::uint64_t task = 0;  // joins children to a task that is yet to be emitted, or 0
+  std::uint64_t seq = 0;
+  Nanos origin = 0;  // when the task was called, which decides the trace that it belongs to
+  Nanos start = 0;
+  Nanos end = 0;
+  std::uint64_t bytes = 0;
+  std::array<Nanos, kTimedWaits> waits{};
+  union {
+    std::array<std::int64_t, 3> values{};  // details
+    TaskFacts task_facts;                  // tasks
+    TransferFacts transfer;                // proxy operations and steps
+    GroupFacts group;
+  };
+
+  Nanos duration() const { return end - start; }
+  bool has(Flags any) const { return flags & any; }
+};
+
+static_assert(sizeof(Event) == 128);
+
+// What the application said about itself.
+struct Annotation {
+  enum Type : std::uint8_t { kRange, kMark, kTrainingStep } type{};
+  bool unfinished = false;
+  int thread = 0;
+  std::uint32_t number = 0;  // a range's depth, or the step
+  Nanos start = 0;
+  Nanos end = 0;
+  std::string name;
+};
+
+class EventSink {
+ public:
+  virtual void on_event(const Event& event, const Communicator& comm) = 0;
+  virtual void on_annotation(const Annotation& annotation) = 0;
+
+ protected:
+  ~EventSink() = default;
+};
+
+// These take any value, as from a damaged map, and answer "unknown" for those they don't know.
+std::string_view category_of(Kind kind);
+std::string_view text_of(Source source);
+std::string_view text_of(Wait wait);
+
+}  // namespace ringside

@@ -1,0 +1,33 @@
+// NCCL's activation mask: one int inside libnccl that says which events it should send.
+#pragma once
+
+#include <map>
+
+#include "base/event_set.h"
+#include "model/event.h"
+
+namespace ringside::nccl {
+
+// KernelCh is set or cleared only while no communicator uses the mask. Switching it under a live one
+// shifts NCCL's stamps for good, or hangs its destroy. Not thread-safe.
+class ActivationMask {
+ public:
+  void attach(CommId comm, int* mask, int abi);
+  // The mask is never touched once its last communicator is gone, as libnccl may be too.
+  void detach(CommId comm);
+  // Changes only the bits that differ from the last set, so that those from ncclras stay.
+  void want(EventSet events);
+
+  bool attached() const { return !users_.empty(); }
+
+ private:
+  struct User {
+    int* mask;
+    int abi;
+  };
+
+  std::map<CommId, User> users_;
+  EventSet wanted_ = 0;
+};
+
+}  // namespace ringside::nccl
