@@ -1,0 +1,26 @@
+#include "join/communicators.h"
+
+namespace ringside {
+namespace {
+
+constexpr std::size_t kClosedKept = 1024;
+constexpr std::size_t kMaxNumberings = 1 << 18;  // both directions to each of 131,072 ranks
+
+}  // namespace
+
+Numbering& CommState::numbering(Name function, std::int32_t peer) {
+  if (numberings_.size() > kMaxNumberings) numberings_.clear();
+  return numberings_[static_cast<std::uint64_t>(function) << 32 | static_cast<std::uint32_t>(peer)];
+}
+
+void Communicators::close(CommId id) {
+  CommState& state = (*this)[id];
+  if (state.info.id == 0 || state.info.closed) return;
+  state.info.closed = true;
+  closed_.push_back(id);
+  if (closed_.size() <= kClosedKept) return;
+  states_.erase(closed_.front());
+  closed_.pop_front();
+}
+
+}  // namespace ringside

@@ -1,0 +1,45 @@
+// Joins records into events. It goes by the records' own times, so a late collector gets the same events.
+#pragma once
+
+#include "join/annotations.h"
+#include "join/details.h"
+
+namespace ringside {
+
+class Joiner {
+ public:
+  Joiner(Capture& capture, const TickClock& clock, EventSink& sink) : context_{capture, clock, sink} {}
+
+  void on_record(const Record& record);
+  // Every record up to `now` has been seen: retires what has been quiet for long enough.
+  void advance(Nanos now);
+  // Ends all that is open in a communicator, or in the process.
+  void abandon(Nanos now, std::optional<CommId> comm);
+
+  // Gives `sink` all that has not been emitted, as it stands, children first. It all stays open.
+  void show_open(Nanos now, EventSink& sink);
+  // Whether any operation that belongs in `window` is yet to be emitted.
+  bool follows(const Window& window) const { return tasks_.any_in(window) || transfers_.any_in(window); }
+  void hurry(const Window& window) { hurry_ = window; }
+  bool idle() const { return tasks_.empty() && transfers_.empty() && kernels_.empty(); }
+
+  // The oldest running proxy operation or kernel whose task has not moved since `time`.
+  const Event* stalled_since(Nanos time) const;
+  bool has_work_in_flight(CommId comm, Nanos now) const;
+
+  Communicators& communicators() { return context_.comms; }
+  // How many tasks had stamps that were not believed.
+  std::uint64_t bad_gpu_stamps() const { return context_.bad_gpu_stamps; }
+
+ private:
+  JoinContext context_;
+  Tasks tasks_{context_};
+  Transfers transfers_{context_, tasks_};
+  Kernels kernels_{context_, tasks_};
+  Details details_{context_, tasks_, transfers_, kernels_};
+  Annotations annotations_{context_};
+  Window hurry_;
+  Nanos next_sweep_ = 0;
+};
+
+}  // namespace ringside

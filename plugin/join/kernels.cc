@@ -1,0 +1,165 @@
+#include "join/kernels.h"
+
+namespace ringside {
+namespace {
+
+constexpr std::size_t kMaxKernels = 8192;
+// How long before a task's origin its kernel may seem to start. Before v5 the origin follows the launch.
+constexpr Nanos kLeadOnCall = kMillisecond, kLeadOnLaunch = 50 * kMillisecond;
+
+}  // namespace
+
+void Kernels::on_start(const Record& record) {
+  if (kernels_.size() >= kMaxKernels) {
+    context_.capture.losses.no_slot.add(1);
+    return;
+  }
+  const auto [place, is_new] = kernels_.try_emplace(record.handle);
+  if (!is_new) return;
+  Kernel& kernel = place->second;
+  kernel.start_stamp = record.detail.values[0];
+  kernel.stamped = !(record.flags & record_flag::kNoStamps);
+  Event& event = kernel.event;
+  event.kind = Kind::kKernel;
+  event.source = Source::kGpuPolled;
+  event.comm = record.comm;
+  event.channel = record.channel;
+  event.origin = event.start = context_.time_of(record);
+  kernel.task = tasks_.adopt(event, record.detail.parent);
+  CommState& comm = context_.comms[event.comm];
+  event.rank = comm.info.rank;  // the descriptor's is always 0
+  comm.last_progress = std::max(comm.last_progress, event.start);
+  if (!kernel.task) return;
+  kernel.is_first = kernel.task->open_kernels++ + kernel.task->ended_kernels == 0;
+  kernel.task->last_activity = std::max(kernel.task->last_activity, event.start);
+  event.peer = kernel.task->event.kind == Kind::kP2p ? kernel.task->event.peer : -1;
+}
+
+void Kernels::on_end_stamp(const Record& record) {
+  if (const auto found = kernels_.find(record.handle); found != kernels_.end())
+    found->second.end_stamp = record.value;
+}
+
+std::optional<Nanos> Kernels::offset_if_believable(const Kernel& kernel, CommState& comm, Nanos end_seen) {
+  const Task* task = kernel.task;
+  if (comm.stamps_shifted(task ? task->plan : comm.plan)) return std::nullopt;
+  if (!kernel.stamped) return 0;
+  const auto channel = static_cast<std::size_t>(kernel.event.channel);
+  if (comm.channel_stamps.size() <= channel) comm.channel_stamps.resize(channel + 1);
+  // Tasks batched in one launch share their stamps, but two launches cannot.
+  ChannelStamp& last = comm.channel_stamps[channel];
+  if (task && last.plan != task->plan && last.start == kernel.start_stamp) return std::nullopt;
+
+  const Nanos lead = task && task->origin_is_call ? kLeadOnCall : kLeadOnLaunch;
+  const auto offset = comm.gpu_clock.accept({kernel.start_stamp, kernel.end_stamp, kernel.event.origin - lead,
+                                             kernel.is_first ? kernel.event.start : end_seen, end_seen});
+  if (offset && task) last = {task->plan, kernel.start_stamp};
+  return offset;
+}
+
+void Kernels::on_stop(const Record& record) {
+  const auto found = kernels_.find(record.handle);
+  if (found == kernels_.end()) {
+    context_.capture.losses.stale_handles.add(1);
+    return;
+  }
+  const Kernel& kernel = found->second;
+  Task* task = kernel.task;
+  CommState& comm = context_.comms[kernel.event.comm];
+  Event event = kernel.event;
+  const Nanos end_seen = comm.last_progress = event.end = std::max(event.start, context_.time_of(record));
+
+  std::optional<Nanos> offset = offset_if_believable(kernel, comm, end_seen);
+  if (!offset) {
+    event.flags |= flag::kBadGpuStamps;
+  } else if (kernel.stamped) {
+    if (task) offset = task->gpu_offset = task->gpu_offset.value_or(*offset);
+    event.source = Source::kGpu;
+    event.start = static_cast<Nanos>(kernel.start_stamp) + *offset;
+    event.end = static_cast<Nanos>(kernel.end_stamp) + *offset;
+  }
+  if (task) {
+    --task->open_kernels;
+    ++task->ended_kernels;
+    task->last_activity = end_seen;
+    task->event.flags |= event.flags & flag::kBadGpuStamps;
+    task->gpu.cover(event.start, event.end);
+    task->gpu_source = event.source;
+    comm.kernel_plan = std::max(comm.kernel_plan, task->plan);
+    comm.progressed_plan = std::max(comm.progressed_plan, task->plan);
+  }
+  context_.sink.on_event(event, comm.info);
+  kernels_.erase(found);
+}
+
+bool Kernels::stop_is_doubtful(const Kernel& kernel) const {
+  const CommState& comm = context_.comms[kernel.event.comm];
+  if (!kernel.task || comm.stamps_shifted(kernel.task->plan)) return true;
+  return comm.progressed_plan > kernel.task->plan || context_.lost_since(kernel.event.start);
+}
+
+Event Kernels::unfinished(const Kernel& kernel, Nanos now) {
+  Event event = kernel.event;
+  event.flags |= flag::kUnfinished;
+  event.end = std::max(event.start, now);
+  if (Task* task = kernel.task; task && task->gpu.empty() && task->proxy.empty())
+    task->event.waiting_for = kGpuWait;
+  return event;
+}
+
+void Kernels::give_up(const Kernel& kernel, Nanos now, bool end_unseen) {
+  Event event = unfinished(kernel, now);
+  if (end_unseen) {
+    event.flags |= flag::kEndUnseen;
+    event.end = event.start;
+  }
+  if (Task* task = kernel.task) {
+    --task->open_kernels;
+    task->event.flags |= event.flags & (end_unseen ? flag::kEndUnseen : flag::kUnfinished);
+  }
+  context_.emit(event);
+}
+
+void Kernels::sweep(Nanos now) {
+  const bool crowded = kernels_.size() > kMaxKernels * 7 / 8;
+  std::erase_if(kernels_, [&](const auto& entry) {
+    const Kernel& kernel = entry.second;
+    const Nanos quiet = now - (kernel.task ? kernel.task->last_activity : kernel.event.start);
+    if (quiet < kQuietWhenUnsure || !(crowded || stop_is_doubtful(kernel))) return false;
+    give_up(kernel, now, /*end_unseen=*/true);
+    return true;
+  });
+}
+
+// From NCCL 2.31 a clean destroy discards the stops that are still on their way.
+void Kernels::abandon(Nanos now, std::optional<CommId> comm) {
+  std::erase_if(kernels_, [&](const auto& entry) {
+    const Kernel& kernel = entry.second;
+    if (comm && kernel.event.comm != *comm) return false;
+    const Task* task = kernel.task;
+    give_up(kernel, now, task && task->ended_ops > 0 && !task->event.has(flag::kUnfinished));
+    return true;
+  });
+}
+
+void Kernels::show_open(Nanos now, EventSink& sink) {
+  for (const auto& [handle, kernel] : kernels_) context_.emit(unfinished(kernel, now), sink);
+}
+
+const Kernels::Kernel* Kernels::find(Handle kernel) const {
+  const auto found = kernels_.find(kernel);
+  return found == kernels_.end() ? nullptr : &found->second;
+}
+
+const Event* Kernels::stalled_since(Nanos time, std::optional<CommId> comm) const {
+  const Event* oldest = nullptr;
+  for (const auto& [handle, kernel] : kernels_) {
+    const Event& event = kernel.event;
+    if (comm ? event.comm != *comm : context_.comms[event.comm].info.closed) continue;
+    if (stop_is_doubtful(kernel) || kernel.task->last_activity > time) continue;
+    if (!oldest || event.origin < oldest->origin) oldest = &event;
+  }
+  return oldest;
+}
+
+}  // namespace ringside

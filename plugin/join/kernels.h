@@ -1,0 +1,46 @@
+// The open kernels: one channel's share of a task, as the GPU stamps it.
+#pragma once
+
+#include "join/tasks.h"
+
+namespace ringside {
+
+class Kernels {
+ public:
+  struct Kernel {
+    Event event;  // until it ends, `start` is when the host saw it start
+    Task* task = nullptr;
+    std::uint64_t start_stamp = 0, end_stamp = 0;
+    bool is_first = false;  // the others of its task were given its time, not their own
+    bool stamped = true;    // ABI v3 has no stamps
+  };
+
+  Kernels(JoinContext& context, Tasks& tasks) : context_(context), tasks_(tasks) {}
+
+  void on_start(const Record& record);
+  void on_end_stamp(const Record& record);
+  void on_stop(const Record& record);
+
+  // Gives up on kernels whose stop will never come.
+  void sweep(Nanos now);
+  void abandon(Nanos now, std::optional<CommId> comm);
+  void show_open(Nanos now, EventSink& sink);
+
+  const Kernel* find(Handle kernel) const;
+  // The kernel, oldest first, whose task has not moved since `time`.
+  const Event* stalled_since(Nanos time, std::optional<CommId> comm = std::nullopt) const;
+  bool empty() const { return kernels_.empty(); }
+
+ private:
+  std::optional<Nanos> offset_if_believable(const Kernel& kernel, CommState& comm, Nanos end_seen);
+  bool stop_is_doubtful(const Kernel& kernel) const;
+  Event unfinished(const Kernel& kernel, Nanos now);
+  void give_up(const Kernel& kernel, Nanos now, bool end_unseen);
+
+  JoinContext& context_;
+  Tasks& tasks_;
+  std::pmr::unsynchronized_pool_resource memory_;
+  std::pmr::unordered_map<Handle, Kernel> kernels_{&memory_};
+};
+
+}  // namespace ringside

@@ -1,0 +1,32 @@
+// Shows the sends and receives of one group, such as an all-to-all, as one operation.
+#pragma once
+
+#include <unordered_map>
+
+#include "join/task.h"
+
+namespace ringside {
+
+class P2pGroups {
+ public:
+  void join(const Task& member);
+  void leave(const Task& member, const Event& outcome);
+
+  // Emits, and forgets, the groups that have no open member and have had no new one since `time`.
+  void retire(Nanos time, JoinContext& context, EventSink& sink);
+  bool any_in(const Window& window) const;
+  std::size_t size() const { return groups_.size(); }
+
+ private:
+  struct Group {
+    Event event;
+    Span span;
+    std::uint32_t open_members = 0;
+    bool has_untimed_member = false;
+    Nanos last_joined = 0;
+  };
+
+  std::unordered_map<std::uint64_t, Group> groups_;
+};
+
+}  // namespace ringside

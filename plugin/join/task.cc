@@ -1,0 +1,87 @@
+#include "join/task.h"
+
+namespace ringside {
+namespace {
+
+// The host may be this far ahead of its GPU.
+constexpr Nanos kGpuBacklog = 30 * kSecond;
+// A first launch makes connections, which is slow, and on a non-blocking communicator unseen.
+constexpr Nanos kLaunchDelay = 10 * kSecond;
+constexpr Nanos kStampTolerance = 100 * kMicrosecond;
+
+}  // namespace
+
+bool Task::misses_kernels(const CommState& comm) const {
+  const bool none_comes = event.has(flag::kCopyEngine) || comm.stamps_shifted(plan);
+  if (!comm.info.gpu_timing || none_comes) return false;
+  // Sends and receives announce no channels before v4, nor does CollNet.
+  return ended_kernels < std::max<std::uint32_t>(event.task_facts.channels, 1);
+}
+
+bool Task::awaits_gpu(const CommState& comm) const {
+  return !only_called && !event.has(flag::kEndUnseen) && !has_children() && misses_kernels(comm) &&
+         comm.kernel_plan > 0 && comm.progressed_plan < plan;
+}
+
+// A ring has one operation each way on a channel, and a send or receive has one.
+bool Task::has_all_ops(const CommState& comm) const {
+  const unsigned channels = event.task_facts.channels;
+  if (channels == 0) return false;
+  if (event.kind == Kind::kP2p) return comm.info.abi >= 4 && ended_ops == channels;
+  return event.task_facts.algorithm == Name::kRing && ended_ops == 2 * channels;
+}
+
+Nanos Task::patience(const CommState& comm, bool blocked, bool hurry) const {
+  if (has_open_children()) return kForever;
+  if (only_called) {
+    if (CommState::Call{event.origin, api_group}.precedes(comm.launched_call)) return kQuietWhenLikely;
+    const bool expected = event.function == Name::kBroadcast || comm.has_api_only_calls;
+    return blocked ? kForever : expected || hurry ? kQuietWhenUnsure : kLaunchDelay;
+  }
+  if (event.has(flag::kCopyEngine)) return kQuietWhenLikely;
+
+  const bool overtaken = comm.progressed_plan > plan;
+  if (misses_kernels(comm)) {
+    if (blocked && !overtaken) return kForever;
+    return awaits_gpu(comm) ? kGpuBacklog : kQuietWhenUnsure;
+  }
+  if (has_all_ops(comm)) return kQuietWhenComplete;
+  // From v4 the proxy starts all of a task's operations together, as soon as it is handed them.
+  if (overtaken || ended_kernels > 0 || (ended_ops > 0 && comm.info.abi >= 4)) return kQuietWhenLikely;
+  if (blocked) return kForever;
+  return ended_ops > 0 || is_to_self() || comm.info.nodes == 1 ? 2 * kQuietWhenLikely : kQuietWhenUnsure;
+}
+
+bool Task::stamps_are_wrong(const CommState& comm) const {
+  if (event.has(flag::kBadGpuStamps)) return true;
+  return ended_kernels > 0 && (comm.stamps_shifted(plan) || gpu.end + kStampTolerance < last_delivery);
+}
+
+Event Task::outcome(const CommState& comm, bool blocked, Nanos now) const {
+  Event result = event;
+  const bool wrong = stamps_are_wrong(comm);
+  if (wrong) result.flags |= flag::kBadGpuStamps;
+  // Up to v3 the number of channels is only an upper bound.
+  const bool gpu_is_whole = comm.info.abi < 4 || !misses_kernels(comm);
+
+  Span span{event.origin, event.origin};
+  if (!gpu.empty() && !wrong && (gpu_is_whole || proxy.empty())) {
+    span = gpu;
+    result.source = gpu_source;
+    if (!gpu_is_whole) result.flags |= flag::kPartial;
+  } else if (!proxy.empty()) {
+    span = proxy;
+    result.source = Source::kProxy;
+  }
+
+  const bool queued =
+      !has_children() && comm.progressed_plan <= plan && !only_called && (blocked || awaits_gpu(comm));
+  if (has_open_children() || queued) result.flags |= flag::kUnfinished;
+  if (queued) result.waiting_for = kQueueWait;
+  if (result.has(flag::kUnfinished)) span.end = std::max(span.end, now);
+  result.start = span.start;
+  result.end = std::max(span.start, span.end);
+  return result;
+}
+
+}  // namespace ringside

@@ -1,0 +1,49 @@
+// A collective, send or receive that is still gathering its proxy operations and kernels.
+#pragma once
+
+#include <optional>
+
+#include "join/context.h"
+
+namespace ringside {
+
+struct Task {
+  Event event;  // its identity; the span and the source are settled by outcome()
+  Handle handle = 0;
+  Handle api_group = 0;
+  PlanNumber plan = 0;
+  std::uint64_t group = 0;  // of a send or receive
+  Nanos last_activity = 0;
+
+  bool only_called = false;  // NCCL has reported the API call and nothing else yet
+  bool origin_is_call = false;
+  bool already_reported = false;  // as a bare call, before its launch came after all
+
+  std::uint32_t open_ops = 0, ended_ops = 0;
+  std::uint32_t open_kernels = 0, ended_kernels = 0;
+  Span proxy, gpu;
+  Source gpu_source = Source::kGpu;
+  std::optional<Nanos> gpu_offset;  // one for all channels, so that their spans agree
+  Nanos last_delivery = 0;          // the kernel cannot have ended before this
+
+  bool has_open_children() const { return open_ops + open_kernels > 0; }
+  bool has_children() const { return has_open_children() || ended_ops + ended_kernels > 0; }
+  bool is_to_self() const { return event.kind == Kind::kP2p && event.peer == event.rank; }
+  // Whether a kernel that NCCL announced has yet to end.
+  bool misses_kernels(const CommState& comm) const;
+  // Whether there is reason to think that the GPU has not come to it yet.
+  bool awaits_gpu(const CommState& comm) const;
+
+  // How long nothing must happen before it counts as over; kForever while it is surely not.
+  // `blocked`: an earlier task of its communicator is still running.
+  Nanos patience(const CommState& comm, bool blocked, bool hurry) const;
+
+  // The event, as things stand at `now`.
+  Event outcome(const CommState& comm, bool blocked, Nanos now) const;
+
+ private:
+  bool has_all_ops(const CommState& comm) const;
+  bool stamps_are_wrong(const CommState& comm) const;
+};
+
+}  // namespace ringside

@@ -1,0 +1,252 @@
+#include "join/tasks.h"
+
+#include <utility>
+
+#include "base/hash.h"
+
+namespace ringside {
+namespace {
+
+constexpr std::size_t kMaxTasks = 16384;
+constexpr std::size_t kRetiredKept = 4096;
+constexpr Flags kInherited = flag::kLeftOut | flag::kGraph;
+
+}  // namespace
+
+Tasks::Tasks(JoinContext& context) : context_(context), retired_(kRetiredKept) {}
+
+Task& Tasks::add(const Record& record, CommState& comm) {
+  Task& task = tasks_.emplace_back();
+  by_handle_[record.handle] = std::prev(tasks_.end());
+  const TaskRecord& from = record.task;
+  Event& event = task.event;
+  const bool is_p2p = record.flags & record_flag::kP2p;
+  event.kind = is_p2p ? Kind::kP2p : Kind::kColl;
+  event.function = from.function == Name::kNone ? Name::kUnknown : from.function;
+  event.comm = comm.info.id;
+  event.rank = comm.info.rank;
+  const bool has_peer = is_p2p || from.function == Name::kBroadcast || from.function == Name::kReduce ||
+                        from.function == Name::kScatter || from.function == Name::kGather;
+  event.peer = has_peer ? from.peer : -1;
+  event.task = task.handle = record.handle;
+  event.origin = task.last_activity = context_.time_of(record);
+  const unsigned size = element_bytes(from.datatype);
+  event.bytes = from.count * std::max(size, 1U);
+  event.task_facts = {0, 0, from.training_step, from.datatype, from.algorithm, from.protocol, record.channel};
+  if (size == 0) event.flags |= flag::kSizeUnknown;
+  if (from.function == Name::kSend) event.flags |= flag::kSend;
+  if (record.flags & record_flag::kCopyEngine) event.flags |= flag::kCopyEngine;
+  if (record.handle & handle::kLeftOut) event.flags |= flag::kLeftOut;
+  if (record.handle & handle::kCaptured) event.flags |= flag::kGraph;
+  return task;
+}
+
+void Tasks::on_call(const Record& record) {
+  CommState& comm = context_.comms[record.comm];
+  if (record.handle & handle::kCaptured) {  // nothing runs until a replay
+    comm.info.captured_graphs = true;
+    return;
+  }
+  Task& call = add(record, comm);
+  call.only_called = true;
+  call.event.flags |= flag::kApiOnly;
+  if (context_.capture.owns(record.task.parent, HandleType::kApiGroup)) call.api_group = record.task.parent;
+  if (call.event.function == Name::kBroadcast && comm.unlaunched_broadcast.time == 0)
+    comm.unlaunched_broadcast = {call.event.origin, call.api_group};
+}
+
+void Tasks::on_task(const Record& record) {
+  CommState& comm = context_.comms[record.comm];
+  Task& task = add(record, comm);
+  if (record.task.plan == 0 || record.task.plan != comm.plan_handle) ++comm.plan;
+  comm.plan_handle = record.task.plan;
+  task.plan = comm.plan;
+  if (context_.capture.owns(record.task.parent, HandleType::kCall))
+    link_to_call(task, record.task.parent, comm);
+  number(task, record, comm);
+  comm.last_enqueued = position_of(task.event, task.last_activity);
+
+  // Up to NCCL 2.30 only the GPU counts a send to self, and its counter never meets the host's again.
+  if (comm.info.abi < 7 && task.is_to_self()) comm.distrust_stamps(task.plan);
+  if (task.event.kind != Kind::kP2p) return;
+  task.group = hash_words(comm.info.id, task.api_group, task.api_group ? 0 : task.plan);
+  groups_.join(task);
+}
+
+void Tasks::link_to_call(Task& task, Handle call, CommState& comm) {
+  if (task.event.function == Name::kBroadcast) comm.unlaunched_broadcast = {};
+  const auto found = by_handle_.find(call);
+  if (found == by_handle_.end()) {
+    Lineage& reported = lineage_of(call);
+    task.already_reported = reported.handle == call;
+    if (task.already_reported) task.event.origin = std::exchange(reported, {}).origin;
+    return;
+  }
+  const Task& called = *found->second;
+  task.origin_is_call = true;
+  task.api_group = called.api_group;
+  task.event.origin = called.event.origin;
+  task.event.task_facts.training_step = called.event.task_facts.training_step;
+  tasks_.erase(found->second);
+  by_handle_.erase(found);
+
+  const CommState::Call launched{task.event.origin, task.api_group};
+  if (launched.time > comm.launched_call.time) comm.launched_call = launched;
+  if (comm.unlaunched_broadcast.precedes(launched)) note_unprofiled_work(task, comm);
+}
+
+void Tasks::number(Task& task, const Record& record, CommState& comm) {
+  Event& event = task.event;
+  if (event.kind == Kind::kP2p) {  // so the nth send to a peer meets that peer's nth receive from us
+    event.seq = comm.numbering(event.function, event.peer).count++;
+    return;
+  }
+  event.seq = record.task.seq;
+  if (event.has(flag::kCopyEngine)) return;
+
+  Numbering& numbering = comm.numbering(event.function, -1);
+  const bool skipped = event.seq > numbering.next_seq && numbering.next_seq > 0;
+  if (skipped && context_.capture.losses.last_structural.get() == 0) note_unprofiled_work(task, comm);
+  // Replays of a graph can share a number with each other and with the next eager collective.
+  // Before v5 a repeated number is the only sign of one.
+  const bool repeated = event.seq + 1 == numbering.next_seq;
+  if (!repeated) numbering.replays = 0;
+  if (event.has(flag::kGraph) || (repeated && !task.origin_is_call)) {
+    event.replay = ++numbering.replays;
+    comm.info.captured_graphs = true;
+  }
+  numbering.next_seq = event.seq + 1;
+}
+
+// From NCCL 2.31 the host counts only the work that it profiles, while the GPU counts all.
+void Tasks::note_unprofiled_work(const Task& task, CommState& comm) {
+  if (comm.info.abi >= 7) comm.distrust_stamps(task.plan);
+}
+
+void Tasks::on_extras(const Record& record) {
+  const auto found = by_handle_.find(record.handle);
+  if (found == by_handle_.end()) return;
+  Event& event = found->second->event;
+  event.task_facts.user_tag = record.extras.user_tag;
+  event.label = record.extras.label;
+  if (record.extras.symmetric) event.flags |= flag::kSymmetric;
+}
+
+Tasks::Lineage& Tasks::lineage_of(Handle task) {
+  // A thread's tasks come in a row, so they spread evenly.
+  return retired_[((task >> kThreadBits) + thread_of(task) * 613) % kRetiredKept];
+}
+
+Task* Tasks::adopt(Event& child, Handle parent) {
+  const auto inherit = [&](const auto& from) {
+    child.comm = from.comm;
+    child.function = from.function;
+    child.seq = from.seq;
+    child.replay = from.replay;
+    child.origin = from.origin;
+    child.flags |= from.flags & kInherited;
+  };
+  if (!context_.capture.owns(parent, HandleType::kTask)) return nullptr;
+  if (const auto found = by_handle_.find(parent); found != by_handle_.end()) {
+    inherit(found->second->event);
+    child.task = parent;
+    return &*found->second;
+  }
+  if (parent & handle::kLeftOut) child.flags |= flag::kLeftOut;
+  if (const Lineage& retired = lineage_of(parent); retired.handle == parent) inherit(retired);
+  return nullptr;
+}
+
+template <typename Visit>
+void Tasks::pass(Nanos now, Visit visit) {
+  ++passes_;
+  for (auto task = tasks_.begin(); task != tasks_.end();) {
+    CommState& comm = context_.comms[task->event.comm];
+    // A call is launched only when its group ends, however long the program takes over that.
+    if (task->only_called && task->api_group != 0 &&
+        context_.capture.threads[thread_of(task->api_group)].open_api_group.get() == task->api_group)
+      task->last_activity = now;
+    const bool retired = visit(*task, comm, comm.blocked_in_pass == passes_);
+    if (task->has_open_children() || task->event.has(flag::kUnfinished) ||
+        (!retired && task->awaits_gpu(comm)))
+      comm.blocked_in_pass = passes_;
+    if (retired) by_handle_.erase(task->handle);
+    task = retired ? tasks_.erase(task) : std::next(task);
+  }
+}
+
+void Tasks::settle(const Task& task, CommState& comm, bool blocked, Nanos now) {
+  Event event = task.outcome(comm, blocked, now);
+  if (task.only_called) {
+    if (context_.lost_since(event.origin)) return;  // its task may be among the events counted as dropped
+    event.seq = comm.numbering(event.function, -1).count++;
+    comm.has_api_only_calls |= event.function != Name::kBroadcast;
+    if (event.origin > comm.last_enqueued.unix_ns) comm.last_enqueued = position_of(event, event.origin);
+  } else if (context_.lost_since(event.origin)) {
+    event.flags |= flag::kPartial;
+  }
+  // A task with no kernel, behind later ones that had theirs, ran while someone had KernelCh off.
+  if (task.ended_kernels == 0 && task.ended_ops > 0 && event.task_facts.channels > 0 &&
+      comm.kernel_plan > task.plan && !event.has(flag::kPartial | flag::kSymmetric))
+    note_unprofiled_work(task, comm);
+
+  lineage_of(task.handle) = {task.handle,  event.origin, event.seq,     event.comm,
+                             event.replay, event.flags,  event.function};
+  if (task.group != 0) groups_.leave(task, event);
+  if (event.has(flag::kBadGpuStamps)) ++context_.bad_gpu_stamps;
+  if (event.source != Source::kEnqueueOnly && !event.has(flag::kUnfinished) &&
+      event.end >= comm.last_finished.unix_ns)
+    comm.last_finished = position_of(event, event.end);
+  if (!task.already_reported) context_.emit(event);
+}
+
+bool Tasks::over_capacity() const { return tasks_.size() > kMaxTasks || groups_.size() > kMaxTasks; }
+
+void Tasks::retire_quiet(Nanos now, const Window& hurry) {
+  const bool crowded = over_capacity();
+  pass(now, [&](Task& task, CommState& comm, bool blocked) {
+    // A childless task may be next in line, so its wait starts when those before it are done.
+    const bool in_line = !task.has_children() && !task.only_called && comm.progressed_plan <= task.plan;
+    const Nanos quiet = now - std::max(task.last_activity, in_line ? comm.last_progress : 0);
+    const bool make_room = crowded && tasks_.size() > kMaxTasks * 3 / 4 && !task.has_open_children();
+    if (!make_room && quiet < task.patience(comm, blocked, hurry.holds(task.event))) return false;
+    if (task.awaits_gpu(comm)) task.event.flags |= flag::kEndUnseen;
+    settle(task, comm, /*blocked=*/false, now);
+    return true;
+  });
+  groups_.retire(crowded ? now : now - kQuietWhenLikely, context_, context_.sink);
+}
+
+void Tasks::retire_all(Nanos now, std::optional<CommId> only) {
+  pass(now, [&](Task& task, CommState& comm, bool blocked) {
+    if (only && task.event.comm != *only) return false;
+    settle(task, comm, blocked, now);
+    return true;
+  });
+  groups_.retire(kForever, context_, context_.sink);
+}
+
+void Tasks::show_open(Nanos now, EventSink& sink) {
+  P2pGroups groups = groups_;
+  std::map<std::pair<CommId, Name>, std::uint64_t> calls_before;
+  pass(now, [&](const Task& task, CommState& comm, bool blocked) {
+    Event event = task.outcome(comm, blocked, now);
+    if (context_.lost_since(event.origin)) {
+      if (task.only_called) return false;
+      event.flags |= flag::kPartial;
+    }
+    if (task.only_called)
+      event.seq = comm.numbering(event.function, -1).count + calls_before[{event.comm, event.function}]++;
+    if (task.group != 0) groups.leave(task, event);
+    if (!task.already_reported) sink.on_event(event, comm.info);
+    return false;
+  });
+  groups.retire(kForever, context_, sink);
+}
+
+bool Tasks::any_in(const Window& window) const {
+  return groups_.any_in(window) ||
+         std::ranges::any_of(tasks_, [&](const Task& task) { return window.holds(task.event); });
+}
+
+}  // namespace ringside

@@ -1,0 +1,263 @@
+#include "join/transfers.h"
+
+#include <tuple>
+
+#include "capture/steps.h"
+
+namespace ringside {
+namespace {
+
+// From NCCL 2.27 these start proxy operations that never report progress or an end.
+bool uses_collnet(const Task& task) {
+  const Name algorithm = task.event.task_facts.algorithm;
+  return algorithm == Name::kCollnetChain || algorithm == Name::kCollnetDirect || algorithm == Name::kNvls;
+}
+
+}  // namespace
+
+void Transfers::on_start(const Record& record) {
+  const auto [place, is_new] = ops_.try_emplace(record.handle);
+  if (!is_new) return;
+  Op& op = place->second;
+  op.handle = record.handle;
+  op.running = record.flags & record_flag::kBegunAtStart;
+  Event& event = op.event;
+  event.kind = Kind::kProxyOp;
+  event.source = Source::kProxy;
+  event.comm = record.comm;
+  event.rank = record.op.rank;
+  event.peer = record.op.peer;
+  event.channel = record.channel;
+  event.origin = event.start = op.last_activity = context_.time_of(record);
+  event.transfer = {0, record.op.steps, record.op.pid};
+  if (record.flags & record_flag::kSend) event.flags |= flag::kSend;
+  if (record.flags & record_flag::kForeign) event.flags |= flag::kForeign;
+  op.task = tasks_.adopt(event, record.op.parent);
+  if (!op.task) return;
+  ++op.task->open_ops;
+  op.task->last_activity = op.last_activity;
+}
+
+inline Transfers::Op* Transfers::look_up(Handle op) {
+  Op*& recent = recent_[slot_of(op) % recent_.size()];
+  if (recent && recent->handle == op) [[likely]]
+    return recent;
+  const auto found = ops_.find(op);
+  return found == ops_.end() ? nullptr : recent = &found->second;
+}
+
+[[gnu::always_inline]] inline Event Transfers::step_event(const Op& op, const StepTimes& times,
+                                                          Nanos now) const {
+  const TickClock& clock = context_.clock;
+  Event step = op.event;
+  step.kind = Kind::kProxyStep;
+  step.bytes = times.bytes;
+  step.transfer.step = times.index;
+  step.waits = {};
+  step.start = clock.to_time(times.start);
+  const bool ended = times.end != 0;
+  step.end = std::max(step.start, ended ? clock.to_time(times.end) : now);
+
+  if (!ended) [[unlikely]] {
+    step.flags |= flag::kUnfinished;
+    step.waiting_for = waits_of_step(step.has(flag::kSend))[times.second ? 2 : times.first ? 1 : 0];
+  } else if (!times.first && !times.second) [[unlikely]] {
+    return step;  // no state came, so there is no telling what it waited for
+  }
+  const Nanos second =
+      times.second ? std::clamp(clock.to_time(times.second), step.start, step.end) : step.end;
+  const Nanos first = times.first ? std::clamp(clock.to_time(times.first), step.start, second) : second;
+  const Nanos early = first - step.start, middle = second - first, late = step.end - second;
+  // As waits_of_step says, but with whole stores, which the readers that follow need not wait for.
+  step.waits = step.has(flag::kSend) ? std::array<Nanos, 4>{early, middle, late, 0}
+                                     : std::array<Nanos, 4>{late, 0, early, middle};
+  return step;
+}
+
+void Transfers::on_step(const Record& record) {
+  Op* op = look_up(record.handle);
+  if (!op) [[unlikely]] {
+    context_.capture.losses.no_parent.add(1);
+    return;
+  }
+  const Event step = step_event(*op, record.step, record.step.end ? 0 : context_.time_of(record));
+  op->running = true;
+  op->last_activity = step.end;
+  op->event.bytes += step.bytes;
+  for (unsigned wait = 0; wait < kTimedWaits; ++wait) op->event.waits[wait] += step.waits[wait];
+
+  CommState& comm = context_.comms[step.comm];
+  comm.last_progress = step.end;
+  if (Task* task = op->task; task && !step.has(flag::kUnfinished)) {
+    TaskFacts& facts = task->event.task_facts;
+    task->last_activity = step.end;
+    if (!step.has(flag::kSend)) {
+      // With the LL protocols the GPU can see the data before the proxy does.
+      const Nanos arrival = step.start + (facts.protocol == Name::kSimple ? step.waits[kWireWait] : 0);
+      task->last_delivery = std::max(task->last_delivery, arrival);
+    } else if (const Nanos ready = step.start + step.waits[kGpuWait];
+               !facts.data_ready || ready < facts.data_ready) {
+      facts.data_ready = ready;
+    }
+  }
+  context_.sink.on_event(step, comm.info);
+}
+
+void Transfers::on_end(const Record& record) {
+  Op* op = look_up(record.handle);
+  if (!op) return;
+  Event event = op->event;
+  if (record.op_begun != 0) event.start = std::max(event.start, context_.clock.to_time(record.op_begun));
+  event.transfer.queued = event.start - op->event.start;
+  event.end = std::max(event.start, context_.time_of(record));
+  CommState& comm = context_.comms[event.comm];
+  comm.last_progress = event.end;
+  if (Task* task = op->task) {
+    ++task->ended_ops;
+    task->proxy.cover(event.start, event.end);
+    task->last_activity = event.end;
+    comm.progressed_plan = std::max(comm.progressed_plan, task->plan);
+  }
+  finish(*op, event);
+}
+
+void Transfers::finish(Op& op, const Event& event) {
+  if (op.task) {
+    --op.task->open_ops;
+    for (unsigned wait = 0; wait < kTimedWaits; ++wait) op.task->event.waits[wait] += event.waits[wait];
+  }
+  context_.emit(event);
+  recent_[slot_of(op.handle) % recent_.size()] = nullptr;
+  ops_.erase(op.handle);
+}
+
+std::optional<Nanos> Transfers::running_since(const Op& op) const {
+  const OpSlot* slot = find_op(context_.capture, op.handle);
+  if (const Ticks begun = slot ? slot->begun.get() : 0)
+    return std::max(op.event.start, context_.clock.to_time(begun));
+  const auto is_open = [](const StepSlot& step) { return step.handle.get() != 0; };
+  if (op.running || (slot && std::ranges::any_of(slot->steps, is_open))) return op.event.start;
+  return std::nullopt;
+}
+
+Event Transfers::unfinished(const Op& op, Nanos now, EventSink& sink) {
+  Event event = op.event;
+  event.flags |= flag::kUnfinished;
+  const std::optional<Nanos> running = running_since(op);
+  event.start = running.value_or(event.start);
+  event.transfer.queued = event.start - op.event.start;
+  event.end = std::max(event.start, now);
+  event.waiting_for = running ? kUnknownWait : kQueueWait;
+
+  std::int32_t oldest = std::numeric_limits<std::int32_t>::max();
+  for (const StepSlot& lane : context_.capture.slots[slot_of(op.handle)].steps) {
+    const Handle handle = lane.handle.get();
+    const StepTimes times = lane.times();
+    if (handle == 0 || lane.handle.get() != handle || !find_op(context_.capture, op.handle)) continue;
+    const Event step = step_event(op, times, now);
+    context_.emit(step, sink);
+    event.end = std::max(event.end, step.end);
+    if (!step.has(flag::kUnfinished) || times.index > oldest) continue;
+    oldest = times.index;
+    event.waiting_for = step.waiting_for;
+  }
+  if (Task* task = op.task) {
+    if (running) task->proxy.cover(event.start, event.start);
+    // A wait on another rank says more than one on our own GPU, which may only be passing it on.
+    const auto rank = [](Wait wait) {
+      return wait == kUnknownWait ? 0 : wait == kQueueWait ? 1 : wait == kGpuWait ? 2 : 3;
+    };
+    if (rank(event.waiting_for) > rank(task->event.waiting_for)) task->event.waiting_for = event.waiting_for;
+  }
+  return event;
+}
+
+void Transfers::give_up(Op& op, Nanos now, bool end_unseen) {
+  Event event = unfinished(op, now, context_.sink);
+  if (context_.capture.slots[slot_of(op.handle)].close(op.handle))
+    context_.capture.free_slots.give(slot_of(op.handle));
+  if (end_unseen) {
+    event.flags |= flag::kEndUnseen;
+    event.end = std::max(event.start, op.last_activity);
+    event.waiting_for = kUnknownWait;
+  }
+  if (Task* task = op.task) {
+    if (!end_unseen) task->event.flags |= flag::kUnfinished;
+    if (end_unseen && op.running) task->event.flags |= flag::kPartial;
+  }
+  finish(op, event);
+}
+
+bool Transfers::end_will_not_come(Op& op, Nanos now) const {
+  if (now - op.last_activity < kQuietWhenLikely) return false;
+  if (find_op(context_.capture, op.handle)) return op.task && uses_collnet(*op.task) && !running_since(op);
+  // It has ended. Its record is on the way, unless that was dropped.
+  if (op.slot_gone_at == 0) op.slot_gone_at = context_.clock.to_time(read_ticks());
+  return now - op.slot_gone_at > kQuietWhenLikely && context_.lost_since(op.event.start);
+}
+
+void Transfers::sweep(Nanos now) {
+  for (auto next = ops_.begin(); next != ops_.end();) {
+    Op& op = (next++)->second;
+    if (end_will_not_come(op, now)) give_up(op, now, /*end_unseen=*/true);
+  }
+  if (ops_.size() > kOpSlots * 7 / 8) make_room(now);
+}
+
+// Those that never ran go first, oldest first. Of the running, the oldest explain a hang, so they stay.
+void Transfers::make_room(Nanos now) {
+  std::vector<std::tuple<bool, Nanos, Op*>> quiet;
+  for (auto& [handle, op] : ops_) {
+    if (now - op.last_activity < kQuietWhenUnsure || !find_op(context_.capture, handle)) continue;
+    const bool running = running_since(op).has_value();
+    quiet.emplace_back(running, running ? -op.event.start : op.event.start, &op);
+  }
+  std::ranges::sort(quiet);
+  for (const auto& [running, order, op] : quiet) {
+    if (ops_.size() <= kOpSlots / 2) break;
+    give_up(*op, now, /*end_unseen=*/true);
+  }
+}
+
+void Transfers::abandon(Nanos now, std::optional<CommId> comm) {
+  for (auto next = ops_.begin(); next != ops_.end();) {
+    Op& op = (next++)->second;
+    if (comm && op.event.comm != *comm) continue;
+    give_up(op, now, op.task && uses_collnet(*op.task) && !running_since(op));
+  }
+}
+
+void Transfers::show_open(Nanos now, EventSink& sink) {
+  for (const auto& [handle, op] : ops_)
+    if (op.task) op.task->event.waiting_for = kUnknownWait;
+  for (const auto& [handle, op] : ops_) context_.emit(unfinished(op, now, sink), sink);
+}
+
+const Event* Transfers::find(Handle op) const {
+  const auto found = ops_.find(op);
+  return found == ops_.end() ? nullptr : &found->second.event;
+}
+
+const Event* Transfers::stalled_since(Nanos time) const {
+  const Event* oldest = nullptr;
+  for (const auto& [handle, op] : ops_) {
+    if (std::max(op.last_activity, op.task ? op.task->last_activity : 0) > time) continue;
+    if (oldest && oldest->origin <= op.event.origin) continue;
+    if (!find_op(context_.capture, handle) || context_.comms[op.event.comm].info.closed) continue;
+    if (running_since(op).value_or(kForever) <= time) oldest = &op.event;
+  }
+  return oldest;
+}
+
+bool Transfers::running_in(CommId comm) const {
+  return std::ranges::any_of(ops_, [&](const auto& entry) {
+    const Op& op = entry.second;
+    return op.event.comm == comm && (running_since(op) || !op.task || !uses_collnet(*op.task));
+  });
+}
+
+bool Transfers::any_in(const Window& window) const {
+  return std::ranges::any_of(ops_, [&](const auto& entry) { return window.holds(entry.second.event); });
+}
+
+}  // namespace ringside
