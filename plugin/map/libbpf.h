@@ -1,0 +1,24 @@
+// The BPF side of a sample map. libbpf is opened at run time, so that the plugin loads without it.
+// Everything here throws std::runtime_error, with a message that says what would mend it.
+#pragma once
+
+#include <string>
+
+#include "base/descriptor.h"
+
+namespace ringside::bpf {
+
+// A BTF-typed, mappable array with one value, a ringside_map.
+Descriptor create_map();
+void pin(const Descriptor& map, const std::string& path);
+
+struct PinnedMap {
+  Descriptor fd;
+  std::size_t bytes;
+};
+PinnedMap open_pinned(const std::string& path);
+
+// Whether `path` is on a bpffs, or would be if it were made.
+bool is_on_bpffs(const std::string& path);
+
+}  // namespace ringside::bpf

@@ -1,0 +1,89 @@
+// sample_map.h described field by field, from which the map's BTF is made.
+#pragma once
+
+#include <ringside/sample_map.h>
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <type_traits>
+
+namespace ringside {
+
+struct FieldType;
+
+struct Field {
+  const char* name;
+  std::size_t offset;
+  const FieldType* type;
+  std::size_t elements;  // 0 unless it is an array
+};
+
+struct FieldType {
+  enum Shape { kUnsigned, kSigned, kChar, kStruct } shape;
+  const char* name;
+  std::size_t bytes;
+  std::span<const Field> fields{};
+};
+
+template <typename T>
+constexpr FieldType describe_integer() {
+  if (std::is_same_v<T, char>) return {FieldType::kChar, "char", 1};
+  constexpr std::size_t kIndex = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
+  if (std::is_signed_v<T>)
+    return {FieldType::kSigned, std::array{"s8", "s16", "s32", "s64"}[kIndex], sizeof(T)};
+  return {FieldType::kUnsigned, std::array{"u8", "u16", "u32", "u64"}[kIndex], sizeof(T)};
+}
+
+template <typename T>
+inline constexpr FieldType kTypeOf = describe_integer<T>();
+
+// True if the fields follow each other with no gap and fill the struct, so none can be forgotten.
+constexpr bool tiles(std::span<const Field> fields, std::size_t bytes) {
+  std::size_t next = 0;
+  for (const Field& field : fields) {
+    if (field.offset != next) return false;
+    next += field.type->bytes * (field.elements ? field.elements : 1);
+  }
+  return next == bytes;
+}
+
+#define F(member)                                                                          \
+  Field {                                                                                  \
+#member, offsetof(S, member), &kTypeOf < std::remove_extent_t < decltype(S::member)>>, \
+        std::extent_v < decltype(S::member)>                                               \
+  }
+#define DESCRIBE(Struct, ...)                                                \
+  namespace fields_of_##Struct {                                             \
+    using S = Struct;                                                        \
+    inline constexpr std::array kFields{__VA_ARGS__};                        \
+    static_assert(tiles(kFields, sizeof(S)));                                \
+  }                                                                          \
+  template <>                                                                \
+  inline constexpr FieldType kTypeOf<Struct> {                               \
+    FieldType::kStruct, #Struct, sizeof(Struct), fields_of_##Struct::kFields \
+  }
+
+DESCRIBE(ringside_sample, F(sequence), F(start_unix_ns), F(duration_ns), F(bytes), F(comm), F(seq),
+         F(wait_gpu_ns), F(wait_credit_ns), F(wait_wire_ns), F(wait_flush_ns), F(data_ready_unix_ns),
+         F(weight), F(replay), F(rank), F(ranks), F(peer), F(step), F(channel), F(flags), F(kind),
+         F(duration_source), F(waiting_for), F(function), F(datatype), F(algorithm), F(protocol),
+         F(reserved));
+DESCRIBE(ringside_map_header, F(magic), F(version), F(sample_capacity), F(samples_written),
+         F(heartbeat_unix_ns), F(sample_weight), F(exited));
+DESCRIBE(ringside_process, F(start_unix_ns), F(start_ticks), F(pid_namespace), F(pid), F(uid), F(rank),
+         F(world_size), F(host), F(job));
+DESCRIBE(ringside_total, F(count), F(bytes), F(duration_ns));
+DESCRIBE(ringside_losses, F(ring_full), F(no_slot), F(no_parent), F(trace_overflow), F(stale_handles),
+         F(bad_gpu_stamps), F(reserved));
+DESCRIBE(ringside_name, F(text));
+DESCRIBE(ringside_position, F(unix_ns), F(seq), F(peer), F(function), F(kind), F(reserved));
+DESCRIBE(ringside_communicator, F(comm), F(rank), F(ranks), F(nodes), F(closed), F(last_enqueued),
+         F(last_finished), F(name));
+DESCRIBE(ringside_state, F(sequence), F(communicator_count), F(open_count), F(communicators), F(open));
+DESCRIBE(ringside_map, F(header), F(process), F(totals), F(losses), F(names), F(state), F(samples));
+
+#undef DESCRIBE
+#undef F
+
+}  // namespace ringside

@@ -1,0 +1,133 @@
+#include "sample/mirror.h"
+
+#include "base/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr unsigned bit(Kind kind) { return 1U << static_cast<unsigned>(kind); }
+static_assert(bit(Kind::kColl) == events::kColl && bit(Kind::kP2p) == events::kP2p &&
+              bit(Kind::kProxyOp) == events::kProxyOp && bit(Kind::kProxyStep) == events::kProxyStep &&
+              bit(Kind::kKernel) == events::kKernel);
+
+ringside_sample sample_of(const Event& event, const Communicator& comm, Nanos unix_offset) {
+  const auto byte = [](auto value) { return static_cast<std::uint8_t>(value); };
+  ringside_sample sample{};
+  sample.start_unix_ns = event.start + unix_offset;
+  sample.duration_ns = event.duration();
+  sample.bytes = event.bytes;
+  sample.comm = comm.hash;
+  sample.seq = event.seq;
+  sample.wait_gpu_ns = event.waits[kGpuWait];
+  sample.wait_credit_ns = event.waits[kCreditWait];
+  sample.wait_wire_ns = event.waits[kWireWait];
+  sample.wait_flush_ns = event.waits[kFlushWait];
+  sample.replay = event.replay;
+  sample.rank = event.rank;
+  sample.ranks = comm.ranks;
+  sample.peer = event.peer;
+  sample.channel = event.channel;
+  sample.flags = event.flags & ~flag::kLeftOut;
+  sample.kind = byte(event.kind);
+  sample.duration_source = byte(event.source);
+  sample.waiting_for = event.has(flag::kUnfinished) ? event.waiting_for : kUnknownWait;
+  sample.function = byte(event.function);
+  if (event.kind == Kind::kProxyStep) sample.step = event.transfer.step;
+  if (!is_task(event.kind)) return sample;
+  const TaskFacts& facts = event.task_facts;
+  sample.data_ready_unix_ns = facts.data_ready ? facts.data_ready + unix_offset : 0;
+  sample.step = facts.training_step;
+  sample.datatype = byte(facts.datatype);
+  sample.algorithm = byte(facts.algorithm);
+  sample.protocol = byte(facts.protocol);
+  return sample;
+}
+
+// Sorts what the joiner holds into the open and the ended, which it has merely not retired yet.
+struct OpenOperations final : EventSink {
+  void on_event(const Event& event, const Communicator& /*comm*/) override {
+    if (!is_operation(event.kind)) return;
+    if (event.has(flag::kUnfinished)) {
+      open.push_back(event);
+    } else if (is_task(event.kind) && event.source != Source::kEnqueueOnly) {
+      ringside_position& last = ended[event.comm];
+      if (event.end >= last.unix_ns) last = position_of(event, event.end);
+    }
+  }
+  void on_annotation(const Annotation& /*annotation*/) override {}
+
+  std::vector<Event> open;
+  std::map<CommId, ringside_position> ended;
+};
+
+ringside_communicator row_of(const CommState& comm, const ringside_position& ended, Nanos unix_offset) {
+  ringside_communicator row{comm.info.hash,
+                            comm.info.rank,
+                            comm.info.ranks,
+                            comm.info.nodes,
+                            comm.info.closed,
+                            comm.last_enqueued,
+                            ended.unix_ns > comm.last_finished.unix_ns ? ended : comm.last_finished,
+                            {}};
+  for (ringside_position* position : {&row.last_enqueued, &row.last_finished})
+    if (position->unix_ns != 0) position->unix_ns += unix_offset;
+  copy_text(row.name, comm.info.name);
+  return row;
+}
+
+}  // namespace
+
+void Mirror::attach(StoredMap map, EventSet always) {
+  map_ = MapWriter(std::move(map));
+  kinds_ = always & ((1U << kOperationKinds) - 1);
+  steps_always_ = always & events::kProxyStep;
+}
+
+void Mirror::keep(const Event& event, const Communicator& comm, std::uint32_t weight) {
+  if (!map_) return;
+  ringside_sample sample = sample_of(event, comm, unix_offset_);
+  sample.weight = weight;
+  map_.append(sample);
+  ++samples_;
+}
+
+Event Mirror::without_traced_extras(Event event) const {
+  event.waits = {};
+  if (event.kind == Kind::kProxyOp) event.bytes = 0;
+  if (!is_task(event.kind)) return event;
+  event.task_facts.data_ready = 0;
+  if (event.source == Source::kProxy && !(kinds_ & events::kProxyOp)) {
+    event.source = Source::kEnqueueOnly;
+    event.start = event.end = event.origin;
+  }
+  return event;
+}
+
+void Mirror::write_counters(const ringside_losses& losses) {
+  // Follows a step or a slew of the wall clock, but not the jitter of reading it.
+  if (const Nanos offset = unix_offset(); std::abs(offset - unix_offset_) > kMicrosecond)
+    unix_offset_ = offset;
+  map_.write_counters(totals_, losses);
+}
+
+void Mirror::write_state(Joiner& joiner, Nanos now) {
+  if (!map_) return;
+  OpenOperations operations;
+  joiner.show_open(now, operations);
+  std::vector<Event>& open = operations.open;
+  const auto shown = open.begin() + std::min<std::ptrdiff_t>(std::ssize(open), RINGSIDE_MAP_OPEN);
+  std::ranges::partial_sort(
+      open, shown, {}, [](const Event& event) { return std::tuple(event.origin, event.kind, event.start); });
+  std::vector<ringside_sample> samples;
+  std::transform(open.begin(), shown, std::back_inserter(samples), [&](const Event& event) {
+    return sample_of(event, joiner.communicators()[event.comm].info, unix_offset_);
+  });
+
+  std::vector<ringside_communicator> rows;
+  for (const auto& [id, comm] : joiner.communicators().all())
+    if (id != 0) rows.push_back(row_of(comm, operations.ended[id], unix_offset_));
+  std::ranges::stable_sort(rows, {}, &ringside_communicator::closed);
+  map_.write_state(rows, samples, open.size());
+}
+
+}  // namespace ringside

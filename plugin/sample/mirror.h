@@ -1,0 +1,55 @@
+// Mirrors the process into its sample map: samples, exact totals, and what is open.
+#pragma once
+
+#include "join/joiner.h"
+#include "map/writer.h"
+#include "sample/sampler.h"
+
+namespace ringside {
+
+class Mirror {
+ public:
+  Mirror(std::uint32_t weight, std::uint64_t seed) : sampler_(weight, seed) {}
+
+  // `always` is what is recorded with no trace running. Whatever a trace adds is ignored here.
+  void attach(StoredMap map, EventSet always);
+
+  [[gnu::always_inline]] void on_event(const Event& event, const Communicator& comm) {
+    const auto kind = static_cast<unsigned>(event.kind);
+    if (!(kinds_ >> kind & 1) || (event.kind == Kind::kKernel && event.has(flag::kBadGpuStamps))) return;
+    if (event.kind != Kind::kProxyStep && !steps_always_) [[unlikely]]
+      return take(without_traced_extras(event), comm);
+    take(event, comm);
+  }
+
+  void write_counters(const ringside_losses& losses);
+  void write_state(Joiner& joiner, Nanos now);
+  void mark_exited() { map_.mark_exited(); }
+
+  const ringside_total& total(Kind kind) const { return totals_[static_cast<unsigned>(kind)]; }
+  std::uint64_t samples() const { return samples_; }
+
+ private:
+  [[gnu::always_inline]] void take(const Event& event, const Communicator& comm) {
+    if (!event.has(flag::kUnfinished)) [[likely]] {
+      ringside_total& total = totals_[static_cast<unsigned>(event.kind)];
+      ++total.count;
+      total.bytes += event.bytes;
+      total.duration_ns += event.duration();
+    }
+    if (const std::uint32_t weight = sampler_.draw(event, comm)) [[unlikely]]
+      keep(event, comm, weight);
+  }
+  void keep(const Event& event, const Communicator& comm, std::uint32_t weight);
+  Event without_traced_extras(Event event) const;
+
+  Sampler sampler_;
+  MapWriter map_;
+  unsigned kinds_ = 0;  // a bit for each Kind
+  bool steps_always_ = false;
+  std::array<ringside_total, kOperationKinds> totals_{};
+  std::uint64_t samples_ = 0;
+  Nanos unix_offset_ = unix_offset();
+};
+
+}  // namespace ringside

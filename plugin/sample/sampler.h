@@ -1,0 +1,56 @@
+// Decides which events are kept, and with what weight. See docs/samples.md.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "base/hash.h"
+#include "model/event.h"
+
+namespace ringside {
+
+class Sampler {
+ public:
+  // Keeps one event in `weight`; none if that is 0.
+  Sampler(std::uint32_t weight, std::uint64_t seed);
+
+  // One over the chance that this event had of being kept, or 0 if it was not.
+  std::uint32_t draw(const Event& event, const Communicator& comm) {
+    if (weight_ == 0) return 0;
+    if (event.kind != Kind::kProxyStep && event.kind != Kind::kProxyOp)
+      return shared_hash(event, comm) <= threshold_ ? weight_ : 0;
+    const std::uint32_t weight = weight_for(event);
+    const std::uint64_t random = mix(state_ += kGoldenRatio);
+    return random <= (weight == weight_ ? threshold_ : threshold_of(weight)) ? weight : 0;
+  }
+
+ private:
+  static constexpr Nanos kSlowRatio = 4;
+  static constexpr std::size_t kSizeClasses = 33;
+
+  static std::uint64_t threshold_of(std::uint32_t weight) { return ~std::uint64_t{0} / weight; }
+  // Equal on every rank that takes part.
+  static std::uint64_t shared_hash(const Event& event, const Communicator& comm);
+
+  std::uint32_t weight_for(const Event& event) {
+    const std::size_t size_class = (std::bit_width(event.bytes) + 1) / 2;
+    Nanos& norm = norms_[event.kind == Kind::kProxyOp][event.has(flag::kSend)][size_class];
+    const Nanos duration = std::max<Nanos>(event.duration(), 1);
+    const Nanos before = norm == 0 ? duration : norm;
+    // A stall moves the norm no more than a slightly slow event does.
+    norm = before + ((std::min(duration, kSlowRatio * before) - before + 63) >> 6);
+    ++draws_;
+    return duration > kSlowRatio * before ? favour(duration, before) : weight_;
+  }
+  std::uint32_t favour(Nanos duration, Nanos norm);
+
+  std::uint32_t weight_;
+  std::uint64_t threshold_;
+  std::uint64_t state_;
+  std::array<std::array<std::array<Nanos, kSizeClasses>, 2>, 2> norms_{};
+  double allowance_;         // of extra samples for slow events
+  std::uint64_t draws_ = 0;  // since the allowance was topped up
+};
+
+}  // namespace ringside
