@@ -1,0 +1,255 @@
+#include "collect/collector.h"
+
+#include <ringside/ringside.h>
+
+#include "base/log.h"
+#include "base/process.h"
+
+namespace ringside {
+namespace {
+
+// The pool holds 0.4 s of a fast NIC's records, so even the idle period leaves plenty to spare.
+constexpr Nanos kIdlePeriod = 50 * kMillisecond, kBusyPeriod = 10 * kMillisecond, kRushPeriod = kMillisecond;
+constexpr std::size_t kRushRecords = kPages * kRecordsPerPage / 16;
+constexpr Nanos kStateEvery = 100 * kMillisecond;
+// How long a closed communicator's work may keep moving before it is cut off.
+constexpr Nanos kClosingLimit = kSecond;
+
+struct Earliest final : EventSink {
+  void on_event(const Event& event, const Communicator& /*comm*/) override {
+    time = std::min(time, event.start);
+  }
+  void on_annotation(const Annotation& annotation) override { time = std::min(time, annotation.start); }
+  Nanos time = kForever;
+};
+
+bool is_writing(const Collector::OutputPtr& output) { return output && !output->status().over; }
+
+}  // namespace
+
+Collector::Collector(Capture& capture, const Settings& settings, std::uint64_t seed,
+                     std::function<void(EventSet)> want_extras)
+    : capture_(capture),
+      settings_(settings),
+      want_extras_(std::move(want_extras)),
+      process_(identify_this_process()),
+      mirror_(settings.sample_weight, seed),
+      watchdog_(settings.hang_timeout) {}
+
+void Collector::on_event(const Event& event, const Communicator& comm) {
+  mirror_.on_event(event, comm);
+  history_.on_event(event);
+  if (tracing_) tracing_->on_event(event, comm);
+}
+
+void Collector::on_annotation(const Annotation& annotation) {
+  history_.on_annotation(annotation);
+  if (tracing_) tracing_->on_annotation(annotation);
+}
+
+Nanos Collector::collect() {
+  clock_.calibrate();
+  seen_until_ = now();
+  const bool was_idle = joiner_.idle();
+  const std::size_t records = drain_.run(
+      clock_.ticks_in(kMillisecond), [this](const Record& record) { joiner_.on_record(record); },
+      [this](Ticks horizon) { joiner_.advance(std::min(clock_.to_time(horizon), seen_until_)); });
+  joiner_.advance(seen_until_);
+  state_changed_ |= records > 0 || !was_idle;
+
+  finish_closings(/*force=*/false);
+  if (const auto hang = watchdog_.check(joiner_, seen_until_)) report_and_dump(*hang, "hang");
+  if (tracing_ && tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
+  publish();
+
+  if (records > kRushRecords) return kRushPeriod;
+  const bool awaited = !closings_.empty() || (tracing_ && tracing_->stopping());
+  return records > 0 || awaited ? kBusyPeriod : kIdlePeriod;
+}
+
+void Collector::publish() {
+  mirror_.write_counters(losses());
+  if (state_changed_ && seen_until_ >= next_state_) {
+    mirror_.write_state(joiner_, seen_until_);
+    state_changed_ = false;
+    next_state_ = seen_until_ + kStateEvery;
+  }
+  if (capture_.losses.dropped_events() > 0 && !std::exchange(warned_of_loss_, true))
+    warn("some events were dropped. `ringside status` and each trace say how many.");
+}
+
+void Collector::open_communicator(const Communicator& comm, EventSet always) {
+  joiner_.communicators().open(comm);
+  state_changed_ = true;
+  if (std::exchange(has_map_, true)) return;
+  always_ = always;
+  if (process_.rank < 0 && comm.rank >= 0) {  // with no launcher to ask, the first is usually the world
+    process_.rank = comm.rank;
+    process_.world_size = comm.ranks;
+  }
+  mirror_.attach(create_map(settings_, process_), always);
+  remove_old_maps(settings_);
+}
+
+void Collector::close_communicator(CommId comm, std::function<void(OutputPtr)> done) {
+  closings_.push_back({comm, seen_until_, std::move(done)});
+  finish_closings(/*force=*/false);
+}
+
+// A proxy that communicators share goes on after one of them is finalized, so work in flight is an
+// abort only once it has stopped moving.
+void Collector::finish_closings(bool force) {
+  std::erase_if(closings_, [&](const Closing& closing) {
+    const CommState& comm = joiner_.communicators()[closing.comm];
+    OutputPtr dumped;
+    if (joiner_.has_work_in_flight(closing.comm, seen_until_)) {
+      const bool moving = seen_until_ - std::max(closing.since, comm.last_progress) < kQuietWhenLikely;
+      if (!force && moving && seen_until_ - closing.since < kClosingLimit) return false;
+      dumped = report_and_dump(describe_rank(comm.info.rank, comm.info) + " was aborted with work in flight.",
+                               "abort");
+    }
+    joiner_.abandon(seen_until_, closing.comm);
+    joiner_.communicators().close(closing.comm);
+    // The process may end at any moment now, by a path that runs no exit handler.
+    state_changed_ = true;
+    next_state_ = 0;
+    publish();
+    closing.done(dumped);
+    return true;
+  });
+}
+
+Collector::OutputPtr Collector::report_and_dump(const std::string& message, const char* reason) {
+  try {
+    OutputPtr output = dump("", reason);
+    warn(message + " A dump goes to " + settings_.output_dir + ".");
+    return output;
+  } catch (const std::system_error& error) {
+    warn(message + " No dump: " + error.what());
+    return nullptr;
+  }
+}
+
+OutputRequest Collector::request_for(const char* type, const std::string& path) {
+  const Nanos started = now();
+  return {
+      path.empty() ? settings_.output_dir + "/" : path, 0, {type, process_, unix_offset(), started, started}};
+}
+
+CaptureSummary Collector::summary() {
+  CaptureSummary result;
+  result.events = always_;
+  result.notes = settings_.problems;
+  for (const auto& [id, comm] : joiner_.communicators().all()) {
+    if (id != 0) result.communicators.push_back(comm.info);
+    if (comm.info.gpu_timing && comm.stamps_shifted(comm.plan) && result.notes.size() < 16)
+      result.notes.push_back("NCCL's GPU stamps for " + describe_rank(comm.info.rank, comm.info) +
+                             " have lost step with its operations, and are no longer used.");
+  }
+  return result;
+}
+
+Collector::OutputPtr Collector::start_trace(const TraceRequest& request) {
+  if (tracing_ || is_writing(last_trace_)) throw_error(EBUSY, "a trace is running");
+  OutputRequest output = request_for("trace", request.path);
+  output.max_bytes = request.max_bytes ? request.max_bytes : settings_.trace_max_bytes;
+  const Nanos started = output.info.started;
+  OutputPtr next = Output::start(std::move(output));
+  if (last_trace_) trace_overflow_ += last_trace_->status().dropped;
+  last_trace_ = std::move(next);
+  last_trace_told_ = false;
+  tracing_.emplace(last_trace_, request.events, started, request.duration, capture_.losses.dropped_events());
+  want_extras_(request.events);
+  return last_trace_;
+}
+
+void Collector::stop_trace(Nanos timeout, std::function<void(OutputPtr)> done) {
+  if (std::exchange(last_trace_told_, true)) return done(nullptr);
+  if (!tracing_) return done(last_trace_);
+  tracing_->stop(seen_until_, timeout, "stop");
+  stop_waiters_.push_back(std::move(done));
+  if (tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
+}
+
+void Collector::forget_trace(const OutputPtr& output) {
+  if (output != last_trace_) return;
+  last_trace_told_ = true;
+  if (!tracing_) return;
+  tracing_->stop(seen_until_, 0, "stalled_disk");
+  close_trace();
+}
+
+void Collector::close_trace() {
+  if (!tracing_) return;
+  CaptureSummary ending = summary();
+  const EventSet refused =
+      tracing_->events() & (always_ & events::kKernel ? 0 : events::kKernel | events::kKernelPhase);
+  if (refused && has_map_)
+    ending.notes.emplace_back("A trace cannot turn kernel events on: set RINGSIDE_GPU_TIMING=on.");
+  ending.events |= tracing_->events() & ~refused;
+  tracing_->close(seen_until_, joiner_, std::move(ending), capture_.losses.dropped_events());
+  trace_overflow_ += tracing_->feed().dropped();
+  tracing_.reset();
+  want_extras_(0);
+  for (const auto& done : std::exchange(stop_waiters_, {})) done(last_trace_);
+}
+
+Collector::OutputPtr Collector::dump(const std::string& path, const char* reason) {
+  if (is_writing(last_dump_)) throw_error(EBUSY, "an earlier dump is still being written");
+  const auto show_all = [this](EventSink& sink) {
+    history_.replay(joiner_.communicators(), sink);
+    joiner_.show_open(seen_until_, sink);
+  };
+  Earliest earliest;
+  show_all(earliest);
+  OutputRequest request = request_for("dump", path);
+  request.info.earliest = std::min(request.info.earliest, earliest.time);
+
+  OutputFeed feed(last_dump_ = Output::start(std::move(request)));
+  feed.lift_limit();
+  show_all(feed);
+  CaptureSummary ending = summary();
+  ending.reason = reason;
+  ending.stopped = seen_until_;
+  ending.capture_losses = capture_.losses.dropped_events();
+  feed.close(std::move(ending));
+  return last_dump_;
+}
+
+ringside_losses Collector::losses() const {
+  const Losses& lost = capture_.losses;
+  const std::uint64_t overflow = trace_overflow_ + (tracing_ ? tracing_->feed().dropped() : 0) +
+                                 (last_trace_ ? last_trace_->status().dropped : 0);
+  return {lost.ring_full.get(),
+          lost.no_slot.get(),
+          lost.no_parent.get(),
+          overflow,
+          lost.stale_handles.get(),
+          joiner_.bad_gpu_stamps(),
+          {}};
+}
+
+void Collector::read_counters(ringside_counters& counters) {
+  counters.collectives = mirror_.total(Kind::kColl).count;
+  counters.p2p = mirror_.total(Kind::kP2p).count;
+  counters.proxy_ops = mirror_.total(Kind::kProxyOp).count;
+  counters.proxy_steps = mirror_.total(Kind::kProxyStep).count;
+  counters.kernels = mirror_.total(Kind::kKernel).count;
+  counters.samples = mirror_.samples();
+  counters.dropped_events = capture_.losses.dropped_events();
+  counters.trace_dropped_events = losses().trace_overflow;
+  counters.bad_gpu_stamps = joiner_.bad_gpu_stamps();
+}
+
+std::vector<Collector::OutputPtr> Collector::finish() {
+  finish_closings(/*force=*/true);
+  mirror_.write_state(joiner_, seen_until_);  // before what is open is closed, so that the map keeps it
+  if (tracing_) tracing_->stop(seen_until_, 0, "exit");
+  joiner_.abandon(seen_until_, std::nullopt);
+  close_trace();
+  mirror_.write_counters(losses());
+  mirror_.mark_exited();
+  return {last_trace_, last_dump_};
+}
+
+}  // namespace ringside

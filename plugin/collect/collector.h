@@ -1,0 +1,96 @@
+// Drains the rings, and passes each event to the sample map, the history and the running trace.
+// One thread calls all of it, and it never waits for a disk or for the job.
+#pragma once
+
+#include <functional>
+
+#include "capture/drain.h"
+#include "collect/history.h"
+#include "collect/tracing.h"
+#include "collect/watchdog.h"
+#include "sample/mirror.h"
+
+struct ringside_counters;
+
+namespace ringside {
+
+struct TraceRequest {
+  std::string path;  // empty for the output folder
+  Nanos duration = 0;
+  EventSet events = 0;
+  std::uint64_t max_bytes = 0;  // 0 for the setting
+};
+
+class Collector final : private EventSink {
+ public:
+  using OutputPtr = std::shared_ptr<Output>;
+
+  // `want_extras` is told what the running trace asks for, whenever that changes.
+  Collector(Capture& capture, const Settings& settings, std::uint64_t seed,
+            std::function<void(EventSet)> want_extras);
+
+  // Takes in all that was recorded before the call. Returns how long the next call can wait.
+  Nanos collect();
+
+  // `always`: what is recorded with no trace running.
+  void open_communicator(const Communicator& comm, EventSet always);
+  // Calls `done` when its last events are out, with the dump if it was aborted with work in flight.
+  void close_communicator(CommId comm, std::function<void(OutputPtr)> done);
+
+  // These two throw std::system_error: EBUSY, or the reason why there is no thread.
+  OutputPtr start_trace(const TraceRequest& request);
+  OutputPtr dump(const std::string& path, const char* reason);
+  // Calls `done` when the trace has all its events; with null if there is none whose result is untold.
+  void stop_trace(Nanos timeout, std::function<void(OutputPtr)> done);
+  void forget_trace(const OutputPtr& output);
+
+  void read_counters(ringside_counters& counters);
+  // At exit: ends everything, and returns the files that are still being written.
+  std::vector<OutputPtr> finish();
+
+ private:
+  struct Closing {
+    CommId comm;
+    Nanos since;
+    std::function<void(OutputPtr)> done;
+  };
+
+  void on_event(const Event& event, const Communicator& comm) override;
+  void on_annotation(const Annotation& annotation) override;
+
+  Nanos now() const { return clock_.to_time(read_ticks()); }
+  void finish_closings(bool force);
+  OutputPtr report_and_dump(const std::string& message, const char* reason);
+  void close_trace();
+  void publish();
+  OutputRequest request_for(const char* type, const std::string& path);
+  CaptureSummary summary();
+  ringside_losses losses() const;
+
+  Capture& capture_;
+  const Settings& settings_;
+  std::function<void(EventSet)> want_extras_;
+  ringside_process process_;
+
+  TickClock clock_;
+  Drain drain_{capture_};
+  Joiner joiner_{capture_, clock_, *this};
+  Mirror mirror_;
+  History history_;
+  Watchdog watchdog_;
+
+  EventSet always_ = 0;
+  bool has_map_ = false, warned_of_loss_ = false;
+  Nanos seen_until_ = 0;
+  bool state_changed_ = false;
+  Nanos next_state_ = 0;
+  std::vector<Closing> closings_;
+
+  std::optional<Tracing> tracing_;
+  std::vector<std::function<void(OutputPtr)>> stop_waiters_;
+  OutputPtr last_trace_, last_dump_;
+  bool last_trace_told_ = true;
+  std::uint64_t trace_overflow_ = 0;  // but for what tracing_ and last_trace_ still hold
+};
+
+}  // namespace ringside

@@ -1,0 +1,63 @@
+// The latest events, always kept, so that a dump can show what led up to a problem.
+#pragma once
+
+#include <vector>
+
+#include "base/prefetch.h"
+#include "join/communicators.h"
+
+namespace ringside {
+
+// Keeps the latest `capacity` items. Its memory is touched only as it fills.
+template <typename T>
+class Latest {
+ public:
+  explicit Latest(std::size_t capacity) : capacity_(capacity) { items_.reserve(capacity); }
+
+  void push(const T& item) {
+    if (items_.size() < capacity_) [[unlikely]]
+      return items_.push_back(item);
+    items_[oldest_] = item;
+    if (++oldest_ == capacity_) oldest_ = 0;
+    if (oldest_ + kAhead >= capacity_) return;
+    for (std::size_t line = 0; line < sizeof(T); line += 64)
+      prefetch_to_write(reinterpret_cast<const char*>(&items_[oldest_ + kAhead]) + line);
+  }
+
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (std::size_t i = 0; i < items_.size(); ++i) visit(items_[(oldest_ + i) % capacity_]);
+  }
+
+ private:
+  static constexpr std::size_t kAhead = 8;
+
+  std::vector<T> items_;
+  std::size_t capacity_, oldest_ = 0;
+};
+
+// Each level has its own room, or steps would crowd out the collectives within a tenth of a second.
+class History {
+ public:
+  void on_event(const Event& event) {
+    const bool is_step = event.kind == Kind::kProxyStep || event.kind > Kind::kP2pGroup;
+    (is_step                                                       ? steps_
+     : event.kind == Kind::kProxyOp || event.kind == Kind::kKernel ? channels_
+                                                                   : tasks_)
+        .push(event);
+  }
+  void on_annotation(const Annotation& annotation) { annotations_.push(annotation); }
+
+  // Children before their tasks.
+  void replay(Communicators& comms, EventSink& sink) const {
+    for (const Latest<Event>* level : {&steps_, &channels_, &tasks_})
+      level->for_each([&](const Event& event) { sink.on_event(event, comms[event.comm].info); });
+    annotations_.for_each([&](const Annotation& annotation) { sink.on_annotation(annotation); });
+  }
+
+ private:
+  Latest<Event> steps_{16384}, channels_{8192}, tasks_{16384};
+  Latest<Annotation> annotations_{2048};
+};
+
+}  // namespace ringside

@@ -1,0 +1,46 @@
+// The running trace, as the collector sees it: which events belong to it, and when it is over.
+#pragma once
+
+#include "join/joiner.h"
+#include "trace/output.h"
+
+namespace ringside {
+
+constexpr Nanos kDefaultStopTimeout = 5 * kSecond;
+
+class Tracing {
+ public:
+  // `duration` is 0 for no end. `losses` is the process's count of dropped events, here and below.
+  Tracing(std::shared_ptr<Output> output, EventSet events, Nanos start, Nanos duration, std::uint64_t losses);
+
+  void on_event(const Event& event, const Communicator& comm) {
+    if (window_.holds(event)) feed_.on_event(event, comm);
+  }
+  void on_annotation(const Annotation& annotation) {
+    if (window_.contains(annotation.start)) feed_.on_annotation(annotation);
+  }
+
+  // No more operations join. Those that have are followed for at most `timeout`.
+  void stop(Nanos now, Nanos timeout, const char* reason);
+  bool stopping() const { return deadline_ != kForever; }
+
+  // Call after each drain. True when it is time to close.
+  bool advance(Nanos now, Joiner& joiner, std::uint64_t losses);
+  // Writes what is still open as unfinished. `summary` brings the communicators and the notes.
+  void close(Nanos now, Joiner& joiner, CaptureSummary summary, std::uint64_t losses);
+
+  // What it needs NCCL to send.
+  EventSet events() const { return events_; }
+  const OutputFeed& feed() const { return feed_; }
+
+ private:
+  OutputFeed feed_;
+  EventSet events_;
+  Window window_;
+  Nanos deadline_ = kForever;
+  Nanos next_flush_ = 0;
+  const char* reason_ = "";
+  std::uint64_t losses_before_;
+};
+
+}  // namespace ringside

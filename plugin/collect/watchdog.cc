@@ -1,0 +1,81 @@
+#include "collect/watchdog.h"
+
+#include <map>
+#include <utility>
+
+#include "base/text.h"
+
+namespace ringside {
+namespace {
+
+constexpr std::size_t kWaitsListed = 4;
+
+// The earliest open step for each thing that the stalled communicator waits for.
+class Waits final : public EventSink {
+ public:
+  explicit Waits(const Event& stalled) : stalled_(stalled) {}
+
+  void on_event(const Event& event, const Communicator& /*comm*/) override {
+    if (event.kind != Kind::kProxyStep || !event.has(flag::kUnfinished) || event.comm != stalled_.comm)
+      return;
+    const bool local = event.waiting_for == kGpuWait || event.waiting_for == kFlushWait;
+    const auto [place, is_new] = steps_.try_emplace({local, cause_of(event)}, event);
+    if (!is_new && event.start < place->second.start) place->second = event;
+  }
+  void on_annotation(const Annotation& /*annotation*/) override {}
+
+  std::string text() const {
+    if (steps_.empty() && stalled_.kind == Kind::kKernel)
+      return "its kernel on channel " + std::to_string(stalled_.channel) +
+             ", which has no network work; look at its peers on this node";
+    if (steps_.empty())
+      return "rank " + std::to_string(stalled_.peer) + " on channel " + std::to_string(stalled_.channel);
+    std::string text;
+    std::size_t listed = 0;
+    for (const auto& [key, step] : steps_) {
+      if (listed == kWaitsListed) return text + ", and " + std::to_string(steps_.size() - listed) + " more";
+      text += (listed++ ? ", and for " : "") + key.second + " (channel " + std::to_string(step.channel) +
+              ", step " + std::to_string(step.transfer.step) + ")";
+    }
+    return text;
+  }
+
+ private:
+  static std::string cause_of(const Event& step) {
+    const std::string peer = "rank " + std::to_string(step.peer);
+    switch (step.waiting_for) {
+      case kCreditWait: return "credit from " + peer;
+      case kWireWait: return step.has(flag::kSend) ? peer + " to take data" : "data from " + peer;
+      case kFlushWait: return "a GPUDirect flush";
+      default: return "its own GPU";
+    }
+  }
+
+  Event stalled_;
+  std::map<std::pair<bool, std::string>, Event> steps_;  // waits on other ranks first
+};
+
+}  // namespace
+
+std::string describe_rank(int rank, const Communicator& comm) {
+  const std::string text = "rank " + std::to_string(rank);
+  if (comm.id == 0) return text + " of another process";
+  return text + " of communicator " + hex(comm.hash) + (comm.name.empty() ? "" : " (" + comm.name + ")");
+}
+
+std::optional<std::string> Watchdog::check(Joiner& joiner, Nanos now) {
+  if (timeout_ == 0 || now < next_check_) return std::nullopt;
+  next_check_ = now + std::min(timeout_ / 8, kSecond);
+  const Event* stalled = joiner.stalled_since(now - timeout_);
+  if (std::exchange(in_hang_, stalled != nullptr) || !stalled) return std::nullopt;
+
+  Waits waits(*stalled);
+  joiner.show_open(now, waits);
+  const std::string what = stalled->function == Name::kNone ? "a proxy operation"
+                                                            : std::string(text_of(stalled->function)) +
+                                                                  " seq " + std::to_string(stalled->seq);
+  return "hang: " + what + " on " + describe_rank(stalled->rank, joiner.communicators()[stalled->comm].info) +
+         " has made no progress for " + duration_text(timeout_) + ". It waits for " + waits.text() + ".";
+}
+
+}  // namespace ringside

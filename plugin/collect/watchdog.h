@@ -1,0 +1,28 @@
+// Notices an operation that has stopped moving, and says what it waits for.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "join/joiner.h"
+
+namespace ringside {
+
+class Watchdog {
+ public:
+  // A timeout of 0 turns it off.
+  explicit Watchdog(Nanos timeout) : timeout_(timeout) {}
+
+  // One line about a hang that has not been reported yet. A hang lasts until nothing is stalled.
+  std::optional<std::string> check(Joiner& joiner, Nanos now);
+
+ private:
+  Nanos timeout_;
+  Nanos next_check_ = 0;
+  bool in_hang_ = false;
+};
+
+// Such as "rank 0 of communicator 0x00000000000000ab (tp)".
+std::string describe_rank(int rank, const Communicator& comm);
+
+}  // namespace ringside

@@ -1,0 +1,208 @@
+#include "runtime/runtime.h"
+
+#include <pthread.h>
+
+#include <thread>
+
+#include "capture/current.h"
+
+namespace ringside {
+namespace {
+
+using OutputPtr = Collector::OutputPtr;
+
+// No call into Ringside waits longer than this for the collector.
+constexpr Nanos kAnswerTime = 3 * kSecond;
+// A send can outlast the stream synchronisation after which a program exits.
+constexpr auto kExitGrace = std::chrono::milliseconds(20);
+
+// Plain and zero at first, so that a forked child can start over whatever its parent was doing.
+struct Process {
+  pthread_mutex_t starting;
+  std::atomic<Runtime*> runtime;
+  int start_error;
+} process;
+
+void reset_in_child() {
+  forget_capture();
+  set_logger(nullptr);
+  pthread_mutex_init(&process.starting, nullptr);
+  process.runtime.store(nullptr);
+  process.start_error = 0;
+}
+
+std::uint64_t fresh_seed() {
+  return hash_words(unix_now(), read_ticks(), getpid(), reinterpret_cast<std::uintptr_t>(&process));
+}
+
+bool wants_gpu_timing(const Settings& settings, const Communicator& first) {
+  if (settings.gpu_timing != GpuTiming::kAuto) return settings.gpu_timing == GpuTiming::kOn;
+  return first.nodes == 1 || settings.trace || (with_ancestors(settings.events) & events::kKernel);
+}
+
+std::string path_when_whole(Output& output) {
+  if (const int error = output.wait_until_whole()) throw_error(error, "cannot write the file");
+  return output.path();
+}
+
+}  // namespace
+
+Runtime* Runtime::running() { return process.runtime.load(); }
+
+Runtime& Runtime::get() {
+  if (Runtime* runtime = running()) return *runtime;
+  pthread_mutex_lock(&process.starting);
+  const std::unique_ptr<pthread_mutex_t, int (*)(pthread_mutex_t*)> unlock(&process.starting,
+                                                                           pthread_mutex_unlock);
+  if (Runtime* runtime = running()) return *runtime;
+  if (process.start_error) throw_error(process.start_error, "Ringside is off");
+
+  static const bool hooked =
+      pthread_atfork(nullptr, nullptr, reset_in_child) == 0 && std::atexit(on_exit) == 0;
+  Runtime* runtime = nullptr;
+  try {
+    if (!hooked) throw std::bad_alloc();
+    runtime = new Runtime;
+  } catch (const std::exception& error) {
+    process.start_error = dynamic_cast<const std::bad_alloc*>(&error) ? ENOMEM : EAGAIN;
+    warn(std::string("cannot start, so nothing is recorded: ") + error.what());
+    throw_error(process.start_error, "Ringside is off");
+  }
+  try {
+    if (runtime->settings_.trace) runtime->start_trace({});
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::resource_unavailable_try_again || error.code() == std::errc::timed_out)
+      warn(std::string("RINGSIDE_TRACE: ") + error.what());  // the writer has told of the others
+  }
+  process.runtime.store(runtime);
+  return *runtime;
+}
+
+Runtime::Runtime()
+    : settings_(read_settings()),
+      capture_(make_capture(fresh_seed())),
+      collector_(*capture_, settings_, fresh_seed(), [this](EventSet extras) { want_extras(extras); }) {
+  for (const std::string& problem : settings_.problems) warn(problem);
+  prepare_threads();
+  worker_.start();
+  install_capture(*capture_);
+}
+
+void Runtime::apply_wanted() {
+  // Kernel events are on for the life of the process, or never.
+  const EventSet kernels = always_ & events::kKernel ? 0 : events::kKernel | events::kKernelPhase;
+  const EventSet wanted = (always_ | extras_) & ~kernels;
+  capture_->wanted.set(wanted);
+  if (!exiting_) mask_.want(wanted);
+}
+
+void Runtime::want_extras(EventSet extras) {
+  const std::lock_guard lock(mutex_);
+  extras_ = extras;
+  apply_wanted();
+}
+
+Handle Runtime::open_communicator(Communicator comm, int* mask, Logger logger) {
+  std::unique_lock lock(mutex_);
+  if (last_comm_ == 0) {
+    const bool gpu_timing = comm.abi >= 3 && wants_gpu_timing(settings_, comm);
+    always_ = with_ancestors(settings_.events);
+    always_ = gpu_timing ? always_ | events::kKernel : always_ & ~(events::kKernel | events::kKernelPhase);
+    apply_wanted();
+  }
+  comm.id = ++last_comm_;
+  comm.gpu_timing = always_ & events::kKernel;
+  if (!mask_.attached()) trust_constants_beside(mask);
+  if (mask) mask_.attach(comm.id, mask, comm.abi);
+  set_logger(logger);
+  const EventSet always = always_;
+  lock.unlock();
+
+  try {
+    worker_.ask<bool>(kAnswerTime, [comm, always](Collector& collector, const auto& reply) {
+      collector.open_communicator(comm, always);
+      reply(true);
+    });
+  } catch (const std::system_error&) {
+    // The collector will get to it, or has said why it cannot.
+  }
+  return handle::make(capture_->tag, HandleType::kContext, comm.id);
+}
+
+void Runtime::close_communicator(Handle context) {
+  if (!capture_->owns(context, HandleType::kContext)) return;
+  const auto comm = static_cast<CommId>(context);
+  {
+    const std::lock_guard lock(mutex_);
+    mask_.detach(comm);
+  }
+  // libnccl may be unloaded once its last communicator is gone.
+  const auto forget_logger = [this](void*) {
+    const std::lock_guard lock(mutex_);
+    if (!mask_.attached()) set_logger(nullptr);
+  };
+  const std::unique_ptr<void, decltype(forget_logger)> at_return(this, forget_logger);
+  // A program that aborts a communicator is often about to kill itself.
+  const OutputPtr dump = worker_.ask<OutputPtr>(kAnswerTime, [comm](Collector& collector, const auto& reply) {
+    collector.close_communicator(comm, reply);
+  });
+  if (dump) dump->wait_until_whole();
+}
+
+void Runtime::start_trace(const TraceRequest& request) {
+  const OutputPtr output = worker_.ask<OutputPtr>(
+      kAnswerTime,
+      [request](Collector& collector, const auto& reply) { reply(collector.start_trace(request)); });
+  const int error = output->wait_until_open();
+  if (error == 0) return;
+  worker_.ask<bool>(kAnswerTime, [output](Collector& collector, const auto& reply) {
+    collector.forget_trace(output);
+    reply(true);
+  });
+  throw_error(error, "cannot start the trace");
+}
+
+std::string Runtime::stop_trace(Nanos timeout) {
+  const OutputPtr output = worker_.ask<OutputPtr>(
+      timeout + kAnswerTime,
+      [timeout](Collector& collector, const auto& reply) { collector.stop_trace(timeout, reply); });
+  if (!output) throw_error(EALREADY, "no trace is running");
+  return path_when_whole(*output);
+}
+
+std::string Runtime::dump(const std::string& path) {
+  return path_when_whole(*worker_.ask<OutputPtr>(
+      kAnswerTime,
+      [path](Collector& collector, const auto& reply) { reply(collector.dump(path, "request")); }));
+}
+
+ringside_counters Runtime::counters() {
+  return worker_.ask<ringside_counters>(kAnswerTime, [](Collector& collector, const auto& reply) {
+    ringside_counters counters{};
+    collector.read_counters(counters);
+    reply(counters);
+  });
+}
+
+void Runtime::on_exit() noexcept try {
+  Runtime* runtime = running();
+  if (!runtime) return;
+  std::unique_lock lock(runtime->mutex_);
+  runtime->exiting_ = true;
+  const bool in_use = runtime->mask_.attached();
+  lock.unlock();
+  set_logger(nullptr);  // libnccl's own statics may be gone by now
+  if (in_use) std::this_thread::sleep_for(kExitGrace);
+  const auto outputs = runtime->worker_.ask<std::vector<OutputPtr>>(
+      kAnswerTime, [runtime](Collector& collector, const auto& reply) {
+        runtime->worker_.retire();
+        reply(collector.finish());
+      });
+  for (const OutputPtr& output : outputs)
+    if (output && output->wait_until_whole() == ETIMEDOUT)
+      warn("the disk has stalled, so a trace is left as a .partial file");
+} catch (const std::exception&) {
+  // The collector has stopped, and has said so.
+}
+
+}  // namespace ringside

@@ -1,0 +1,51 @@
+// Ringside in one process: started by whichever comes first, NCCL or the program, and never destroyed,
+// because NCCL's threads go on calling while the process exits.
+#pragma once
+
+#include <ringside/ringside.h>
+
+#include "base/log.h"
+#include "nccl/mask.h"
+#include "runtime/worker.h"
+
+namespace ringside {
+
+// Methods throw std::system_error, whose code is the errno for the caller.
+class Runtime {
+ public:
+  // Starts it if need be. A start that failed is not tried again.
+  static Runtime& get();
+  // Null if it has not started.
+  static Runtime* running();
+
+  // `comm` has what NCCL told of it. Returns its context.
+  Handle open_communicator(Communicator comm, int* mask, Logger logger);
+  void close_communicator(Handle context);
+
+  void start_trace(const TraceRequest& request);
+  // These return the file's path.
+  std::string stop_trace(Nanos timeout);
+  std::string dump(const std::string& path);
+  ringside_counters counters();
+
+  Capture& capture() { return *capture_; }
+
+ private:
+  Runtime();
+  static void on_exit() noexcept;
+  void want_extras(EventSet extras);
+  void apply_wanted();
+
+  Settings settings_;
+  CapturePtr capture_;
+  Collector collector_;
+  Worker worker_{collector_};
+
+  std::mutex mutex_;  // for the rest
+  nccl::ActivationMask mask_;
+  CommId last_comm_ = 0;
+  EventSet always_ = 0, extras_ = 0;
+  bool exiting_ = false;
+};
+
+}  // namespace ringside

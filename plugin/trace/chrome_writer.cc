@@ -1,0 +1,206 @@
+#include "trace/chrome_writer.h"
+
+#include "base/text.h"
+#include "trace/format.h"
+
+namespace ringside {
+namespace {
+
+// Small enough to stay in a core's cache between being filled and being written.
+constexpr std::size_t kBufferBytes = 256 << 10;
+// More than one event can take, with every name at its longest and escaped.
+constexpr std::size_t kEventBytes = 8 << 10;
+constexpr std::size_t kCounterPointBytes = 112;
+// Tasks whose own event was dropped never claim their targets.
+constexpr std::size_t kMaxArrowSources = 1 << 15;
+
+constexpr std::uint32_t kTrainingStepTid = 2;
+constexpr std::array<std::string_view, kTimedWaits> kWaitNames{"own GPU", "peer's credit", "wire", "flush"};
+
+std::string title_of(const Communicator& comm) {
+  if (comm.id == 0) return "work for other processes";
+  std::string title = comm.name.empty() ? "communicator" : comm.name;
+  title += " " + hex(comm.hash) + ", rank " + std::to_string(comm.rank);
+  return comm.ranks > 0 ? title + " of " + std::to_string(comm.ranks) : title;
+}
+
+}  // namespace
+
+ChromeWriter::ChromeWriter(TraceFile& file, const CaptureInfo& info)
+    : file_(file), info_(info), base_(info.base_unix_time() - info.unix_offset), buffer_(kBufferBytes) {
+  commit(cursor()(trace_format::kBegin, info.base_unix_time(), trace_format::kEventsBegin,
+                  R"({"ph":"M","name":")", trace_format::kRunningMetadata, R"(","pid":1,"tid":0,"args":)",
+                  opening_metadata(info), "}\n"));
+  flush();
+}
+
+JsonCursor ChromeWriter::cursor() {
+  if (used_ + kEventBytes > buffer_.size()) [[unlikely]]
+    flush();
+  return JsonCursor(buffer_.data() + used_);
+}
+
+void ChromeWriter::flush() { file_.write({buffer_.data(), std::exchange(used_, 0)}); }
+
+std::uint64_t ChromeWriter::size() const {
+  return file_.size() + used_ + in_flight_.held() * kCounterPointBytes;
+}
+
+void ChromeWriter::write_running_metadata(std::string_view json) {
+  commit(cursor()(R"(,{"ph":"M","name":")", trace_format::kRunningMetadata, R"(","pid":1,"tid":0,"args":)",
+                  json, "}\n"));
+}
+
+void ChromeWriter::note_dropped(std::uint64_t events) {
+  if (std::exchange(dropped_noted_, events) != events)
+    write_running_metadata(R"({"dropped_events":)" + std::to_string(events) + "}");
+}
+
+void ChromeWriter::name_process(std::uint32_t pid, const std::string& name) {
+  commit(cursor()(R"(,{"ph":"M","name":"process_name","pid":)", pid, R"(,"tid":0,"args":{"name":)",
+                  json_string(name), "}}\n", R"(,{"ph":"M","name":"process_sort_index","pid":)", pid,
+                  R"(,"tid":0,"args":{"sort_index":)", pid, "}}\n"));
+}
+
+void ChromeWriter::name_thread(std::uint32_t pid, std::uint32_t tid, const std::string& name) {
+  commit(cursor()(R"(,{"ph":"M","name":"thread_name","pid":)", pid, R"(,"tid":)", tid, R"(,"args":{"name":")",
+                  name, "\"}}\n", R"(,{"ph":"M","name":"thread_sort_index","pid":)", pid, R"(,"tid":)", tid,
+                  R"(,"args":{"sort_index":)", tid, "}}\n"));
+}
+
+void ChromeWriter::add(const Communicator& comm) {
+  const Process& process =
+      processes_[comm.id] = {comm, hex(comm.hash), comm.id + trace_format::kFirstCommPid, {}};
+  name_process(process.pid, title_of(comm));
+  if (comm.id != 0) write_running_metadata(communicator_metadata(comm));
+}
+
+ChromeWriter::Process& ChromeWriter::process_of(CommId comm) {
+  if (!recent_ || recent_->comm.id != comm) [[unlikely]]
+    recent_ = &processes_.at(comm);
+  return *recent_;
+}
+
+void ChromeWriter::add(const Event& event) {
+  Process& process = process_of(event.comm);
+  const TrackId track = track_of(event);
+  if (track >= process.tracks.size()) [[unlikely]]
+    process.tracks.resize(track + 1);
+  Lanes& lanes = process.tracks[track];
+  const std::size_t lanes_before = lanes.size();
+  const Micros start = timestamp(event.start), end = timestamp(event.end);
+  const std::uint32_t lane =
+      lanes.place(start.value, end.value, is_task(event.kind) || event.kind == Kind::kP2pGroup);
+  if (lane == kLanesPerTrack) [[unlikely]]
+    return write_async(process, event);
+  const std::uint32_t tid = track * kLanesPerTrack + lane;
+  if (lane == lanes_before) [[unlikely]]
+    name_thread(process.pid, tid, track_name(event));
+
+  JsonCursor out = cursor();
+  out(R"(,{"ph":"X","cat":")", category_of(event.kind), R"(","name":")");
+  text_.name(out, event);
+  const char* place = out.position();
+  out(R"(","pid":)", process.pid, R"(,"tid":)", tid, R"(,"ts":)");
+  const std::string_view place_text(place, out.position());
+  out(start, R"(,"dur":)", Micros{end.value - start.value}, R"(,"args":{)");
+  text_.args(out, event, process.comm, process.comm_hex);
+  out("}}\n");
+  if (event.kind == Kind::kProxyStep) write_waits(out, place_text, event);
+  commit(out);
+
+  if (event.kind == Kind::kProxyStep) {
+    in_flight_.add(event);
+    if (in_flight_.full()) write_in_flight(/*all=*/false);
+  } else if (event.kind == Kind::kProxyOp && event.task != 0) {
+    if (arrow_targets_.size() > kMaxArrowSources) arrow_targets_.clear();
+    arrow_targets_[event.task].push_back({tid, event.start, event.end});
+  } else if (is_task(event.kind)) {
+    write_arrows(process, event, tid);
+  }
+}
+
+void ChromeWriter::write_waits(JsonCursor& out, std::string_view place, const Event& step) const {
+  Nanos start = step.start - base_;
+  if (start < 0) return;
+  for (const Wait wait : waits_of_step(step.has(flag::kSend))) {
+    const Nanos length = step.waits[wait];
+    if (length > kRoundingMargin)
+      out(R"(,{"ph":"X","cat":"wait","name":")", kWaitNames[wait], place, Micros{start}, R"(,"dur":)",
+          Micros{length - kRoundingMargin}, "}\n");
+    start += length;
+  }
+}
+
+// For the rare slice that finds every lane taken.
+void ChromeWriter::write_async(const Process& process, const Event& event) {
+  JsonCursor out = cursor();
+  ++ids_;
+  for (const bool begin : {true, false}) {
+    out(R"(,{"ph":")", std::string_view(begin ? "b" : "e"), R"(","cat":")", category_of(event.kind),
+        R"(","name":")");
+    text_.name(out, event);
+    out(R"(","pid":)", process.pid, R"(,"tid":0,"id2":{"local":"0x)", ids_, R"("},"ts":)",
+        timestamp(begin ? event.start : event.end), R"(,"args":{)");
+    if (begin) text_.args(out, event, process.comm, process.comm_hex);
+    out("}}\n");
+  }
+  commit(out);
+  if (is_task(event.kind)) arrow_targets_.erase(event.task);
+}
+
+// Each end of an arrow must lie inside its slice, and it cannot point back in time.
+void ChromeWriter::write_arrows(const Process& process, const Event& task, std::uint32_t tid) {
+  const auto targets = arrow_targets_.extract(task.task);
+  const Nanos from = task.start + kRoundingMargin;
+  if (!targets || from + kRoundingMargin > task.end || from < base_) return;
+  for (const Placed& op : targets.mapped()) {
+    const Nanos to = std::max(op.start, from) + kRoundingMargin;
+    if (to + kRoundingMargin > op.end) continue;
+    ++ids_;
+    commit(cursor()(R"(,{"ph":"s","cat":"flow","name":"net","id":)", ids_, R"(,"pid":)", process.pid,
+                    R"(,"tid":)", tid, R"(,"ts":)", timestamp(from), "}\n",
+                    R"(,{"ph":"f","bp":"e","cat":"flow","name":"net","id":)", ids_, R"(,"pid":)", process.pid,
+                    R"(,"tid":)", op.tid, R"(,"ts":)", timestamp(to), "}\n"));
+  }
+}
+
+void ChromeWriter::write_in_flight(bool all) {
+  in_flight_.release(all, [this](CommId comm, Nanos time, std::int64_t bytes) {
+    commit(cursor()(R"(,{"ph":"C","name":"in flight","pid":)", comm + trace_format::kFirstCommPid,
+                    R"(,"ts":)", timestamp(time), R"(,"args":{"bytes":)", bytes, "}}\n"));
+  });
+}
+
+void ChromeWriter::add(const Annotation& annotation) {
+  constexpr std::uint32_t kPid = trace_format::kApplicationPid;
+  const bool is_step = annotation.type == Annotation::kTrainingStep;
+  const std::uint32_t tid = is_step ? kTrainingStepTid : annotation.thread;
+  if (application_threads_.empty())
+    name_process(
+        kPid, "application, pid " + std::to_string(info_.process.pid) + " on " + text_of(info_.process.host));
+  if (application_threads_.insert(tid).second) name_thread(kPid, tid, is_step ? "training steps" : "thread");
+
+  const Micros start = timestamp(annotation.start);
+  const std::string name =
+      json_string(is_step ? "step " + std::to_string(annotation.number) : annotation.name);
+  JsonCursor out = cursor();
+  out(R"(,{"name":)", name, R"(,"pid":)", kPid, R"(,"tid":)", tid, R"(,"ts":)", start);
+  if (annotation.type == Annotation::kMark) return commit(out(R"(,"ph":"i","s":"t","cat":"mark"})", "\n"));
+  // Ranges that are cut off together must still nest.
+  const Nanos margin = kRoundingMargin * (is_step ? 1 : annotation.number + 1);
+  out(R"(,"ph":"X","dur":)",
+      Micros{std::max<Nanos>(timestamp(annotation.end).value - start.value - margin, 0)});
+  is_step ? out(R"(,"cat":"training_step","args":{"training_step":)", annotation.number)
+          : out(R"(,"cat":"range","args":{"depth":)", annotation.number);
+  if (annotation.unfinished) out(R"(,"unfinished":true)");
+  commit(out("}}\n"));
+}
+
+void ChromeWriter::finish(const CaptureSummary& summary) {
+  write_in_flight(/*all=*/true);
+  flush();
+  file_.write("],\"ringside\":" + final_metadata(info_, summary) + "}\n");
+}
+
+}  // namespace ringside

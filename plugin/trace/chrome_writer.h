@@ -1,0 +1,72 @@
+// Streams events to a file as Chrome JSON, laid out for Perfetto. See docs/formats.md.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "trace/file.h"
+#include "trace/in_flight.h"
+#include "trace/metadata.h"
+#include "trace/slice_text.h"
+#include "trace/tracks.h"
+
+namespace ringside {
+
+// Every method throws what TraceFile throws.
+class ChromeWriter {
+ public:
+  ChromeWriter(TraceFile& file, const CaptureInfo& info);
+
+  // Before its first event.
+  void add(const Communicator& comm);
+  void add(const Event& event);
+  void add(const Annotation& annotation);
+  void note_dropped(std::uint64_t events);
+  void flush();
+  void finish(const CaptureSummary& summary);
+
+  // The size of the file if it were finished now, but for its final metadata.
+  std::uint64_t size() const;
+
+ private:
+  struct Process {
+    Communicator comm;
+    std::string comm_hex;
+    std::uint32_t pid = 0;
+    std::vector<Lanes> tracks;
+  };
+  struct Placed {
+    std::uint32_t tid;
+    Nanos start, end;
+  };
+
+  JsonCursor cursor();
+  void commit(const JsonCursor& out) { used_ = out.position() - buffer_.data(); }
+  Micros timestamp(Nanos time) const { return {std::max<Nanos>(time - base_, 0)}; }
+
+  Process& process_of(CommId comm);
+  void name_process(std::uint32_t pid, const std::string& name);
+  void name_thread(std::uint32_t pid, std::uint32_t tid, const std::string& name);
+  void write_running_metadata(std::string_view json);
+  void write_async(const Process& process, const Event& event);
+  void write_waits(JsonCursor& out, std::string_view place, const Event& step) const;
+  void write_arrows(const Process& process, const Event& task, std::uint32_t tid);
+  void write_in_flight(bool all);
+
+  TraceFile& file_;
+  CaptureInfo info_;
+  Nanos base_;  // monotonic
+  std::vector<char> buffer_;
+  std::size_t used_ = 0;
+
+  SliceText text_;
+  InFlight in_flight_;
+  std::map<CommId, Process> processes_;
+  Process* recent_ = nullptr;
+  std::set<std::uint32_t> application_threads_;
+  // A task is written after its proxy operations, and only then is its place known.
+  std::unordered_map<std::uint64_t, std::vector<Placed>> arrow_targets_;
+  std::uint64_t ids_ = 0, dropped_noted_ = 0;
+};
+
+}  // namespace ringside

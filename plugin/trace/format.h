@@ -1,0 +1,20 @@
+// The parts of the trace format that its writer and its readers share. See docs/formats.md.
+#pragma once
+
+#include <string_view>
+
+namespace ringside::trace_format {
+
+constexpr int kVersion = 1;
+// Viewers group tracks by pid, so the application and each communicator get their own.
+constexpr unsigned kApplicationPid = 1, kFirstCommPid = 2;
+constexpr std::string_view kPartialSuffix = ".partial";
+
+// A file is this, its base time, kEventsBegin, and then a line for each event. All but the first start
+// with a comma, so a file that was cut short is whole up to its last newline.
+constexpr std::string_view kBegin = R"({"baseTimeNanoseconds":)";
+constexpr std::string_view kEventsBegin = ",\"traceEvents\":[\n";
+// The args of metadata events of this name are the "ringside" object so far, in pieces.
+constexpr std::string_view kRunningMetadata = "ringside";
+
+}  // namespace ringside::trace_format

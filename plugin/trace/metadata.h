@@ -1,0 +1,43 @@
+// The "ringside" object of a trace, as JSON text.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/event_set.h"
+#include "model/event.h"
+
+namespace ringside {
+
+// Known when a capture begins.
+struct CaptureInfo {
+  const char* type = "trace";  // or "dump"
+  ringside_process process{};
+  Nanos unix_offset = 0;
+  Nanos started = 0;
+  Nanos earliest = 0;  // no event is expected before this
+
+  // A whole second, which a double holds exactly.
+  Nanos base_unix_time() const { return (earliest + unix_offset) / kSecond * kSecond - kSecond; }
+};
+
+// Known when it ends.
+struct CaptureSummary {
+  std::string reason;
+  Nanos stopped = 0;
+  EventSet events = 0;
+  std::uint64_t capture_losses = 0;  // events that never reached the collector
+  std::uint64_t output_losses = 0;   // events that the file could not take
+  std::vector<Communicator> communicators;
+  std::vector<std::string> notes;
+};
+
+// A JSON string, with any invalid UTF-8 replaced.
+std::string json_string(std::string_view text);
+
+std::string opening_metadata(const CaptureInfo& info);
+std::string communicator_metadata(const Communicator& comm);
+std::string final_metadata(const CaptureInfo& info, const CaptureSummary& summary);
+
+}  // namespace ringside

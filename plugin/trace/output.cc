@@ -1,0 +1,229 @@
+#include "trace/output.h"
+
+#include <ctime>
+#include <filesystem>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "trace/chrome_writer.h"
+
+namespace ringside {
+namespace {
+
+constexpr std::size_t kBatchWeight = 2048;
+constexpr std::size_t kQueueWeight = 48 * kBatchWeight;  // 12 MiB
+constexpr auto kStalledAfter = std::chrono::seconds(3);
+
+// What a file must keep free for one more event and its final metadata.
+constexpr std::uint64_t kClosingBytes = 16 << 10, kCommunicatorBytes = 256;
+// A trace is told to end this far from its limit, which leaves room for the operations still open.
+constexpr std::uint64_t kWindDownBytes = 64 << 20;
+
+std::string default_file_name(const CaptureInfo& info) {
+  std::string host = text_of(info.process.host);
+  std::ranges::replace_if(
+      host, [](unsigned char letter) { return !std::isalnum(letter) && letter != '-'; }, '_');
+  const std::time_t seconds = (info.started + info.unix_offset) / kSecond;
+  std::tm utc{};
+  char stamp[32];
+  std::strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &utc));
+  const std::string rank = info.process.rank >= 0 ? "-rank" + std::to_string(info.process.rank) : "";
+  return std::string(info.type) + "-" + stamp + rank + "-" + host + "-" + std::to_string(info.process.pid) +
+         ".json";
+}
+
+std::string file_path(const OutputRequest& request) {
+  std::error_code ignored;
+  if (!request.path.ends_with('/') && !std::filesystem::is_directory(request.path, ignored))
+    return request.path;
+  return std::filesystem::path(request.path) / default_file_name(request.info);
+}
+
+// Steps and details give way first, so that a file that fills up still has the operations they are of.
+bool is_essential(Kind kind) { return kind != Kind::kProxyStep && kind <= Kind::kP2pGroup; }
+
+}  // namespace
+
+std::shared_ptr<Output> Output::start(OutputRequest request) {
+  auto output = std::make_shared<Output>();
+  start_background_thread("ringside-write", [output, request = std::move(request)] { output->run(request); });
+  return output;
+}
+
+template <typename Change>
+void Output::update(Change change) {
+  const std::lock_guard lock(mutex_);
+  change();
+  changed_.notify_all();
+}
+
+void Output::run(const OutputRequest& request) noexcept {
+  int error = 0;
+  try {
+    write_file(request);
+  } catch (const std::system_error& failure) {
+    error = failure.code().value();
+    warn(failure.what());
+  } catch (const std::exception& failure) {
+    error = ENOMEM;
+    warn(failure.what());
+  }
+  update([&] {
+    error_ = error;
+    status_.over = true;
+    status_.dropped += status_.queued;
+    queue_.clear();
+    spares_.clear();
+  });
+}
+
+void Output::write_file(const OutputRequest& request) {
+  TraceFile file(file_path(request));
+  ChromeWriter writer(file, request.info);
+  update([&] { open_ = true; });
+
+  std::uint64_t limit = request.max_bytes ? request.max_bytes - kClosingBytes : kForever;
+  const std::uint64_t soft_limit = limit - std::min(limit / 4, kWindDownBytes);
+  std::uint64_t dropped = 0;
+  std::vector<Communicator> communicators;
+  const auto add = [&](const auto& item, bool essential) {
+    if (writer.size() < (essential ? limit : std::min(limit, soft_limit)))
+      writer.add(item);
+    else
+      ++dropped;
+  };
+  while (std::optional<OutputBatch> batch = next_batch()) {
+    for (const Communicator& comm : batch->communicators) {
+      limit -= std::min(limit, kCommunicatorBytes + comm.name.size());
+      if (writer.size() >= limit) break;
+      writer.add(comm);
+      communicators.push_back(comm);
+    }
+    for (const Event& event : batch->events) add(event, is_essential(event.kind));
+    for (const Annotation& annotation : batch->annotations) add(annotation, true);
+    if (writer.size() < limit) writer.note_dropped(batch->dropped_so_far + dropped);
+    writer.flush();
+    update([&] {
+      ++progress_;
+      status_.queued -= batch->weight();
+      status_.dropped = dropped;
+      status_.nearly_full = writer.size() >= std::min(limit, soft_limit);
+      if (spares_.size() < 8 && batch->weight() == kBatchWeight) spares_.push_back(std::move(*batch));
+    });
+  }
+
+  CaptureSummary& summary = *summary_;  // set for good by now
+  summary.output_losses += dropped;
+  // The summary's are up to date, but a communicator that closed long ago is no longer among them.
+  for (Communicator& comm : communicators)
+    if (const auto newer = std::ranges::find(summary.communicators, comm.id, &Communicator::id);
+        newer != summary.communicators.end())
+      comm = *newer;
+  std::erase_if(communicators, [](const Communicator& comm) { return comm.id == 0; });
+  summary.communicators = std::move(communicators);
+  writer.finish(summary);
+  file.commit();
+  update([&] { path_ = file.path(); });
+  inform("wrote " + file.path());
+}
+
+std::optional<OutputBatch> Output::next_batch() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return !queue_.empty() || summary_; });
+  if (queue_.empty()) return std::nullopt;
+  OutputBatch batch = std::move(queue_.front());
+  queue_.pop_front();
+  return batch;
+}
+
+int Output::wait_for(const bool& condition) {
+  std::unique_lock lock(mutex_);
+  while (!condition && !status_.over) {
+    const auto moved = [&, before = progress_] { return condition || status_.over || progress_ != before; };
+    if (!changed_.wait_for(lock, kStalledAfter, moved)) return ETIMEDOUT;
+  }
+  return error_;
+}
+
+int Output::wait_until_open() { return wait_for(open_); }
+int Output::wait_until_whole() { return wait_for(status_.over); }
+
+std::string Output::path() const {
+  const std::lock_guard lock(mutex_);
+  return path_;
+}
+
+Output::Status Output::status() const {
+  const std::lock_guard lock(mutex_);
+  return status_;
+}
+
+std::size_t Output::hand_over(OutputBatch& batch) {
+  std::size_t queued = 0;
+  update([&] {
+    if (status_.over) {
+      status_.dropped += batch.weight();
+    } else {
+      queued = status_.queued += batch.weight();
+      queue_.push_back(std::exchange(batch, {}));
+    }
+    if (spares_.empty()) return;
+    batch = std::move(spares_.back());
+    spares_.pop_back();
+  });
+  batch.communicators.clear();
+  batch.events.clear();
+  batch.annotations.clear();
+  return queued;
+}
+
+void Output::close(CaptureSummary summary) {
+  update([&] { summary_ = std::move(summary); });
+}
+
+bool OutputFeed::has_room(bool essential) {
+  if (batch_.weight() >= kBatchWeight) [[unlikely]]
+    flush(losses_);
+  const std::size_t limit = essential ? kQueueWeight : kQueueWeight * 3 / 4;
+  if (queued_ < limit || !limited_) [[likely]]
+    return true;
+  if (dropped_ % 256 == 0 && (queued_ = output_->status().queued) < limit) return true;
+  ++dropped_;
+  return false;
+}
+
+void OutputFeed::on_event(const Event& event, const Communicator& comm) {
+  if (!has_room(is_essential(event.kind))) return;
+  if (recent_comm_ != comm.id) [[unlikely]] {
+    recent_comm_ = comm.id;
+    if (introduced_.insert(comm.id).second) batch_.communicators.push_back(comm);
+  }
+  batch_.events.emplace_back(event).comm = comm.id;  // 0 if its own is no longer known
+}
+
+void OutputFeed::on_annotation(const Annotation& annotation) {
+  if (has_room(true)) batch_.annotations.push_back(annotation);
+}
+
+void OutputFeed::flush(std::uint64_t losses) {
+  losses_ = losses;
+  if (batch_.weight() == 0 && batch_.communicators.empty()) {
+    queued_ = output_->status().queued;
+    return;
+  }
+  batch_.dropped_so_far = losses + dropped_;
+  // The queue is bounded by what batches hold, so a nearly empty one must not keep a full one's memory.
+  if (batch_.events.size() < batch_.events.capacity() / 2) batch_.events.shrink_to_fit();
+  queued_ = output_->hand_over(batch_);
+}
+
+void OutputFeed::close(CaptureSummary summary) {
+  for (const Communicator& comm : summary.communicators)
+    if (!comm.closed && introduced_.insert(comm.id).second) batch_.communicators.push_back(comm);
+  flush(summary.capture_losses);
+  summary.output_losses = dropped_;
+  output_->close(std::move(summary));
+}
+
+}  // namespace ringside
