@@ -1,0 +1,30 @@
+// The subcommands. Each returns the exit code, or throws std::exception for a failure.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ringside::cli {
+
+constexpr int kDone = 0, kFailed = 1, kWrongUsage = 2;
+
+// Which sample maps to read, and how to print.
+struct MapOptions {
+  std::vector<std::string> paths;
+  std::vector<int> pids;
+  bool json = false;
+};
+
+struct SamplesOptions : MapOptions {
+  bool follow = false;
+  std::vector<std::string> kinds;
+  std::size_t last = 0;
+};
+
+int run(const std::vector<std::string>& command, bool trace);
+int print_samples(const SamplesOptions& options);
+int print_status(const MapOptions& options);
+int print_settings(bool json);
+int recover(const std::vector<std::string>& paths, bool json);
+
+}  // namespace ringside::cli

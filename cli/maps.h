@@ -1,0 +1,43 @@
+// Finds the sample maps that a command should read, and describes what is in them.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "map/reader.h"
+
+namespace ringside::cli {
+
+// A map that cannot be read is complained of once, and skipped.
+class MapSet {
+ public:
+  explicit MapSet(const MapOptions& options);
+
+  // Takes in new maps, visits all, and lets go of those that have been removed.
+  void for_each(const std::function<void(const std::string& path, MapReader&)>& visit);
+
+  // Complains if there was no map at all.
+  int exit_code() const;
+
+ private:
+  std::vector<std::string> find_paths();
+  void fail(const std::string& path, const std::exception& error);
+
+  std::vector<int> pids_;
+  std::vector<std::string> places_;
+  bool named_by_user_;
+  std::map<std::string, std::optional<MapReader>> maps_;
+  std::vector<std::string> unlistable_;
+  bool failed_ = false, found_ = false;
+};
+
+using Names = std::vector<std::string>;
+
+Json sample_json(const ringside_sample& sample, const Names& names);
+// Such as "AllReduce #12" or "Send #3 to 1".
+std::string operation_text(const ringside_sample& sample, const Names& names);
+
+}  // namespace ringside::cli

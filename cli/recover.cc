@@ -1,0 +1,130 @@
+// Makes a whole trace from the .partial file of a process that was killed, or whose disk filled up.
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "trace/file.h"
+#include "trace/format.h"
+
+namespace ringside::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Far more than Ringside writes, and little enough to bound the depth of what is parsed.
+constexpr std::size_t kLongestLine = 8 << 10;
+constexpr std::size_t kWriteBytes = 1 << 20;
+
+class Lines {
+ public:
+  explicit Lines(const fs::path& path) : file_(path, std::ios::binary) {
+    if (!file_) throw_error(errno, "cannot open it");
+  }
+
+  // Empty at the end, and at a line that has no end or is too long.
+  std::string_view next() {
+    file_.getline(line_.data(), std::ssize(line_));
+    if (file_.bad()) throw_error(errno, "cannot read it");
+    return file_.good() ? trimmed({line_.data(), static_cast<std::size_t>(file_.gcount() - 1)})
+                        : std::string_view();
+  }
+  bool at_end() { return file_.eof() || file_.peek() == EOF; }
+  bool last_was(std::string_view start) const { return std::string_view(line_.data()).starts_with(start); }
+
+ private:
+  std::ifstream file_;
+  std::array<char, kLongestLine> line_{};
+};
+
+void absorb_metadata(Json& metadata, std::string_view event_text) {
+  if (!event_text.starts_with(R"({"ph":"M")")) return;
+  const Json event = Json::parse(event_text);
+  if (event.value("name", "") != trace_format::kRunningMetadata) return;
+  for (const auto& [key, value] : event.at("args").items()) {
+    if (key == "communicators")
+      metadata[key].push_back(value.at(0));
+    else
+      metadata[key] = value;
+  }
+}
+
+std::string output_path(const fs::path& input) {
+  if (input.extension() == trace_format::kPartialSuffix) return fs::path(input).replace_extension();
+  return input.parent_path() / (input.stem().string() + "-recovered.json");
+}
+
+struct Recovered {
+  std::string path;
+  std::uint64_t events = 0;
+};
+
+Recovered recover_one(const fs::path& input) {
+  Lines lines(input);
+  const std::string head = std::string(lines.next()) + "\n";
+  if (lines.last_was("\x1f\x8b")) throw std::runtime_error("compressed with gzip; run gunzip on it first");
+  if (!head.starts_with(trace_format::kBegin) || !Json::accept(head + "]}"))
+    throw std::runtime_error("not a trace as Ringside writes it");
+  Json metadata = {{"dropped_events", 0}, {"communicators", Json::array()}};
+  const std::string first(lines.next());
+  if (Json::accept(first)) absorb_metadata(metadata, first);
+  const int version = metadata.value("format_version", 0);
+  if (version == 0) throw std::runtime_error("cut short before its first event");
+  if (version > trace_format::kVersion)
+    throw std::runtime_error("written by a newer Ringside (format version " + std::to_string(version) + ")");
+
+  // The input holds the temporary name that goes with the one we want.
+  TraceFile output(output_path(input), ".recovering");
+  Recovered result;
+  std::string pending = head + first + "\n";
+  for (std::string_view line = lines.next(); line.starts_with(',') && Json::accept(line.substr(1));
+       line = lines.next()) {
+    absorb_metadata(metadata, line.substr(1));
+    pending.append(line).append("\n");
+    ++result.events;
+    if (pending.size() >= kWriteBytes) output.write(std::exchange(pending, {}));
+  }
+  if (!lines.at_end() && !lines.last_was("]"))
+    complain(input.string() + ": line " + std::to_string(result.events + 3) +
+             " is damaged, so the trace ends before it");
+  metadata["reason"] = "cut_short";
+  output.write(pending + "],\"ringside\":" + json_text(metadata) + "}\n");
+  output.commit();
+  result.path = output.path();
+  return result;
+}
+
+std::vector<fs::path> partial_files(const fs::path& path) {
+  if (!fs::is_directory(path)) return {path};
+  std::vector<fs::path> files;
+  for (const auto& entry : fs::directory_iterator(path))
+    if (entry.path().extension() == trace_format::kPartialSuffix) files.push_back(entry.path());
+  if (files.empty()) complain(path.string() + " has no .partial file");
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+int recover(const std::vector<std::string>& paths, bool json) {
+  int code = kDone;
+  for (const std::string& path : paths) {
+    for (const fs::path& input : partial_files(path)) {
+      try {
+        const Recovered recovered = recover_one(input);
+        if (json)
+          print_json({{"from", input.string()}, {"path", recovered.path}, {"events", recovered.events}});
+        else
+          print_line(recovered.path + ": " + std::to_string(recovered.events) + " events");
+      } catch (const std::exception& error) {
+        complain(input.string() + ": " + error.what());
+        code = kFailed;
+      }
+    }
+  }
+  return code;
+}
+
+}  // namespace ringside::cli
