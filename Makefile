@@ -1,0 +1,32 @@
+# The front door: it sets up and builds in build/, and passes each goal on.
+#   make            make demo            make check            make bench
+#   make install prefix=/opt/ringside    make CONFIGURE_FLAGS=--without-libbpf
+# After ./configure in this folder, make reads the GNUmakefile instead of this one.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CONFIGURE_FLAGS ?=
+
+# Under an outer -j, share its job slots.
+in_build = $(MAKE) --no-print-directory -C $(BUILD) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+# Relative where possible, as autoconf refuses a source path with a space in it.
+source_from_build = $$(realpath --relative-to=$(BUILD) .)
+
+all install uninstall dist: needs = build
+demo bench: needs = demo
+check distcheck: needs = check
+
+all install uninstall dist demo bench check distcheck:
+	@scripts/setup $(needs) $(BUILD)
+	@test -f configure || autoreconf --install
+	@mkdir -p $(BUILD)
+	@if [ ! -f $(BUILD)/GNUmakefile ] || [ -n "$(CONFIGURE_FLAGS)" ]; then \
+	  source=$(source_from_build) && cd $(BUILD) && $$source/configure --quiet $(CONFIGURE_FLAGS); \
+	fi
+	+@$(in_build) $@
+
+clean:
+	rm -rf $(BUILD)
+
+.NOTPARALLEL:
+.PHONY: all install uninstall dist demo bench check distcheck clean

@@ -1,0 +1,56 @@
+AC_PREREQ([2.69])
+AC_INIT([Ringside], [0.1.0], [], [ringside])
+AC_CONFIG_SRCDIR([include/ringside/ringside.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static pic-only])
+AC_LANG([C++])
+
+CXX="$CXX -std=c++20"
+CXXCPP="$CXX -E"
+AC_MSG_CHECKING([for C++20 on 64-bit Linux])
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
+  #include <linux/magic.h>
+  #include <atomic>
+  int n;
+  std::atomic_ref<int> reference(n);
+  enum class E { e };
+  using enum E;
+  static_assert(sizeof(void*) == 8);]])],
+  [AC_MSG_RESULT([yes])],
+  [AC_MSG_RESULT([no])
+   AC_MSG_ERROR([Ringside needs 64-bit Linux, and GCC 11 or Clang 14 or later.])])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNING_FLAGS="-Wall -Wextra -Wno-missing-field-initializers"
+AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+AC_SUBST([WARNING_FLAGS])
+
+AC_ARG_ENABLE([sanitizer],
+  [AS_HELP_STRING([--enable-sanitizer=LIST], [build with -fsanitize=LIST: address,undefined or thread])],
+  [AS_IF([test "$enableval" != no], [
+     SANITIZER=$enableval
+     SANITIZER_FLAGS="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+AC_SUBST([SANITIZER])
+AC_SUBST([SANITIZER_FLAGS])
+
+CHECK_LIBBPF
+CHECK_NLOHMANN_JSON
+CHECK_CLI11
+CHECK_CATCH2
+CHECK_NCCL
+
+AC_ARG_VAR([PYTEST], [the command that runs pytest])
+AC_CHECK_PROGS([PYTEST], [pytest-3 pytest], [pytest-3])
+
+AC_CONFIG_FILES([GNUmakefile])
+AC_OUTPUT
+AC_MSG_NOTICE([libbpf: $have_LIBBPF, Catch2: $have_CATCH2, nccl.h: $have_NCCL])
