@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+struct Options {
+  std::string plugin;
+  int threads = 1, channels = 4, steps = 8;
+  long collectives = 20000, gap_us = 0;
+  double idle_seconds = 0;
+  bool trace = false, split = false, latency = false;
+};
+
+// Exits for --help, and with status 2 for wrong usage.
+Options parse_options(int argc, char** argv);

@@ -1,0 +1,133 @@
+"""Runs the benchmark's cases in pairs, and prints each median ratio beside its target.
+
+Exits with 1 if a target is missed or a run drops events. docs/performance.md explains the method.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Optional
+
+Result = dict[str, float]
+PACED = ["--gap-us", "150"]
+
+
+@dataclass
+class Case:
+    plugin: Path
+    arguments: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+class Report:
+    def __init__(self, build: Path, repeats: int, collectives: int) -> None:
+        self.program = build / "test-bin/bench"
+        self.repeats, self.collectives = repeats, collectives
+        self.missed = False
+
+    def run(self, case: Case, collectives: Optional[int] = None) -> Result:
+        with tempfile.TemporaryDirectory(prefix="ringside-bench-") as scratch:
+            maps = tempfile.mkdtemp(dir="/dev/shm")
+            places = {"RINGSIDE_OUTPUT_DIR": scratch, "RINGSIDE_BPF_DIR": scratch, "RINGSIDE_RUN_DIR": maps}
+            count = ["--collectives", str(collectives or self.collectives)]
+            command = [str(self.program), str(case.plugin), *count, *case.arguments]
+            environment = {**os.environ, **places, **case.environment}
+            done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+            shutil.rmtree(maps)
+        if done.returncode != 0:
+            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+        result: Result = json.loads(done.stdout.splitlines()[-1])
+        return result
+
+    def pairs(self, case: Case, baseline: Case) -> list[tuple[Result, Result]]:
+        return [(self.run(case), self.run(baseline)) for _ in range(self.repeats)]
+
+    def row(self, name: str, value: float, unit: str, target: Optional[float], *results: Result) -> None:
+        dropped = sum(max(result["dropped"], 0) for result in results)
+        verdict = "" if target is None else f"at most {target:g}: " + ("met" if value <= target else "MISSED")
+        if dropped:
+            verdict += f" VOID, {dropped:.0f} events dropped"
+        self.missed |= target is not None and (dropped > 0 or value > target)
+        print(f"{name:<54}{value:>9.3g} {unit:<32}{verdict}", flush=True)
+
+    def ratio(self, name: str, pairs: list[tuple[Result, Result]], key: str, target: Optional[float]) -> None:
+        value = statistics.median(ours[key] / theirs[key] for ours, theirs in pairs)
+        ours, theirs = (statistics.median(pair[side][key] for pair in pairs) for side in (0, 1))
+        self.row(name, value, f"x ({ours:.1f} / {theirs:.1f} ns)", target, *(pair[0] for pair in pairs))
+
+
+def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
+    for name, extra, callbacks, process in (
+        ("default settings", [], 1.4, 2.2),
+        ("tracing", ["--trace", "1"], 1.5, 10),
+        ("application and proxy threads", ["--split", "1"], 1.4, 2.2),
+    ):
+        pairs = report.pairs(Case(plugin, PACED + extra), Case(floor, PACED + (extra if "--split" in extra else [])))
+        report.ratio(f"{name}, time in callbacks", pairs, "ns_per_call", callbacks)
+        report.ratio(f"{name}, whole process CPU", pairs, "process_ns_per_collective", process)
+    pairs = report.pairs(Case(plugin, [*PACED, "--threads", "2"]), Case(plugin, PACED))
+    report.ratio("2 threads against 1, per callback", pairs, "ns_per_call", 1.1)
+    lean = Case(plugin, PACED, {"RINGSIDE_EVENTS": "coll,p2p", "RINGSIDE_GPU_TIMING": "on"})
+    report.ratio("coll,p2p with GPU timing, per callback", report.pairs(lean, Case(floor, PACED)), "ns_per_call", 2)
+
+
+def measure_footprint(report: Report, plugin: Path) -> None:
+    idle = report.run(Case(plugin, [*PACED, "--idle-seconds", "10"]), 100)
+    report.row("idle job", idle["idle_core_percent"], "% of a core", 0.1, idle)
+    for name, extra in (("memory", []), ("memory, tracing", ["--trace", "1"])):
+        case = Case(plugin, PACED + extra, {"RINGSIDE_TRACE_MAX_SIZE": "0"})
+        for length, count in (("", report.collectives), (", ten times as long", 10 * report.collectives)):
+            result = report.run(case, count)
+            report.row(name + length, result["peak_rss_mib"], "MiB", 64, result)
+
+
+def describe_limits(report: Report, plugin: Path, floor: Path, locked: Path) -> None:
+    timed = [*PACED, "--latency", "1"]
+    report.ratio("99.9th percentile of a callback", report.pairs(Case(plugin, timed), Case(floor, timed)), "p999_ns", None)
+    for threads in (1, 2, 8):
+        arguments = ["--gap-us", str(150 * max(threads // 2, 1)), "--threads", str(threads)]
+        pairs = [(report.run(Case(plugin, arguments), 2000), report.run(Case(locked, arguments), 2000)) for _ in range(report.repeats)]
+        report.ratio(f"against a locked queue, {threads} threads, per callback", pairs, "ns_per_call", None)
+    for name, extra in (("highest rate with no loss", []), ("highest rate with no loss, tracing", ["--trace", "1"])):
+        best = 0.0
+        for gap in (150, 100, 75, 50, 35, 25, 15, 10, 5, 0):
+            result = report.run(Case(plugin, ["--gap-us", str(gap), *extra]), 40000)
+            if result["dropped"] > 0:
+                break
+            best = result["calls_per_second"]
+        report.row(name, best / 1e6, "million callbacks a second", None)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--collectives", type=int, default=20000)
+    parser.add_argument("--costs-only", action="store_true", help="only the ratios that have targets")
+    parser.add_argument("peers", nargs="*", type=Path, help="other plugins to put beside the floor")
+    arguments = parser.parse_args()
+    build = arguments.build.resolve()
+    plugin = build / ".libs/libnccl-profiler-ringside.so"
+    floor, locked = build / "test-bin/.libs/floor.so", build / "test-bin/.libs/locked-queue.so"
+
+    report = Report(build, arguments.repeats, arguments.collectives)
+    for peer in arguments.peers:
+        pairs = report.pairs(Case(peer.resolve(), PACED), Case(floor, PACED))
+        report.ratio(f"{peer.name}, time in callbacks", pairs, "ns_per_call", None)
+        report.ratio(f"{peer.name}, whole process CPU", pairs, "process_ns_per_collective", None)
+    compare_costs(report, plugin, floor)
+    if not arguments.costs_only:
+        measure_footprint(report, plugin)
+        describe_limits(report, plugin, floor, locked)
+    return int(report.missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,30 @@
+// The workload's command line.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+struct PluginCall {
+  std::string symbol;
+  long iteration;
+};
+
+struct Options {
+  std::string op = "allreduce";
+  size_t bytes = 1 << 20;
+  long iterations = 20;
+  long inFlight = 1;
+  long comms = 1;
+  long recreate = 0;
+  long gapMicroseconds = 0;
+  long slowRank = -1, slowMicroseconds = 0;
+  long hangRank = -1, hangAt = 1;
+  bool destroy = true, abort = false, check = true;
+  std::vector<PluginCall> calls;
+
+  long totalIterations() const { return iterations * (recreate + 1); }
+};
+
+// Exits for --help, and with status 2 for a command line that makes no sense.
+Options parseOptions(int argc, char** argv, int ranks);
