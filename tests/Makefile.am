@@ -1,0 +1,44 @@
+check_LTLIBRARIES += libtest-driver.la
+libtest_driver_la_SOURCES = %D%/driver/comm.cc %D%/driver/comm.h %D%/driver/descriptors.cc \
+  %D%/driver/descriptors.h %D%/driver/every_event.h %D%/driver/loaded_plugin.cc %D%/driver/loaded_plugin.h
+
+check_PROGRAMS += test-bin/job test-bin/replay
+test_bin_job_SOURCES = %D%/driver/job.cc
+test_bin_job_LDADD = libtest-driver.la
+test_bin_job_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+test_bin_replay_SOURCES = %D%/driver/replay.cc
+test_bin_replay_LDADD = libtest-driver.la
+
+if HAVE_CATCH2
+check_PROGRAMS += test-bin/catch-tests
+endif
+test_bin_catch_tests_SOURCES = \
+  %D%/catch/catch.h %D%/catch/job.cc %D%/catch/job.h %D%/catch/main.cc %D%/catch/scratch.cc \
+  %D%/catch/scratch.h %D%/catch/trace_reader.cc %D%/catch/trace_reader.h \
+  %D%/unit/collector_test.cc %D%/unit/map_test.cc %D%/unit/nccl_header_test.cc %D%/unit/sampler_test.cc \
+  %D%/unit/values_test.cc \
+  %D%/abi/events_test.cc %D%/abi/flight_recorder_test.cc %D%/abi/gpu_timing_test.cc %D%/abi/graphs_test.cc \
+  %D%/abi/handles_test.cc %D%/abi/lifetime_test.cc %D%/abi/random_test.cc %D%/abi/tracing_test.cc
+test_bin_catch_tests_CPPFLAGS = $(AM_CPPFLAGS) $(CATCH2_CPPFLAGS) $(NCCL_CPPFLAGS) \
+  -idirafter $(srcdir)/%D%/rig/cuda-headers
+test_bin_catch_tests_LDFLAGS = $(AM_LDFLAGS) $(CATCH2_LDFLAGS)
+test_bin_catch_tests_LDADD = libtest-driver.la libringside-core.la $(CATCH2_LIBS)
+# Optimising Catch2's macros takes far longer than running them.
+tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o: override CXXFLAGS += -O0 -g1
+
+
+include tests/bench/Makefile.am
+
+EXTRA_DIST += %D%/bench/report.py %D%/kept %D%/rig %D%/system
+
+# pytest runs everything, the Catch2 tests included:  make check PYTEST_FLAGS="-k hang"
+check-local: all $(check_PROGRAMS) $(check_LTLIBRARIES)
+	RINGSIDE_BUILD="$(abs_builddir)" RINGSIDE_SANITIZER="$(SANITIZER)" CC="$(CC)" CXX="$(CXX)" \
+	  PYTHONDONTWRITEBYTECODE=1 $(PYTEST) -p no:cacheprovider $(srcdir)/%D%/system $(PYTEST_FLAGS)
+
+demo: all
+	$(srcdir)/scripts/demo "$(abs_builddir)"
+.PHONY: demo
+
+clean-local:
+	rm -rf rig demo

@@ -1,0 +1,120 @@
+// Which GPU stamps are believed.
+#include "tests/catch/catch.h"
+#include "tests/catch/job.h"
+
+using namespace driver;
+
+namespace {
+
+// A collective with network work, whose kernel reports what `spoil` makes of the true stamps.
+template <typename Spoil>
+void run_with_stamps(Comm& comm, std::int64_t offset, Spoil spoil) {
+  void* task = comm.enqueue();
+  std::uint64_t start = gpu_now(offset);
+  comm.transfer(task).run();
+  comm.transfer(task, {.sends = false}).run();
+  sleep_ms(2);
+  std::uint64_t end = gpu_now(offset);
+  spoil(start, end);
+  comm.stop_kernel(comm.start_kernel(task, 0, start), end);
+}
+
+}  // namespace
+
+TEST_CASE("too few kernels, none, or none announced, still end in a collective with an honest source",
+          "[trap-17]") {
+  Job job(6, kGpuTiming);
+  Comm comm(job.plugin);
+  job.start();
+  const auto kernel_only = [&](void* task) {
+    void* kernel = comm.start_kernel(task, 0, gpu_now());
+    comm.stop_kernel(kernel, gpu_now());
+  };
+  comm.progress(comm.enqueue({.channels = 4}), 2);
+  kernel_only(comm.enqueue({.channels = 4}));
+  comm.enqueue();
+  comm.transfer(comm.enqueue()).run();
+  kernel_only(comm.enqueue({.channels = 0}));
+  const std::vector<Slice> colls = job.stop().all("coll");
+  REQUIRE(colls.size() == 5);
+  for (const Slice& coll : colls) {
+    const auto seq = static_cast<std::size_t>(coll.number("seq"));
+    CHECK(coll.text("duration_source") == std::array{"proxy", "gpu", "enqueue_only", "proxy", "gpu"}.at(seq));
+    CHECK(coll.flag("partial") == (seq == 1));
+    CHECK_FALSE(coll.contains("unfinished"));
+  }
+}
+
+TEST_CASE("zero, reversed, repeated and shifted stamps are flagged, on GPUs with different clocks",
+          "[trap-18]") {
+  Job job(7, {{"RINGSIDE_GPU_TIMING", "on"}, {"RINGSIDE_SAMPLE_WEIGHT", "1"}});
+  Comm first(job.plugin, {.hash = 1}), second(job.plugin, {.hash = 2});
+  job.start();
+  constexpr std::uint64_t kSeconds = 3'000'000'000;
+  using Stamp = std::uint64_t&;
+  for (const auto& [comm, offset] : {std::pair{&first, 0L}, {&second, -86'400'000'000'000L}}) {
+    std::pair<std::uint64_t, std::uint64_t> earlier;
+    run_with_stamps(*comm, offset, [&](Stamp start, Stamp end) { earlier = {start, end}; });
+    run_with_stamps(*comm, offset, [&](Stamp start, Stamp end) { std::tie(start, end) = earlier; });
+    run_with_stamps(*comm, offset, [](Stamp start, Stamp end) { start = end = 0; });
+    run_with_stamps(*comm, offset, [](Stamp start, Stamp end) { std::swap(start, end); });
+    run_with_stamps(*comm, offset, [](Stamp start, Stamp end) { start -= kSeconds, end -= kSeconds; });
+    run_with_stamps(*comm, offset, [](Stamp start, Stamp end) { start += kSeconds, end += kSeconds; });
+    run_with_stamps(*comm, offset, [](Stamp, Stamp) {});
+  }
+  const Trace trace = job.stop();
+  REQUIRE(trace.count("coll") == 14);
+  for (const Slice& coll : trace.all("coll")) {
+    const bool sound = coll.number("seq") == 0 || coll.number("seq") == 6;
+    CAPTURE(coll.text("comm"), coll.text("seq"));
+    CHECK(coll.flag("bad_gpu_stamps") == !sound);
+    CHECK(coll.text("duration_source") == (sound ? "gpu" : "proxy"));
+    if (sound) CHECK(coll.duration >= 2000);
+  }
+  CHECK(job.counters().bad_gpu_stamps == 10);
+  CHECK(job.scratch.samples(RINGSIDE_KIND_KERNEL).size() == 4);
+}
+
+TEST_CASE("a kernel that claims to end before its data arrived is not believed") {
+  Job job(6, kGpuTiming);
+  Comm comm(job.plugin);
+  job.start();
+  void* task = comm.enqueue();
+  Transfer receive = comm.transfer(task, {.sends = false});
+  void* kernel = comm.start_kernel(task, 0, gpu_now());
+  comm.stop_kernel(kernel, gpu_now());
+  sleep_ms(5);
+  receive.run();
+  const Slice coll = job.stop().only("coll");
+  CHECK(coll.flag("bad_gpu_stamps"));
+  CHECK(coll.duration >= 4900);
+}
+
+TEST_CASE("stamps are distrusted after the work that is known to shift them on that version") {
+  const int version = GENERATE(6, 7);
+  const std::string cause = GENERATE("send to self", "broadcast", "mask off");
+  CAPTURE(version, cause);
+  Job job(version, kGpuTiming);
+  Comm comm(job.plugin);
+  comm.all_reduce();
+  if (cause == "send to self")
+    comm.enqueue_group({{.function = "Send", .peer = 0}, {.function = "Recv", .peer = 0}});
+  if (cause == "broadcast") comm.call({.function = "Broadcast"});
+  job.start();
+  comm.progress(comm.enqueue({.seq = cause == "mask off" ? 5 : 1}));
+  const Trace trace = job.stop();
+  const bool shifts = (version == 6) == (cause == "send to self");
+  CHECK(trace.only("coll").text("duration_source") == (shifts ? "proxy" : "gpu"));
+  CHECK(trace.has_note("lost step") == shifts);
+}
+
+TEST_CASE("a collective waits for a GPU that is far behind its host") {
+  Job job(7, {{"RINGSIDE_GPU_TIMING", "on"}, {"RINGSIDE_EVENTS", "coll"}});
+  Comm comm(job.plugin, {.nodes = 1});
+  comm.all_reduce();
+  job.start();
+  void* task = comm.enqueue();
+  sleep_ms(1200);
+  comm.progress(task);
+  CHECK(job.stop().only("coll").text("duration_source") == "gpu");
+}

@@ -1,0 +1,153 @@
+// A pretend job, for tests that need a process of their own:   job PLUGIN ACTION...
+// It does the actions in order, printing a line for each, and exits with 7 if nothing has stopped it.
+#include <fcntl.h>
+#include <pthread.h>
+#include <ringside/ringside.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <cstdio>
+#include <functional>
+#include <thread>
+
+#include "every_event.h"
+
+namespace {
+
+using namespace driver;
+using namespace std::chrono_literals;
+
+constexpr int kExitCode = 7;
+std::atomic<long> wall_clock_step_seconds;
+
+// None of these is destroyed: a job need not finalize, and its threads may outlive main.
+LoadedPlugin* plugin;
+Comm* comm;
+
+int work(int collectives) {
+  for (int i = 0; i < collectives; ++i) {
+    if (plugin->mask != 0) comm->all_reduce(2, 4);
+    std::this_thread::sleep_for(200us);
+  }
+  return 0;
+}
+
+int work_forever() {
+  for (int i = 0; i < 2; ++i)
+    std::thread([own = new Comm(*plugin, {.hash = 0xb0UL + i})] {
+      for (;; std::this_thread::sleep_for(500us)) own->all_reduce();
+    }).detach();
+  std::this_thread::sleep_for(100ms);
+  return 0;
+}
+
+int hang() {
+  void* task = comm->enqueue();
+  comm->transfer(task, {.sends = false, .steps = 4, .channel = 3}).post(0);
+  comm->enqueue();
+  return 0;
+}
+
+int in_child(const std::function<void()>& body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    body();
+    std::exit(kExitCode);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+}
+
+int use_up_descriptors() {
+  const rlimit few{64, 64};
+  setrlimit(RLIMIT_NOFILE, &few);
+  while (open("/dev/null", O_RDONLY) >= 0) continue;
+  return 0;
+}
+
+int refuse_threads() {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, std::size_t{1} << 50);
+  return pthread_setattr_default_np(&attributes);
+}
+
+int annotate() {
+  RINGSIDE(*plugin, step)();
+  RINGSIDE(*plugin, range_push)("outer \"range\"\n");
+  RINGSIDE(*plugin, range_push)("inner");
+  RINGSIDE(*plugin, mark)("</script> \xff");
+  work(1);
+  RINGSIDE(*plugin, range_pop)();
+  RINGSIDE(*plugin, step)();
+  return RINGSIDE(*plugin, range_push)("left open");
+}
+
+// More overlapping slices than a track has lanes.
+int crowd() {
+  const std::vector<void*> sends =
+      comm->enqueue_group(std::vector<Task>(1100, {.function = "Send", .peer = 1}));
+  std::vector<Transfer> transfers;
+  transfers.reserve(sends.size());
+  for (void* send : sends) transfers.push_back(comm->transfer(send));
+  for (Transfer& transfer : transfers) transfer.run();
+  return 0;
+}
+
+int open_comm() {
+  comm = new Comm(*plugin, {.name = std::getenv("JOB_COMM_NAME")});
+  return comm->context == nullptr;
+}
+
+const std::map<std::string, std::function<int()>>& actions() {
+  static const ringside_trace_options everything{.size = sizeof everything, .events = "all"};
+  static const ringside_stop_options briefly{.size = sizeof briefly, .timeout_ms = 100};
+  static const std::map<std::string, std::function<int()>> table{
+      {"init", open_comm},
+      {"finalize", [] { return comm->finalize(), 0; }},
+      {"start", [] { return RINGSIDE(*plugin, trace_start)(nullptr); }},
+      {"start-all", [] { return RINGSIDE(*plugin, trace_start)(&everything); }},
+      {"stop", [] { return RINGSIDE(*plugin, trace_stop)(nullptr); }},
+      {"stop-soon", [] { return RINGSIDE(*plugin, trace_stop)(&briefly); }},
+      {"dump", [] { return RINGSIDE(*plugin, dump)(nullptr); }},
+      {"work", [] { return work(100); }},
+      {"work-long", [] { return work(7000); }},
+      {"work-forever", work_forever},
+      {"every-event", [] { return play_every_event(*comm), 0; }},
+      {"annotate", annotate},
+      {"crowd", crowd},
+      {"hang", hang},
+      {"wait", [] { return std::getchar(), 0; }},
+      {"fork", [] { return in_child([] { work(1); }); }},
+      {"fork-own-job", [] { return in_child([] { open_comm(), work(3); }); }},
+      {"exec", [] { return execl("/bin/sh", "sh", "-c", "ls -l /proc/$$/fd; exit 7", nullptr); }},
+      {"no-descriptors", use_up_descriptors},
+      {"no-threads", refuse_threads},
+      {"clock-back", [] { return wall_clock_step_seconds -= 3600, 0; }},
+  };
+  return table;
+}
+
+}  // namespace
+
+// Stands in for a step of the wall clock, which a test must not do to its machine.
+extern "C" [[gnu::visibility("default")]] int clock_gettime(clockid_t clock, timespec* time) noexcept {
+  const auto result = static_cast<int>(syscall(SYS_clock_gettime, clock, time));
+  if (clock == CLOCK_REALTIME) time->tv_sec += wall_clock_step_seconds;
+  return result;
+}
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  plugin = new LoadedPlugin(words.at(0), 7);
+  for (auto word = words.begin() + 1; word != words.end(); ++word) {
+    std::printf("%s %d\n", word->c_str(), actions().at(*word)());
+    std::fflush(stdout);
+  }
+  return kExitCode;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "job: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,81 @@
+"""Where things are, and how to read what Ringside writes."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SOURCE = HERE.parent.parent
+BUILD = Path(os.environ.get("RINGSIDE_BUILD") or SOURCE / "build")
+PLUGIN = BUILD / ".libs/libnccl-profiler-ringside.so"
+RINGSIDE = BUILD / "ringside"
+SANITIZER = os.environ.get("RINGSIDE_SANITIZER", "")
+JOB_EXIT_CODE = 7
+
+
+def run(*command, code=0, timeout=300, **options):
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", timeout=timeout, check=False, **options)
+    assert code is None or done.returncode == code, done.stdout[-6000:] + done.stderr[-6000:]
+    return done
+
+
+def json_lines(*arguments):
+    return [json.loads(line) for line in run(RINGSIDE, *arguments, "--json").stdout.splitlines()]
+
+
+def job_command(actions):
+    return [BUILD / "test-bin/job", PLUGIN, *actions.split()]
+
+
+def results_of(output):
+    return {action: int(result) for action, result in map(str.split, output.splitlines())}
+
+
+def job(actions, prefix=(), **options):
+    """Runs the pretend job to its normal end. Returns each action's result, and the warnings."""
+    done = run(*prefix, *job_command(actions), code=JOB_EXIT_CODE, **options)
+    return results_of(done.stdout), done.stderr
+
+
+def read_until(process, action):
+    """Returns the result of a running job's action."""
+    for line in process.stdout:
+        if line.startswith(action + " "):
+            return int(line.split()[1])
+    raise AssertionError(f"the job ended before {action}")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
+
+
+def refuse_constant(name):
+    raise ValueError(f"{name} is not JSON")
+
+
+class Trace:
+    def __init__(self, path):
+        self.path = path
+        whole = json.loads(Path(path).read_bytes().decode(), parse_constant=refuse_constant)
+        self.events, self.metadata = whole["traceEvents"], whole["ringside"]
+        self.base = whole["baseTimeNanoseconds"]
+        assert all(0 <= event.get("ts", 0) < 2**42 and event.get("dur", 0) >= 0 for event in self.events)
+
+    def slices(self, *categories):
+        found = [event for event in self.events if event["ph"] in "Xbi"]
+        return [event for event in found if not categories or event["cat"] in categories]
+
+    def args(self, *categories):
+        return [{"name": event["name"], **event["args"]} for event in self.slices(*categories)]
+
+
+def traces(pattern="*.json"):
+    """Those in the output folder, by rank and then by name."""
+    found = [Trace(path) for path in sorted(Path(os.environ["RINGSIDE_OUTPUT_DIR"]).glob(pattern))]
+    return sorted(found, key=lambda trace: trace.metadata["rank"] or 0)

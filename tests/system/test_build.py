@@ -1,0 +1,92 @@
+"""What is built and installed, and the commands of the README."""
+
+import json
+import os
+import re
+
+
+import pytest
+from support import BUILD, PLUGIN, SOURCE, Trace, job, json_lines, run
+
+pytestmark = pytest.mark.unsanitized
+
+
+def test_the_plugin_exports_its_api_and_nothing_else():
+    exported = {line.split()[-1] for line in run("nm", "-D", "--defined-only", PLUGIN).stdout.splitlines()}
+    declared = re.findall(r"^RINGSIDE_API int (\w+)", (SOURCE / "include/ringside/ringside.h").read_text(), re.M)
+    assert exported == {*declared, *(f"ncclProfiler_v{version}" for version in range(1, 8))}
+
+
+def test_the_plugin_needs_only_the_runtimes_and_is_never_unloaded():
+    dynamic = run("readelf", "--dynamic", PLUGIN).stdout
+    needed = set(re.findall(r"NEEDED.*\[([\w+-]+?)(?:-linux.*)?\.so", dynamic))
+    assert {"libc", "libstdc++"} <= needed <= {"libc", "libm", "libdl", "libpthread", "libstdc++", "libgcc_s", "ld"}
+    assert "NODELETE" in dynamic
+    assert "STATIC_TLS" not in dynamic
+
+
+def test_a_node_with_no_libbpf_gets_a_file(bpffs, tmp_path):
+    (tmp_path / "libbpf.so.1").write_text("found first, and not loadable")
+    _, warnings = job("init work finalize", ["env", f"LD_LIBRARY_PATH={tmp_path}"])
+    assert "libbpf.so.1 is not installed" in warnings
+    assert [status["store"] for status in json_lines("status")] == ["file"]
+
+
+@pytest.mark.parametrize(("option", "package"), [("libbpf", "libbpf-dev"), ("nccl", "libnccl-dev")])
+def test_a_dependency_that_is_asked_for_and_missing_stops_configure(tmp_path, option, package):
+    if (SOURCE / "config.status").exists():
+        pytest.skip("a tree that is configured in place cannot be configured elsewhere")
+    for header in ("bpf/btf.h", "nccl.h"):
+        (tmp_path / "include" / header).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "include" / header).write_text("#error unusable\n")
+    (tmp_path / "source").symlink_to(SOURCE)
+    assert package in run("source/configure", f"--with-{option}={tmp_path}", code=1).stderr
+
+
+def test_the_examples_build_and_run_against_an_install(tmp_path):
+    run("make", "-C", BUILD, "install", f"DESTDIR={tmp_path}/stage", "prefix=/opt/r")
+    root = tmp_path / "stage/opt/r"
+    assert sorted(str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()) == [
+        "bin/ringside",
+        "include/ringside/ringside.h",
+        "include/ringside/ringside.hpp",
+        "include/ringside/sample_map.h",
+        "lib/libnccl-profiler-ringside.so",
+        "lib/pkgconfig/ringside.pc",
+    ]
+    search = {"PKG_CONFIG_PATH": f"{root}/lib/pkgconfig", "PKG_CONFIG_SYSROOT_DIR": f"{tmp_path}/stage"}
+    flags = run("pkg-config", "--cflags", "--libs", "ringside", env=os.environ | search).stdout.split()
+    for compiler, standard, source in (("CC", "c99", "trace.c"), ("CXX", "c++11", "trace.cc")):
+        strict = [f"-std={standard}", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-Wno-missing-field-initializers"]
+        run(*os.environ[compiler].split(), *strict, SOURCE / "examples" / source, *flags, "-o", "example")
+        trace = Trace(run(root / "bin/ringside", "run", "--", "./example").stdout.strip())
+        assert [span["name"] for span in trace.args("range")] == ["gradients"] * 3
+
+
+def test_the_demo_runs_real_nccl(nccl, monkeypatch):
+    nccl("--help")  # skips if there is none
+    for name in ("OUTPUT", "RUN", "BPF"):
+        monkeypatch.delenv(f"RINGSIDE_{name}_DIR")
+    output = run(SOURCE / "scripts/demo", BUILD).stdout
+    assert "Real NCCL" in output
+    assert len(re.findall(r"proxy_step +\d+ ", output)) == 6
+    paths = [line for line in output.splitlines() if line.endswith(".json")]
+    assert [len(Trace(path).slices("coll")) for path in paths] == [18] * 3
+    can_pin = run("unshare", "--mount", "true", code=None).returncode == 0
+    has_bpf = "#define HAVE_LIBBPF 1" in (BUILD / "config.h").read_text()
+    assert output.count("BPF map ") == (3 if can_pin and has_bpf else 0)
+
+
+def test_the_demo_plays_a_recording_where_there_is_no_nccl(monkeypatch, tmp_path):
+    monkeypatch.setenv("RINGSIDE_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setenv("RINGSIDE_NO_INSTALL", "1")
+    output = run(SOURCE / "scripts/demo", BUILD).stdout
+    assert "RECORDED" in output
+    assert [len(Trace(line).slices("coll")) for line in output.splitlines() if line.endswith(".json")] == [3, 3]
+
+
+def test_the_benchmark_drives_the_plugin_on_one_thread_or_two():
+    for split in "01":
+        result = json.loads(run(BUILD / "test-bin/bench", PLUGIN, "--collectives", 100, "--split", split).stdout)
+        assert (result["calls"], result["dropped"]) == (35400, 0)
+    assert [status["totals"]["proxy_step"]["count"] for status in json_lines("status")] == [6400] * 2

@@ -1,0 +1,42 @@
+"""What a release wrote, every later one must open. Never remake these files: add to them."""
+
+import gzip
+
+import pytest
+from support import SOURCE, Trace, json_lines
+
+
+@pytest.fixture
+def kept(tmp_path):
+    def unpack(name):
+        (tmp_path / name).write_bytes(gzip.decompress((SOURCE / f"tests/kept/{name}.gz").read_bytes()))
+        return tmp_path / name
+
+    return unpack
+
+
+def test_a_version_1_map(kept):
+    path = kept("map-v1")
+    (status,) = json_lines("status", path)
+    assert (status["host"], status["rank"], status["state"]) == ("node0", 0, "dead")
+    assert status["totals"]["coll"]["bytes"] == 3 << 20
+    assert status["communicators"][0]["last_enqueued"]["seq"] == 3
+    assert (status["open"][0]["function"], status["open"][0]["waiting_for"]) == ("AllReduce", "wire")
+    samples = json_lines("samples", path)
+    assert len(samples) == status["samples_written"]
+    colls = [(s["seq"], s["algorithm"], s["duration_source"], s["ranks"]) for s in samples if s["kind"] == "coll"]
+    assert colls == [(seq, "RING", "gpu", 2) for seq in range(3)]
+    for kind, total in status["totals"].items():
+        assert sum(s["weight"] * s["duration_ns"] for s in samples if s["kind"] == kind) == total["duration_ns"]
+
+
+@pytest.mark.parametrize(("name", "collectives"), [("trace-v1.json", 3), ("dump-v1.json", 4)])
+def test_a_version_1_trace_or_dump(kept, perfetto, name, collectives):
+    trace = Trace(kept(name))
+    assert trace.metadata["format_version"] == 1
+    assert perfetto(trace)["coll"] == collectives
+
+
+def test_a_version_1_trace_that_was_cut_short(kept):
+    (result,) = json_lines("recover", kept("killed-v1.json.partial"))
+    assert [coll["seq"] for coll in Trace(result["path"]).args("coll")] == [0, 1, 2]
