@@ -21,17 +21,20 @@ Nanos unix_offset();
 
 [[gnu::visibility("hidden")]] extern const bool kCycleCounterIsSteady;
 
-inline Ticks read_ticks() {
+// Only where kCycleCounterIsSteady.
+inline Ticks read_cycle_counter() {
+  Ticks ticks = 0;
 #if defined(__x86_64__)
-  if (kCycleCounterIsSteady) [[likely]]
-    return __builtin_ia32_rdtsc();
+  ticks = __builtin_ia32_rdtsc();
 #elif defined(__aarch64__)
-  if (kCycleCounterIsSteady) [[likely]] {
-    Ticks ticks;
-    asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
-    return ticks;
-  }
+  asm volatile("mrs %0, cntvct_el0" : "=r"(ticks));
 #endif
+  return ticks;
+}
+
+inline Ticks read_ticks() {
+  if (kCycleCounterIsSteady) [[likely]]
+    return read_cycle_counter();
   return monotonic_now();
 }
 

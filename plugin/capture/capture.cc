@@ -12,20 +12,19 @@ static_assert(std::is_trivial_v<Capture>, "a constructor would touch every page"
 
 namespace {
 
-// The pool lends first what it got back last, so these are all that a healthy job uses. As one huge page
-// that is already there, they cost a callback neither a page fault nor a TLB miss.
-void warm_up(PagePool& pool) {
-  constexpr std::uintptr_t kHugePage = 2 << 20;
-  const std::uint32_t skipped =
-      -reinterpret_cast<std::uintptr_t>(&pool.pages) % kHugePage / sizeof pool.pages[0];
-  const std::uint32_t count = kHugePage / sizeof pool.pages[0];
-  madvise(&pool.pages[skipped], kHugePage, MADV_HUGEPAGE);
-  for (std::uint32_t page = 0; page < skipped + count; ++page) pool.free.take();
-  for (std::uint32_t page = 0; page < skipped; ++page) pool.free.give(page);
-  for (std::uint32_t page = skipped + count; page-- > skipped;) {
-    pool.pages[page][0].ticks = 1;
-    pool.free.give(page);
-  }
+constexpr std::size_t kHugePage = 2 << 20, kPage = 4096;
+// The threads' states, and as many of the pool's pages as a healthy job uses.
+constexpr std::size_t kWarmBytes = 2 * kHugePage;
+
+char* map_aligned_to_huge_page(std::size_t bytes) {
+  void* mapped = mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  const std::size_t before = -reinterpret_cast<std::uintptr_t>(mapped) % kHugePage;
+  char* memory = static_cast<char*>(mapped) + before;
+  munmap(mapped, before);
+  munmap(memory + bytes, kHugePage - before);
+  return memory;
 }
 
 }  // namespace
@@ -49,13 +48,15 @@ void Capture::detach_thread(ThreadState& thread) {
 void CaptureUnmapper::operator()(Capture* capture) const { munmap(capture, sizeof(Capture)); }
 
 CapturePtr make_capture(std::uint64_t random) {
-  void* memory = mmap(nullptr, sizeof(Capture), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) throw std::bad_alloc();
-  // Elsewhere a huge page would be zeroed inside a callback. And a fork would make callbacks copy pages.
-  madvise(memory, sizeof(Capture), MADV_NOHUGEPAGE);
+  char* memory = map_aligned_to_huge_page(sizeof(Capture));
+  // Huge pages that are already there cost a callback neither a page fault nor a TLB miss. Elsewhere
+  // one would be zeroed inside a callback.
+  madvise(memory, kWarmBytes, MADV_HUGEPAGE);
+  madvise(memory + kWarmBytes, sizeof(Capture) - kWarmBytes, MADV_NOHUGEPAGE);
+  for (std::size_t at = 0; at < kWarmBytes; at += kPage) static_cast<volatile char*>(memory)[at] = 0;
+  // Or every fork of a data loader would make callbacks copy pages.
   madvise(memory, sizeof(Capture), MADV_WIPEONFORK);
   CapturePtr capture(new (memory) Capture);
-  warm_up(capture->pool);
   capture->tag = handle::tag_from(random);
   capture->pid = getpid();
   return capture;

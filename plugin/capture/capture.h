@@ -56,8 +56,8 @@ struct Capture {
   IndexPool<kMaxThreads> free_threads;
   IndexPool<kOpSlots> free_slots;
   std::array<ThreadState, kMaxThreads> threads;
-  std::array<OpSlot, kOpSlots> slots;
   PagePool pool;
+  std::array<OpSlot, kOpSlots> slots;
 
   // Null if every thread state is in use.
   ThreadState* attach_thread(std::int32_t thread_id);

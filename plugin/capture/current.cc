@@ -41,7 +41,7 @@ ThreadState* detail::find_current_thread(Capture& capture) noexcept {
   if (!state) state = attach(capture);
   Shortcut& shortcut = shortcut_of(this_thread());
   std::uintptr_t nobody = 0;
-  if (state && shortcut.thread.get() == nobody &&
+  if (state && kCycleCounterIsSteady && shortcut.thread.get() == nobody &&
       shortcut.thread.ordered().compare_exchange_strong(nobody, this_thread(), std::memory_order_acquire))
     shortcut.state.set(state);
   return state;

@@ -14,6 +14,7 @@ namespace detail {
 
 // Finds a thread's state by its thread pointer. In a library that is loaded late, a thread_local costs a
 // call into the dynamic loader each time, and the static kind can make the load fail.
+// A thread has one only where the cycle counter is steady.
 struct Shortcut {
   Relaxed<std::uintptr_t> thread;
   Relaxed<ThreadState*> state;  // only that thread writes or reads it
@@ -54,6 +55,16 @@ inline ThreadState* current_thread(Capture& capture) {
   if (shortcut.thread.get() != thread) [[unlikely]]
     return detail::find_current_thread(capture);
   return shortcut.state.get();
+}
+
+// The calling thread, if it can write a record to that stage with no call at all. Otherwise null.
+inline ThreadState* quick_thread(Stage stage) {
+  const std::uintptr_t thread = detail::this_thread();
+  const detail::Shortcut& shortcut = detail::shortcut_of(thread);
+  if (shortcut.thread.get() != thread) [[unlikely]]
+    return nullptr;
+  ThreadState* state = shortcut.state.get();
+  return state->rings[stage].page_has_room() ? state : nullptr;
 }
 
 // Before install_capture. Throws std::system_error.

@@ -15,6 +15,7 @@ struct TaskStart {
   TaskExtras extras{};
 };
 
+// `Quick` is for a thread that came from quick_thread(): it leaves out every call to slow code.
 class Recorder {
  public:
   Recorder(Capture& capture, ThreadState& thread) : capture_(capture), thread_(thread) {}
@@ -28,21 +29,23 @@ class Recorder {
 
   // These return 0 for an event that is not recorded.
   Handle start_op(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags);
-  Handle start_kernel(CommId comm, Handle task, std::uint8_t channel, std::uint64_t stamp,
-                      std::uint8_t flags) {
+  template <bool Quick = false>
+  [[gnu::always_inline]] Handle start_kernel(CommId comm, Handle task, std::uint8_t channel,
+                                             std::uint64_t stamp, std::uint8_t flags) {
     const Handle kernel = next_handle(HandleType::kKernel) | handle::kShown;
     // A task's channels start together, and the stamps tell them apart, so one look at the clock will do.
     if (task != thread_.kernel_task || task == 0 || (flags & record_flag::kNoStamps)) {
       thread_.kernel_task = task;
-      thread_.kernel_ticks = read_ticks();
+      thread_.kernel_ticks = now<Quick>();
     }
-    const bool written = write(RecordType::kKernelStart, thread_.kernel_ticks, kernel, [&](Record& record) {
-      record.comm = comm;
-      record.flags = flags;
-      record.channel = channel;
-      record.detail.parent = task;
-      record.detail.values[0] = static_cast<std::int64_t>(stamp);
-    });
+    const bool written =
+        write<Quick>(RecordType::kKernelStart, thread_.kernel_ticks, kernel, [&](Record& record) {
+          record.comm = comm;
+          record.flags = flags;
+          record.channel = channel;
+          record.detail.parent = task;
+          record.detail.values[0] = static_cast<std::int64_t>(stamp);
+        });
     if (written) return kernel;
     lose_event(capture_.losses.ring_full);
     return 0;
@@ -57,11 +60,12 @@ class Recorder {
     thread_.value_owner = event;
     thread_.value = value;
   }
-  void stop_shown(Handle event) {
+  template <bool Quick = false>
+  [[gnu::always_inline]] void stop_shown(Handle event) {
     const bool has_value = thread_.value_owner == event;
     if (has_value) thread_.value_owner = 0;
     const auto fill = [&](Record& record) { record.value = has_value ? thread_.value : 0; };
-    if (!write(RecordType::kStop, read_ticks(), event, fill)) lose_record();
+    if (!write<Quick>(RecordType::kStop, now<Quick>(), event, fill)) lose_record();
   }
 
   void report_ctrl_value(Handle ctrl, std::uint64_t value);
@@ -72,8 +76,9 @@ class Recorder {
   void stop_op(Handle op, bool steps_have_ended);
 
   // An end of 0 means that the step is unfinished.
-  void publish_step(Handle op, const StepSlot& step, Ticks now, Ticks end) {
-    const bool written = write(RecordType::kStep, now, op, [&](Record& record) {
+  template <bool Quick = false>
+  [[gnu::always_inline]] void publish_step(Handle op, const StepSlot& step, Ticks now, Ticks end) {
+    const bool written = write<Quick>(RecordType::kStep, now, op, [&](Record& record) {
       record.step = {step.start.get(), step.first.get(), step.second.get(), end,
                      step.bytes.get(), step.index.get()};
     });
@@ -84,16 +89,21 @@ class Recorder {
   void annotate(RecordType type, std::uint32_t number, std::string_view name = {});
 
  private:
-  template <typename Fill>
+  template <bool Quick>
+  static Ticks now() {
+    return Quick ? read_cycle_counter() : read_ticks();
+  }
+
+  template <bool Quick = false, typename Fill>
   [[gnu::always_inline]] bool write(RecordType type, Ticks now, Handle event, Fill fill) {
     Ring& ring = thread_.rings[stage_of(type)];
-    Record* record = ring.reserve(capture_.pool, page_limit(type));
-    if (!record) [[unlikely]]
+    if (!Quick && !ring.make_room(capture_.pool, page_limit(type))) [[unlikely]]
       return false;
-    record->ticks = now;
-    record->handle = event;
-    record->type = type;
-    fill(*record);
+    Record& record = ring.reserve(capture_.pool);
+    record.ticks = now;
+    record.handle = event;
+    record.type = type;
+    fill(record);
     ring.commit();
     return true;
   }

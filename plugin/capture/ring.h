@@ -2,6 +2,8 @@
 // So a thread costs a page while it is quiet, and a busy one can use all 16 MiB.
 #pragma once
 
+#include <algorithm>
+
 #include "base/prefetch.h"
 #include "capture/index_pool.h"
 #include "capture/record.h"
@@ -15,10 +17,10 @@ constexpr std::int32_t kAllPages = kPages + kMaxThreads * kStages;
 constexpr std::uint32_t kPrefetchAhead = 8;
 
 struct PagePool {
-  alignas(4096) std::array<std::array<Record, kRecordsPerPage>, kAllPages> pages;
   std::array<std::uint32_t, kAllPages> next_page;  // published by the first record of that next page
-  IndexPool<kAllPages> free;
   Relaxed<std::int32_t> rings_begun;
+  IndexPool<kAllPages> free;
+  alignas(4096) std::array<std::array<Record, kRecordsPerPage>, kAllPages> pages;
 };
 
 // How full the pool may be for a record to get a page. Steps give way first and ends last, so that
@@ -31,15 +33,16 @@ constexpr std::int32_t page_limit(RecordType type) {
 // All zeroes is the empty state.
 class Ring {
  public:
-  // Null if there is no room. Fill the record, then commit.
-  Record* reserve(PagePool& pool, std::int32_t limit) {
+  bool page_has_room() const { return written_.get() % kRecordsPerPage != 0; }
+  bool make_room(PagePool& pool, std::int32_t limit) { return page_has_room() || turn_page(pool, limit); }
+
+  // Once there is room. Fill the record, then commit.
+  Record& reserve(PagePool& pool) const {
     const std::uint32_t place = written_.get() % kRecordsPerPage;
-    if (place == 0 && !turn_page(pool, limit)) [[unlikely]]
-      return nullptr;
-    Record* record = &pool.pages[page_][place];
-    // The collector's core had these lines last.
-    if (place + kPrefetchAhead < kRecordsPerPage) prefetch_to_write(record + kPrefetchAhead);
-    return record;
+    auto& page = pool.pages[page_];
+    prefetch_to_write(
+        &page[std::min(place + kPrefetchAhead, kRecordsPerPage - 1)]);  // the collector had it last
+    return page[place];
   }
 
   // Release: pairs with the acquire in written().

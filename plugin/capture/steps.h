@@ -23,8 +23,7 @@ inline void mark_once(Relaxed<Ticks>& moment) {
   if (moment.get() == 0) moment.set(read_ticks());
 }
 
-[[gnu::always_inline]] inline void publish_step(Capture& capture, Handle step, StepSlot& slot, Ticks now,
-                                                Ticks end) {
+inline void publish_step(Capture& capture, Handle step, StepSlot& slot, Ticks now, Ticks end) {
   slot.handle.set(0);
   if (ThreadState* thread = current_thread(capture)) [[likely]]
     Recorder(capture, *thread).publish_step(capture.slots[slot_of(step)].handle.get(), slot, now, end);

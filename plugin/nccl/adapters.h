@@ -103,19 +103,15 @@ inline CommId comm_of(const Capture& capture, Handle context) {
   return capture.owns(context, HandleType::kContext) ? static_cast<CommId>(context) : 0;
 }
 
-template <int V>
-[[gnu::noinline]] Result start_kernel(Capture& capture, Handle context, const Header<V>& header,
-                                      void** handle) noexcept {
+template <bool Quick, int V>
+[[gnu::always_inline]] inline Handle start_kernel(Recorder recorder, const Capture& capture, CommId comm,
+                                                  const Header<V>& header) {
   // If someone else switched these on in mid-job, their stamps belong to other operations.
-  ThreadState* thread = capture.wants(events::kKernel) ? current_thread(capture) : nullptr;
+  if (!capture.wants(events::kKernel)) [[unlikely]]
+    return 0;
   const auto& kernel = body<KernelCh>(header);
-  *handle =
-      !thread
-          ? nullptr
-          : to_pointer(Recorder(capture, *thread)
-                           .start_kernel(comm_of(capture, context), to_handle(header.parent), kernel.channel,
-                                         V < 4 ? 0 : kernel.stamp, V < 4 ? record_flag::kNoStamps : 0));
-  return kSuccess;
+  return recorder.start_kernel<Quick>(comm, to_handle(header.parent), kernel.channel,
+                                      V < 4 ? 0 : kernel.stamp, V < 4 ? record_flag::kNoStamps : 0);
 }
 
 // The kinds that are off by default.
@@ -125,6 +121,7 @@ template <int V>
   const Handle parent = to_handle(header.parent);
 
   switch (type_of(header)) {
+    case kKernelCh: return start_kernel<false>(recorder, capture, comm, header);
     case kProxyCtrl: return recorder.start_proxy_ctrl(comm);
     case kNetPlugin: {
       if (!capture.wants(events::kNet)) return 0;
@@ -174,7 +171,7 @@ Handle record_start(Capture& capture, Handle context, const Header<V>& header) {
   }
 }
 
-// Everything but a proxy step or a kernel.
+// Everything but a proxy step.
 template <int V>
 [[gnu::noinline, gnu::flatten]] Result start_event(Capture& capture, Handle context, const Header<V>& header,
                                                    void** handle) noexcept {

@@ -1,5 +1,7 @@
 #include "nccl/states.h"
 
+#include "capture/steps.h"
+
 namespace ringside::nccl {
 namespace {
 
@@ -38,7 +40,8 @@ void record_early_op_state(Capture& capture, Handle op, int state, const void* a
 }
 
 void record_detail_state(Capture& capture, Handle event, int state, const void* argument) {
-  const bool stamps = argument && state == kKernelPhaseStop && capture.owns(event, HandleType::kDetail);
+  const bool stamps = argument && ((state == kKernelChStop && capture.owns(event, HandleType::kKernel)) ||
+                                   (state == kKernelPhaseStop && capture.owns(event, HandleType::kDetail)));
   const bool controls =
       state >= kCtrlIdle && state <= kCtrlAppendEnd && capture.owns(event, HandleType::kProxyCtrl);
   ThreadState* thread = stamps || controls ? current_thread(capture) : nullptr;
@@ -68,12 +71,28 @@ Result start_step_slowly(Capture& capture, Handle op, std::int32_t index, void**
   return kSuccess;
 }
 
-Result record_rare_state(Capture& capture, Handle event, int state, const void* argument,
-                         bool early_abi) noexcept {
+Result record_state_slowly(Capture& capture, Handle event, int state, const void* argument,
+                           bool early_abi) noexcept {
   if (early_abi && state <= kOpRecvDone)
     record_early_op_state(capture, event, state, argument);
-  else
+  else if (state != kOpInProgress)
     record_detail_state(capture, event, state, argument);
+  else if (OpSlot* op = find_op(capture, event))
+    mark_once(op->begun);
+  return kSuccess;
+}
+
+Result stop_slowly(Capture& capture, Handle event, bool early_abi) noexcept {
+  if (StepSlot* step = find_step(capture, event)) {
+    mark_once(step->end);
+    // Up to v3 its bytes may be yet to come.
+    if (!early_abi) publish_step(capture, event, *step, step->end.get(), step->end.get());
+  } else if (capture.owns(event, HandleType::kStep)) {
+    capture.losses.stale_handles.add(1);
+  } else if (ThreadState* thread = handle::has_tag(event, capture.tag) ? current_thread(capture) : nullptr) {
+    Recorder recorder(capture, *thread);
+    handle::type_of(event) == HandleType::kOp ? recorder.stop_op(event, early_abi) : recorder.stop(event);
+  }
   return kSuccess;
 }
 

@@ -112,6 +112,7 @@ TEST_CASE("weight 1 keeps everything, and weight 0 nothing") {
   Sampler sampler(weight, 3);
   std::uint32_t total = 0;
   for (int i = 0; i < 1000; ++i)
-    total += sampler.draw(step_of(i % 9 ? 10 : 1'000'000), {}) + sampler.draw(Event{.seq = static_cast<std::uint64_t>(i)}, {});
+    total += sampler.draw(step_of(i % 9 ? 10 : 1'000'000), {}) +
+             sampler.draw(Event{.seq = static_cast<std::uint64_t>(i)}, {});
   CHECK(total == 2000 * weight);
 }
