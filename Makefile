@@ -14,9 +14,9 @@ source_from_build = $$(realpath --relative-to=$(BUILD) .)
 
 all install uninstall dist: needs = build
 demo bench: needs = demo
-check distcheck: needs = check
+check: needs = check
 
-all install uninstall dist demo bench check distcheck:
+all install uninstall dist demo bench check:
 	@scripts/setup $(needs) $(BUILD)
 	@test -f configure || autoreconf --install
 	@mkdir -p $(BUILD)
@@ -29,4 +29,4 @@ clean:
 	rm -rf $(BUILD)
 
 .NOTPARALLEL:
-.PHONY: all install uninstall dist demo bench check distcheck clean
+.PHONY: all install uninstall dist demo bench check clean

@@ -30,7 +30,7 @@ std::string bytes_text(std::uint64_t bytes) {
   if (bytes < 1024) return std::to_string(bytes) + " B";
   auto value = static_cast<double>(bytes) / 1024;
   const char* unit = "KMGTPE";
-  for (; value >= 1024; value /= 1024) ++unit;
+  for (; bytes >= 1 << 20; bytes >>= 10, ++unit) value /= 1024;
   char text[24];
   std::snprintf(text, sizeof text, "%.4g %ciB", value, *unit);
   return text;

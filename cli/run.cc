@@ -38,7 +38,8 @@ int run(const std::vector<std::string>& command, bool trace) {
     throw std::runtime_error("LD_LIBRARY_PATH cannot hold " + search_path +
                              ", which has a colon or semicolon");
   if (const char* rest = std::getenv("LD_LIBRARY_PATH"); rest && *rest)
-    search_path += std::string(":") + rest;
+    search_path = rest + (":" + search_path);  // last, so that it hides none of the job's libraries
+
   setenv("LD_LIBRARY_PATH", search_path.c_str(), 1);
 
   const char* other = std::getenv("NCCL_PROFILER_PLUGIN");

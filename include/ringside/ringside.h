@@ -71,7 +71,7 @@ RINGSIDE_API int ringside_trace_start(const struct ringside_trace_options* optio
 RINGSIDE_API int ringside_trace_stop(const struct ringside_stop_options* options);
 
 /* Writes the recent history and every open operation as a trace, whether or not one is running.
- * -EBUSY: another dump is being written. */
+ * Returns once the file is whole. -ETIMEDOUT: the disk has stalled. Otherwise the errno of writing. */
 RINGSIDE_API int ringside_dump(const struct ringside_dump_options* options);
 
 /* Ranges nest on the calling thread. The name is copied. A push that fails (-EINVAL, -ENAMETOOLONG,

@@ -41,6 +41,7 @@ struct alignas(128) Losses {
   Relaxed<std::uint64_t> stale_handles;
   // When a record other than a step was last lost, which casts doubt on whatever was open then.
   Relaxed<Ticks> last_structural;
+  Relaxed<Ticks> last_task;  // and when a task was, whose call must then not be reported in its place
 
   std::uint64_t dropped_events() const { return ring_full.get() + no_slot.get() + no_parent.get(); }
 };

@@ -145,8 +145,9 @@ class Recorder {
                             {.values = {static_cast<std::int64_t>(call.task.count), captured},
                              .kind = Kind::kCallApi,
                              .label = call.task.function});
-  // Not counted: its task usually follows, and is counted if that is lost.
-  if (!write_task(RecordType::kCall, event, comm, call)) lose_record();
+  // Other calls are followed by their task, which is what counts.
+  if (!write_task(RecordType::kCall, event, comm, call) && call.task.function == Name::kBroadcast)
+    lose_event(capture_.losses.ring_full);
   return event;
 }
 
@@ -162,6 +163,7 @@ class Recorder {
   const Handle task = next_handle(HandleType::kTask) | marks;
   if (!write_task(RecordType::kTask, task, comm, start)) {
     lose_event(capture_.losses.ring_full);
+    capture_.losses.last_task.set(read_ticks());
   } else if (start.extras.user_tag != 0 || start.extras.label != Name::kNone || start.extras.symmetric) {
     write(RecordType::kTaskExtras, read_ticks(), task, [&](Record& record) { record.extras = start.extras; });
   }

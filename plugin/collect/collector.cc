@@ -194,6 +194,10 @@ void Collector::close_trace() {
   for (const auto& done : std::exchange(stop_waiters_, {})) done(last_trace_);
 }
 
+Collector::OutputPtr Collector::dump_being_written() const {
+  return is_writing(last_dump_) ? last_dump_ : nullptr;
+}
+
 Collector::OutputPtr Collector::dump(const std::string& path, const char* reason) {
   if (is_writing(last_dump_)) throw_error(EBUSY, "an earlier dump is still being written");
   const auto show_all = [this](EventSink& sink) {

@@ -40,6 +40,7 @@ class Collector final : private EventSink {
   // These two throw std::system_error: EBUSY, or the reason why there is no thread.
   OutputPtr start_trace(const TraceRequest& request);
   OutputPtr dump(const std::string& path, const char* reason);
+  OutputPtr dump_being_written() const;
   // Calls `done` when the trace has all its events; with null if there is none whose result is untold.
   void stop_trace(Nanos timeout, std::function<void(OutputPtr)> done);
   void forget_trace(const OutputPtr& output);

@@ -1,7 +1,6 @@
 #include "collect/watchdog.h"
 
 #include <map>
-#include <utility>
 
 #include "base/text.h"
 
@@ -66,8 +65,10 @@ std::string describe_rank(int rank, const Communicator& comm) {
 std::optional<std::string> Watchdog::check(Joiner& joiner, Nanos now) {
   if (timeout_ == 0 || now < next_check_) return std::nullopt;
   next_check_ = now + std::min(timeout_ / 8, kSecond);
-  const Event* stalled = joiner.stalled_since(now - timeout_);
-  if (std::exchange(in_hang_, stalled != nullptr) || !stalled) return std::nullopt;
+  if (!joiner.find_stalled({now - timeout_})) reported_at_ = 0;
+  const Event* stalled = joiner.find_stalled({now - timeout_, reported_at_});
+  if (!stalled) return std::nullopt;
+  reported_at_ = now;
 
   Waits waits(*stalled);
   joiner.show_open(now, waits);

@@ -31,6 +31,16 @@ struct Window {
   bool holds(const Event& event) const { return contains(event.origin) && !event.has(flag::kLeftOut); }
 };
 
+// Which operations count as stalled.
+struct Stall {
+  Nanos since = 0;        // their task has not moved after this
+  Nanos moved_after = 0;  // but it, and its communicator, had after this
+
+  bool matches(Nanos last_activity, const CommState& comm) const {
+    return last_activity <= since && std::min(last_activity, comm.last_progress) >= moved_after;
+  }
+};
+
 struct JoinContext {
   Capture& capture;
   const TickClock& clock;
@@ -43,10 +53,9 @@ struct JoinContext {
   void emit(const Event& event, EventSink& to) { to.on_event(event, comms[event.comm].info); }
 
   // Whether a record that shapes the picture has been dropped since `time`.
-  bool lost_since(Nanos time) const {
-    const Ticks lost = capture.losses.last_structural.get();
-    return lost != 0 && clock.to_time(lost) >= time;
-  }
+  bool lost_since(Nanos time) const { return is_since(capture.losses.last_structural.get(), time); }
+  bool lost_task_since(Nanos time) const { return is_since(capture.losses.last_task.get(), time); }
+  bool is_since(Ticks moment, Nanos time) const { return moment != 0 && clock.to_time(moment) >= time; }
 };
 
 }  // namespace ringside

@@ -54,15 +54,15 @@ void Joiner::show_open(Nanos now, EventSink& sink) {
   annotations_.show_open(now, sink);
 }
 
-const Event* Joiner::stalled_since(Nanos time) const {
-  const Event* op = transfers_.stalled_since(time);
-  const Event* kernel = kernels_.stalled_since(time);
+const Event* Joiner::find_stalled(const Stall& stall) const {
+  const Event* op = transfers_.find_stalled(stall);
+  const Event* kernel = kernels_.find_stalled(stall);
   return op && (!kernel || op->origin <= kernel->origin) ? op : kernel;
 }
 
 // A kernel that is only briefly open may have ended: NCCL can drop its stop at a clean destroy.
 bool Joiner::has_work_in_flight(CommId comm, Nanos now) const {
-  return transfers_.running_in(comm) || kernels_.stalled_since(now - kQuietWhenUnsure, comm);
+  return transfers_.running_in(comm) || kernels_.find_stalled({now - kQuietWhenUnsure}, comm);
 }
 
 }  // namespace ringside

@@ -23,8 +23,8 @@ class Joiner {
   void hurry(const Window& window) { hurry_ = window; }
   bool idle() const { return tasks_.empty() && transfers_.empty() && kernels_.empty(); }
 
-  // The oldest running proxy operation or kernel whose task has not moved since `time`.
-  const Event* stalled_since(Nanos time) const;
+  // The oldest running proxy operation or kernel that matches.
+  const Event* find_stalled(const Stall& stall) const;
   bool has_work_in_flight(CommId comm, Nanos now) const;
 
   Communicators& communicators() { return context_.comms; }

@@ -151,12 +151,13 @@ const Kernels::Kernel* Kernels::find(Handle kernel) const {
   return found == kernels_.end() ? nullptr : &found->second;
 }
 
-const Event* Kernels::stalled_since(Nanos time, std::optional<CommId> comm) const {
+const Event* Kernels::find_stalled(const Stall& stall, std::optional<CommId> comm) const {
   const Event* oldest = nullptr;
   for (const auto& [handle, kernel] : kernels_) {
     const Event& event = kernel.event;
     if (comm ? event.comm != *comm : context_.comms[event.comm].info.closed) continue;
-    if (stop_is_doubtful(kernel) || kernel.task->last_activity > time) continue;
+    if (stop_is_doubtful(kernel) || !stall.matches(kernel.task->last_activity, context_.comms[event.comm]))
+      continue;
     if (!oldest || event.origin < oldest->origin) oldest = &event;
   }
   return oldest;

@@ -27,8 +27,8 @@ class Kernels {
   void show_open(Nanos now, EventSink& sink);
 
   const Kernel* find(Handle kernel) const;
-  // The kernel, oldest first, whose task has not moved since `time`.
-  const Event* stalled_since(Nanos time, std::optional<CommId> comm = std::nullopt) const;
+  // The oldest kernel that matches, in that communicator or in any open one.
+  const Event* find_stalled(const Stall& stall, std::optional<CommId> comm = std::nullopt) const;
   bool empty() const { return kernels_.empty(); }
 
  private:

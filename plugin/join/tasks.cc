@@ -106,7 +106,7 @@ void Tasks::number(Task& task, const Record& record, CommState& comm) {
 
   Numbering& numbering = comm.numbering(event.function, -1);
   const bool skipped = event.seq > numbering.next_seq && numbering.next_seq > 0;
-  if (skipped && context_.capture.losses.last_structural.get() == 0) note_unprofiled_work(task, comm);
+  if (skipped && !context_.lost_task_since(comm.last_enqueued.unix_ns)) note_unprofiled_work(task, comm);
   // Replays of a graph can share a number with each other and with the next eager collective.
   // Before v5 a repeated number is the only sign of one.
   const bool repeated = event.seq + 1 == numbering.next_seq;
@@ -178,7 +178,8 @@ void Tasks::pass(Nanos now, Visit visit) {
 void Tasks::settle(const Task& task, CommState& comm, bool blocked, Nanos now) {
   Event event = task.outcome(comm, blocked, now);
   if (task.only_called) {
-    if (context_.lost_since(event.origin)) return;  // its task may be among the events counted as dropped
+    if (context_.lost_task_since(event.origin))
+      return;  // its task may be among the events counted as dropped
     event.seq = comm.numbering(event.function, -1).count++;
     comm.has_api_only_calls |= event.function != Name::kBroadcast;
     if (event.origin > comm.last_enqueued.unix_ns) comm.last_enqueued = position_of(event, event.origin);
@@ -231,10 +232,8 @@ void Tasks::show_open(Nanos now, EventSink& sink) {
   std::map<std::pair<CommId, Name>, std::uint64_t> calls_before;
   pass(now, [&](const Task& task, CommState& comm, bool blocked) {
     Event event = task.outcome(comm, blocked, now);
-    if (context_.lost_since(event.origin)) {
-      if (task.only_called) return false;
-      event.flags |= flag::kPartial;
-    }
+    if (task.only_called && context_.lost_task_since(event.origin)) return false;
+    if (!task.only_called && context_.lost_since(event.origin)) event.flags |= flag::kPartial;
     if (task.only_called)
       event.seq = comm.numbering(event.function, -1).count + calls_before[{event.comm, event.function}]++;
     if (task.group != 0) groups.leave(task, event);

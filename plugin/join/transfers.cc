@@ -238,13 +238,15 @@ const Event* Transfers::find(Handle op) const {
   return found == ops_.end() ? nullptr : &found->second.event;
 }
 
-const Event* Transfers::stalled_since(Nanos time) const {
+const Event* Transfers::find_stalled(const Stall& stall) const {
   const Event* oldest = nullptr;
   for (const auto& [handle, op] : ops_) {
-    if (std::max(op.last_activity, op.task ? op.task->last_activity : 0) > time) continue;
     if (oldest && oldest->origin <= op.event.origin) continue;
-    if (!find_op(context_.capture, handle) || context_.comms[op.event.comm].info.closed) continue;
-    if (running_since(op).value_or(kForever) <= time) oldest = &op.event;
+    const CommState& comm = context_.comms[op.event.comm];
+    if (!find_op(context_.capture, handle) || comm.info.closed) continue;
+    const Nanos last_activity = std::max(
+        {op.last_activity, op.task ? op.task->last_activity : 0, running_since(op).value_or(kForever)});
+    if (stall.matches(last_activity, comm)) oldest = &op.event;
   }
   return oldest;
 }

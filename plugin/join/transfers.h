@@ -20,8 +20,8 @@ class Transfers {
   void show_open(Nanos now, EventSink& sink);
 
   const Event* find(Handle op) const;
-  // The running operation, oldest first, whose task has not moved since `time`.
-  const Event* stalled_since(Nanos time) const;
+  // The oldest running operation that matches.
+  const Event* find_stalled(const Stall& stall) const;
   bool running_in(CommId comm) const;
   bool any_in(const Window& window) const;
   bool empty() const { return ops_.empty(); }

@@ -170,10 +170,18 @@ std::string Runtime::stop_trace(Nanos timeout) {
   return path_when_whole(*output);
 }
 
+// One at a time, as each holds a copy of the history.
 std::string Runtime::dump(const std::string& path) {
-  return path_when_whole(*worker_.ask<OutputPtr>(
-      kAnswerTime,
-      [path](Collector& collector, const auto& reply) { reply(collector.dump(path, "request")); }));
+  using Turn = std::pair<OutputPtr, bool>;
+  while (true) {
+    const auto [output, ours] =
+        worker_.ask<Turn>(kAnswerTime, [path](Collector& collector, const auto& reply) {
+          const OutputPtr earlier = collector.dump_being_written();
+          reply(earlier ? Turn{earlier, false} : Turn{collector.dump(path, "request"), true});
+        });
+    if (ours) return path_when_whole(*output);
+    if (output->wait_until_whole() == ETIMEDOUT) throw_error(ETIMEDOUT, "an earlier dump has stalled");
+  }
 }
 
 ringside_counters Runtime::counters() {

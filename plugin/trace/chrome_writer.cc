@@ -10,18 +10,19 @@ namespace {
 constexpr std::size_t kBufferBytes = 256 << 10;
 // More than one event can take, with every name at its longest and escaped.
 constexpr std::size_t kEventBytes = 8 << 10;
-constexpr std::size_t kCounterPointBytes = 112;
+constexpr std::size_t kCounterPointBytes = 112, kArrowBytes = 224;
 // Tasks whose own event was dropped never claim their targets.
-constexpr std::size_t kMaxArrowSources = 1 << 15;
+constexpr std::size_t kMaxArrowsHeld = 1 << 16;
 
 constexpr std::uint32_t kTrainingStepTid = 2;
 constexpr std::array<std::string_view, kTimedWaits> kWaitNames{"own GPU", "peer's credit", "wire", "flush"};
 
 std::string title_of(const Communicator& comm) {
   if (comm.id == 0) return "work for other processes";
-  std::string title = comm.name.empty() ? "communicator" : comm.name;
-  title += " " + hex(comm.hash) + ", rank " + std::to_string(comm.rank);
-  return comm.ranks > 0 ? title + " of " + std::to_string(comm.ranks) : title;
+  const std::string of = comm.ranks > 0 ? " of " + std::to_string(comm.ranks) : "";
+  // Viewers put the pid after this, so it must not end in a number.
+  return "rank " + std::to_string(comm.rank) + of + " in " +
+         (comm.name.empty() ? "communicator" : comm.name) + " (" + hex(comm.hash) + ")";
 }
 
 }  // namespace
@@ -43,7 +44,7 @@ JsonCursor ChromeWriter::cursor() {
 void ChromeWriter::flush() { file_.write({buffer_.data(), std::exchange(used_, 0)}); }
 
 std::uint64_t ChromeWriter::size() const {
-  return file_.size() + used_ + in_flight_.held() * kCounterPointBytes;
+  return file_.size() + used_ + in_flight_.held() * kCounterPointBytes + arrows_held_ * kArrowBytes;
 }
 
 void ChromeWriter::write_running_metadata(std::string_view json) {
@@ -113,7 +114,10 @@ void ChromeWriter::add(const Event& event) {
     in_flight_.add(event);
     if (in_flight_.full()) write_in_flight(/*all=*/false);
   } else if (event.kind == Kind::kProxyOp && event.task != 0) {
-    if (arrow_targets_.size() > kMaxArrowSources) arrow_targets_.clear();
+    if (++arrows_held_ > kMaxArrowsHeld) {
+      arrow_targets_.clear();
+      arrows_held_ = 1;
+    }
     arrow_targets_[event.task].push_back({tid, event.start, event.end});
   } else if (is_task(event.kind)) {
     write_arrows(process, event, tid);
@@ -146,15 +150,22 @@ void ChromeWriter::write_async(const Process& process, const Event& event) {
     out("}}\n");
   }
   commit(out);
-  if (is_task(event.kind)) arrow_targets_.erase(event.task);
+  if (is_task(event.kind)) claim_arrows(event);
+}
+
+std::vector<ChromeWriter::Placed> ChromeWriter::claim_arrows(const Event& task) {
+  auto targets = arrow_targets_.extract(task.task);
+  if (!targets) return {};
+  arrows_held_ -= targets.mapped().size();
+  return std::move(targets.mapped());
 }
 
 // Each end of an arrow must lie inside its slice, and it cannot point back in time.
 void ChromeWriter::write_arrows(const Process& process, const Event& task, std::uint32_t tid) {
-  const auto targets = arrow_targets_.extract(task.task);
+  const std::vector<Placed> targets = claim_arrows(task);
   const Nanos from = task.start + kRoundingMargin;
-  if (!targets || from + kRoundingMargin > task.end || from < base_) return;
-  for (const Placed& op : targets.mapped()) {
+  if (from + kRoundingMargin > task.end || from < base_) return;
+  for (const Placed& op : targets) {
     const Nanos to = std::max(op.start, from) + kRoundingMargin;
     if (to + kRoundingMargin > op.end) continue;
     ++ids_;

@@ -50,6 +50,7 @@ class ChromeWriter {
   void write_running_metadata(std::string_view json);
   void write_async(const Process& process, const Event& event);
   void write_waits(JsonCursor& out, std::string_view place, const Event& step) const;
+  std::vector<Placed> claim_arrows(const Event& task);
   void write_arrows(const Process& process, const Event& task, std::uint32_t tid);
   void write_in_flight(bool all);
 
@@ -66,6 +67,7 @@ class ChromeWriter {
   std::set<std::uint32_t> application_threads_;
   // A task is written after its proxy operations, and only then is its place known.
   std::unordered_map<std::uint64_t, std::vector<Placed>> arrow_targets_;
+  std::size_t arrows_held_ = 0;
   std::uint64_t ids_ = 0, dropped_noted_ = 0;
 };
 

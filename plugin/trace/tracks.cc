@@ -50,7 +50,7 @@ TrackId track_of(const Event& event) {
 
 std::string track_name(const Event& event) {
   const std::string channel = "channel " + std::to_string(event.channel);
-  const std::string direction = channel + (event.has(flag::kSend) ? " send" : " recv");
+  std::string direction = channel + (event.has(flag::kSend) ? " send" : " recv");
   using enum Kind;
   switch (event.kind) {
     case kGroupApi: return "API groups";

@@ -1,4 +1,6 @@
 // Dumps, the watchdog, and what the map shows of a stuck job.
+#include <thread>
+
 #include "tests/catch/catch.h"
 #include "tests/catch/job.h"
 
@@ -85,6 +87,29 @@ TEST_CASE("the watchdog says what is stuck on whom, and dumps, once per hang") {
   CHECK(job.warnings("AllReduce seq 1 on rank 0 of communicator 0x0000000000c0ffee (tp)").size() == 1);
   CHECK(job.warnings("waits for data from rank 7 (channel 3, step 2)").size() == 2);
   CHECK(Trace(job.scratch.outputs().at(0)).metadata.text("reason") == "hang");
+}
+
+TEST_CASE("a hang that never ends hides no later one, and work that queues up behind it is no new one") {
+  Job job(7, kQuickWatchdog);
+  Comm first(job.plugin, {.hash = 1}), second(job.plugin, {.hash = 2});
+  get_stuck(first);
+  REQUIRE(eventually([&] { return whole_files(job) == 1; }));
+  first.transfer(first.enqueue()).post(0);
+  sleep_ms(700);
+  CHECK(job.warnings("hang").size() == 1);
+  get_stuck(second);
+  CHECK(eventually([&] { return job.warnings("communicator 0x0000000000000002").size() == 1; }));
+}
+
+TEST_CASE("dumps from many threads take turns") {
+  Job job;
+  std::atomic<int> failures = 0;
+  std::array<std::thread, 6> threads;
+  for (std::thread& thread : threads)
+    thread = std::thread([&] { failures += RINGSIDE(job.plugin, dump)(nullptr) != 0; });
+  for (std::thread& thread : threads) thread.join();
+  CHECK(failures == 0);
+  CHECK(whole_files(job) == threads.size());
 }
 
 TEST_CASE("the watchdog sees a kernel that hangs with no network work") {

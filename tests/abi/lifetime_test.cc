@@ -90,7 +90,8 @@ TEST_CASE("events may use a context during and after its finalize", "[trap-15]")
   std::atomic<bool> finalized = false;
   std::size_t transfers = 0;
   std::thread proxy([&] {
-    for (int after = 0; after < 10; after += finalized, ++transfers, sleep_ms(1)) {
+    for (int after = 0; after < 10; ++transfers, sleep_ms(1)) {
+      if (finalized) ++after;
       void* ctrl = comm.start(comm.describe(kProxyCtrl));
       job.plugin.state(ctrl, kActive, 0);
       job.plugin.stop(ctrl);

@@ -17,6 +17,8 @@ from typing import Optional
 
 Result = dict[str, float]
 PACED = ["--gap-us", "150"]
+PLAIN: list[str] = []
+TRACING = ["--trace", "1"]
 
 
 @dataclass
@@ -65,23 +67,27 @@ class Report:
 
 def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
     for name, extra, callbacks, process in (
-        ("default settings", [], 1.4, 2.2),
-        ("tracing", ["--trace", "1"], 1.5, 10),
+        ("default settings", PLAIN, 1.4, 2.2),
+        ("tracing", TRACING, 1.5, 10),
         ("application and proxy threads", ["--split", "1"], 1.4, 2.2),
     ):
-        pairs = report.pairs(Case(plugin, PACED + extra), Case(floor, PACED + (extra if "--split" in extra else [])))
+        pairs = report.pairs(
+            Case(plugin, PACED + extra), Case(floor, PACED + (extra if "--split" in extra else []))
+        )
         report.ratio(f"{name}, time in callbacks", pairs, "ns_per_call", callbacks)
         report.ratio(f"{name}, whole process CPU", pairs, "process_ns_per_collective", process)
     pairs = report.pairs(Case(plugin, [*PACED, "--threads", "2"]), Case(plugin, PACED))
     report.ratio("2 threads against 1, per callback", pairs, "ns_per_call", 1.1)
     lean = Case(plugin, PACED, {"RINGSIDE_EVENTS": "coll,p2p", "RINGSIDE_GPU_TIMING": "on"})
-    report.ratio("coll,p2p with GPU timing, per callback", report.pairs(lean, Case(floor, PACED)), "ns_per_call", 2)
+    report.ratio(
+        "coll,p2p with GPU timing, per callback", report.pairs(lean, Case(floor, PACED)), "ns_per_call", 2
+    )
 
 
 def measure_footprint(report: Report, plugin: Path) -> None:
     idle = report.run(Case(plugin, [*PACED, "--idle-seconds", "10"]), 100)
     report.row("idle job", idle["idle_core_percent"], "% of a core", 0.1, idle)
-    for name, extra in (("memory", []), ("memory, tracing", ["--trace", "1"])):
+    for name, extra in (("memory", PLAIN), ("memory, tracing", TRACING)):
         case = Case(plugin, PACED + extra, {"RINGSIDE_TRACE_MAX_SIZE": "0"})
         for length, count in (("", report.collectives), (", ten times as long", 10 * report.collectives)):
             result = report.run(case, count)
@@ -90,12 +96,23 @@ def measure_footprint(report: Report, plugin: Path) -> None:
 
 def describe_limits(report: Report, plugin: Path, floor: Path, locked: Path) -> None:
     timed = [*PACED, "--latency", "1"]
-    report.ratio("99.9th percentile of a callback", report.pairs(Case(plugin, timed), Case(floor, timed)), "p999_ns", None)
+    report.ratio(
+        "99.9th percentile of a callback",
+        report.pairs(Case(plugin, timed), Case(floor, timed)),
+        "p999_ns",
+        None,
+    )
     for threads in (1, 2, 8):
         arguments = ["--gap-us", str(150 * max(threads // 2, 1)), "--threads", str(threads)]
-        pairs = [(report.run(Case(plugin, arguments), 2000), report.run(Case(locked, arguments), 2000)) for _ in range(report.repeats)]
+        pairs = [
+            (report.run(Case(plugin, arguments), 2000), report.run(Case(locked, arguments), 2000))
+            for _ in range(report.repeats)
+        ]
         report.ratio(f"against a locked queue, {threads} threads, per callback", pairs, "ns_per_call", None)
-    for name, extra in (("highest rate with no loss", []), ("highest rate with no loss, tracing", ["--trace", "1"])):
+    for name, extra in (
+        ("highest rate with no loss", PLAIN),
+        ("highest rate with no loss, tracing", TRACING),
+    ):
         best = 0.0
         for gap in (150, 100, 75, 50, 35, 25, 15, 10, 5, 0):
             result = report.run(Case(plugin, ["--gap-us", str(gap), *extra]), 40000)

@@ -16,7 +16,15 @@ JOB_EXIT_CODE = 7
 
 
 def run(*command, code=0, timeout=300, **options):
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", timeout=timeout, check=False, **options)
+    done = subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+        check=False,
+        **options,
+    )
     assert code is None or done.returncode == code, done.stdout[-6000:] + done.stderr[-6000:]
     return done
 

@@ -33,7 +33,9 @@ def test_bpftool_reads_the_same_samples_by_field_name(bpffs, monkeypatch):
     theirs = [sample for sample in value["samples"] if sample["sequence"]]
     ours = json_lines("samples")
     assert len(ours) == value["header"]["samples_written"] > 500
-    assert sorted([s[field] for field in fields] for s in theirs) == sorted([s[field] for field in fields] for s in ours)
+    assert sorted([s[field] for field in fields] for s in theirs) == sorted(
+        [s[field] for field in fields] for s in ours
+    )
     assert {value["names"][sample["function"]]["text"] for sample in theirs} == {"AllReduce"}
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 
-
 import pytest
 from support import BUILD, PLUGIN, SOURCE, Trace, job, json_lines, run
 
@@ -13,14 +12,20 @@ pytestmark = pytest.mark.unsanitized
 
 def test_the_plugin_exports_its_api_and_nothing_else():
     exported = {line.split()[-1] for line in run("nm", "-D", "--defined-only", PLUGIN).stdout.splitlines()}
-    declared = re.findall(r"^RINGSIDE_API int (\w+)", (SOURCE / "include/ringside/ringside.h").read_text(), re.M)
+    declared = re.findall(
+        r"^RINGSIDE_API int (\w+)", (SOURCE / "include/ringside/ringside.h").read_text(), re.M
+    )
     assert exported == {*declared, *(f"ncclProfiler_v{version}" for version in range(1, 8))}
 
 
 def test_the_plugin_needs_only_the_runtimes_and_is_never_unloaded():
     dynamic = run("readelf", "--dynamic", PLUGIN).stdout
     needed = set(re.findall(r"NEEDED.*\[([\w+-]+?)(?:-linux.*)?\.so", dynamic))
-    assert {"libc", "libstdc++"} <= needed <= {"libc", "libm", "libdl", "libpthread", "libstdc++", "libgcc_s", "ld"}
+    assert (
+        {"libc", "libstdc++"}
+        <= needed
+        <= {"libc", "libm", "libdl", "libpthread", "libstdc++", "libgcc_s", "ld"}
+    )
     assert "NODELETE" in dynamic
     assert "STATIC_TLS" not in dynamic
 
@@ -57,7 +62,14 @@ def test_the_examples_build_and_run_against_an_install(tmp_path):
     search = {"PKG_CONFIG_PATH": f"{root}/lib/pkgconfig", "PKG_CONFIG_SYSROOT_DIR": f"{tmp_path}/stage"}
     flags = run("pkg-config", "--cflags", "--libs", "ringside", env=os.environ | search).stdout.split()
     for compiler, standard, source in (("CC", "c99", "trace.c"), ("CXX", "c++11", "trace.cc")):
-        strict = [f"-std={standard}", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-Wno-missing-field-initializers"]
+        strict = [
+            f"-std={standard}",
+            "-Wall",
+            "-Wextra",
+            "-Wpedantic",
+            "-Werror",
+            "-Wno-missing-field-initializers",
+        ]
         run(*os.environ[compiler].split(), *strict, SOURCE / "examples" / source, *flags, "-o", "example")
         trace = Trace(run(root / "bin/ringside", "run", "--", "./example").stdout.strip())
         assert [span["name"] for span in trace.args("range")] == ["gradients"] * 3
@@ -82,11 +94,16 @@ def test_the_demo_plays_a_recording_where_there_is_no_nccl(monkeypatch, tmp_path
     monkeypatch.setenv("RINGSIDE_NO_INSTALL", "1")
     output = run(SOURCE / "scripts/demo", BUILD).stdout
     assert "RECORDED" in output
-    assert [len(Trace(line).slices("coll")) for line in output.splitlines() if line.endswith(".json")] == [3, 3]
+    assert [len(Trace(line).slices("coll")) for line in output.splitlines() if line.endswith(".json")] == [
+        3,
+        3,
+    ]
 
 
 def test_the_benchmark_drives_the_plugin_on_one_thread_or_two():
     for split in "01":
-        result = json.loads(run(BUILD / "test-bin/bench", PLUGIN, "--collectives", 100, "--split", split).stdout)
+        result = json.loads(
+            run(BUILD / "test-bin/bench", PLUGIN, "--collectives", 100, "--split", split).stdout
+        )
         assert (result["calls"], result["dropped"]) == (35400, 0)
     assert [status["totals"]["proxy_step"]["count"] for status in json_lines("status")] == [6400] * 2

@@ -19,12 +19,15 @@ def test_run_sets_the_plugin_and_passes_on_the_command_and_its_exit_code(monkeyp
     monkeypatch.setenv("LD_LIBRARY_PATH", "/mine")
     script = 'echo "$NCCL_PROFILER_PLUGIN $LD_LIBRARY_PATH $RINGSIDE_TRACE $*"; exit 9'
     done = run(RINGSIDE, "run", "--trace", "--", "sh", "-c", script, "sh", "--help", "--", "a b", code=9)
-    assert done.stdout == f"{PLUGIN.name} {PLUGIN.parent.resolve()}:/mine 1 --help -- a b\n"
+    assert done.stdout == f"{PLUGIN.name} /mine:{PLUGIN.parent.resolve()} 1 --help -- a b\n"
     assert run(RINGSIDE, "run", "echo", "--trace", "status", "--", "x").stdout == "--trace status -- x\n"
     assert "No such file" in run(RINGSIDE, "run", "--", "./absent", code=1).stderr
 
 
-@pytest.mark.parametrize("words", ["", "frobnicate", "run", "run --tracee -- true", "samples --kind colls", "samples --last 0", "recover"])
+@pytest.mark.parametrize(
+    "words",
+    ["", "frobnicate", "run", "run --tracee -- true", "samples --kind colls", "samples --last 0", "recover"],
+)
 def test_wrong_usage_exits_with_2(words):
     assert run(RINGSIDE, *words.split(), code=2).stderr
 
@@ -87,7 +90,11 @@ def test_recover_takes_crlf_names_other_files_and_keeps_its_input(tmp_path):
     job("init start work stop")
     (whole,) = traces()
     cut = whole.path.read_bytes()[:200_000]
-    inputs = {"crlf.json.partial": cut.replace(b"\n", b"\r\n"), "zipped.json.partial": gzip.compress(cut), "other.json.partial": b"[" * 10**6}
+    inputs = {
+        "crlf.json.partial": cut.replace(b"\n", b"\r\n"),
+        "zipped.json.partial": gzip.compress(cut),
+        "other.json.partial": b"[" * 10**6,
+    }
     for name, data in inputs.items():
         (tmp_path / name).write_bytes(data)
     done = run(RINGSIDE, "recover", tmp_path, code=1)

@@ -24,10 +24,14 @@ def test_a_version_1_map(kept):
     assert (status["open"][0]["function"], status["open"][0]["waiting_for"]) == ("AllReduce", "wire")
     samples = json_lines("samples", path)
     assert len(samples) == status["samples_written"]
-    colls = [(s["seq"], s["algorithm"], s["duration_source"], s["ranks"]) for s in samples if s["kind"] == "coll"]
+    colls = [
+        (s["seq"], s["algorithm"], s["duration_source"], s["ranks"]) for s in samples if s["kind"] == "coll"
+    ]
     assert colls == [(seq, "RING", "gpu", 2) for seq in range(3)]
     for kind, total in status["totals"].items():
-        assert sum(s["weight"] * s["duration_ns"] for s in samples if s["kind"] == kind) == total["duration_ns"]
+        assert (
+            sum(s["weight"] * s["duration_ns"] for s in samples if s["kind"] == kind) == total["duration_ns"]
+        )
 
 
 @pytest.mark.parametrize(("name", "collectives"), [("trace-v1.json", 3), ("dump-v1.json", 4)])

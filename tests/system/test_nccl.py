@@ -37,7 +37,9 @@ def test_every_collective_and_byte_is_in_the_trace_and_the_samples(nccl, perfett
     assert len(traces()) == 2
     for rank, trace in enumerate(traces()):
         seen = trace.args("coll", "p2p")
-        assert collections.Counter((task["name"], task["bytes"]) for task in seen) == {task: 3 * count for task, count in tasks.items()}
+        assert collections.Counter((task["name"], task["bytes"]) for task in seen) == {
+            task: 3 * count for task, count in tasks.items()
+        }
         assert sorted(task["seq"] for task in seen if task["name"] == "AllGather") == [2, 3, 4]
         for task in seen:
             assert task["rank"] == rank
@@ -52,10 +54,16 @@ def test_every_collective_and_byte_is_in_the_trace_and_the_samples(nccl, perfett
 
         own = [sample for sample in samples if sample["rank"] == rank]
         assert sum(sample["kind"] == "coll" for sample in own) == 7 * 6
-        assert sum(sample["bytes"] for sample in own if sample["kind"] == "proxy_step") == 7 * (2 * both_ways + 320)
+        assert sum(sample["bytes"] for sample in own if sample["kind"] == "proxy_step") == 7 * (
+            2 * both_ways + 320
+        )
         # The two outputs agree on the time of day.
         gather = next(event for event in trace.slices("coll") if event["name"] == "AllGather")
-        twin = next(s for s in own if (s["kind"], s["function"], s["seq"]) == ("coll", "AllGather", gather["args"]["seq"]))
+        twin = next(
+            s
+            for s in own
+            if (s["kind"], s["function"], s["seq"]) == ("coll", "AllGather", gather["args"]["seq"])
+        )
         assert trace.base + round(gather["ts"] * 1000) == pytest.approx(twin["start_unix_ns"], abs=1e6, rel=0)
         assert gather["dur"] * 1000 == pytest.approx(twin["duration_ns"], abs=1)
     counts = perfetto(traces()[0])
@@ -66,7 +74,9 @@ def test_every_collective_and_byte_is_in_the_trace_and_the_samples(nccl, perfett
 
 
 @pytest.mark.parametrize("version", [*OLDER, "2.32.3"])
-def test_tracing_from_load_to_exit_has_gpu_times_across_communicators_and_a_reload(nccl, monkeypatch, version):
+def test_tracing_from_load_to_exit_has_gpu_times_across_communicators_and_a_reload(
+    nccl, monkeypatch, version
+):
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
     nccl("--iters 4 --in-flight 2 --comms 2 --recreate 1 --no-destroy", version)
     assert len(traces()) == 2
@@ -80,7 +90,9 @@ def test_tracing_from_load_to_exit_has_gpu_times_across_communicators_and_a_relo
         spans = {event["args"]["task"]: event for event in trace.slices("coll")}
         for kernel in trace.slices("kernel"):
             coll = spans[kernel["args"]["task"]]
-            assert coll["ts"] <= kernel["ts"] <= kernel["ts"] + kernel["dur"] <= coll["ts"] + coll["dur"] + 0.002
+            assert (
+                coll["ts"] <= kernel["ts"] <= kernel["ts"] + kernel["dur"] <= coll["ts"] + coll["dur"] + 0.002
+            )
 
 
 def test_every_rank_samples_the_same_collectives_into_a_bpf_map(nccl, bpffs, monkeypatch):
@@ -129,7 +141,10 @@ def test_a_hang_is_reported_once_and_can_be_read_from_the_killed_ranks(nccl, per
     waiting, absent = sorted(json_lines("status"), key=lambda status: status["rank"])
     assert (waiting["state"], absent["state"]) == ("dead", "dead")
     positions = [status["communicators"][0] for status in (waiting, absent)]
-    assert [(comm["last_enqueued"]["seq"], comm["last_finished"]["seq"]) for comm in positions] == [(3, 2), (2, 2)]
+    assert [(comm["last_enqueued"]["seq"], comm["last_finished"]["seq"]) for comm in positions] == [
+        (3, 2),
+        (2, 2),
+    ]
     assert (waiting["open"][0]["seq"], waiting["open"][0]["waiting_for"], absent["open"]) == (3, "wire", [])
 
 

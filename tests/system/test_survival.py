@@ -32,7 +32,11 @@ def test_a_disk_that_fills_leaves_a_trace_that_can_be_recovered(mount, monkeypat
 def test_a_read_only_disk(mount, monkeypatch):
     monkeypatch.setenv("RINGSIDE_OUTPUT_DIR", str(mount("disk", "-t", "tmpfs", "-o", "ro", "tmpfs")))
     results, warnings = job(TRACED)
-    assert (results["start"], results["stop"], results["dump"]) == (-errno.EROFS, -errno.EALREADY, -errno.EROFS)
+    assert (results["start"], results["stop"], results["dump"]) == (
+        -errno.EROFS,
+        -errno.EALREADY,
+        -errno.EROFS,
+    )
     assert "Read-only file system" in warnings
 
 

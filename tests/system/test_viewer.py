@@ -11,8 +11,9 @@ def test_every_kind_of_event_and_awkward_text_imports_cleanly(perfetto, monkeypa
     (trace,) = traces()
     assert trace.metadata["communicators"][0]["name"] == 'a "name"\\\n</script>'
     assert set(perfetto(trace)) == {
-        "coll", "p2p", "p2p_group", "proxy_op", "proxy_step", "wait", "kernel", "kernel_phase", "api", "group",
-        "launch", "proxy_ctrl", "net", "copy_engine", "range", "mark", "training_step", "arrows", "counter",
+        "coll", "p2p", "p2p_group", "proxy_op", "proxy_step", "wait", "kernel", "kernel_phase", "api",
+        "group", "launch", "proxy_ctrl", "net", "copy_engine", "range", "mark", "training_step", "arrows",
+        "counter",
     }  # fmt: skip
 
 
@@ -26,7 +27,9 @@ def test_more_overlapping_slices_than_lanes_all_import(perfetto):
 def test_tracks_read_down_from_collective_to_channel_to_step():
     job("init start work stop")
     names = [(e["tid"], e["args"]["name"]) for e in traces()[0].events if e["name"] == "thread_name"]
-    parts = [f"channel {n} {way}{part}" for n in (0, 1) for way in ("send", "recv") for part in ("", " steps")]
+    parts = [
+        f"channel {n} {way}{part}" for n in (0, 1) for way in ("send", "recv") for part in ("", " steps")
+    ]
     assert list(dict.fromkeys(name for _, name in sorted(names))) == ["collectives", *parts]
 
 
@@ -34,5 +37,7 @@ def test_tracks_read_down_from_collective_to_channel_to_step():
 def test_a_recording_of_real_nccl_gives_all_its_bytes(version):
     run(BUILD / "test-bin/replay", PLUGIN, SOURCE / f"tests/rig/recordings/{version}.rank0.jsonl")
     (trace,) = traces()
-    assert [(coll["bytes"], coll["duration_source"]) for coll in trace.args("coll")] == [(1 << 20, "proxy")] * 3
+    assert [(coll["bytes"], coll["duration_source"]) for coll in trace.args("coll")] == [
+        (1 << 20, "proxy")
+    ] * 3
     assert [step["bytes"] for step in trace.args("proxy_step")] == [128 << 10] * 48

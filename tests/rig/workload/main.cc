@@ -159,7 +159,7 @@ class Rank {
   }
 
   void barrier(const std::string& name) const {
-    std::ofstream(rendezvous_ / (name + std::to_string(rank_)));
+    const std::ofstream arrived(rendezvous_ / (name + std::to_string(rank_)));
     for (int peer = 0; peer < size_; peer++) awaitFile(rendezvous_ / (name + std::to_string(peer)));
   }
 
