@@ -1,4 +1,5 @@
 // CUDA graphs: one call at capture, then the task alone on every replay.
+#include <cmath>
 #include <set>
 
 #include "tests/catch/catch.h"
@@ -18,7 +19,7 @@ TEST_CASE("replays with one ancient parent and one number are sampled alike on e
   Job job(GENERATE(4, 7));
   Comm left(job.plugin, {.rank = 0}), right(job.plugin, {.rank = 1});
   void *left_call = capture(left), *right_call = capture(right);
-  constexpr int kReplays = 100'000;
+  constexpr int kReplays = 100'000 / kSlowdown;
   for (int i = 0; i < kReplays; ++i) {
     left.launch({kCaptured}, {left_call});
     right.launch({kCaptured}, {right_call});
@@ -31,7 +32,7 @@ TEST_CASE("replays with one ancient parent and one number are sampled alike on e
   for (const ringside_sample& sample : job.scratch.samples(RINGSIDE_KIND_COLL))
     kept.at(sample.rank).insert(sample.replay);
   CHECK(kept[0] == kept[1]);
-  CHECK(kept[0].size() * 100 == Approx(kReplays).epsilon(0.15));
+  CHECK(kept[0].size() * 100 == Approx(kReplays).margin(45 * std::sqrt(kReplays)));
 }
 
 TEST_CASE("a trace says what a graph's frozen mask hides, and the graph goes on after it", "[trap-21]") {

@@ -153,7 +153,7 @@ TEST_CASE("a mask overwritten from outside is coped with, and its KernelCh is le
 TEST_CASE("a hundred thousand short-lived threads reuse their rings", "[trap-26]") {
   Job job;
   Comm comm(job.plugin);
-  constexpr int kThreads = 100'000;
+  constexpr int kThreads = 100'000 / kSlowdown;
   for (int i = 0; i < kThreads; ++i) {
     std::thread([&] { comm.enqueue(); }).join();
     job.pace(i);

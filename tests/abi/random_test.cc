@@ -106,7 +106,7 @@ TEST_CASE("whatever the callbacks, every file parses, and written plus dropped e
     threads.reserve(kThreads);
     for (const auto& monkey : monkeys)
       threads.emplace_back([&monkey] {
-        for (int i = 0; i < 400; ++i) {
+        for (int i = 0; i < (kSlowdown == 1 ? 400 : 80); ++i) {
           monkey->act();
           if (i % 20 == 0) sleep_ms(1);
         }

@@ -3,6 +3,13 @@
 
 #include "config.h"
 
+// A sanitizer is ten times slower and needs few rounds to see a fault, so long loops divide by this.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr int kSlowdown = 10;
+#else
+constexpr int kSlowdown = 1;
+#endif
+
 #ifdef HAVE_CATCH2_V3
 #include <catch2/catch_all.hpp>
 using Catch::Approx;

@@ -118,9 +118,13 @@ def nccl(monkeypatch):
         options = ["--nccl", version, "--ranks", ranks, "--plugin", plugin, "--timeout", timeout]
         options += ["--ras-port", ras_port]
         if SANITIZER:
-            runtime = "libtsan.so" if SANITIZER == "thread" else "libasan.so"
-            path = run(*os.environ["CXX"].split(), f"-print-file-name={runtime}").stdout.strip()
-            options += ["--preload", path]
+            runtimes = {"address": "libasan.so", "undefined": "libubsan.so", "thread": "libtsan.so"}
+            find = os.environ["CXX"].split()
+            paths = [
+                run(*find, f"-print-file-name={runtimes[name]}").stdout.strip()
+                for name in SANITIZER.split(",")
+            ]
+            options += ["--preload", ":".join(paths)]
             # NCCL itself is not instrumented, and does not free all at exit.
             monkeypatch.setenv("TSAN_OPTIONS", "ignore_noninstrumented_modules=1 report_thread_leaks=0")
             monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")

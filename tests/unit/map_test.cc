@@ -53,7 +53,7 @@ TEST_CASE("a reader that races the writer sees no torn sample, and accounts for 
   const Scratch scratch;
   MapWriter writer(create_map(read_settings(), identify_this_process()));
   MapReader reader = scratch.map();
-  constexpr std::uint64_t kSamples = 1'000'000;
+  constexpr std::uint64_t kSamples = 1'000'000 / kSlowdown;
   std::thread thread([&] {
     for (std::uint64_t n = 0; n < kSamples; ++n) writer.append(numbered(n));
   });
