@@ -8,7 +8,8 @@
 namespace ringside {
 namespace {
 
-// The pool holds 0.4 s of a fast NIC's records, so even the idle period leaves plenty to spare.
+// The pool holds 0.8 s of a fast NIC's records, so even the longest period leaves room to spare.
+constexpr Nanos kDormantPeriod = 125 * kMillisecond, kDormantAfter = kSecond;
 constexpr Nanos kIdlePeriod = 50 * kMillisecond, kBusyPeriod = 10 * kMillisecond, kRushPeriod = kMillisecond;
 constexpr std::size_t kRushRecords = kPages * kRecordsPerPage / 16;
 constexpr Nanos kStateEvery = 100 * kMillisecond;
@@ -55,7 +56,10 @@ Nanos Collector::collect() {
       clock_.ticks_in(kMillisecond), [this](const Record& record) { joiner_.on_record(record); },
       [this](Ticks horizon) { joiner_.advance(std::min(clock_.to_time(horizon), seen_until_)); });
   joiner_.advance(seen_until_);
-  state_changed_ |= records > 0 || !was_idle;
+  if (records > 0 || !was_idle) {
+    state_changed_ = true;
+    last_active_ = seen_until_;
+  }
 
   finish_closings(/*force=*/false);
   if (const auto hang = watchdog_.check(joiner_, seen_until_)) report_and_dump(*hang, "hang");
@@ -64,7 +68,8 @@ Nanos Collector::collect() {
 
   if (records > kRushRecords) return kRushPeriod;
   const bool awaited = !closings_.empty() || (tracing_ && tracing_->stopping());
-  return records > 0 || awaited ? kBusyPeriod : kIdlePeriod;
+  if (records > 0 || awaited) return kBusyPeriod;
+  return !tracing_ && seen_until_ - last_active_ > kDormantAfter ? kDormantPeriod : kIdlePeriod;
 }
 
 void Collector::publish() {
@@ -81,6 +86,7 @@ void Collector::publish() {
 void Collector::open_communicator(const Communicator& comm, EventSet always) {
   joiner_.communicators().open(comm);
   state_changed_ = true;
+  last_active_ = seen_until_;
   if (std::exchange(has_map_, true)) return;
   always_ = always;
   if (process_.rank < 0 && comm.rank >= 0) {  // with no launcher to ask, the first is usually the world

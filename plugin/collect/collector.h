@@ -82,7 +82,7 @@ class Collector final : private EventSink {
 
   EventSet always_ = 0;
   bool has_map_ = false, warned_of_loss_ = false;
-  Nanos seen_until_ = 0;
+  Nanos seen_until_ = 0, last_active_ = 0;
   bool state_changed_ = false;
   Nanos next_state_ = 0;
   std::vector<Closing> closings_;

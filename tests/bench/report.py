@@ -87,9 +87,10 @@ def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
 def measure_footprint(report: Report, plugin: Path) -> None:
     idle = report.run(Case(plugin, [*PACED, "--idle-seconds", "10"]), 100)
     report.row("idle job", idle["idle_core_percent"], "% of a core", 0.1, idle)
-    for name, extra in (("memory", PLAIN), ("memory, tracing", TRACING)):
-        case = Case(plugin, PACED + extra, {"RINGSIDE_TRACE_MAX_SIZE": "0"})
-        for length, count in (("", report.collectives), (", ten times as long", 10 * report.collectives)):
+    # A trace of this load grows by 240 MB a second, which few disks keep up with for long.
+    for name, extra, short in (("memory", PLAIN, report.collectives), ("memory, tracing", TRACING, 4000)):
+        case = Case(plugin, PACED + extra)
+        for length, count in (("", short), (", ten times as long", 10 * short)):
             result = report.run(case, count)
             report.row(name + length, result["peak_rss_mib"], "MiB", 64, result)
 
