@@ -94,6 +94,7 @@ def test_the_demo_plays_a_recording_where_there_is_no_nccl(monkeypatch, tmp_path
     monkeypatch.setenv("RINGSIDE_NO_INSTALL", "1")
     output = run(SOURCE / "scripts/demo", BUILD).stdout
     assert "RECORDED" in output
+    assert len(re.findall(r" coll +1 ", output)) == 6
     assert [len(Trace(line).slices("coll")) for line in output.splitlines() if line.endswith(".json")] == [
         3,
         3,
