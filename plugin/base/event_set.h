@@ -16,6 +16,11 @@ constexpr EventSet kColl = 1 << 0, kP2p = 1 << 1, kProxyOp = 1 << 2, kProxyStep 
                    kLaunch = 1 << 10, kCopyEngine = 1 << 11;
 }
 
+// The kinds that cannot be had beside `always`: kernel events are on for a process's life, or never.
+constexpr EventSet unavailable_beside(EventSet always) {
+  return always & events::kKernel ? 0 : events::kKernel | events::kKernelPhase;
+}
+
 // Adds the kinds that those in `set` hang from.
 EventSet with_ancestors(EventSet set);
 

@@ -188,8 +188,7 @@ void Collector::forget_trace(const OutputPtr& output) {
 void Collector::close_trace() {
   if (!tracing_) return;
   CaptureSummary ending = summary();
-  const EventSet refused =
-      tracing_->events() & (always_ & events::kKernel ? 0 : events::kKernel | events::kKernelPhase);
+  const EventSet refused = tracing_->events() & unavailable_beside(always_);
   if (refused && has_map_)
     ending.notes.emplace_back("A trace cannot turn kernel events on: set RINGSIDE_GPU_TIMING=on.");
   ending.events |= tracing_->events() & ~refused;
@@ -205,7 +204,7 @@ Collector::OutputPtr Collector::dump_being_written() const {
 }
 
 Collector::OutputPtr Collector::dump(const std::string& path, const char* reason) {
-  if (is_writing(last_dump_)) throw_error(EBUSY, "an earlier dump is still being written");
+  if (dump_being_written()) throw_error(EBUSY, "an earlier dump is still being written");
   const auto show_all = [this](EventSink& sink) {
     history_.replay(joiner_.communicators(), sink);
     joiner_.show_open(seen_until_, sink);

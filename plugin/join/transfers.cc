@@ -140,6 +140,10 @@ std::optional<Nanos> Transfers::running_since(const Op& op) const {
   return std::nullopt;
 }
 
+bool Transfers::is_silent_collnet(const Op& op) const {
+  return op.task && uses_collnet(*op.task) && !running_since(op);
+}
+
 Event Transfers::unfinished(const Op& op, Nanos now, EventSink& sink) {
   Event event = op.event;
   event.flags |= flag::kUnfinished;
@@ -190,7 +194,7 @@ void Transfers::give_up(Op& op, Nanos now, bool end_unseen) {
 
 bool Transfers::end_will_not_come(Op& op, Nanos now) const {
   if (now - op.last_activity < kQuietWhenLikely) return false;
-  if (find_op(context_.capture, op.handle)) return op.task && uses_collnet(*op.task) && !running_since(op);
+  if (find_op(context_.capture, op.handle)) return is_silent_collnet(op);
   // It has ended. Its record is on the way, unless that was dropped.
   if (op.slot_gone_at == 0) op.slot_gone_at = context_.clock.to_time(read_ticks());
   return now - op.slot_gone_at > kQuietWhenLikely && context_.lost_since(op.event.start);
@@ -223,7 +227,7 @@ void Transfers::abandon(Nanos now, std::optional<CommId> comm) {
   for (auto next = ops_.begin(); next != ops_.end();) {
     Op& op = (next++)->second;
     if (comm && op.event.comm != *comm) continue;
-    give_up(op, now, op.task && uses_collnet(*op.task) && !running_since(op));
+    give_up(op, now, is_silent_collnet(op));
   }
 }
 
@@ -254,7 +258,7 @@ const Event* Transfers::find_stalled(const Stall& stall) const {
 bool Transfers::running_in(CommId comm) const {
   return std::ranges::any_of(ops_, [&](const auto& entry) {
     const Op& op = entry.second;
-    return op.event.comm == comm && (running_since(op) || !op.task || !uses_collnet(*op.task));
+    return op.event.comm == comm && !is_silent_collnet(op);
   });
 }
 

@@ -40,6 +40,7 @@ class Transfers {
   Event step_event(const Op& op, const StepTimes& times, Nanos now) const;
   // When it began to run; empty while it waits its turn.
   std::optional<Nanos> running_since(const Op& op) const;
+  bool is_silent_collnet(const Op& op) const;
   // Shows its open steps, and returns the operation itself.
   Event unfinished(const Op& op, Nanos now, EventSink& sink);
   void give_up(Op& op, Nanos now, bool end_unseen);

@@ -89,9 +89,7 @@ Runtime::Runtime()
 }
 
 void Runtime::apply_wanted() {
-  // Kernel events are on for the life of the process, or never.
-  const EventSet kernels = always_ & events::kKernel ? 0 : events::kKernel | events::kKernelPhase;
-  const EventSet wanted = (always_ | extras_) & ~kernels;
+  const EventSet wanted = (always_ | extras_) & ~unavailable_beside(always_);
   capture_->wanted.set(wanted);
   if (!exiting_) mask_.want(wanted);
 }
