@@ -24,7 +24,7 @@ $(ALIASES): | $(O)/libcpugpu.so
 	ln -sf libcpugpu.so $@
 
 $(O)/workload: $(WORKLOAD) $(O)/libcpugpu.so
-	$(CXX) $(FLAGS) $(WORKLOAD) -L$(O) -lcpugpu -Wl,-rpath,'$$ORIGIN' -ldl -o $@
+	$(CXX) $(FLAGS) $(WORKLOAD) -rdynamic -L$(O) -lcpugpu -Wl,-rpath,'$$ORIGIN' -ldl -o $@
 
 # Hidden visibility keeps unique symbols out, which would stop dlclose from unloading it.
 $(RECORDER): FLAGS += -fvisibility=hidden

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "operation.h"
@@ -26,9 +27,16 @@ std::string environment(const char* name) {
 
 void sleepMicroseconds(long count) { std::this_thread::sleep_for(std::chrono::microseconds(count)); }
 
+void keepGpuBusy(void* stream, long microseconds) {
+  const auto work = [](void* count) { sleepMicroseconds(reinterpret_cast<long>(count)); };
+  if (microseconds > 0) cudaLaunchHostFunc(stream, work, reinterpret_cast<void*>(microseconds));
+}
+
 class Rank {
  public:
-  Rank(int argc, char** argv) : options_(parseOptions(argc, argv, size_)) {}
+  Rank(int argc, char** argv) : options_(parseOptions(argc, argv, size_)), random_(options_.seed) {
+    prepareSlowLink(options_.slowLink, rank_, rendezvous_);
+  }
 
   void run() {
     for (long iteration = 0;; iteration++) {
@@ -45,11 +53,14 @@ class Rank {
         break;
       }
       if (last) break;
+      faulty_ = iteration >= options_.faultFrom && std::bernoulli_distribution(options_.faultShare)(random_);
+      setLinkSlow(faulty_);
       while (rank_ == options_.hangRank && iteration == options_.hangAt) pause();
       double microseconds = iterate(iteration);
       // The first iteration also makes the connections.
       if (!first || options_.iterations == 1) timesPerOp_.push_back(microseconds / operations_.size());
     }
+    if (options_.mismatchRank >= 0) abortAfterMismatch();
     if (options_.destroy)
       closeCommunicators(nccl::commDestroy);
     else
@@ -104,7 +115,9 @@ class Rank {
 
   void enqueueAll() {
     for (Operation& operation : operations_) {
-      if (rank_ == options_.slowRank) sleepMicroseconds(options_.slowMicroseconds);
+      const long delay = faulty_ && rank_ == options_.slowRank ? options_.slowMicroseconds : 0;
+      sleepMicroseconds(options_.slowGpu ? 0 : delay);
+      keepGpuBusy(operation.stream(), options_.computeMicroseconds + (options_.slowGpu ? delay : 0));
       operation.enqueue();
     }
   }
@@ -119,6 +132,22 @@ class Rank {
       closeCommunicators(nccl::commAbort);
     }
     barrier("abort");
+    closeCommunicators(nccl::commAbort);
+  }
+
+  // NCCL may hang, fail, or finish with a wrong result.
+  void abortAfterMismatch() {
+    const std::string fault = rank_ == options_.mismatchRank ? options_.mismatch : "";
+    const Communicator& comm = comms_.front();
+    constexpr size_t count = 4096;
+    std::vector<float> input(count), output(count * size_);
+    if (fault == "function")
+      nccl::allReduce(input.data(), output.data(), count, nccl::float32, nccl::sum, comm.handle, comm.stream);
+    else
+      nccl::allGather(input.data(), output.data(), fault == "size" ? count / 2 : count,
+                      fault == "type" ? nccl::int32 : nccl::float32, comm.handle, comm.stream);
+    barrier("mismatch");
+    sleepMicroseconds(100'000);
     closeCommunicators(nccl::commAbort);
   }
 
@@ -182,6 +211,8 @@ class Rank {
   const int size_ = std::stoi(environment("WORLD_SIZE"));
   const std::filesystem::path rendezvous_ = environment("RENDEZVOUS_DIR");
   const Options options_;
+  std::mt19937 random_;  // the same on every rank
+  bool faulty_ = false;
   std::vector<Communicator> comms_;
   std::vector<Operation> operations_;
   std::vector<double> timesPerOp_;

@@ -19,8 +19,22 @@ void describe(CLI::App& app, Options& options, std::vector<std::string>& calls, 
   app.add_option("--in-flight", options.inFlight, "Enqueue the op this often before waiting")
       ->check(CLI::PositiveNumber);
   app.add_option("--gap-us", options.gapMicroseconds, "All ranks sleep this long before each iteration");
+  app.add_option("--compute-us", options.computeMicroseconds,
+                 "All GPUs sleep this long before each operation");
   app.add_option("--slow-rank", options.slowRank, "This rank sleeps before every operation")->check(anyRank);
   app.add_option("--slow-us", options.slowMicroseconds, "For this long");
+  app.add_flag("--slow-gpu", options.slowGpu, "Its GPU sleeps instead, and its host is on time");
+  app.add_option("--slow-sender", options.slowLink.sender, "The link from this rank is slow")->check(anyRank);
+  app.add_option("--slow-receiver", options.slowLink.receiver, "To this rank")->check(anyRank);
+  app.add_option("--link-mbs", options.slowLink.megabytesPerSecond, "MB/s on each channel; 0 cuts it");
+  app.add_flag("--behind-buffer", options.slowLink.behindBuffer, "Slow it after the sender's socket buffer");
+  app.add_option("--fault-from", options.faultFrom, "The rank or link is slow from this iteration on");
+  app.add_option("--fault-share", options.faultShare, "In this share of the iterations");
+  app.add_option("--seed", options.seed, "Chooses those iterations");
+  app.add_option("--mismatch-rank", options.mismatchRank,
+                 "End with an all-gather that this rank gets wrong, and ncclCommAbort")
+      ->check(anyRank);
+  app.add_option("--mismatch", options.mismatch)->check(CLI::IsMember({"size", "type", "function"}));
   app.add_option("--hang-rank", options.hangRank, "This rank stops calling")->check(anyRank);
   app.add_option("--hang-at", options.hangAt, "At this iteration");
   app.add_option("--comms", options.comms, "The second comes from ncclCommSplit")->check(CLI::PositiveNumber);
@@ -52,6 +66,8 @@ void complete(Options& options, const std::vector<std::string>& calls, int ranks
   }
   require(options.hangRank < 0 || options.hangAt < options.totalIterations(),
           "--hang-at is past the last iteration");
+  require((options.slowLink.sender < 0) == (options.slowLink.receiver < 0),
+          "--slow-sender and --slow-receiver go together");
   if (options.abort && options.hangRank < 0) {
     options.hangRank = ranks - 1;
     options.hangAt = options.totalIterations();

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "slow_link.h"
+
 struct PluginCall {
   std::string symbol;
   long iteration;
@@ -18,7 +20,15 @@ struct Options {
   long comms = 1;
   long recreate = 0;
   long gapMicroseconds = 0;
+  long computeMicroseconds = 0;
   long slowRank = -1, slowMicroseconds = 0;
+  bool slowGpu = false;
+  SlowLink slowLink;
+  long faultFrom = 0;
+  double faultShare = 1;
+  unsigned seed = 0;
+  long mismatchRank = -1;
+  std::string mismatch = "size";
   long hangRank = -1, hangAt = 1;
   bool destroy = true, abort = false, check = true;
   std::vector<PluginCall> calls;
