@@ -11,6 +11,7 @@ void P2pGroups::join(const Task& member) {
     event.function = Name::kSendRecv;
     event.comm = member.event.comm;
     event.rank = member.event.rank;
+    event.task = member.handle;
     event.origin = member.event.origin;
     event.flags = member.event.flags & (flag::kLeftOut | flag::kGraph);
     event.group = {};

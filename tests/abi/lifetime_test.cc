@@ -166,7 +166,7 @@ TEST_CASE("a hundred thousand short-lived threads reuse their rings", "[trap-26]
 TEST_CASE("a thousand communicators, each with its own thread, lose nothing") {
   Job job;
   job.start();
-  constexpr int kComms = 1000;
+  constexpr int kComms = 1000 / kSlowdown;  // TSan crawls with more than 256 threads
   std::atomic<int> working = kComms;
   std::vector<std::thread> threads;
   threads.reserve(kComms);
@@ -180,7 +180,7 @@ TEST_CASE("a thousand communicators, each with its own thread, lose nothing") {
   const Trace trace = job.stop();
   CHECK(trace.count("coll") == kComms);
   CHECK(trace.count("proxy_step") == 4 * kComms);
-  CHECK(trace.metadata.contains("communicators/999/comm"));
+  CHECK(trace.metadata.contains("communicators/" + std::to_string(kComms - 1) + "/comm"));
   CHECK(job.scratch.map().state().communicator_count == kComms);
 }
 
