@@ -1,8 +1,32 @@
 bin_PROGRAMS = ringside
 ringside_SOURCES = \
-  %D%/commands.h %D%/main.cc %D%/maps.cc %D%/maps.h %D%/output.cc %D%/output.h %D%/recover.cc %D%/run.cc \
-  %D%/samples.cc %D%/settings.cc %D%/status.cc
-ringside_CPPFLAGS = $(AM_CPPFLAGS) $(CLI11_CPPFLAGS) -DRINGSIDE_LIBDIR='"$(libdir)"'
-ringside_LDADD = libringside-core.la
+  %D%/commands.h %D%/main.cc %D%/maps.cc %D%/maps.h %D%/output.cc %D%/output.h %D%/output_file.cc \
+  %D%/output_file.h %D%/phrases.cc %D%/phrases.h %D%/recover.cc %D%/run.cc %D%/samples.cc %D%/settings.cc \
+  %D%/status.cc \
+  %D%/read/capture.cc %D%/read/capture.h %D%/read/inputs.cc %D%/read/inputs.h %D%/read/json_file.cc \
+  %D%/read/json_file.h %D%/read/map_reader.cc %D%/read/member_builder.cc %D%/read/member_builder.h \
+  %D%/read/parallel.cc %D%/read/parallel.h %D%/read/readers.h %D%/read/slice.cc %D%/read/slice.h \
+  %D%/read/trace_reader.cc \
+  %D%/job/assemble.cc %D%/job/clocks.cc %D%/job/clocks.h %D%/job/job.cc %D%/job/job.h %D%/job/links.cc \
+  %D%/job/links.h \
+  %D%/analyze/analyze.cc %D%/analyze/baseline.cc %D%/analyze/findings.cc %D%/analyze/findings.h \
+  %D%/analyze/hang.cc %D%/analyze/late_rank.cc %D%/analyze/lateness.cc %D%/analyze/lateness.h \
+  %D%/analyze/mismatch.cc %D%/analyze/report.cc %D%/analyze/report.h %D%/analyze/slow_link.cc \
+  %D%/analyze/stalls.cc %D%/analyze/stalls.h %D%/analyze/stragglers.cc %D%/analyze/stragglers.h \
+  %D%/analyze/tables.cc %D%/analyze/tables.h %D%/analyze/text.cc \
+  %D%/merge/arrows.cc %D%/merge/arrows.h %D%/merge/copier.cc %D%/merge/copier.h %D%/merge/layout.cc \
+  %D%/merge/layout.h %D%/merge/merge.cc
+ringside_CPPFLAGS = $(AM_CPPFLAGS) $(CLI11_CPPFLAGS) $(SIMDJSON_CPPFLAGS) $(ZLIB_CPPFLAGS) \
+  -DRINGSIDE_LIBDIR='"$(libdir)"'
+ringside_LDFLAGS = $(AM_LDFLAGS) $(SIMDJSON_LDFLAGS) $(ZLIB_LDFLAGS)
+ringside_LDADD = libringside-core.la -lsimdjson -lz
+
+# The report's page is built in, as a string literal.
+BUILT_SOURCES = %D%/analyze/page.inc
+CLEANFILES = $(BUILT_SOURCES)
+EXTRA_DIST += %D%/analyze/page.html
+%D%/analyze/page.inc: %D%/analyze/page.html
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && { printf 'R"page('; cat $<; echo ')page"'; } >$@
+
 # Optimising CLI11 takes longer than building the plugin, and it runs once.
 cli/%-main.o: override CXXFLAGS += -O0 -g1

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace ringside::cli {
 
 constexpr int kDone = 0, kFailed = 1, kWrongUsage = 2;
@@ -21,6 +23,25 @@ struct SamplesOptions : MapOptions {
   std::size_t last = 0;
 };
 
+struct AnalyzeOptions {
+  std::vector<std::string> paths, baseline;
+  std::string html;
+  bool json = false;
+};
+
+enum class Detail { kCollectives, kChannels, kSteps };
+
+struct MergeOptions {
+  std::vector<std::string> paths, comms;
+  std::string output;
+  std::vector<std::pair<int, int>> ranks;  // first and last
+  Nanos from = 0, to = kForever;
+  Detail detail = Detail::kSteps;
+  bool json = false;
+};
+
+int analyze(const AnalyzeOptions& options);
+int merge(const MergeOptions& options);
 int run(const std::vector<std::string>& command, bool trace);
 int print_samples(const SamplesOptions& options);
 int print_status(const MapOptions& options);

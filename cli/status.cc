@@ -33,10 +33,6 @@ Json losses_json(const ringside_losses& losses) {
           {"stale_handles", losses.stale_handles}, {"bad_gpu_stamps", losses.bad_gpu_stamps}};
 }
 
-std::uint64_t dropped_events(const ringside_losses& losses) {
-  return losses.ring_full + losses.no_slot + losses.no_parent;
-}
-
 void print_as_json(const std::string& path, const MapReader& map) {
   const ringside_process& process = map.process();
   const ringside_map_header header = map.header();

@@ -15,6 +15,10 @@ constexpr std::string_view kMapPrefix = "samples-";
 // The maps in `folder`, by name; none if it is missing. Throws if it cannot be listed.
 std::vector<std::string> list_maps(const std::string& folder);
 
+inline std::uint64_t dropped_events(const ringside_losses& losses) {
+  return losses.ring_full + losses.no_slot + losses.no_parent;
+}
+
 enum class Liveness { kRunning, kExited, kDead };
 
 // Every method throws std::runtime_error for a map that is damaged, cut short or from a newer release.

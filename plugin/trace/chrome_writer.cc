@@ -15,7 +15,6 @@ constexpr std::size_t kCounterPointBytes = 112, kArrowBytes = 224;
 constexpr std::size_t kMaxArrowsHeld = 1 << 16;
 
 constexpr std::uint32_t kTrainingStepTid = 2;
-constexpr std::array<std::string_view, kTimedWaits> kWaitNames{"own GPU", "peer's credit", "wire", "flush"};
 
 std::string title_of(const Communicator& comm) {
   if (comm.id == 0) return "work for other processes";
@@ -130,8 +129,8 @@ void ChromeWriter::write_waits(JsonCursor& out, std::string_view place, const Ev
   for (const Wait wait : waits_of_step(step.has(flag::kSend))) {
     const Nanos length = step.waits[wait];
     if (length > kRoundingMargin)
-      out(R"(,{"ph":"X","cat":"wait","name":")", kWaitNames[wait], place, Micros{start}, R"(,"dur":)",
-          Micros{length - kRoundingMargin}, "}\n");
+      out(R"(,{"ph":"X","cat":"wait","name":")", trace_format::kWaitNames[wait], place, Micros{start},
+          R"(,"dur":)", Micros{length - kRoundingMargin}, "}\n");
     start += length;
   }
 }

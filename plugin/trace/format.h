@@ -1,6 +1,7 @@
 // The parts of the trace format that its writer and its readers share. See docs/formats.md.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 namespace ringside::trace_format {
@@ -9,6 +10,8 @@ constexpr int kVersion = 1;
 // Viewers group tracks by pid, so the application and each communicator get their own.
 constexpr unsigned kApplicationPid = 1, kFirstCommPid = 2;
 constexpr std::string_view kPartialSuffix = ".partial";
+// In the order of enum ringside_wait.
+constexpr std::array<std::string_view, 4> kWaitNames{"own GPU", "peer's credit", "wire", "flush"};
 
 // A file is this, its base time, kEventsBegin, and then a line for each event. All but the first start
 // with a comma, so a file that was cut short is whole up to its last newline.

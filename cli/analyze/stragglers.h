@@ -1,0 +1,32 @@
+// Tells the ranks that make others wait from those that only pass a wait on. Both arrive late, but only
+// the cause spends more of its time outside NCCL than its like do.
+#pragma once
+
+#include "cli/job/job.h"
+
+namespace ringside::cli {
+
+struct Straggler {
+  const Rank* rank = nullptr;
+  std::vector<const Seat*> late_in;  // where it is late beyond chance, worst first
+  std::vector<Period> in_nccl;
+  double span = 0;                            // nanoseconds of the run that are compared
+  double late_share = 0;                      // these four are shares of the span
+  double own_share = 0, peers_own_share = 0;  // outside NCCL
+  double unsure_share = 0;                    // in operations that the GPU may not have reached
+
+  double cost() const { return std::min(late_share, own_share - peers_own_share); }
+};
+
+struct Stragglers {
+  std::vector<Straggler> late;
+  std::vector<int> untimed;  // ranks with too few arrivals that can be compared
+  struct {
+    const Seat* seat = nullptr;
+    double late = 0, share = 0;
+  } worst_single_delay;
+};
+
+Stragglers find_stragglers(const Job& job);
+
+}  // namespace ringside::cli

@@ -1,0 +1,82 @@
+#include "cli/job/links.h"
+
+#include <map>
+
+namespace ringside::cli {
+namespace {
+
+// Two hosts' clocks are taken to drift apart no faster than this.
+constexpr double kMaxDrift = 200e-6;
+
+struct Message {
+  Step sent, received;
+  Nanos delay() const { return received.time - sent.time; }
+};
+
+std::vector<Message> pair_up(std::vector<Step>& sent, std::vector<Step>& received) {
+  std::ranges::sort(sent, {}, &Step::id);
+  std::ranges::sort(received, {}, &Step::id);
+  std::vector<Message> messages;
+  auto other = received.begin();
+  for (const Step& step : sent) {
+    while (other != received.end() && other->id < step.id) ++other;
+    const bool repeated = !messages.empty() && messages.back().sent.id == step.id;
+    if (other != received.end() && other->id == step.id && !repeated) messages.push_back({step, *other});
+  }
+  std::ranges::sort(messages, {}, [](const Message& message) { return message.sent.time; });
+  return messages;
+}
+
+// How much longer each message took than the quickest near it, which needs no common clock.
+std::vector<double> delays_above_least(const std::vector<Message>& messages) {
+  std::vector<double> excess(messages.size());
+  const auto carry = [&](std::size_t from, std::size_t to) {
+    const auto apart = static_cast<double>(std::abs(messages[to].sent.time - messages[from].sent.time));
+    const double growth = static_cast<double>(messages[to].delay() / 2 - messages[from].delay() / 2) * 2;
+    excess[to] = std::max(excess[to], excess[from] + growth - kMaxDrift * apart);
+  };
+  for (std::size_t at = 1; at < messages.size(); ++at) carry(at - 1, at);
+  for (std::size_t at = messages.size(); at-- > 1;) carry(at, at - 1);
+  return excess;
+}
+
+// A late sender lengthens only the receiver's wait, and a late receiver only the sender's. A socket ends a
+// send once it is in the kernel's buffer, so there the delay has to stand in for the sender's wait.
+std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
+  const std::vector<double> delays = delays_above_least(messages);
+  std::vector<Transfer> transfers;
+  transfers.reserve(messages.size());
+  for (const auto& [sent, received] : messages) {
+    const float in_transit = std::max(sent.wait, static_cast<float>(delays[transfers.size()]));
+    transfers.push_back({sent.bytes, std::min(in_transit, received.wait)});
+  }
+  return transfers;
+}
+
+}  // namespace
+
+void add_links(const Comm& comm, std::vector<Link>& links) {
+  // By sender, receiver, channel and kind: what was received, and what was sent.
+  std::map<std::tuple<int, int, int, bool>, std::array<std::vector<Step>, 2>> ends;
+  for (Seat* seat : comm.seats) {
+    for (auto& [connection, steps] : std::exchange(seat->connections, {})) {
+      const auto [peer, channel, sends, is_p2p] = connection;
+      std::vector<Step>& all =
+          ends[{sends ? seat->rank : peer, sends ? peer : seat->rank, channel, is_p2p}][sends];
+      if (all.empty())
+        all = std::move(steps);
+      else
+        all.insert(all.end(), steps.begin(), steps.end());
+    }
+  }
+  for (; !ends.empty(); ends.erase(ends.begin())) {
+    auto& [key, steps] = *ends.begin();
+    const auto [sender, receiver, channel, is_p2p] = key;
+    const std::vector<Message> messages = pair_up(steps[1], steps[0]);
+    if (messages.empty()) continue;
+    links.push_back({comm.seat(sender), comm.seat(receiver), channel, is_p2p, transfers_of(messages),
+                     std::ranges::min(messages, {}, &Message::delay).delay()});
+  }
+}
+
+}  // namespace ringside::cli

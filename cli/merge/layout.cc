@@ -1,0 +1,167 @@
+#include "cli/merge/layout.h"
+
+#include "base/text.h"
+#include "cli/output.h"
+#include "cli/phrases.h"
+#include "trace/format.h"
+
+namespace ringside::cli {
+namespace {
+
+// The captures of one process, or one PyTorch trace that belongs to none.
+struct Source {
+  std::size_t job;
+  const Process* process;
+  std::string host;
+  std::vector<int> ranks;
+  Nanos offset;
+  std::vector<const Capture*> captures;
+};
+
+bool is_wanted(int rank, const MergeOptions& options) {
+  const auto holds = [rank](const std::pair<int, int>& range) {
+    return rank >= range.first && rank <= range.second;
+  };
+  return options.ranks.empty() || std::ranges::any_of(options.ranks, holds);
+}
+
+bool is_wanted(const Seat& seat, const MergeOptions& options) {
+  const auto names = [&](const std::string& typed) {
+    const std::string text = lower_case(trimmed(typed)), hash = hex(seat.comm);
+    return !text.empty() && (text == lower_case(seat.name) || text == hash || text == hash.substr(2));
+  };
+  return is_wanted(seat.owner->number, options) &&
+         (options.comms.empty() || std::ranges::any_of(options.comms, names));
+}
+
+void add_sources(const Job& job, std::size_t index, const Clocks& clocks, std::vector<Source>& sources) {
+  const std::size_t first = sources.size();
+  for (const Process& process : job.processes) {
+    Source& source =
+        sources.emplace_back(Source{index, &process, process.identity().host, {}, clocks.of(process).offset});
+    std::ranges::copy_if(process.captures, std::back_inserter(source.captures),
+                         [](const Capture* capture) { return capture->type != Capture::kMap; });
+    std::ranges::stable_sort(source.captures, {},
+                             &Capture::type);  // a trace has more than a dump of the same time
+  }
+  for (const Rank& rank : job.ranks) sources[first + rank.process->index].ranks.push_back(rank.number);
+}
+
+// PyTorch's trace follows the clock of the process that wrote it, known by its pid or else by its rank.
+void attach_kineto(const Capture& trace, std::vector<Source>& sources) {
+  const auto fit = [&](const Source& source) {
+    if (!source.process) return std::tuple(false, false, Nanos{0});
+    const Capture& identity = source.process->identity();
+    const bool same_rank =
+        trace.rank >= 0 && (identity.rank == trace.rank || std::ranges::count(source.ranks, trace.rank));
+    const bool same_pid = identity.pid == trace.pid && (trace.rank < 0 || same_rank || identity.rank < 0) &&
+                          (trace.host.empty() || trace.host == source.host);
+    return std::tuple(same_pid, same_rank,
+                      -std::abs(source.process->traced.front().start - trace.first_event));
+  };
+  const auto best = std::ranges::max_element(sources, {}, fit);
+  if (best != sources.end() && (std::get<0>(fit(*best)) || std::get<1>(fit(*best))))
+    return best->captures.push_back(&trace);
+  complain(trace.path + ": no Ringside trace has its pid or rank, so its clock is taken as it is");
+  sources.push_back(
+      {sources.empty() ? 0 : sources.back().job, nullptr, trace.host, {trace.rank}, 0, {&trace}});
+}
+
+void order_by_host_and_rank(std::vector<Source>& sources) {
+  std::map<std::pair<std::size_t, std::string>, int> first_rank;
+  for (Source& source : sources) {
+    std::ranges::sort(source.ranks);
+    int& first = first_rank.try_emplace({source.job, source.host}, source.ranks[0]).first->second;
+    first = std::min(first, source.ranks[0]);
+  }
+  std::ranges::stable_sort(sources, {}, [&](const Source& source) {
+    return std::tuple(source.job, first_rank[{source.job, source.host}], std::string_view(source.host),
+                      source.ranks[0]);
+  });
+}
+
+std::string title_of(const Source& source, std::size_t jobs) {
+  return words(jobs > 1 ? words("job ", source.job + 1, ", ") : "", source.host,
+               source.host.empty() ? "" : ", ",
+               source.ranks[0] >= 0 ? list_of("rank", source.ranks) : "no rank");
+}
+
+std::set<std::int64_t> pids_to_hide(const Capture& capture, const Job* job, const MergeOptions& options,
+                                    bool& any_shown) {
+  std::set<std::int64_t> hidden;
+  if (!options.comms.empty()) hidden.insert(trace_format::kFirstCommPid);  // work for other processes
+  for (const auto& [pid, place] : capture.seats_by_pid) {
+    const Comm& comm = *std::ranges::lower_bound(job->comms, place.first, {}, &Comm::hash);
+    if (is_wanted(*comm.seat(place.second), options))
+      any_shown = true;
+    else
+      hidden.insert(pid);
+  }
+  return hidden;
+}
+
+// Captures that follow one another share tracks. One that overlaps gets its own, as its slices would not
+// nest.
+std::vector<Placement> place(const Source& source, const std::deque<Job>& jobs, const MergeOptions& options,
+                             Nanos base, unsigned& next_pid) {
+  unsigned pids = trace_format::kFirstCommPid + 1;
+  for (const Capture* capture : source.captures)
+    if (!capture->seats_by_pid.empty()) pids = std::max(pids, capture->seats_by_pid.rbegin()->first + 1);
+  const unsigned shared_pid = std::exchange(next_pid, next_pid + pids);
+  std::vector<Placement> group;
+  bool any_shown = options.comms.empty();
+  for (const Capture* capture : source.captures) {
+    Placement placement{capture, source.job, time_after(capture->base, 0) - source.offset - base, shared_pid,
+                        title_of(source, jobs.size())};
+    if (capture->type == Capture::kKineto) {
+      placement.title += ", PyTorch";
+      placement.first_pid = std::exchange(next_pid, next_pid + kKinetoPids + 1);
+    } else {
+      placement.hidden_pids = pids_to_hide(*capture, &jobs[source.job], options, any_shown);
+      placement.overlaps = std::ranges::any_of(group, [&](const Placement& earlier) {
+        return earlier.capture->first_event <= capture->last_event &&
+               capture->first_event <= earlier.capture->last_event;
+      });
+    }
+    if (placement.overlaps) {
+      placement.title += capture->type == Capture::kDump ? ", only in a dump" : ", only in a later trace";
+      placement.first_pid = std::exchange(next_pid, next_pid + pids);
+    }
+    group.push_back(std::move(placement));
+  }
+  return any_shown ? group : std::vector<Placement>();
+}
+
+}  // namespace
+
+Layout lay_out(const std::deque<Job>& jobs, const std::vector<Capture>& captures,
+               const MergeOptions& options) {
+  Layout layout;
+  std::vector<Source> sources;
+  for (const Job& job : jobs) {
+    const Clocks clocks = estimate_clocks(job);
+    add_sources(job, layout.clocks_by_job.size(), clocks, sources);
+    layout.clocks_by_job.push_back(clocks.estimates);
+  }
+  for (const Capture& capture : captures)
+    if (capture.type == Capture::kKineto) attach_kineto(capture, sources);
+  order_by_host_and_rank(sources);
+  for (const Source& source : sources)
+    for (const Capture* capture : source.captures)
+      if (capture->events > 0) layout.base = std::min(layout.base, capture->first_event - source.offset);
+  if (layout.base == kForever) throw std::runtime_error("these files hold no events to merge");
+
+  unsigned next_pid = 0;
+  for (const Source& source : sources) {
+    if (std::ranges::none_of(source.ranks, [&](int rank) { return is_wanted(rank, options); })) continue;
+    if (auto group = place(source, jobs, options, layout.base, next_pid); !group.empty())
+      layout.groups.push_back(std::move(group));
+  }
+  if (layout.groups.empty())
+    throw std::runtime_error(
+        "no file has such a rank or communicator; --comm takes a name or a hash, as in a trace's track "
+        "titles");
+  return layout;
+}
+
+}  // namespace ringside::cli

@@ -1,0 +1,30 @@
+// A file that a user names for a result. It replaces an earlier one only once it is whole.
+#pragma once
+
+#include <mutex>
+
+#include "cli/read/capture.h"
+#include "cli/read/json_file.h"
+
+namespace ringside::cli {
+
+// Every method throws on failure.
+class OutputFile {
+ public:
+  // A name that ends in .gz is compressed. Refuses to replace one of the inputs.
+  OutputFile(std::string path, const std::vector<Capture>& inputs);
+  ~OutputFile();
+
+  // From any thread.
+  void write(std::string_view bytes);
+  void commit();
+  std::uint64_t bytes_written() const { return bytes_; }
+
+ private:
+  std::string path_, draft_;  // no draft for a pipe or a device
+  GzipFile file_{nullptr, gzclose};
+  std::mutex mutex_;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace ringside::cli

@@ -1,0 +1,121 @@
+#include "cli/read/inputs.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+#include "base/descriptor.h"
+#include "base/text.h"
+#include "cli/output.h"
+#include "cli/read/json_file.h"
+#include "cli/read/readers.h"
+#include "map/libbpf.h"
+#include "map/reader.h"
+
+namespace ringside::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct File {
+  std::string path;
+  std::uint64_t bytes = 0;
+  std::optional<Capture> capture;
+  std::vector<std::string> problems;
+  bool failed = false;
+};
+
+bool may_be_a_capture(const fs::path& path) {
+  const std::string name = lower_case(path.filename().string());
+  return name.find(".json") != std::string::npos || name.ends_with(".gz") || name.starts_with(kMapPrefix);
+}
+
+std::vector<File> find_files(const std::vector<std::string>& paths) {
+  std::vector<std::string> found;
+  for (const std::string& path : paths) {
+    if (!fs::exists(path)) throw_error(ENOENT, path);
+    if (!fs::is_directory(path)) {
+      found.push_back(fs::path(path).lexically_normal());
+      continue;
+    }
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path))
+      if (std::error_code ignored; entry.is_regular_file(ignored) && may_be_a_capture(entry))
+        found.push_back(entry.path().lexically_normal());
+  }
+  std::ranges::sort(found);
+  found.erase(std::unique(found.begin(), found.end()), found.end());
+  std::vector<File> files(found.size());
+  for (std::size_t index = 0; index < files.size(); ++index) {
+    files[index].path = found[index];
+    if (fs::is_regular_file(found[index])) files[index].bytes = fs::file_size(found[index]);
+  }
+  return files;
+}
+
+bool is_map(const File& file) {
+  std::uint64_t magic = 0;
+  // A pipe has no size, and can be read only once.
+  if (file.bytes > 0) std::ifstream(file.path).read(reinterpret_cast<char*>(&magic), sizeof magic);
+  return magic == RINGSIDE_MAP_MAGIC || bpf::is_on_bpffs(file.path);
+}
+
+void read_file(File& file, Progress& progress) try {
+  file.capture = is_map(file) ? read_map(file.path) : read_trace(file.path, progress, file.problems);
+  file.capture->path = file.path;
+  file.capture->file_bytes = file.bytes;
+} catch (const std::runtime_error& error) {
+  file.problems = {error.what()};
+  file.failed = !dynamic_cast<const NotATrace*>(&error);
+}
+
+// Of the files that hold one capture, such as a .partial and what `recover` made of it, the fullest stays.
+void drop_copies(std::vector<File>& files) {
+  const auto identity = [](const Capture& capture) {
+    const Nanos began = capture.type == Capture::kKineto ? capture.first_event : capture.started;
+    return std::tuple(process_identity(capture), capture.rank, capture.type, static_cast<double>(began));
+  };
+  const auto fullness = [](const File* file) {
+    return std::tuple(file->capture->events, file->capture->last_event, file->problems.empty());
+  };
+  std::map<decltype(identity({})), File*> kept;
+  for (File& file : files) {
+    if (!file.capture) continue;
+    const auto [place, is_new] = kept.try_emplace(identity(*file.capture), &file);
+    if (is_new) continue;
+    File* copy = fullness(&file) > fullness(place->second) ? std::exchange(place->second, &file) : &file;
+    copy->capture.reset();
+    copy->problems = {"it is a copy of " + place->second->path};
+  }
+}
+
+}  // namespace
+
+std::tuple<double, std::string, std::int64_t> process_identity(const Capture& capture) {
+  return {static_cast<double>(capture.process_start), capture.host, capture.pid};
+}
+
+Inputs read_inputs(const std::vector<std::string>& paths) {
+  std::vector<File> files = find_files(paths);
+  std::uint64_t total = 0;
+  for (const File& file : files) total += file.bytes;
+  Progress progress("reading", total);
+  progress.run_in_parallel(files.size(), [&](std::size_t index) { read_file(files[index], progress); });
+  drop_copies(files);
+
+  Inputs inputs;
+  for (File& file : files) {
+    for (const std::string& cause : file.problems) {
+      inputs.problems.push_back({file.path, cause, !file.capture});
+      complain(file.path + (file.capture ? ": used in part: " : ": skipped: ") + cause);
+    }
+    inputs.failed |= file.failed;
+    if (file.capture) inputs.captures.push_back(std::move(*file.capture));
+  }
+  if (inputs.captures.empty())
+    throw std::runtime_error("no trace, dump or map in " + paths.front() +
+                             (paths.size() > 1 ? " or the others" : ""));
+  return inputs;
+}
+
+}  // namespace ringside::cli
