@@ -13,10 +13,11 @@ in_build = $(MAKE) --no-print-directory -C $(BUILD) $(if $(filter -j%,$(MAKEFLAG
 source_from_build = $$(realpath --relative-to=$(BUILD) .)
 
 all install uninstall dist: needs = build
-demo bench: needs = demo
-check: needs = check
+demo: needs = demo
+bench bench-analyze: needs = bench
+test-programs check: needs = check
 
-all install uninstall dist demo bench check:
+all install uninstall dist demo bench bench-analyze test-programs check:
 	@scripts/setup $(needs) $(BUILD)
 	@test -f configure || autoreconf --install
 	@mkdir -p $(BUILD)
@@ -29,4 +30,4 @@ clean:
 	rm -rf $(BUILD)
 
 .NOTPARALLEL:
-.PHONY: all install uninstall dist demo bench check clean
+.PHONY: all install uninstall dist demo bench bench-analyze test-programs check clean

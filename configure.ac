@@ -39,6 +39,7 @@ AC_ARG_ENABLE([sanitizer],
   [AS_IF([test "$enableval" != no], [
      SANITIZER=$enableval
      SANITIZER_FLAGS="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZER"])
 AC_SUBST([SANITIZER])
 AC_SUBST([SANITIZER_FLAGS])
 

@@ -1,8 +1,14 @@
 bin_PROGRAMS = ringside
-ringside_SOURCES = \
-  %D%/commands.h %D%/main.cc %D%/maps.cc %D%/maps.h %D%/output.cc %D%/output.h %D%/output_file.cc \
-  %D%/output_file.h %D%/phrases.cc %D%/phrases.h %D%/recover.cc %D%/run.cc %D%/samples.cc %D%/settings.cc \
-  %D%/status.cc \
+ringside_SOURCES = %D%/main.cc
+if SANITIZED
+nodist_ringside_SOURCES = unity/cli.cc
+unity/%-cli.o: override CXXFLAGS += -O0
+else
+ringside_SOURCES += $(cli_FILES)
+endif
+cli_FILES = \
+  %D%/commands.h %D%/maps.cc %D%/maps.h %D%/output.cc %D%/output.h %D%/output_file.cc %D%/output_file.h \
+  %D%/phrases.cc %D%/phrases.h %D%/recover.cc %D%/run.cc %D%/samples.cc %D%/settings.cc %D%/status.cc \
   %D%/read/capture.cc %D%/read/capture.h %D%/read/inputs.cc %D%/read/inputs.h %D%/read/json_file.cc \
   %D%/read/json_file.h %D%/read/map_reader.cc %D%/read/member_builder.cc %D%/read/member_builder.h \
   %D%/read/parallel.cc %D%/read/parallel.h %D%/read/readers.h %D%/read/slice.cc %D%/read/slice.h \
@@ -29,4 +35,4 @@ EXTRA_DIST += %D%/analyze/page.html
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && { printf 'R"page('; cat $<; echo ')page"'; } >$@
 
 # Optimising CLI11 takes longer than building the plugin, and it runs once.
-cli/%-main.o: override CXXFLAGS += -O0 -g1
+cli/%-main.o: override CXXFLAGS += -O0 -g1 -fno-sanitize=all

@@ -28,8 +28,8 @@ OutputFile::~OutputFile() {
 
 void OutputFile::write(std::string_view bytes) {
   const std::lock_guard lock(mutex_);
-  if (gzfwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size())
-    throw_error(errno, "cannot write " + path_);
+  if (error_ == 0 && gzfwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) error_ = errno;
+  if (error_ != 0) throw_error(error_, "cannot write " + path_);
   bytes_ += bytes.size();
 }
 

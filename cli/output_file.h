@@ -25,6 +25,7 @@ class OutputFile {
   GzipFile file_{nullptr, gzclose};
   std::mutex mutex_;
   std::uint64_t bytes_ = 0;
+  int error_ = 0;  // the first, which every thread then reports
 };
 
 }  // namespace ringside::cli

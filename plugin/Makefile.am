@@ -1,6 +1,11 @@
 # One internal library, which the plugin, the command and the unit tests all link.
 noinst_LTLIBRARIES += libringside-core.la
-libringside_core_la_SOURCES = \
+if SANITIZED
+nodist_libringside_core_la_SOURCES = unity/core.cc
+else
+libringside_core_la_SOURCES = $(core_FILES)
+endif
+core_FILES = \
   %D%/base/clock.cc %D%/base/clock.h %D%/base/descriptor.h %D%/base/event_set.cc %D%/base/event_set.h \
   %D%/base/hash.h %D%/base/log.cc %D%/base/log.h %D%/base/prefetch.h %D%/base/process.cc \
   %D%/base/process.h %D%/base/relaxed.h %D%/base/settings.cc %D%/base/settings.h %D%/base/text.cc \

@@ -12,9 +12,15 @@ test_bin_replay_LDADD = libtest-driver.la
 if HAVE_CATCH2
 check_PROGRAMS += test-bin/catch-tests
 endif
-test_bin_catch_tests_SOURCES = \
-  %D%/catch/catch.h %D%/catch/job.cc %D%/catch/job.h %D%/catch/main.cc %D%/catch/scratch.cc \
-  %D%/catch/scratch.h %D%/catch/trace_reader.cc %D%/catch/trace_reader.h \
+test_bin_catch_tests_SOURCES = %D%/catch/main.cc
+if SANITIZED
+nodist_test_bin_catch_tests_SOURCES = unity/catch.cc
+else
+test_bin_catch_tests_SOURCES += $(catch_FILES)
+endif
+catch_FILES = \
+  %D%/catch/catch.h %D%/catch/job.cc %D%/catch/job.h %D%/catch/scratch.cc %D%/catch/scratch.h \
+  %D%/catch/trace_reader.cc %D%/catch/trace_reader.h \
   %D%/unit/collector_test.cc %D%/unit/map_test.cc %D%/unit/nccl_header_test.cc %D%/unit/sampler_test.cc \
   %D%/unit/values_test.cc \
   %D%/abi/events_test.cc %D%/abi/flight_recorder_test.cc %D%/abi/gpu_timing_test.cc %D%/abi/graphs_test.cc \
@@ -24,12 +30,15 @@ test_bin_catch_tests_CPPFLAGS = $(AM_CPPFLAGS) $(CATCH2_CPPFLAGS) $(NCCL_CPPFLAG
 test_bin_catch_tests_LDFLAGS = $(AM_LDFLAGS) $(CATCH2_LDFLAGS)
 test_bin_catch_tests_LDADD = libtest-driver.la libringside-core.la $(CATCH2_LIBS)
 # Optimising Catch2's macros takes far longer than running them.
-tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o: override CXXFLAGS += -O0 -g1
-
+tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o unity/%-catch.o: override CXXFLAGS += -O0 -g1
+tests/catch/%-main.o: override CXXFLAGS += -fno-sanitize=all
 
 include tests/bench/Makefile.am
 
-EXTRA_DIST += %D%/bench/report.py %D%/kept %D%/rig %D%/system
+EXTRA_DIST += %D%/accuracy %D%/bench/analyze.py %D%/bench/report.py %D%/kept %D%/rig %D%/system
+
+test-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 # pytest runs everything, the Catch2 tests included:  make check PYTEST_FLAGS="-k hang"
 check-local: all $(check_PROGRAMS) $(check_LTLIBRARIES)
@@ -38,7 +47,7 @@ check-local: all $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 demo: all
 	$(srcdir)/scripts/demo "$(abs_builddir)"
-.PHONY: demo
+.PHONY: demo test-programs
 
 clean-local:
-	rm -rf rig demo
+	rm -rf rig demo unity

@@ -39,8 +39,8 @@ Verdict judge(const Job& job) {
   }
   find_mismatches(job, verdict);
   find_hang(job, verdict);
-  find_late_ranks(job, verdict);
   find_slow_links(job, verdict);
+  find_late_ranks(job, verdict);
   note_gaps_in_data(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
   return verdict;

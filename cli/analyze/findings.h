@@ -8,7 +8,7 @@
 namespace ringside::cli {
 
 // A rank or a link that costs a smaller share of the run is no finding.
-constexpr double kLeastCost = 0.04;
+constexpr double kLeastCost = 0.05;
 
 struct Finding {
   enum Kind { kMismatch, kHang, kLateRank, kSlowLink } kind;
@@ -29,11 +29,11 @@ struct Verdict {
   std::vector<std::string> cannot_tell;  // each goes on from "Can't tell "
 };
 
+// In this order: a mismatch can explain a hang, and a slow link a late rank.
 void find_mismatches(const Job& job, Verdict& verdict);
-// After find_mismatches, as a mismatch explains its hang.
 void find_hang(const Job& job, Verdict& verdict);
-void find_late_ranks(const Job& job, Verdict& verdict);
 void find_slow_links(const Job& job, Verdict& verdict);
+void find_late_ranks(const Job& job, Verdict& verdict);
 // All of them, worst first.
 Verdict judge(const Job& job);
 

@@ -71,21 +71,35 @@ std::vector<int> victims_of(const Straggler& cause, ByRank excused) {
   return victims;
 }
 
+bool has_gpu_times(const Seat& seat) {
+  return std::ranges::any_of(seat.ops, [](const Op& op) { return op.shape->source >= Source::kGpu; });
+}
+
+bool is_on_host_of(const Seat& seat, const Rank& rank) {
+  return seat.owner->process->identity().host == rank.process->identity().host;
+}
+
 // Without GPU timing, a wait for a rank of the same host cannot be seen.
 std::vector<const Rank*> hidden_behind(const Rank& rank) {
   std::vector<const Rank*> hidden;
   for (const Seat* seat : rank.seats) {
-    const auto by_gpu = [](const Op& op) { return op.shape->source >= Source::kGpu; };
     const auto untimed = [](const Seat* one) {
       return !one->ops.empty() && std::ranges::none_of(one->ops, &Shape::is_timed, &Op::shape);
     };
-    if (std::ranges::any_of(seat->ops, by_gpu)) continue;
+    if (has_gpu_times(*seat)) continue;
     for (const Seat* other : seat->communicator->seats)
-      if (other->owner->process->identity().host == rank.process->identity().host &&
-          (untimed(seat) || untimed(other)))
-        hidden.push_back(other->owner);
+      if (is_on_host_of(*other, rank) && (untimed(seat) || untimed(other))) hidden.push_back(other->owner);
   }
   return hidden;
+}
+
+// Without GPU timing, a rank seems to have left an operation once its own network work is done, though its
+// GPU may still wait for a slow link elsewhere in the communicator.
+bool may_wait_for_link(const Straggler& straggler, const Finding& link) {
+  if (link.kind != Finding::kSlowLink || link.cost_share < straggler.cost() / 3) return false;
+  return std::ranges::any_of(link.comm->seats, [&](const Seat* seat) {
+    return is_on_host_of(*seat, *straggler.rank) && !has_gpu_times(*seat);
+  });
 }
 
 void say_which_part(Finding& finding, const Habit& habit) {
@@ -160,7 +174,8 @@ void find_late_ranks(const Job& job, Verdict& verdict) {
   ByRank excused;
   std::map<const Comm*, std::map<const Seat*, std::vector<Lateness>>> arrivals;
   for (const Straggler& straggler : stragglers.late) {
-    if (straggler.cost() < kLeastCost) {
+    const auto explains = [&](const Finding& finding) { return may_wait_for_link(straggler, finding); };
+    if (straggler.cost() < kLeastCost || std::ranges::any_of(verdict.findings, explains)) {
       excused[straggler.rank] = &straggler;
       continue;
     }
@@ -188,7 +203,7 @@ void find_late_ranks(const Job& job, Verdict& verdict) {
         words("; the cause may be any of ", list_of("rank", finding.suspects), " on that host");
     finding.evidence.emplace_back("Waits within a host cannot be seen without RINGSIDE_GPU_TIMING=on.");
   }
-  note_doubts(stragglers, excused, !causes.empty(), verdict);
+  note_doubts(stragglers, excused, !verdict.findings.empty(), verdict);
 }
 
 }  // namespace ringside::cli

@@ -10,11 +10,12 @@ namespace {
 constexpr std::size_t kLeastTransfers = 8;
 // Any host has a hiccup now and then, so a link's slowest few messages do not count against it.
 constexpr std::size_t kHiccups = 2;
-// A link is slow if it takes kSurelySlow times as long as the typical like link; or kMaybeSlow times as
-// long, and that much longer than nine in ten of them too. The links of a tree differ by two in health.
-constexpr double kSurelySlow = 3, kMaybeSlow = 1.5;
+// A link is slow if it takes this many times as long as is still normal for its like.
+constexpr double kSlow = 1.5;
+// In a healthy tree, links that share a NIC take this many times as long as the others.
+constexpr double kSharing = 2;
 // Among more links than this, a pair's own channels cannot sway what is typical.
-constexpr std::size_t kManyLinks = 1024;
+constexpr std::size_t kManyLinks = 512;
 
 using RankPair = std::pair<const Rank*, const Rank*>;
 RankPair pair_of(const Link& link) { return {link.sender->owner, link.receiver->owner}; }
@@ -22,11 +23,19 @@ RankPair pair_of(const Link& link) { return {link.sender->owner, link.receiver->
 // Links are alike in communicators of one size, for messages of about one size.
 using Likeness = std::tuple<int, bool, int>;
 
+// Paces are nanoseconds for a byte.
 struct Load {
+  const Link* link;
   double wire = 0, bytes = 0;
-  std::size_t transfers = 0;
+  double poor_pace = 0;  // nine in ten of its messages are quicker
   double pace() const { return wire / bytes; }
 };
+
+double quantile(std::vector<double>& values, std::size_t tenths) {
+  const auto place = values.begin() + (std::ssize(values) * tenths - 1) / 10;
+  std::ranges::nth_element(values, place);
+  return *place;
+}
 
 std::map<Likeness, Load> loads_of(const Link& link) {
   std::vector<Transfer> transfers = link.transfers;
@@ -34,60 +43,74 @@ std::map<Likeness, Load> loads_of(const Link& link) {
   if (transfers.size() < kLeastTransfers) return {};
   std::ranges::nth_element(transfers, transfers.end() - kHiccups, {}, &Transfer::wire);
   std::map<Likeness, Load> loads;
+  std::map<Likeness, std::vector<double>> paces;
   for (const auto [bytes, wire] : std::span(transfers).first(transfers.size() - kHiccups)) {
-    Load& load = loads[{link.sender->communicator->size, link.is_p2p, std::bit_width(bytes)}];
-    load = {load.wire + wire, load.bytes + bytes, load.transfers + 1};
+    const Likeness likeness{link.sender->communicator->size, link.is_p2p, std::bit_width(bytes)};
+    Load& load = loads[likeness];
+    load = {&link, load.wire + wire, load.bytes + bytes};
+    paces[likeness].push_back(static_cast<double>(wire) / bytes);
   }
+  for (auto& [likeness, load] : loads) load.poor_pace = quantile(paces[likeness], 9);
   return loads;
 }
 
-struct Pace {
-  double value;  // nanoseconds for a byte
-  const Link* link;
+struct Norm {
+  double typical = 0, still_normal = 0;  // paces
+  std::size_t links = 0;
 };
+
+// What is still normal allows for how messages vary on a link, and for how links differ.
+template <typename Counts>
+Norm norm_among(const std::vector<Load>& loads, Counts counts) {
+  std::vector<double> paces, poor_paces;
+  for (const Load& load : loads) {
+    if (!counts(*load.link)) continue;
+    paces.push_back(load.pace());
+    poor_paces.push_back(load.poor_pace);
+  }
+  if (paces.empty()) return {};
+  const double typical = quantile(paces, 5);
+  return {typical, std::max(quantile(poor_paces, 5), std::min(quantile(paces, 9), kSharing * typical)),
+          paces.size()};
+}
+
+// A pair's channels often share their fate, so they are compared with each other only if nothing else is.
+Norm norm_for(const Link& link, const std::vector<Load>& loads) {
+  const Norm norm = norm_among(loads, [&](const Link& other) { return pair_of(other) != pair_of(link); });
+  return norm.links > 0 ? norm : norm_among(loads, [&](const Link& other) { return &other != &link; });
+}
 
 struct Comparison {
   const Link* link = nullptr;
-  double wire = 0, typical = 0, high = 0, bytes = 0;
+  double bytes = 0;
+  double wire = 0, typical = 0, still_normal = 0;  // nanoseconds for those bytes
   std::size_t like_links = 0;
 
-  bool is_slow() const {
-    return wire > kSurelySlow * typical || (wire > kMaybeSlow * typical && wire > kMaybeSlow * high);
-  }
+  double excess() const { return wire - still_normal; }
 };
 
-// A pair's channels often share their fate, so they are compared with each other only if nothing else is.
-void compare(const Load& load, const std::vector<Pace>& sorted, Comparison& result) {
-  std::vector<Pace> others;
-  if (sorted.size() <= kManyLinks) {
-    const auto back = std::back_inserter(others);
-    std::ranges::copy_if(sorted, back,
-                         [&](const Pace& pace) { return pair_of(*pace.link) != pair_of(*result.link); });
-    if (others.empty())
-      std::ranges::copy_if(sorted, back, [&](const Pace& pace) { return pace.link != result.link; });
-  }
-  const std::vector<Pace>& like = sorted.size() <= kManyLinks ? others : sorted;
-  if (like.empty()) return;
-  result.wire += load.wire;
-  result.bytes += load.bytes;
-  result.typical += load.bytes * like[(like.size() - 1) / 2].value;
-  result.high += load.bytes * like[like.size() * 9 / 10].value;
-  result.like_links = std::max(result.like_links, like.size());
-}
-
 std::vector<Comparison> compare_links(const Job& job) {
-  std::vector<std::map<Likeness, Load>> loads;
-  std::map<Likeness, std::vector<Pace>> paces;
+  std::map<Likeness, std::vector<Load>> alike;
   for (const Link& link : job.links)
-    for (const auto& [likeness, load] : loads.emplace_back(loads_of(link)))
-      paces[likeness].push_back({load.pace(), &link});
-  for (auto& [likeness, alike] : paces) std::ranges::sort(alike, {}, &Pace::value);
-  std::vector<Comparison> comparisons;
-  for (std::size_t index = 0; index < loads.size(); ++index) {
-    Comparison comparison{&job.links[index]};
-    for (const auto& [likeness, load] : loads[index]) compare(load, paces[likeness], comparison);
-    if (comparison.like_links > 0) comparisons.push_back(comparison);
+    for (const auto& [likeness, load] : loads_of(link)) alike[likeness].push_back(load);
+  std::map<const Link*, Comparison> sums;
+  for (const auto& [likeness, loads] : alike) {
+    const Norm of_all = norm_among(loads, [](const Link&) { return true; });
+    for (const Load& load : loads) {
+      const Norm norm = loads.size() > kManyLinks ? of_all : norm_for(*load.link, loads);
+      if (norm.links == 0) continue;
+      Comparison& sum = sums[load.link];
+      sum = {load.link,
+             sum.bytes + load.bytes,
+             sum.wire + load.wire,
+             sum.typical + load.bytes * norm.typical,
+             sum.still_normal + load.bytes * norm.still_normal,
+             std::max(sum.like_links, norm.links)};
+    }
   }
+  std::vector<Comparison> comparisons;
+  comparisons.reserve(sums.size());
+  for (const auto& [link, sum] : sums) comparisons.push_back(sum);
   return comparisons;
 }
 
@@ -109,7 +132,7 @@ Finding describe(const std::vector<Comparison>& slow, double span) {
   std::set<std::pair<const Seat*, bool>> counted;
   std::set<int> channels;
   for (const Comparison& one : slow) {
-    if (counted.emplace(one.link->sender, one.link->is_p2p).second) finding.cost_ns += one.wire - one.typical;
+    if (counted.emplace(one.link->sender, one.link->is_p2p).second) finding.cost_ns += one.excess();
     channels.insert(one.link->channel);
   }
   finding.cost_ns = std::min(finding.cost_ns, span);
@@ -118,7 +141,7 @@ Finding describe(const std::vector<Comparison>& slow, double span) {
   const std::vector<int> channel_list(channels.begin(), channels.end());
   finding.summary = words("the link from ", rank_text(*sender), " to ", rank_text(*receiver), " is ",
                           number_text(like_rate / rate), " times slower than its like on ",
-                          list_of("channel", channel_list), ", which costs up to ",
+                          list_of("channel", channel_list), ", which costs about ",
                           percent_text(finding.cost_share), " of the run");
   finding.evidence = {
       words("Channel ", worst.link->channel, " of ", finding.comm->title(), " moves ", number_text(rate),
@@ -150,11 +173,11 @@ void find_slow_links(const Job& job, Verdict& verdict) {
         "whether a link is slow, because too few network steps have both ends traced and a like link to "
         "compare with.");
 
-  std::ranges::stable_sort(comparisons, std::greater(),
-                           [](const Comparison& one) { return one.wire - one.typical; });
+  std::ranges::stable_sort(comparisons, std::greater(), &Comparison::excess);
   std::map<RankPair, std::vector<Comparison>> slow;
   for (const Comparison& comparison : comparisons)
-    if (comparison.is_slow()) slow[pair_of(*comparison.link)].push_back(comparison);
+    if (comparison.wire > kSlow * comparison.still_normal)
+      slow[pair_of(*comparison.link)].push_back(comparison);
   for (const auto& [pair, links] : slow)
     if (Finding finding = describe(links, span_of(*pair.second)); finding.cost_share >= kLeastCost)
       verdict.findings.push_back(std::move(finding));

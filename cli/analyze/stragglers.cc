@@ -13,28 +13,40 @@ namespace {
 constexpr std::size_t kLeastArrivals = 5;
 constexpr double kDeviations = 3;
 
+// Any host has a hiccup now and then, so the two largest of a kind are set aside.
+struct Hiccups {
+  void add(double delay) {
+    second = std::max(second, std::min(worst, delay));
+    worst = std::max(worst, delay);
+  }
+  double worst = 0, second = 0;
+};
+
 // One seat's lateness, in which chance cancels out.
 struct Tally {
-  void add(double late) {
+  void add(double lateness) {
     ++count;
-    sum += late;
-    if (late < 0) early_squares += late * late;
-    second_worst = std::max(second_worst, std::min(worst, late));
-    worst = std::max(worst, late);
+    sum += lateness;
+    late.add(lateness);
+    early.add(-lateness);
+    if (lateness < 0) early_squares += lateness * lateness;
   }
-  // Any host has a hiccup now and then.
-  double lasting() const { return sum - worst - second_worst; }
+  double lasting() const { return sum - late.worst - late.second + early.worst + early.second; }
   // Chance makes a rank early as often as late, so its early arrivals show how large chance is.
   bool is_beyond_chance() const {
-    return count >= kLeastArrivals && lasting() > kDeviations * std::sqrt(2 * early_squares);
+    const double squares =
+        std::max(early_squares - early.worst * early.worst - early.second * early.second, 0.0);
+    return count >= kLeastArrivals && lasting() > kDeviations * std::sqrt(2 * squares);
   }
 
   std::size_t count = 0;
-  double sum = 0, early_squares = 0, worst = 0, second_worst = 0;
+  double sum = 0, early_squares = 0;
+  Hiccups late, early;
 };
 
 struct Observed {
   std::unordered_map<const Seat*, std::array<Tally, 2>> tallies;  // collectives; sends and receives
+  // From the end of its first compared operation, as ranks start up and begin to trace at different times.
   std::unordered_map<const Rank*, Period> spans;
 };
 
@@ -42,10 +54,18 @@ Observed observe(const Job& job) {
   Observed seen;
   for (const Comm& comm : job.comms) {
     for_each_lateness(comm, [&](const Lateness& lateness) {
+      const Nanos end = lateness.party.op->end();
+      Period& span = seen.spans.try_emplace(lateness.party.seat->owner, Period{end, end}).first->second;
+      span = {std::min(span.start, end), std::max(span.end, end)};
+    });
+  }
+  for (const Comm& comm : job.comms) {
+    for_each_lateness(comm, [&](const Lateness& lateness) {
       const auto [seat, op] = lateness.party;
-      seen.tallies[seat][op->shape->is_p2p()].add(lateness.late);
-      Period& span = seen.spans.try_emplace(seat->owner, Period{op->end(), op->end()}).first->second;
-      span = {std::min(span.start, op->end()), std::max(span.end, op->end())};
+      const auto so_far = static_cast<double>(op->end() - seen.spans[seat->owner].start);
+      // A group meets all its peers at once, so it is late once, and not once for each.
+      const double peers = std::max(op->shape->group_size / 2, 1);
+      seen.tallies[seat][op->shape->is_p2p()].add(std::clamp(lateness.late, -so_far, so_far) / peers);
     });
   }
   return seen;
@@ -53,7 +73,7 @@ Observed observe(const Job& job) {
 
 // Ranks are alike if Ringside sees as much of them, and they have the same kind of place in a pipeline.
 struct Role {
-  std::size_t timed_seats = 0;
+  std::size_t sure_seats = 0, unsure_seats = 0;  // with operations whose arrival is known, and is not
   unsigned directions = 0;
   auto operator<=>(const Role&) const = default;
 };
@@ -62,7 +82,7 @@ Role measure_time(Straggler& straggler, Period span) {
   Role role;
   std::vector<Period> all, sure;
   for (const Seat* seat : straggler.rank->seats) {
-    const std::size_t before = all.size();
+    const std::size_t sure_before = sure.size(), unsure_before = all.size() - sure.size();
     for (const Op& op : seat->ops) {
       if (op.shape->source == Source::kEnqueueOnly) continue;
       all.push_back({op.arrival, op.end()});
@@ -70,7 +90,8 @@ Role measure_time(Straggler& straggler, Period span) {
       if (op.shape->is_p2p())
         role.directions |= 1U << (2 * (op.shape->function == Name::kSend) + (op.shape->peer > seat->rank));
     }
-    role.timed_seats += all.size() > before;
+    role.sure_seats += sure.size() > sure_before;
+    role.unsure_seats += all.size() - sure.size() > unsure_before;
   }
   straggler.in_nccl = united(std::move(all));
   straggler.span = std::max(time_within(straggler.rank->process->traced, span), 1.0);
@@ -89,10 +110,10 @@ std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& r
     double late = 0;
     for (const Tally& tally : seen.tallies[seat]) {
       arrivals += tally.count;
-      if (const double share = tally.worst / straggler.span; share > result.worst_single_delay.share)
-        result.worst_single_delay = {seat, tally.worst, share};
+      if (const double share = tally.late.worst / straggler.span; share > result.worst_single_delay.share)
+        result.worst_single_delay = {seat, tally.late.worst, share};
       if (!tally.is_beyond_chance()) continue;
-      late += tally.sum;
+      late += std::max(tally.sum, tally.lasting());
       lasting += tally.lasting();
     }
     if (late > 0) by_lateness.emplace(late, seat);
@@ -122,7 +143,8 @@ Stragglers find_stragglers(const Job& job) {
       continue;
     }
     own_shares[role].push_back(straggler.own_share);
-    everyone.push_back(straggler.own_share);
+    // Against a rank of another role, time that may be its own counts as its own.
+    everyone.push_back(straggler.own_share + straggler.unsure_share);
     if (straggler.late_in.empty()) continue;
     roles.push_back(role);
     result.late.push_back(std::move(straggler));
@@ -135,9 +157,10 @@ Stragglers find_stragglers(const Job& job) {
     Straggler& straggler = result.late[index];
     const Peers& alike = by_role.at(roles[index]);
     // One other rank may be slow itself, so it takes two to stand for the role.
-    const Peers& peers = alike.size() > 2 ? alike : all;
-    straggler.peers_own_share =
-        peers.size() > 1 ? peers.typical_beside(straggler.own_share) : straggler.own_share;
+    straggler.peers_own_share = alike.size() > 2 ? alike.typical_beside(straggler.own_share)
+                                : all.size() > 1
+                                    ? all.typical_beside(straggler.own_share + straggler.unsure_share)
+                                    : straggler.own_share;
   }
   return result;
 }

@@ -33,7 +33,8 @@ struct Shape {
   Name function{}, datatype{};
   Source source{};
   bool arrival_known = false;
-  bool only_position = false;  // from a map, which names the last operations and says no more of them
+  bool only_position = false;    // from a map, which names the last operations and says no more of them
+  std::uint16_t group_size = 1;  // the sends and receives that were launched with it
   auto operator<=>(const Shape&) const = default;
 
   bool is_p2p() const { return function == Name::kSend || function == Name::kRecv; }

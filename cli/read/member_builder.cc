@@ -100,8 +100,11 @@ void MemberBuilder::share_arrivals_in_groups() {
     const std::span group(first, std::min<std::uint64_t>(size, tasks_.data() + tasks_.size() - first));
     Nanos ready = kForever;
     for (const Task& task : group) ready = std::min(ready, task.data_ready.value_or(kForever));
-    for (Task& task : group)
-      if (ready != kForever && task.shape.is_p2p()) task.data_ready = ready;
+    for (Task& task : group) {
+      if (!task.shape.is_p2p()) continue;
+      task.shape.group_size = std::min<std::size_t>(group.size(), UINT16_MAX);
+      if (ready != kForever) task.data_ready = ready;
+    }
   }
 }
 

@@ -6,6 +6,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from simulation import Plan, generate
+
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parent.parent
 BUILD = Path(os.environ.get("RINGSIDE_BUILD") or SOURCE / "build")
@@ -31,6 +33,42 @@ def run(*command, code=0, timeout=300, **options):
 
 def json_lines(*arguments):
     return [json.loads(line) for line in run(RINGSIDE, *arguments, "--json").stdout.splitlines()]
+
+
+def analyze(*arguments, code=0):
+    return json.loads(run(RINGSIDE, "analyze", "--json", *arguments, code=code).stdout)
+
+
+def verdict(*paths):
+    """Each finding's kind and rank, and a link's peer."""
+    found = analyze(*paths)["findings"]
+    return [tuple(finding[key] for key in ("kind", "rank", "peer") if key in finding) for finding in found]
+
+
+def simulate(folder="job", **plan):
+    """Writes a simulated job's traces, and returns them by rank."""
+    generate(Plan(**plan), Path(folder))
+    found = Path(folder).glob(f"trace-job{plan.get('seed', 0)}-*")
+    return sorted(found, key=lambda path: int(path.stem.split("rank")[1]))
+
+
+def rewrite(path, change):
+    """Saves a trace again, as change(its JSON) leaves it."""
+    whole = json.loads(Path(path).read_text())
+    change(whole)
+    Path(path).write_text(json.dumps(whole))
+
+
+def shift_clock(path, nanoseconds, host=None):
+    def change(whole):
+        whole["baseTimeNanoseconds"] += nanoseconds
+        for metadata in [whole["ringside"], whole["traceEvents"][0]["args"]]:
+            metadata.update(
+                {key: time + nanoseconds for key, time in metadata.items() if key.endswith("unix_ns")}
+            )
+            metadata["host"] = host or metadata["host"]
+
+    rewrite(path, change)
 
 
 def job_command(actions):

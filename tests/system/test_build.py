@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 from support import BUILD, PLUGIN, SOURCE, Trace, job, json_lines, run
@@ -75,6 +76,12 @@ def test_the_examples_build_and_run_against_an_install(tmp_path):
         assert [span["name"] for span in trace.args("range")] == ["gradients"] * 3
 
 
+def assert_ends_with_the_verdict(output):
+    verdict, page = output.splitlines()[-2:]
+    assert verdict.startswith("late_rank: rank 2 ")
+    assert verdict.removeprefix("late_rank: ")[:-1] in Path(page.split(": ")[1]).read_text()
+
+
 def test_the_demo_runs_real_nccl(nccl, monkeypatch):
     nccl("--help")  # skips if there is none
     for name in ("OUTPUT", "RUN", "BPF"):
@@ -83,10 +90,11 @@ def test_the_demo_runs_real_nccl(nccl, monkeypatch):
     assert "Real NCCL" in output
     assert len(re.findall(r"proxy_step +\d+ ", output)) == 6
     paths = [line for line in output.splitlines() if line.endswith(".json")]
-    assert [len(Trace(path).slices("coll")) for path in paths] == [18] * 3
+    assert [len(Trace(path).slices("coll")) for path in paths] == [120] * 4
     can_pin = run("unshare", "--mount", "true", code=None).returncode == 0
     has_bpf = "#define HAVE_LIBBPF 1" in (BUILD / "config.h").read_text()
-    assert output.count("BPF map ") == (3 if can_pin and has_bpf else 0)
+    assert output.count("BPF map ") == (4 if can_pin and has_bpf else 0)
+    assert_ends_with_the_verdict(output)
 
 
 def test_the_demo_plays_a_recording_where_there_is_no_nccl(monkeypatch, tmp_path):
@@ -94,6 +102,8 @@ def test_the_demo_plays_a_recording_where_there_is_no_nccl(monkeypatch, tmp_path
     monkeypatch.setenv("RINGSIDE_NO_INSTALL", "1")
     output = run(SOURCE / "scripts/demo", BUILD).stdout
     assert "RECORDED" in output
+    assert "SIMULATED" in output
+    assert_ends_with_the_verdict(output)
     assert len(re.findall(r" coll +1 ", output)) == 6
     assert [len(Trace(line).slices("coll")) for line in output.splitlines() if line.endswith(".json")] == [
         3,

@@ -3,7 +3,7 @@
 import gzip
 
 import pytest
-from support import SOURCE, Trace, json_lines
+from support import RINGSIDE, SOURCE, Trace, analyze, json_lines, run, verdict
 
 
 @pytest.fixture
@@ -39,6 +39,15 @@ def test_a_version_1_trace_or_dump(kept, perfetto, name, collectives):
     trace = Trace(kept(name))
     assert trace.metadata["format_version"] == 1
     assert perfetto(trace)["coll"] == collectives
+    (job,) = analyze(trace.path)["jobs"]
+    assert [(row["function"], row["count"]) for row in job["operations"]] == [("AllReduce", collectives)]
+    run(RINGSIDE, "merge", trace.path, "-o", "merged")
+    assert len(Trace("merged").slices()) == len(trace.slices())
+
+
+@pytest.mark.parametrize("name", ["map-v1", "dump-v1.json"])
+def test_the_hang_in_a_version_1_map_or_dump(kept, name):
+    assert verdict(kept(name)) == [("hang", 1)]
 
 
 def test_a_version_1_trace_that_was_cut_short(kept):

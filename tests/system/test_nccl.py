@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from conftest import prepare_nccl
-from support import SOURCE, eventually, json_lines, run, traces
+from support import SOURCE, analyze, eventually, json_lines, run, traces
 
 MIB = 1 << 20
 OLDER = [pytest.param(version, marks=pytest.mark.unsanitized) for version in ("2.26.5", "2.27.3", "2.30.7")]
@@ -146,6 +146,10 @@ def test_a_hang_is_reported_once_and_can_be_read_from_the_killed_ranks(nccl, per
         (2, 2),
     ]
     assert (waiting["open"][0]["seq"], waiting["open"][0]["waiting_for"], absent["open"]) == (3, "wire", [])
+
+    for path, cause in (("out", "missing"), ("run", "never_joined"), (".", "never_joined")):
+        (hang,) = analyze(path)["findings"]
+        assert (hang["kind"], hang["rank"], hang["cause"], hang["seq"]) == ("hang", 1, cause, 3)
 
 
 def test_an_abort_with_work_in_flight_dumps(nccl):

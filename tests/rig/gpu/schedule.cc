@@ -117,6 +117,8 @@ struct Collective {
 constexpr Collective collectives[] = {
     {"AllReduce_Sum_f32_RING_SIMPLE", &Ring::allReduce, sizeof(float), 2, 2},
     {"AllGather_RING_SIMPLE", &Ring::allGather, 1, 2, 2},
+    {"AllReduce_Sum_u32_RING_SIMPLE", &Ring::allReduce, sizeof(float), 2,
+     2},  // for mismatches: it adds floats
     {"ReduceScatter_Sum_f32_RING_SIMPLE", &Ring::reduceScatter, sizeof(float), 2, 2},
     {"Broadcast_RING_SIMPLE", &Ring::broadcast, 1, 1, 1},
     {"Reduce_Sum_f32_RING_SIMPLE", &Ring::reduce, sizeof(float), 1, 1},

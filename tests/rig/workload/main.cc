@@ -58,7 +58,9 @@ class Rank {
       while (rank_ == options_.hangRank && iteration == options_.hangAt) pause();
       double microseconds = iterate(iteration);
       // The first iteration also makes the connections.
-      if (!first || options_.iterations == 1) timesPerOp_.push_back(microseconds / operations_.size());
+      if (!first || options_.iterations == 1)
+        (iteration < options_.faultFrom ? timesBeforeFault_ : timesPerOp_)
+            .push_back(microseconds / operations_.size());
     }
     if (options_.mismatchRank >= 0) abortAfterMismatch();
     if (options_.destroy)
@@ -142,10 +144,10 @@ class Rank {
     constexpr size_t count = 4096;
     std::vector<float> input(count), output(count * size_);
     if (fault == "function")
-      nccl::allReduce(input.data(), output.data(), count, nccl::float32, nccl::sum, comm.handle, comm.stream);
+      nccl::allGather(input.data(), output.data(), count, nccl::float32, comm.handle, comm.stream);
     else
-      nccl::allGather(input.data(), output.data(), fault == "size" ? count / 2 : count,
-                      fault == "type" ? nccl::int32 : nccl::float32, comm.handle, comm.stream);
+      nccl::allReduce(input.data(), output.data(), fault == "size" ? count / 2 : count,
+                      fault == "type" ? nccl::int32 : nccl::float32, nccl::sum, comm.handle, comm.stream);
     barrier("mismatch");
     sleepMicroseconds(100'000);
     closeCommunicators(nccl::commAbort);
@@ -204,6 +206,9 @@ class Rank {
       std::printf(", us/op over %zu iterations: median %.1f mean %.1f", count, timesPerOp_[count / 2],
                   std::reduce(timesPerOp_.begin(), timesPerOp_.end()) / count);
     }
+    if (size_t count = timesBeforeFault_.size())
+      std::printf(", before the fault %.1f",
+                  std::reduce(timesBeforeFault_.begin(), timesBeforeFault_.end()) / count);
     std::printf("\n");
   }
 
@@ -215,7 +220,7 @@ class Rank {
   bool faulty_ = false;
   std::vector<Communicator> comms_;
   std::vector<Operation> operations_;
-  std::vector<double> timesPerOp_;
+  std::vector<double> timesPerOp_, timesBeforeFault_;
   int idsShared_ = 0;
 };
 

@@ -32,7 +32,7 @@ void describe(CLI::App& app, Options& options, std::vector<std::string>& calls, 
   app.add_option("--fault-share", options.faultShare, "In this share of the iterations");
   app.add_option("--seed", options.seed, "Chooses those iterations");
   app.add_option("--mismatch-rank", options.mismatchRank,
-                 "End with an all-gather that this rank gets wrong, and ncclCommAbort")
+                 "End with an all-reduce that this rank gets wrong, and ncclCommAbort")
       ->check(anyRank);
   app.add_option("--mismatch", options.mismatch)->check(CLI::IsMember({"size", "type", "function"}));
   app.add_option("--hang-rank", options.hangRank, "This rank stops calling")->check(anyRank);

@@ -1,0 +1,78 @@
+"""Measures how often `ringside analyze` names the fault that was put into a run.
+
+Exits with 1 if fewer than 95% of the faults that cost 10% or more come first, or if more than 2% of the
+healthy runs have a finding. docs/culprits.md explains the method.
+"""
+
+import argparse
+import collections
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import generated_runs
+import rig_runs
+from truth import Truth
+
+LEAST_COST = 0.1
+RECORDERS = {"rig": rig_runs.record, "generator": generated_runs.record}
+
+
+class Score:
+    def __init__(self, build: Path) -> None:
+        self.program = build / "ringside"
+        self.rows: dict[str, list[bool]] = collections.defaultdict(list)
+
+    def add(self, folder: Path) -> None:
+        truth = Truth.load(folder)
+        done = subprocess.run([self.program, "analyze", "--json", folder], capture_output=True, check=True)
+        findings = json.loads(done.stdout)["findings"]
+        right = truth.agrees_with(findings)
+        if truth.kind is None:
+            rows = ["healthy"]
+        elif truth.cost < LEAST_COST:
+            rows = ["faults that cost under 10%"]
+        else:
+            rows = ["faults", f"  {truth.label}", *["  those that cost under 25%"] * (truth.cost < 0.25)]
+            self.rows["  no further finding"].append(len(findings) <= 1)
+            if right and truth.part:
+                self.rows["  host or GPU, of the late ranks found"].append(findings[0]["part"] == truth.part)
+        for row in rows:
+            self.rows[row].append(right)
+        if not right:
+            said = findings[0]["summary"] if findings else "no finding"
+            print(f"{folder.name}: {truth.setup}, cost {truth.cost:.0%}\n  {said}", flush=True)
+
+    def share(self, row: str) -> float:
+        return sum(self.rows[row]) / max(len(self.rows[row]), 1)
+
+    def report(self) -> bool:
+        for row, results in sorted(self.rows.items(), key=lambda item: (item[0][0] == " ", item[0])):
+            print(f"{row:<44}{sum(results):>4} of {len(results):<4} right, {self.share(row):.1%}")
+        return self.share("faults") >= 0.95 and self.share("healthy") >= 0.98
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", choices=RECORDERS)
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--first-seed", type=int, default=1000, help="those below 1000 are for tuning")
+    parser.add_argument("--seeds", type=int, default=126, help="each gives a healthy run and a faulty one")
+    parser.add_argument("--keep", type=Path, help="keep the traces here, and use those that are there")
+    arguments = parser.parse_args()
+    build = arguments.build.resolve()
+    score = Score(build)
+    for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
+        with tempfile.TemporaryDirectory(prefix="ringside-accuracy-") as scratch:
+            folder = (arguments.keep or Path(scratch)).resolve()
+            if not (folder / f"{seed}-faulty").exists():
+                RECORDERS[arguments.source](seed, build, folder)
+            for run in ("healthy", "faulty"):
+                score.add(folder / f"{seed}-{run}")
+    return 0 if score.report() else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,104 @@
+"""Seeded jobs under real NCCL: each is run healthy, and again with a fault."""
+
+import collections
+import json
+import os
+import random
+import re
+import statistics
+import subprocess
+from pathlib import Path
+
+from truth import Truth
+
+RIG = Path(__file__).resolve().parent.parent / "rig/run"
+FAULTS = ["host", "gpu", "link", "link behind a buffer", "intermittent rank", "intermittent link", "mismatch"]
+
+
+class Job:
+    def __init__(self, seed: int, build: Path) -> None:
+        self.build = build
+        self.random = pick = random.Random(seed)
+        self.seed, self.fault = seed, FAULTS[seed % len(FAULTS)]
+        self.ranks = pick.randint(2, 6)
+        self.nccl = pick.choice(["2.26.5", "2.27.3", "2.30.7", "2.32.3"])
+        self.gpu_timing = pick.choice(["on", "off"])
+        op = pick.choice(
+            ["allreduce", "allreduce", "allgather", "reducescatter", "mixed", "sendrecv", "alltoall"]
+        )
+        comms, in_flight = pick.choice([1, 1, 2]), 1 if op == "mixed" else pick.choice([1, 1, 3])
+        self.operations = comms * in_flight * (8 if op == "mixed" else 1)
+        self.workload = f"--no-check --op {op} --comms {comms} --in-flight {in_flight}"
+        self.workload += (
+            f" --bytes {pick.choice([256, 1024, 2048])}K --compute-us {pick.choice([0, 1000, 3000])}"
+        )
+        self.iterations = 24 if self.operations > 4 else 50
+        self.setup = f"NCCL {self.nccl}, {self.ranks} ranks, GPU timing {self.gpu_timing}: {self.workload}"
+
+    def run(self, folder: Path, fault: str = "") -> tuple[float, float]:
+        """Returns an operation's mean microseconds before the trace and the fault begin, and after."""
+        settings = {"GPU_TIMING": self.gpu_timing, "OUTPUT_DIR": folder}
+        settings |= {"RUN_DIR": folder.parent / "maps", "BPF_DIR": folder.parent / "maps"}
+        command = [RIG, "--build", self.build / "rig", "--nccl", self.nccl, "--ranks", self.ranks, "--plugin"]
+        command += [
+            self.build / ".libs/libnccl-profiler-ringside.so",
+            "--",
+            *self.workload.split(),
+            *fault.split(),
+        ]
+        before = self.iterations // 2 if fault else 2
+        command += ["--iters", before + self.iterations, "--seed", self.seed, "--fault-from", before]
+        command += ["--call", f"ringside_trace_start@{before}"]
+        environment = os.environ | {f"RINGSIDE_{name}": str(value) for name, value in settings.items()}
+        done = subprocess.run(
+            list(map(str, command)), env=environment, capture_output=True, text=True, check=False
+        )
+        if done.returncode != 0:
+            raise RuntimeError(f"seed {self.seed}: {done.stderr}")
+        times = re.findall(r"mean ([\d.]+), before the fault ([\d.]+)", done.stdout)
+        return statistics.mean(float(time[1]) for time in times), statistics.mean(
+            float(time[0]) for time in times
+        )
+
+    def busiest_channel_bytes(self, healthy: Path, sender: int, receiver: int) -> float:
+        """For each operation, in the first communicator."""
+        trace = json.loads(next(healthy.glob(f"*-rank{sender}-*.json")).read_text())
+        pid = min(comm["pid"] for comm in trace["ringside"]["communicators"])
+        sent: collections.Counter[int] = collections.Counter()
+        for event in trace["traceEvents"]:
+            if event["name"] == f"send to {receiver}" and event["pid"] == pid:
+                sent[event["args"]["channel"]] += event["args"]["bytes"]
+        return max(sent.values()) / self.iterations / self.operations
+
+    def choose_fault(self, healthy: Path, microseconds: float) -> tuple[str, Truth]:
+        pick = self.random
+        rank = pick.randrange(self.ranks)
+        if self.fault == "mismatch":
+            what = pick.choice(["size", "type", "function"])
+            # Of two ranks that disagree, neither is the odd one.
+            return f"--mismatch-rank {rank} --mismatch {what}", Truth("mismatch", rank, tie=self.ranks == 2)
+        share = pick.uniform(0.25, 0.5) if "intermittent" in self.fault else 1
+        if "link" in self.fault:
+            peer = (rank + 1) % self.ranks
+            wire_microseconds = microseconds * pick.uniform(0.4, 1.2) / share
+            rate = self.busiest_channel_bytes(healthy, rank, peer) / wire_microseconds
+            extra = f"--slow-sender {rank} --slow-receiver {peer} --link-mbs {rate} --fault-share {share}"
+            return extra + " --behind-buffer" * ("buffer" in self.fault), Truth("slow_link", rank, peer)
+        part = self.fault if share == 1 else pick.choice(["host", "gpu"])
+        delay = round(microseconds * pick.uniform(0.2, 0.9) / share)
+        extra = f"--slow-rank {rank} --slow-us {delay} --fault-share {share}" + " --slow-gpu" * (
+            part == "gpu"
+        )
+        return extra, Truth("late_rank", rank, part=part)
+
+
+def record(seed: int, build: Path, folder: Path) -> None:
+    job = Job(seed, build)
+    healthy, faulty = folder / f"{seed}-healthy", folder / f"{seed}-faulty"
+    _, microseconds = job.run(healthy)
+    Truth(None, label="healthy", setup=job.setup).save(healthy)
+    extra, truth = job.choose_fault(healthy, microseconds)
+    before, during = job.run(faulty, extra)
+    truth.label, truth.cost = job.fault, 1 if truth.kind == "mismatch" else 1 - before / during
+    truth.setup = f"{job.setup} {extra}"
+    truth.save(faulty)

@@ -1,0 +1,34 @@
+"""What was done to a run, kept beside its traces."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Optional
+
+FILE_NAME = "truth.txt"
+
+
+@dataclass
+class Truth:
+    kind: Optional[str]  # None for a healthy run
+    rank: Optional[int] = None
+    peer: Optional[int] = None
+    part: Optional[str] = None  # of a late rank: host or gpu
+    tie: bool = False  # naming the rank among the suspects is enough
+    cost: float = 1  # as a share of the run
+    label: str = ""
+    setup: str = ""
+
+    def save(self, folder: Path) -> None:
+        (folder / FILE_NAME).write_text(json.dumps(asdict(self)))
+
+    @staticmethod
+    def load(folder: Path) -> "Truth":
+        return Truth(**json.loads((folder / FILE_NAME).read_text()))
+
+    def agrees_with(self, findings: list[dict[str, Any]]) -> bool:
+        if not findings:
+            return self.kind is None
+        first = findings[0]
+        named = first["suspects"] if self.tie else [first["rank"]]
+        return first["kind"] == self.kind and self.rank in named and self.peer in (None, first.get("peer"))

@@ -1,0 +1,148 @@
+"""Hangs and mismatches that real NCCL cannot be made to show on a CPU, as dumps written here."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import analyze, verdict
+
+WORLD, PAIR = 0xA, 0xB
+SECOND = 1e6
+
+
+class Dump:
+    """Every communicator has finished AllReduce 0 to 2."""
+
+    def __init__(self, rank, ranks=4, reason="hang", comms=None):
+        self.rank, self.reason, self.events = rank, reason, []
+        self.comms = {WORLD: (rank, ranks)} | (comms or {})
+        for comm in self.comms:
+            for seq in range(3):
+                self.add(comm, "coll", "AllReduce", {"seq": seq, "duration_source": "gpu"})
+
+    def add(self, comm, category, name, args, lasting=100):
+        start = 1000 * len(self.events)
+        args = {"comm": hex(comm), "rank": self.comms[comm][0], "bytes": 64, "task": start << 12, **args}
+        self.events.append(
+            {"ph": "X", "cat": category, "name": name, "pid": comm, "ts": start, "dur": lasting}
+        )
+        self.events[-1]["args"] = args
+        return self
+
+    def open(self, comm=WORLD, function="AllReduce", seq=3, on_gpu=True, lasting=300 * SECOND, **args):
+        which = {"seq": seq, "unfinished": True, **args}
+        self.add(comm, "p2p" if "peer" in args else "coll", function, which, lasting)
+        return self.add(comm, "kernel", "kernel", which | {"function": function}, lasting) if on_gpu else self
+
+    def save(self, dropped=0):
+        comms = [
+            {"pid": c, "comm": hex(c), "rank": rank, "ranks": size} for c, (rank, size) in self.comms.items()
+        ]
+        metadata = {
+            "format_version": 1,
+            "type": "dump",
+            "host": f"n{self.rank}",
+            "pid": 1,
+            "reason": self.reason,
+        }
+        metadata |= {"communicators": comms, "stop_unix_ns": 300 * 10**9, "dropped_events": dropped}
+        Path(f"dump-{self.rank}.json").write_text(
+            json.dumps({"traceEvents": self.events, "ringside": metadata})
+        )
+
+
+def cause():
+    (finding,) = analyze(".")["findings"]
+    return finding["cause"], finding["rank"]
+
+
+def test_the_rank_that_never_called_is_named_though_another_has_no_file():
+    Dump(0).open().save()
+    Dump(1).open().save()
+    Dump(3, reason="request").save()
+    assert cause() == ("never_joined", 3)
+    assert "Missing, with no file: rank 2." in analyze(".")["findings"][0]["evidence"]
+
+
+def test_all_ranks_with_no_file_are_suspects():
+    Dump(0).open().save()
+    Dump(2).open().save()
+    (finding,) = analyze(".")["findings"]
+    assert (finding["cause"], finding["suspects"], finding["host"]) == ("missing", [1, 3], None)
+
+
+def test_a_rank_that_is_stuck_in_another_communicator_is_a_victim():
+    Dump(0).open().save()
+    Dump(1).open().save()
+    Dump(2, comms={PAIR: (0, 2)}).open(PAIR).save()
+    Dump(3, comms={PAIR: (1, 2)}, reason="request").save()
+    assert cause() == ("never_joined", 3)
+
+
+def test_a_gpu_that_never_began_what_its_host_called():
+    for rank in range(4):
+        Dump(rank).open(on_gpu=rank != 2).save()
+    assert cause() == ("gpu_stuck", 2)
+
+
+def test_communicators_called_in_different_orders():
+    Dump(0, 2, comms={PAIR: (0, 2)}).open(WORLD).open(PAIR, on_gpu=False).save()
+    Dump(1, 2, comms={PAIR: (1, 2)}).open(PAIR).open(WORLD, on_gpu=False).save()
+    assert cause()[0] == "deadlock"
+
+
+def test_a_receive_whose_send_never_came():
+    Dump(0, 2).open(function="Recv", seq=0, peer=1).save()
+    Dump(1, 2, reason="request").save()
+    assert cause() == ("never_joined", 1)
+
+
+def test_where_all_are_stuck_alike_none_is_singled_out():
+    for rank in range(4):
+        Dump(rank).open().save()
+    (finding,) = analyze(".")["findings"]
+    assert (finding["cause"], finding["suspects"]) == ("unknown", [0, 1, 2, 3])
+
+
+def test_a_dump_of_a_running_job_is_no_hang():
+    Dump(0, 2, reason="request").open(lasting=20_000).save()
+    Dump(1, 2, reason="request").save()
+    assert verdict(".") == []
+
+
+@pytest.mark.parametrize(
+    ("odd", "differs_in"),
+    [
+        ({"bytes": 32}, "size"),
+        ({"datatype": "ncclInt32"}, "type"),
+        ({"function": "AllGather", "seq": 0}, "function"),
+    ],
+)
+def test_a_mismatch_names_the_minority_and_explains_its_hang(odd, differs_in):
+    for rank in range(4):
+        Dump(rank).open(**(odd if rank == 1 else {})).save()
+    (finding,) = analyze(".")["findings"]
+    assert (finding["kind"], finding["suspects"], finding["differs_in"]) == ("mismatch", [1], differs_in)
+
+
+def test_of_two_ranks_that_disagree_the_one_that_changed_comes_first():
+    Dump(0, 2).open(bytes=32).save()
+    Dump(1, 2).open().save()
+    (finding,) = analyze(".")["findings"]
+    assert (finding["rank"], sorted(finding["suspects"])) == (0, [0, 1])
+
+
+@pytest.mark.parametrize(("dropped", "found"), [(0, ["mismatch"]), (1, [])])
+def test_a_send_and_its_receive_must_agree_unless_their_count_may_be_off(dropped, found):
+    Dump(0, 2).add(WORLD, "p2p", "Send", {"peer": 1, "bytes": 8}).save(dropped)
+    Dump(1, 2).add(WORLD, "p2p", "Recv", {"peer": 0, "bytes": 16}).save()
+    assert [finding[0] for finding in verdict(".")] == found
+
+
+def test_an_operation_that_one_trace_leaves_out_is_no_mismatch():
+    for rank in range(2):
+        dump = Dump(rank, 2)
+        for function, seq in [("Broadcast", 0), ("AllReduce", 3), ("Broadcast", 1)][rank:]:
+            dump.add(WORLD, "coll", function, {"seq": seq})
+        dump.save()
+    assert verdict(".") == []

@@ -1,0 +1,66 @@
+"""The page that `analyze --html` writes, as a real browser draws it."""
+
+import html
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support import analyze, rewrite, run, simulate
+
+pytestmark = pytest.mark.unsanitized
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+
+
+def drawn(*arguments):
+    """The page's elements once its script has run, and the report."""
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if not browser:
+        pytest.skip("Chromium is not installed")
+    report = analyze(*arguments, "--html", "page.html")
+    flags = ["--headless", "--disable-gpu", "--user-data-dir=profile", "--enable-logging=stderr", *QUIET]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", *["--no-sandbox"] * (os.geteuid() == 0)]
+    done = run(browser, *flags, "--dump-dom", Path("page.html").resolve().as_uri())
+    assert "CONSOLE" not in done.stderr  # where errors and refused requests go
+    return done.stdout.rsplit("</script>", 1)[1], report
+
+
+def hints(page, chart):
+    return re.findall("<title>(.*?)</title>", re.search(f'<svg class="{chart}".*?</svg>', page, re.S)[0])
+
+
+def test_the_page_shows_the_findings_and_each_chart_points_at_the_fault():
+    simulate("good", data=6, seed=1)
+    simulate(data=6, slow_ranks=[4], slow_link=(0, 1), link_slowdown=6)
+    page, report = drawn("job", "--baseline", "good")
+    for finding in report["findings"]:
+        assert finding["summary"][1:] in page
+    late = [re.match(r"rank (\d+) .* (\d+)%", hint).groups() for hint in hints(page, "heat")]
+    assert {rank for rank, percent in late if int(percent) > 30} == {"4"}
+    assert [hint.split(",")[0] for hint in hints(page, "links")][0::6] == ["rank 0 to 1"]
+    assert len(hints(page, "links")) == 6
+    assert [hint.split(":")[0] for hint in hints(page, "bandwidth")] == [
+        "AllReduce, 6 ranks, 4 B",
+        "AllReduce, 6 ranks, 64 MiB",
+    ]
+    assert "Changes from the baseline" in page
+    assert "NaN" not in page
+
+
+def test_a_large_job_is_grouped_and_text_from_its_traces_stays_text():
+    markup = '</script><!--<img src=x onerror="document.body.remove()">'
+    files = simulate(data=130, steps=6, messages=1, slow_ranks=[77])
+    rewrite(files[77], lambda whole: whole["ringside"].update(host=markup))
+    page, _ = drawn("job")
+    assert f"Rank 77 on host {html.escape(markup, quote=False)} arrives" in page
+    assert "<img" not in page
+    assert re.findall('class="culprit">(.*?)<', page) == ["75\N{EN DASH}77"]
+
+
+def test_a_job_with_nothing_to_chart_says_so():
+    simulate(gpu_timing=False, gpus_per_host=4, steps=2)
+    page, _ = drawn("job")
+    assert "Can't tell whether" in page
+    assert "No arrivals could be compared" in page
+    assert "No operation has a known bus bandwidth" in page
