@@ -31,7 +31,10 @@ bool gpu_was_late(const Lateness& lateness, const std::vector<Period>& in_nccl) 
 Habit habit_of(std::vector<Lateness> all, const Straggler& straggler) {
   std::map<Name, double> totals;
   for (const Lateness& one : all) totals[one.party.op->shape->function] += one.late;
-  Habit habit{std::ranges::max_element(totals, {}, [](const auto& entry) { return entry.second; })->first};
+  const auto telling = [&](const auto& entry) {
+    return std::pair(involves_all(entry.first) && entry.second >= kLeastCost * straggler.span, entry.second);
+  };
+  Habit habit{std::ranges::max_element(totals, {}, telling)->first};
   std::erase_if(all, [&](const Lateness& one) { return one.party.op->shape->function != habit.function; });
   std::ranges::sort(all, std::greater(), &Lateness::late);
   // An arrival counts as late if it is a fair part of those that make up the worse half of the lateness.
@@ -175,7 +178,7 @@ void find_late_ranks(const Job& job, Verdict& verdict) {
   std::map<const Comm*, std::map<const Seat*, std::vector<Lateness>>> arrivals;
   for (const Straggler& straggler : stragglers.late) {
     const auto explains = [&](const Finding& finding) { return may_wait_for_link(straggler, finding); };
-    if (straggler.cost() < kLeastCost || std::ranges::any_of(verdict.findings, explains)) {
+    if (straggler.proven_cost() < kLeastCost || std::ranges::any_of(verdict.findings, explains)) {
       excused[straggler.rank] = &straggler;
       continue;
     }

@@ -105,7 +105,8 @@ Role measure_time(Straggler& straggler, Period span) {
 std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& result) {
   std::size_t arrivals = 0;
   double lasting = 0;
-  std::multimap<double, const Seat*, std::greater<>> by_lateness;
+  // Sends and receives come last, as even a healthy pipeline is late in them.
+  std::multimap<std::pair<bool, double>, const Seat*, std::greater<>> by_lateness;
   for (const Seat* seat : straggler.rank->seats) {
     double late = 0;
     for (const Tally& tally : seen.tallies[seat]) {
@@ -116,12 +117,15 @@ std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& r
       late += std::max(tally.sum, tally.lasting());
       lasting += tally.lasting();
     }
-    if (late > 0) by_lateness.emplace(late, seat);
+    const Tally& collectives = seen.tallies[seat][0];
+    const bool in_collectives =
+        collectives.is_beyond_chance() && collectives.lasting() >= kLeastCost * straggler.span;
+    if (late > 0) by_lateness.emplace(std::pair(in_collectives, late), seat);
   }
   if (lasting < kLeastCost * straggler.span) by_lateness.clear();
-  for (const auto& [late, seat] : by_lateness) {
+  for (const auto& [key, seat] : by_lateness) {
     straggler.late_in.push_back(seat);
-    straggler.late_share += late / straggler.span;
+    straggler.late_share += key.second / straggler.span;
   }
   return arrivals;
 }
@@ -132,7 +136,7 @@ Stragglers find_stragglers(const Job& job) {
   Observed seen = observe(job);
   Stragglers result;
   std::map<Role, std::vector<double>> own_shares;
-  std::vector<double> everyone;
+  std::vector<double> everyone, everyone_at_most;
   std::vector<Role> roles;
   for (const Rank& rank : job.ranks) {
     Straggler straggler{&rank};
@@ -143,8 +147,8 @@ Stragglers find_stragglers(const Job& job) {
       continue;
     }
     own_shares[role].push_back(straggler.own_share);
-    // Against a rank of another role, time that may be its own counts as its own.
-    everyone.push_back(straggler.own_share + straggler.unsure_share);
+    everyone.push_back(straggler.own_share);
+    everyone_at_most.push_back(straggler.own_share + straggler.unsure_share);
     if (straggler.late_in.empty()) continue;
     roles.push_back(role);
     result.late.push_back(std::move(straggler));
@@ -152,15 +156,16 @@ Stragglers find_stragglers(const Job& job) {
 
   std::map<Role, Peers> by_role;
   for (auto& [role, shares] : own_shares) by_role.emplace(role, std::move(shares));
-  const Peers all(std::move(everyone));
-  for (std::size_t index = 0; index < roles.size(); ++index) {
-    Straggler& straggler = result.late[index];
+  const Peers all(std::move(everyone)), all_at_most(std::move(everyone_at_most));
+  if (all.size() < 2) result.late.clear();
+  for (std::size_t index = 0; index < result.late.size(); ++index) {
+    Straggler& one = result.late[index];
+    // One other rank may be slow itself, so it takes two to stand for the role. Ranks of other roles may
+    // hide more of their own time in operations with no known arrival.
     const Peers& alike = by_role.at(roles[index]);
-    // One other rank may be slow itself, so it takes two to stand for the role.
-    straggler.peers_own_share = alike.size() > 2 ? alike.typical_beside(straggler.own_share)
-                                : all.size() > 1
-                                    ? all.typical_beside(straggler.own_share + straggler.unsure_share)
-                                    : straggler.own_share;
+    one.peers_own_share = (alike.size() > 2 ? alike : all).typical_beside(one.own_share);
+    one.peers_own_share_at_most =
+        alike.size() > 2 ? one.peers_own_share : all_at_most.typical_beside(one.own_share + one.unsure_share);
   }
   return result;
 }

@@ -10,12 +10,14 @@ struct Straggler {
   const Rank* rank = nullptr;
   std::vector<const Seat*> late_in;  // where it is late beyond chance, worst first
   std::vector<Period> in_nccl;
-  double span = 0;                            // nanoseconds of the run that are compared
-  double late_share = 0;                      // these four are shares of the span
+  double span = 0;  // nanoseconds of the run that are compared; the rest are shares of it
+  double late_share = 0;
   double own_share = 0, peers_own_share = 0;  // outside NCCL
   double unsure_share = 0;                    // in operations that the GPU may not have reached
+  double peers_own_share_at_most = 0;
 
   double cost() const { return std::min(late_share, own_share - peers_own_share); }
+  double proven_cost() const { return std::min(cost(), own_share - peers_own_share_at_most); }
 };
 
 struct Stragglers {

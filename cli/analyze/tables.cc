@@ -117,9 +117,14 @@ WaitTotals total_waits(const Job& job) {
 HeatMap lateness_over_time(const Job& job) {
   if (job.comms.empty()) return {};
   const Clocks clocks = estimate_clocks(job);
+  // Even a healthy pipeline is late in its sends and receives, so they show only if there is nothing else.
+  bool has_collectives = false;
+  for (const Comm& comm : job.comms)
+    for_each_lateness(comm, [&](const Lateness& one) { has_collectives |= !one.party.op->shape->is_p2p(); });
   const auto for_each_arrival = [&](const auto& visit) {
     for (const Comm& comm : job.comms) {
       for_each_lateness(comm, [&](const Lateness& one) {
+        if (has_collectives && one.party.op->shape->is_p2p()) return;
         const Rank& rank = *one.party.seat->owner;
         visit(rank, static_cast<double>(one.party.op->arrival - clocks.of(*rank.process).offset), one.late);
       });

@@ -7,6 +7,7 @@ healthy runs have a finding. docs/culprits.md explains the method.
 import argparse
 import collections
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ class Score:
     def __init__(self, build: Path) -> None:
         self.program = build / "ringside"
         self.rows: dict[str, list[bool]] = collections.defaultdict(list)
+        self.cost_errors: dict[str, list[float]] = collections.defaultdict(list)
 
     def add(self, folder: Path) -> None:
         truth = Truth.load(folder)
@@ -37,6 +39,8 @@ class Score:
         else:
             rows = ["faults", f"  {truth.label}", *["  those that cost under 25%"] * (truth.cost < 0.25)]
             self.rows["  no further finding"].append(len(findings) <= 1)
+            if right and truth.kind != "mismatch":
+                self.cost_errors[str(truth.kind)].append(abs(findings[0]["cost_share"] - truth.cost))
             if right and truth.part:
                 self.rows["  host or GPU, of the late ranks found"].append(findings[0]["part"] == truth.part)
         for row in rows:
@@ -51,6 +55,8 @@ class Score:
     def report(self) -> bool:
         for row, results in sorted(self.rows.items(), key=lambda item: (item[0][0] == " ", item[0])):
             print(f"{row:<44}{sum(results):>4} of {len(results):<4} right, {self.share(row):.1%}")
+        for kind, errors in self.cost_errors.items():
+            print(f"the stated cost of a {kind} is off by {100 * statistics.median(errors):.1f} points (median)")
         return self.share("faults") >= 0.95 and self.share("healthy") >= 0.98
 
 
