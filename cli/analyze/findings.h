@@ -7,8 +7,8 @@
 
 namespace ringside::cli {
 
-// A rank or a link that costs a smaller share of the run is no finding.
-constexpr double kLeastCost = 0.05;
+// Shares of the run. A busy host's scheduler alone can make a rank cost nearly as much as a finding must.
+constexpr double kLeastCost = 0.08, kLeastNoticed = 0.04;
 
 struct Finding {
   enum Kind { kMismatch, kHang, kLateRank, kSlowLink } kind;

@@ -32,7 +32,8 @@ Habit habit_of(std::vector<Lateness> all, const Straggler& straggler) {
   std::map<Name, double> totals;
   for (const Lateness& one : all) totals[one.party.op->shape->function] += one.late;
   const auto telling = [&](const auto& entry) {
-    return std::pair(involves_all(entry.first) && entry.second >= kLeastCost * straggler.span, entry.second);
+    return std::pair(involves_all(entry.first) && entry.second >= kLeastNoticed * straggler.span,
+                     entry.second);
   };
   Habit habit{std::ranges::max_element(totals, {}, telling)->first};
   std::erase_if(all, [&](const Lateness& one) { return one.party.op->shape->function != habit.function; });
@@ -100,6 +101,7 @@ std::vector<const Rank*> hidden_behind(const Rank& rank) {
 // GPU may still wait for a slow link elsewhere in the communicator.
 bool may_wait_for_link(const Straggler& straggler, const Finding& link) {
   if (link.kind != Finding::kSlowLink || link.cost_share < straggler.cost() / 3) return false;
+  if (link.rank == straggler.rank->number) return false;
   return std::ranges::any_of(link.comm->seats, [&](const Seat* seat) {
     return is_on_host_of(*seat, *straggler.rank) && !has_gpu_times(*seat);
   });
@@ -157,8 +159,14 @@ void note_doubts(const Stragglers& stragglers, const ByRank& excused, bool found
               "work, broadcasts and lone receives also need RINGSIDE_GPU_TIMING=on."));
   if (found) return;
   std::vector<int> unsure;
-  for (const auto& [rank, straggler] : excused)
-    if (straggler->unsure_share >= kLeastCost) unsure.push_back(rank->number);
+  for (const auto& [rank, straggler] : excused) {
+    if (straggler->proven_cost() >= kLeastNoticed)
+      verdict.cannot_tell.push_back(words("whether ", rank_text(*rank),
+                                          " is slow, because its lateness costs only ",
+                                          percent_text(straggler->proven_cost()), " of the run."));
+    else if (straggler->unsure_share >= kLeastNoticed)
+      unsure.push_back(rank->number);
+  }
   if (!unsure.empty())
     verdict.cannot_tell.push_back(words("why ", list_of("rank", unsure),
                                         " came late, because receives and broadcasts show no arrival without "

@@ -141,7 +141,7 @@ Finding describe(const std::vector<Comparison>& slow, double span) {
   const std::vector<int> channel_list(channels.begin(), channels.end());
   finding.summary = words("the link from ", rank_text(*sender), " to ", rank_text(*receiver), " is ",
                           number_text(like_rate / rate), " times slower than its like on ",
-                          list_of("channel", channel_list), ", which costs about ",
+                          list_of("channel", channel_list), ", which costs up to ",
                           percent_text(finding.cost_share), " of the run");
   finding.evidence = {
       words("Channel ", worst.link->channel, " of ", finding.comm->title(), " moves ", number_text(rate),

@@ -119,10 +119,10 @@ std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& r
     }
     const Tally& collectives = seen.tallies[seat][0];
     const bool in_collectives =
-        collectives.is_beyond_chance() && collectives.lasting() >= kLeastCost * straggler.span;
+        collectives.is_beyond_chance() && collectives.lasting() >= kLeastNoticed * straggler.span;
     if (late > 0) by_lateness.emplace(std::pair(in_collectives, late), seat);
   }
-  if (lasting < kLeastCost * straggler.span) by_lateness.clear();
+  if (lasting < kLeastNoticed * straggler.span) by_lateness.clear();
   for (const auto& [key, seat] : by_lateness) {
     straggler.late_in.push_back(seat);
     straggler.late_share += key.second / straggler.span;

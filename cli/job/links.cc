@@ -41,14 +41,25 @@ std::vector<double> delays_above_least(const std::vector<Message>& messages) {
 }
 
 // A late sender lengthens only the receiver's wait, and a late receiver only the sender's. A socket ends a
-// send once it is in the kernel's buffer, so there the delay has to stand in for the sender's wait.
+// send once it is in the kernel's buffer, so there the delay has to stand in for the sender's wait. The
+// longest quarter of those delays is cut back, as a receiver's thread that lost its core looks the same.
 std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
   const std::vector<double> delays = delays_above_least(messages);
   std::vector<Transfer> transfers;
   transfers.reserve(messages.size());
+  std::vector<float> paces;
   for (const auto& [sent, received] : messages) {
-    const float in_transit = std::max(sent.wait, static_cast<float>(delays[transfers.size()]));
-    transfers.push_back({sent.bytes, std::min(in_transit, received.wait)});
+    const float wire =
+        std::min(std::max(sent.wait, static_cast<float>(delays[transfers.size()])), received.wait);
+    transfers.push_back({sent.bytes, wire});
+    if (sent.bytes > 0) paces.push_back(wire / static_cast<float>(sent.bytes));
+  }
+  if (paces.empty()) return transfers;
+  const auto limit = paces.begin() + (std::ssize(paces) * 3 - 1) / 4;
+  std::ranges::nth_element(paces, limit);
+  for (std::size_t at = 0; at < transfers.size(); ++at) {
+    auto& [bytes, wire] = transfers[at];
+    wire = std::min(wire, std::max(messages[at].sent.wait, *limit * static_cast<float>(bytes)));
   }
   return transfers;
 }

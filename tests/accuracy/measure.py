@@ -56,7 +56,9 @@ class Score:
         for row, results in sorted(self.rows.items(), key=lambda item: (item[0][0] == " ", item[0])):
             print(f"{row:<44}{sum(results):>4} of {len(results):<4} right, {self.share(row):.1%}")
         for kind, errors in self.cost_errors.items():
-            print(f"the stated cost of a {kind} is off by {100 * statistics.median(errors):.1f} points (median)")
+            print(
+                f"the stated cost of a {kind} is off by {100 * statistics.median(errors):.1f} points (median)"
+            )
         return self.share("faults") >= 0.95 and self.share("healthy") >= 0.98
 
 

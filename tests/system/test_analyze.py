@@ -133,6 +133,11 @@ def test_a_late_rank_and_a_slow_link_are_told_apart_and_wrong_clocks_change_noth
     [
         ({"steps": 2}, 4, "too few of their arrivals"),
         ({"gpu_timing": False, "gpus_per_host": 4}, 4, "RINGSIDE_GPU_TIMING=on"),
+        (
+            {"slow_by": 150, "jitter": 0.005},
+            4,
+            "rank 2 on host gpu-2 is slow, because its lateness costs only 7%",
+        ),
         ({}, 1, "ranks 1-3, because no file"),
         ({"fault_share": 0.05, "slow_by": 50_000, "seed": 3}, 4, "did not recur"),
     ],
