@@ -44,7 +44,7 @@ int analyze(const AnalyzeOptions& options);
 int merge(const MergeOptions& options);
 int run(const std::vector<std::string>& command, bool trace);
 int print_samples(const SamplesOptions& options);
-int print_status(const MapOptions& options);
+int print_status(const MapOptions& options, const std::string& save_in);
 int print_settings(bool json);
 int recover(const std::vector<std::string>& paths, bool json);
 

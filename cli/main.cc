@@ -122,6 +122,10 @@ int dispatch(int argc, char** argv) {
   CLI::App& status_command =
       *app.add_subcommand("status", "Print each process's totals, losses and open operations");
   add_map_options(status_command, status);
+  std::string save_in;
+  status_command
+      .add_option("--save", save_in, "Also copy each map into this folder, as a file that `analyze` reads")
+      ->type_name("FOLDER");
 
   CLI::App& recover_command = *app.add_subcommand("recover", "Make a whole trace of one that was cut short");
   recover_command.add_option("PATH", words, ".partial files, or folders of them")->required();
@@ -147,7 +151,7 @@ int dispatch(int argc, char** argv) {
   if (analyze_command) return analyze(analysis);
   if (merge_command) return merge(merging);
   if (samples_command) return print_samples(samples);
-  if (status_command) return print_status(status);
+  if (status_command) return print_status(status, save_in);
   return recover_command ? recover(words, json) : print_settings(json);
 }
 

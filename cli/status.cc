@@ -1,9 +1,11 @@
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <span>
 
 #include "base/text.h"
 #include "cli/maps.h"
 #include "model/event.h"
+#include "trace/file.h"
 
 namespace ringside::cli {
 namespace {
@@ -122,9 +124,15 @@ void print_as_text(const std::string& path, const MapReader& map) {
 
 }  // namespace
 
-int print_status(const MapOptions& options) {
+int print_status(const MapOptions& options, const std::string& save_in) {
   MapSet maps(options);
-  maps.for_each(options.json ? print_as_json : print_as_text);
+  maps.for_each([&](const std::string& path, const MapReader& map) {
+    options.json ? print_as_json(path, map) : print_as_text(path, map);
+    if (save_in.empty()) return;
+    TraceFile copy(std::filesystem::path(save_in) / std::filesystem::path(path).filename(), ".draft");
+    copy.write(map.contents());
+    copy.commit();
+  });
   return maps.exit_code();
 }
 

@@ -50,6 +50,7 @@ class Hang {
   void add(const Stall& stall) {
     stalls_.push_back(stall);
     waits_for_peers_[stall.party.seat->owner] |= stall.on_gpu;
+    if (stall.on_gpu) begun_.insert(stall.party.op);
   }
 
   std::optional<Finding> explain() {
@@ -66,8 +67,8 @@ class Hang {
     }
     for (const Stall& stall : stalls_) {
       const Rank* rank = stall.party.seat->owner;
-      if (stall.on_gpu || stall.quiet >= kClockDoubt)
-        suspects_.push_back({kUnknown, rank, rank->number, &stall});
+      // GPUs that have not begun may merely be computing.
+      if (stall.on_gpu || stall.reported) suspects_.push_back({kUnknown, rank, rank->number, &stall});
     }
     if (suspects_.empty()) return std::nullopt;
     return describe(
@@ -108,10 +109,7 @@ class Hang {
     const bool joined = seat.has_reached(key), is_open = op && op->shape->is_open();
     if (const auto stuck = waits_for_peers_.find(seat.owner); stuck != waits_for_peers_.end()) {
       if (!stuck->second) return is_open ? std::optional(kGpuStuck) : std::nullopt;
-      const bool here =
-          std::ranges::any_of(seat.open, [&](const OpenWork& work) { return op && is_work_of(work, *op); }) &&
-          std::ranges::any_of(stalls_of(seat), &Stall::on_gpu);
-      return !joined || (is_open && !here) ? std::optional(kDeadlock) : std::nullopt;
+      return !joined || (is_open && !begun_.contains(op)) ? std::optional(kDeadlock) : std::nullopt;
     }
     if (has_died(process, stall)) return kDied;
     if (joined && !is_open) return std::nullopt;
@@ -187,6 +185,7 @@ class Hang {
   const std::vector<int> missing_;
   std::vector<Stall> stalls_;
   std::map<const Rank*, bool> waits_for_peers_;  // has every rank with a stall
+  std::set<const Op*> begun_;
   std::vector<Suspect> suspects_;
   bool all_missing_are_suspects_ = false;
 };

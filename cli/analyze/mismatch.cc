@@ -18,11 +18,12 @@ auto terms_of(const Op& op) {
                         : std::tuple(shape.function, shape.bytes, shape.datatype, shape.peer);
 }
 
-// Sends and receives are paired by counting, which a lost event upsets for good.
+// Ringside numbers sends, receives and bare calls by counting, which a lost event upsets for good.
 std::optional<Disagreement> compare_terms(std::span<const Party> all) {
   const auto is_whole = [](const Party& party) {
-    return !party.op->shape->only_position &&
-           (!party.op->shape->is_p2p() || party.seat->owner->process->dropped == 0);
+    const Shape& shape = *party.op->shape;
+    const bool counted = shape.is_p2p() || (shape.flags & flag::kApiOnly);
+    return !shape.only_position && (!counted || party.seat->owner->process->dropped == 0);
   };
   const auto first = std::ranges::find_if(all, is_whole);
   const auto odd = std::ranges::find_if(all, [&](const Party& party) {

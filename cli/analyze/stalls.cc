@@ -7,11 +7,13 @@ namespace {
 constexpr double kQuietWhenReported = 50 * kMillisecond;
 constexpr double kLeastQuiet = kSecond, kTimesLongest = 5;
 
-double patience_for(const Seat& seat) {
-  const auto reported = [](const Capture* capture) {
+bool has_reported_a_hang(const Process& process) {
+  return std::ranges::any_of(process.captures, [](const Capture* capture) {
     return capture->reason == "hang" || capture->reason == "abort";
-  };
-  if (std::ranges::any_of(seat.owner->process->captures, reported)) return kQuietWhenReported;
+  });
+}
+
+double patience_for(const Seat& seat) {
   double patience = kLeastQuiet;
   for (const Op& op : seat.ops)
     if (op.shape->is_timed() && op.number != 0) patience = std::max(patience, kTimesLongest * op.duration);
@@ -41,7 +43,8 @@ std::vector<Stall> stalls_of(const Seat& seat) {
     if (op.shape->is_open()) open.push_back(&op);
   if (open.empty()) return {};
   std::ranges::stable_sort(open, {}, &Op::call);
-  const double patience = patience_for(seat);
+  const bool reported = has_reported_a_hang(*seat.owner->process);
+  const double patience = reported ? kQuietWhenReported : patience_for(seat);
   std::vector<Stall> stalls;
   std::set<std::pair<Name, int>> queues;
   for (const Op* op : open) {
@@ -50,7 +53,7 @@ std::vector<Stall> stalls_of(const Seat& seat) {
     const auto queue =
         op->shape->is_p2p() ? std::pair(op->shape->function, op->shape->peer) : std::pair(Name::kNone, -1);
     if (queues.insert(queue).second && quiet >= patience)
-      stalls.push_back({{&seat, op}, quiet, is_on_gpu(seat, *op)});
+      stalls.push_back({{&seat, op}, quiet, is_on_gpu(seat, *op), reported});
   }
   return stalls;
 }

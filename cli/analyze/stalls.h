@@ -7,8 +7,9 @@ namespace ringside::cli {
 
 struct Stall {
   Party party;
-  double quiet;  // nanoseconds with no progress
-  bool on_gpu;   // its own GPU has begun it, or may have
+  double quiet;   // nanoseconds with no progress
+  bool on_gpu;    // its own GPU has begun it, or may have
+  bool reported;  // by the watchdog or an abort
 };
 
 // A seat's oldest open collective, and its oldest open send or receive for each peer. Oldest first.

@@ -110,13 +110,14 @@ void add_process(Job& job, const Captures& captures) {
 }
 
 void add_comms(Job& job) {
-  std::map<std::uint64_t, std::map<int, Seat*>> seats;
+  std::map<std::uint64_t, std::multimap<int, Seat*>> seats;
   for (Seat& seat : job.seats) seats[seat.comm].emplace(seat.rank, &seat);
   for (const auto& [hash, by_rank] : seats) {
     Comm& comm = job.comms.emplace_back(Comm{hash});
     for (const auto& [rank, seat] : by_rank) {
-      comm.seats.push_back(seat);
       seat->communicator = &comm;
+      if (comm.seat(rank)) continue;  // only a damaged file gives two processes of a job one seat
+      comm.seats.push_back(seat);
       // Up to NCCL 2.26 only the peers show how large it is.
       comm.size = std::max({comm.size, seat->ranks, rank + 1});
       for (const ConnectionSteps& steps : seat->connections)

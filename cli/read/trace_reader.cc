@@ -67,7 +67,10 @@ class TraceReader {
   void on_member(std::string_view key, Element value) {
     Element rank;
     if (key == "baseTimeNanoseconds") capture_.base = integer_of(value);
-    if (Object object; key == "ringside" && !value.get(object)) on_metadata(object);
+    if (Object object; key == "ringside" && !value.get(object)) {
+      on_metadata(object);
+      has_last_word_ = true;
+    }
     is_kineto_ |= key == "schemaVersion" && capture_.events > 0;
     has_schema_ |= key == "schemaVersion";
     if (key == "distributedInfo" && !value["rank"].get(rank)) capture_.rank = rank_of(rank);
@@ -77,6 +80,7 @@ class TraceReader {
   // clang-format off
   void on_metadata(Object metadata) {
     for (const auto [key, value] : metadata) {
+      if (has_last_word_ && key != "communicators") continue;
       if (key == "format_version") version_ = integer_of(value);
       else if (key == "type" && string_of(value) == "merged") throw NotATrace("it is a merged timeline");
       else if (key == "type" && string_of(value) == "dump") capture_.type = Capture::kDump;
@@ -152,6 +156,7 @@ class TraceReader {
   Capture capture_;
   std::int64_t version_ = 0;
   bool has_schema_ = false, is_kineto_ = false;  // PyTorch's traces have a schema and events
+  bool has_last_word_ = false;  // the closing metadata, which sorted keys put before the running
   std::map<std::int64_t, MemberBuilder> builders_;
   std::map<std::string, Begun> begun_;
 };

@@ -69,6 +69,12 @@ void MapReader::read(std::size_t offset, void* target, std::size_t bytes) const 
   }
 }
 
+std::string MapReader::contents() const {
+  std::string bytes(offsetof(ringside_map, samples) + capacity_ * sizeof(ringside_sample), '\0');
+  read(0, bytes.data(), bytes.size());
+  return bytes;
+}
+
 template <typename T>
 std::vector<T> MapReader::read_array(std::size_t offset, std::size_t count) const {
   static_assert(sizeof(T) % 8 == 0);

@@ -44,6 +44,9 @@ class MapReader {
   };
   State state() const;
 
+  // All of it, as a file map would hold it.
+  std::string contents() const;
+
   struct Batch {
     std::vector<ringside_sample> samples;
     std::uint64_t overwritten = 0;

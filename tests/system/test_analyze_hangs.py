@@ -110,6 +110,12 @@ def test_a_dump_of_a_running_job_is_no_hang():
     assert verdict(".") == []
 
 
+def test_gpus_that_compute_for_long_are_no_hang():
+    for rank in range(2):
+        Dump(rank, 2, reason="request").open(on_gpu=False, lasting=10 * SECOND).save()
+    assert verdict(".") == []
+
+
 @pytest.mark.parametrize(
     ("odd", "differs_in"),
     [

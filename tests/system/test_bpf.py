@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from support import job, json_lines, run
+from support import analyze, job, json_lines, run
 
 pytestmark = pytest.mark.usefixtures("bpffs")
 NO_BPF_RIGHTS = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
@@ -64,3 +64,12 @@ def test_later_processes_remove_dead_maps_past_a_count(bpffs, spawn):
         job("init finalize")
     assert len(list(bpffs.iterdir())) == 32 + 2
     assert [status["pid"] for status in json_lines("status") if status["state"] == "running"] == [living.pid]
+
+
+def test_a_saved_map_is_a_file_that_reads_the_same(bpffs):
+    job("init work finalize")
+    (pinned,) = json_lines("status", "--save", "saved")
+    (saved,) = json_lines("status", "saved")
+    assert (pinned["store"], saved["store"], saved["totals"]) == ("bpf", "file", pinned["totals"])
+    assert json_lines("samples", "saved") == json_lines("samples") != []
+    assert analyze("saved") == analyze(bpffs)
