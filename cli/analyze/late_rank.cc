@@ -160,10 +160,10 @@ void note_doubts(const Stragglers& stragglers, const ByRank& excused, bool found
   if (found) return;
   std::vector<int> unsure;
   for (const auto& [rank, straggler] : excused) {
-    if (straggler->proven_cost() >= kLeastNoticed)
+    if (straggler->proven_cost >= kLeastNoticed)
       verdict.cannot_tell.push_back(words("whether ", rank_text(*rank),
                                           " is slow, because its lateness costs only ",
-                                          percent_text(straggler->proven_cost()), " of the run."));
+                                          percent_text(straggler->proven_cost), " of the run."));
     else if (straggler->unsure_share >= kLeastNoticed)
       unsure.push_back(rank->number);
   }
@@ -186,7 +186,7 @@ void find_late_ranks(const Job& job, Verdict& verdict) {
   std::map<const Comm*, std::map<const Seat*, std::vector<Lateness>>> arrivals;
   for (const Straggler& straggler : stragglers.late) {
     const auto explains = [&](const Finding& finding) { return may_wait_for_link(straggler, finding); };
-    if (straggler.proven_cost() < kLeastCost || std::ranges::any_of(verdict.findings, explains)) {
+    if (straggler.proven_cost < kLeastCost || std::ranges::any_of(verdict.findings, explains)) {
       excused[straggler.rank] = &straggler;
       continue;
     }

@@ -75,6 +75,7 @@ Observed observe(const Job& job) {
 struct Role {
   std::size_t sure_seats = 0, unsure_seats = 0;  // with operations whose arrival is known, and is not
   unsigned directions = 0;
+  bool has_lone_receives = false;
   auto operator<=>(const Role&) const = default;
 };
 
@@ -87,6 +88,7 @@ Role measure_time(Straggler& straggler, Period span) {
       if (op.shape->source == Source::kEnqueueOnly) continue;
       all.push_back({op.arrival, op.end()});
       if (op.shape->arrival_known) sure.push_back(all.back());
+      role.has_lone_receives |= op.shape->function == Name::kRecv && !op.shape->arrival_known;
       if (op.shape->is_p2p())
         role.directions |= 1U << (2 * (op.shape->function == Name::kSend) + (op.shape->peer > seat->rank));
     }
@@ -158,14 +160,20 @@ Stragglers find_stragglers(const Job& job) {
   for (auto& [role, shares] : own_shares) by_role.emplace(role, std::move(shares));
   const Peers all(std::move(everyone)), all_at_most(std::move(everyone_at_most));
   if (all.size() < 2) result.late.clear();
+  const bool is_pipeline =
+      std::ranges::any_of(by_role, [](const auto& entry) { return entry.first.has_lone_receives; });
   for (std::size_t index = 0; index < result.late.size(); ++index) {
     Straggler& one = result.late[index];
-    // One other rank may be slow itself, so it takes two to stand for the role. Ranks of other roles may
-    // hide more of their own time in operations with no known arrival.
+    // One other rank may be slow itself, so it takes two to stand for the role.
     const Peers& alike = by_role.at(roles[index]);
     one.peers_own_share = (alike.size() > 2 ? alike : all).typical_beside(one.own_share);
-    one.peers_own_share_at_most =
-        alike.size() > 2 ? one.peers_own_share : all_at_most.typical_beside(one.own_share + one.unsure_share);
+    one.proven_cost = one.cost();
+    if (alike.size() > 2) continue;
+    // Roles differ in how much of their own time hides in operations with no known arrival, so it must also
+    // stand out with that time counted. In a pipeline, that time of its own may all be waiting.
+    const double at_most = one.own_share + one.unsure_share;
+    const double excess = (is_pipeline ? one.own_share : at_most) - all_at_most.typical_beside(at_most);
+    one.proven_cost = std::min(one.proven_cost, excess);
   }
   return result;
 }

@@ -14,10 +14,9 @@ struct Straggler {
   double late_share = 0;
   double own_share = 0, peers_own_share = 0;  // outside NCCL
   double unsure_share = 0;                    // in operations that the GPU may not have reached
-  double peers_own_share_at_most = 0;
+  double proven_cost = 0;                     // whatever happened in those
 
   double cost() const { return std::min(late_share, own_share - peers_own_share); }
-  double proven_cost() const { return std::min(cost(), own_share - peers_own_share_at_most); }
 };
 
 struct Stragglers {

@@ -15,6 +15,10 @@ RIG = Path(__file__).resolve().parent.parent / "rig/run"
 FAULTS = ["host", "gpu", "link", "link behind a buffer", "intermittent rank", "intermittent link", "mismatch"]
 
 
+def mean_of(label: str, output: str) -> float:
+    return statistics.mean(map(float, re.findall(label + r" ([\d.]+)", output)))
+
+
 class Job:
     def __init__(self, seed: int, build: Path) -> None:
         self.build = build
@@ -33,10 +37,11 @@ class Job:
             f" --bytes {pick.choice([256, 1024, 2048])}K --compute-us {pick.choice([0, 1000, 3000])}"
         )
         self.iterations = 24 if self.operations > 4 else 50
+        self.share = pick.uniform(0.25, 0.5) if "intermittent" in self.fault else 1
         self.setup = f"NCCL {self.nccl}, {self.ranks} ranks, GPU timing {self.gpu_timing}: {self.workload}"
 
-    def run(self, folder: Path, fault: str = "") -> tuple[float, float]:
-        """Returns an operation's mean microseconds before the trace and the fault begin, and after."""
+    def run(self, folder: Path, fault: str = "") -> str:
+        """Returns what the ranks print. A fault is first switched on and off, untraced, to learn its cost."""
         settings = {"GPU_TIMING": self.gpu_timing, "OUTPUT_DIR": folder}
         settings |= {"RUN_DIR": folder.parent / "maps", "BPF_DIR": folder.parent / "maps"}
         command = [RIG, "--build", self.build / "rig", "--nccl", self.nccl, "--ranks", self.ranks, "--plugin"]
@@ -46,19 +51,16 @@ class Job:
             *self.workload.split(),
             *fault.split(),
         ]
-        before = self.iterations // 2 if fault else 2
+        before = self.iterations // 6 * 6 if fault else 2
         command += ["--iters", before + self.iterations, "--seed", self.seed, "--fault-from", before]
-        command += ["--call", f"ringside_trace_start@{before}"]
+        command += ["--call", f"ringside_trace_start@{before}", "--measure-fault"]
         environment = os.environ | {f"RINGSIDE_{name}": str(value) for name, value in settings.items()}
         done = subprocess.run(
             list(map(str, command)), env=environment, capture_output=True, text=True, check=False
         )
         if done.returncode != 0:
             raise RuntimeError(f"seed {self.seed}: {done.stderr}")
-        times = re.findall(r"mean ([\d.]+), before the fault ([\d.]+)", done.stdout)
-        return statistics.mean(float(time[1]) for time in times), statistics.mean(
-            float(time[0]) for time in times
-        )
+        return done.stdout
 
     def busiest_channel_bytes(self, healthy: Path, sender: int, receiver: int) -> float:
         """For each operation, in the first communicator."""
@@ -77,7 +79,7 @@ class Job:
             what = pick.choice(["size", "type", "function"])
             # Of two ranks that disagree, neither is the odd one.
             return f"--mismatch-rank {rank} --mismatch {what}", Truth("mismatch", rank, tie=self.ranks == 2)
-        share = pick.uniform(0.25, 0.5) if "intermittent" in self.fault else 1
+        share = self.share
         if "link" in self.fault:
             peer = (rank + 1) % self.ranks
             wire_microseconds = microseconds * pick.uniform(0.4, 1.2) / share
@@ -95,10 +97,14 @@ class Job:
 def record(seed: int, build: Path, folder: Path) -> None:
     job = Job(seed, build)
     healthy, faulty = folder / f"{seed}-healthy", folder / f"{seed}-faulty"
-    _, microseconds = job.run(healthy)
+    microseconds = mean_of("mean", job.run(healthy))
     Truth(None, label="healthy", setup=job.setup).save(healthy)
     extra, truth = job.choose_fault(healthy, microseconds)
-    before, during = job.run(faulty, extra)
-    truth.label, truth.cost = job.fault, 1 if truth.kind == "mismatch" else 1 - before / during
+    output = job.run(faulty, extra)
+    if truth.kind != "mismatch":
+        plain = mean_of("without the fault", output)
+        added = job.share * (mean_of("with it", output) - plain)
+        truth.cost = added / (plain + added)
+    truth.label = job.fault
     truth.setup = f"{job.setup} {extra}"
     truth.save(faulty)

@@ -30,6 +30,13 @@ def test_a_healthy_job_has_no_finding(plan):
     assert (report["findings"], report["cannot_tell"]) == ([], [])
 
 
+@pytest.mark.parametrize("stages", [2, 4])
+@pytest.mark.parametrize("gpu_timing", [True, False])
+def test_a_pipelines_bubble_is_no_finding(stages, gpu_timing):
+    simulate(data=1, stages=stages, gpu_timing=gpu_timing)
+    assert verdict("job") == []
+
+
 @pytest.mark.parametrize("gpu_timing", [True, False])
 @pytest.mark.parametrize("part", ["host", "gpu"])
 def test_a_late_rank_is_named_with_its_part_its_lateness_and_its_cost(part, gpu_timing, tmp_path):

@@ -27,6 +27,10 @@ std::string environment(const char* name) {
 
 void sleepMicroseconds(long count) { std::this_thread::sleep_for(std::chrono::microseconds(count)); }
 
+double mean(const std::vector<double>& values) {
+  return std::reduce(values.begin(), values.end()) / values.size();
+}
+
 void keepGpuBusy(void* stream, long microseconds) {
   const auto work = [](void* count) { sleepMicroseconds(reinterpret_cast<long>(count)); };
   if (microseconds > 0) cudaLaunchHostFunc(stream, work, reinterpret_cast<void*>(microseconds));
@@ -53,14 +57,16 @@ class Rank {
         break;
       }
       if (last) break;
-      faulty_ = iteration >= options_.faultFrom && std::bernoulli_distribution(options_.faultShare)(random_);
+      const bool measuring = options_.measureFault && iteration < options_.faultFrom;
+      faulty_ = measuring ? iteration / 3 % 2
+                          : iteration >= options_.faultFrom &&
+                                std::bernoulli_distribution(options_.faultShare)(random_);
       setLinkSlow(faulty_);
       while (rank_ == options_.hangRank && iteration == options_.hangAt) pause();
       double microseconds = iterate(iteration);
       // The first iteration also makes the connections.
       if (!first || options_.iterations == 1)
-        (iteration < options_.faultFrom ? timesBeforeFault_ : timesPerOp_)
-            .push_back(microseconds / operations_.size());
+        (measuring ? timesByFault_[faulty_] : timesPerOp_).push_back(microseconds / operations_.size());
     }
     if (options_.mismatchRank >= 0) abortAfterMismatch();
     if (options_.destroy)
@@ -204,11 +210,10 @@ class Rank {
     if (size_t count = timesPerOp_.size()) {
       std::ranges::sort(timesPerOp_);
       std::printf(", us/op over %zu iterations: median %.1f mean %.1f", count, timesPerOp_[count / 2],
-                  std::reduce(timesPerOp_.begin(), timesPerOp_.end()) / count);
+                  mean(timesPerOp_));
     }
-    if (size_t count = timesBeforeFault_.size())
-      std::printf(", before the fault %.1f",
-                  std::reduce(timesBeforeFault_.begin(), timesBeforeFault_.end()) / count);
+    if (!timesByFault_[1].empty())
+      std::printf(", without the fault %.1f, with it %.1f", mean(timesByFault_[0]), mean(timesByFault_[1]));
     std::printf("\n");
   }
 
@@ -220,7 +225,7 @@ class Rank {
   bool faulty_ = false;
   std::vector<Communicator> comms_;
   std::vector<Operation> operations_;
-  std::vector<double> timesPerOp_, timesBeforeFault_;
+  std::vector<double> timesPerOp_, timesByFault_[2];
   int idsShared_ = 0;
 };
 

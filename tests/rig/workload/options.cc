@@ -29,6 +29,7 @@ void describe(CLI::App& app, Options& options, std::vector<std::string>& calls, 
   app.add_option("--link-mbs", options.slowLink.megabytesPerSecond, "MB/s on each channel; 0 cuts it");
   app.add_flag("--behind-buffer", options.slowLink.behindBuffer, "Slow it after the sender's socket buffer");
   app.add_option("--fault-from", options.faultFrom, "The rank or link is slow from this iteration on");
+  app.add_flag("--measure-fault", options.measureFault, "Before that, switch it on and off, and time both");
   app.add_option("--fault-share", options.faultShare, "In this share of the iterations");
   app.add_option("--seed", options.seed, "Chooses those iterations");
   app.add_option("--mismatch-rank", options.mismatchRank,

@@ -25,6 +25,7 @@ struct Options {
   bool slowGpu = false;
   SlowLink slowLink;
   long faultFrom = 0;
+  bool measureFault = false;
   double faultShare = 1;
   unsigned seed = 0;
   long mismatchRank = -1;
