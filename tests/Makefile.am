@@ -14,7 +14,9 @@ check_PROGRAMS += test-bin/catch-tests
 endif
 test_bin_catch_tests_SOURCES = %D%/catch/main.cc
 if SANITIZED
-nodist_test_bin_catch_tests_SOURCES = unity/catch.cc
+nodist_test_bin_catch_tests_SOURCES = unity/abi.cc unity/unit.cc
+abi_FILES = $(filter-out $(unit_FILES),$(catch_FILES))
+unit_FILES = $(filter %D%/unit/%,$(catch_FILES))
 else
 test_bin_catch_tests_SOURCES += $(catch_FILES)
 endif
@@ -30,7 +32,8 @@ test_bin_catch_tests_CPPFLAGS = $(AM_CPPFLAGS) $(CATCH2_CPPFLAGS) $(NCCL_CPPFLAG
 test_bin_catch_tests_LDFLAGS = $(AM_LDFLAGS) $(CATCH2_LDFLAGS)
 test_bin_catch_tests_LDADD = libtest-driver.la libringside-core.la $(CATCH2_LIBS)
 # Optimising Catch2's macros takes far longer than running them.
-tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o unity/%-catch.o: override CXXFLAGS += -O0 -g1
+tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o: override CXXFLAGS += -O0 -g1
+unity/%-abi.o unity/%-unit.o: override CXXFLAGS += -O0 -g1
 tests/catch/%-main.o: override CXXFLAGS += -fno-sanitize=all
 
 include tests/bench/Makefile.am

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t kFindingsShown = 10, kOperationsShown = 20, kLinksShown = 8, kChangesShown = 20;
 
-using Row = std::vector<std::string>;
+using Cells = std::vector<std::string>;
 
 std::string plain(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
 
@@ -21,18 +21,18 @@ void say_how_many_more(const Json& all, std::size_t shown) {
 }
 
 // The first column is set to the left, and the others to the right.
-void print_table(const std::string& title, const Row& heads, const Json& all, std::size_t most,
-                 Row (*cells)(const Json&)) {
+void print_table(const std::string& title, const Cells& heads, const Json& all, std::size_t most,
+                 Cells (*cells)(const Json&)) {
   if (all.empty()) return;
-  std::vector<Row> rows{heads};
+  std::vector<Cells> rows{heads};
   for (std::size_t index = 0; index < std::min(all.size(), most); ++index) rows.push_back(cells(all[index]));
   std::vector<std::size_t> widths(heads.size());
-  for (const Row& row : rows)
+  for (const Cells& row : rows)
     for (std::size_t column = 0; column < row.size(); ++column)
       widths[column] = std::max(widths[column], row[column].size());
   print_line("");
   print_line(title);
-  for (const Row& row : rows) {
+  for (const Cells& row : rows) {
     std::string line = "  " + row[0] + std::string(widths[0] - row[0].size(), ' ');
     for (std::size_t column = 1; column < row.size(); ++column)
       line += std::string(2 + widths[column] - row[column].size(), ' ') + row[column];
@@ -81,27 +81,27 @@ void print_job(const Json& job, const std::string& label) {
   print_table("Operations (times include waits for other ranks; a proxy time also for its own GPU)",
               {"FUNCTION", "SIZE", "RANKS", "COUNT", "P50", "P99", "BUS GB/s", "SOURCE"}, job["operations"],
               kOperationsShown, [](const Json& row) {
-                return Row{plain(row["function"]),
-                           size_text(row),
-                           plain(row["ranks"]),
-                           plain(row["count"]),
-                           or_dash(row["p50_ns"], span_text),
-                           or_dash(row["p99_ns"], span_text),
-                           or_dash(row["busbw_gbs"], number_text),
-                           plain(row["duration_source"])};
+                return Cells{plain(row["function"]),
+                             size_text(row),
+                             plain(row["ranks"]),
+                             plain(row["count"]),
+                             or_dash(row["p50_ns"], span_text),
+                             or_dash(row["p99_ns"], span_text),
+                             or_dash(row["busbw_gbs"], number_text),
+                             plain(row["duration_source"])};
               });
   print_table("Links, slowest first", {"RANKS", "CHANNEL", "MESSAGES", "BYTES", "ON THE WIRE", "GB/s"},
               job["links"], kLinksShown, [](const Json& row) {
-                return Row{plain(row["sender"]) + " to " + plain(row["receiver"]),
-                           plain(row["channel"]),
-                           plain(row["messages"]),
-                           bytes_text(row["bytes"]),
-                           span_text(row["wire_ns"]),
-                           number_text(row["gbs"])};
+                return Cells{plain(row["sender"]) + " to " + plain(row["receiver"]),
+                             plain(row["channel"]),
+                             plain(row["messages"]),
+                             bytes_text(row["bytes"]),
+                             span_text(row["wire_ns"]),
+                             number_text(row["gbs"])};
               });
   print_table("What network steps wait for", {"STEP", "WAIT", "SHARE"}, job["waits"], job["waits"].size(),
               [](const Json& row) {
-                return Row{plain(row["direction"]), plain(row["wait"]), percent_text(row["share"])};
+                return Cells{plain(row["direction"]), plain(row["wait"]), percent_text(row["share"])};
               });
 }
 

@@ -8,7 +8,7 @@
 
 namespace ringside::cli {
 
-std::string micros_text(Nanos time) {
+std::string timestamp_text(Nanos time) {
   char text[64];
   return {text, JsonCursor(text)(Micros{std::max<Nanos>(time, 0)}).position()};
 }
@@ -47,7 +47,7 @@ Arrows::Counts Arrows::write(OutputFile& output) {
     for (const ArrowEnd* end : {&tail, &head})
       output.write(words(end->is_head ? R"(,{"ph":"f","bp":"e")" : R"(,{"ph":"s")",
                          R"(,"cat":"flow","name":"data","id":")", hex(end->id), R"(","pid":)", end->pid,
-                         R"(,"tid":)", end->tid, R"(,"ts":)", micros_text(end->time), "}\n"));
+                         R"(,"tid":)", end->tid, R"(,"ts":)", timestamp_text(end->time), "}\n"));
   }
   return counts;
 }

@@ -34,6 +34,6 @@ class Arrows {
 };
 
 // A time that is not negative, in microseconds.
-std::string micros_text(Nanos time);
+std::string timestamp_text(Nanos time);
 
 }  // namespace ringside::cli

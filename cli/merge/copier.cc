@@ -12,7 +12,7 @@
 namespace ringside::cli {
 namespace {
 
-constexpr std::size_t kWriteBytes = 1 << 20;
+constexpr std::size_t kTextHeld = 1 << 20;
 // Above any thread id that Linux gives out.
 constexpr std::int64_t kFirstNamedTid = 1 << 23;
 
@@ -117,7 +117,7 @@ class Copier {
 
   std::string rewritten(Object event, Track track, std::optional<Nanos> start) const {
     std::string line = words(R"(,{"pid":)", track.pid, R"(,"tid":)", track.tid);
-    if (start) line += R"(,"ts":)" + micros_text(*start);
+    if (start) line += R"(,"ts":)" + timestamp_text(*start);
     for (const simdjson::dom::key_value_pair field : event) {
       if (field.key == "id")  // it must be unique among all files
         line += words(
@@ -154,7 +154,7 @@ class Copier {
     slices_ += slice.phase == 'X' || slice.phase == 'b' || slice.phase == 'i';
     if (const auto end = is_kineto_ ? std::nullopt : arrow_end_of(slice, placement_.job, track.pid, start))
       ends_.push_back(*end);
-    if (text_.size() < kWriteBytes) return;
+    if (text_.size() < kTextHeld) return;
     output_.write(text_);
     text_.clear();
   }
