@@ -146,7 +146,7 @@ class Copier {
       return;
     if (slice.phase == 'M') return on_metadata(slice, event);
     const Nanos start = time_after(0, std::clamp(placement_.shift, -kForever, kForever) + slice.start);
-    if (!is_wanted(slice, start)) return;
+    if (!slice.has_time || !is_wanted(slice, start)) return;
     const Track track = track_of(slice, event);
     std::string line = rewritten(event, track, start);
     if (slice.phase == 's' || slice.phase == 'f') return on_arrow_end(slice, event, std::move(line));

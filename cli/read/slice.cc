@@ -54,7 +54,7 @@ std::uint64_t comm_hash_of(Element text) {
 Slice::Slice(Object event) {
   for (const auto [key, value] : event) {
     if (key == "ph") phase = string_of(value).empty() ? '\0' : string_of(value).front();
-    else if (key == "ts") start = span_of(value);
+    else if (key == "ts") start = span_of(value), has_time = value.is_number();
     else if (key == "cat") category = string_of(value);
     else if (key == "pid") pid = integer_of(value, -1);
     else if (key == "tid") tid = integer_of(value, -1);

@@ -17,6 +17,7 @@ struct Slice {
   std::string_view category, name;
   std::int64_t pid = -1, tid = -1;
   Nanos start = 0, duration = 0;  // from the file's base time
+  bool has_time = false;
   std::optional<Object> args;
 
   std::uint64_t lane() const {

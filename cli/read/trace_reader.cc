@@ -37,6 +37,7 @@ class TraceReader {
     if (version_ == 0 && !is_kineto_)
       throw NotATrace(
           words("it is not a trace of Ringside's or PyTorch's", problems.empty() ? "" : "; " + problems[0]));
+    if (timeless_ > 0) problems.push_back(count_of(timeless_, "event") + " with no time left out");
     if (version_ == 0) capture_.type = Capture::kKineto;
     capture_.first_event = time_after(capture_.base, capture_.events ? capture_.first_event : 0);
     capture_.last_event = time_after(capture_.base, capture_.last_event);
@@ -118,6 +119,7 @@ class TraceReader {
       if (slice.name == trace_format::kRunningMetadata && slice.args) on_metadata(*slice.args);
       return;
     }
+    if (!slice.has_time) return void(++timeless_);
     ++capture_.events;
     is_kineto_ |= has_schema_;
     capture_.first_event = std::min(capture_.first_event, slice.start);
@@ -155,6 +157,7 @@ class TraceReader {
 
   Capture capture_;
   std::int64_t version_ = 0;
+  std::uint64_t timeless_ = 0;
   bool has_schema_ = false, is_kineto_ = false;  // PyTorch's traces have a schema and events
   bool has_last_word_ = false;  // the closing metadata, which sorted keys put before the running
   std::map<std::int64_t, MemberBuilder> builders_;

@@ -74,6 +74,11 @@ def test_one_damaged_event_costs_only_itself(files):
     assert re.match(r"1 damaged value left out, the first at byte \d+", report["file_problems"][0]["cause"])
 
 
+def test_an_event_with_no_time_is_counted_and_not_put_at_zero(files):
+    rewrite(files[0], lambda whole: whole["traceEvents"][-1].update(ts=None))
+    assert [problem["cause"] for problem in analyze("job")["file_problems"]] == ["1 event with no time left out"]
+
+
 def test_copies_count_once_and_the_fullest_is_used(files):
     expected = analyze("job")["jobs"]
     Path("job/a copy.json.gz").write_bytes(gzip.compress(files[0].read_bytes()))
@@ -116,7 +121,7 @@ def test_the_time_between_captures_is_no_part_of_the_run(files):
 
 STRAYS = {
     "config.json": (b'{"learning_rate": 0.1}', "not a trace"),
-    "chrome.json": (b'{"traceEvents": [{"ph": "X", "cat": "coll"}]}', "not a trace"),
+    "chrome.json": (b'{"traceEvents": [{"ph": "X", "cat": "coll", "ts": 1}]}', "not a trace"),
     "list.json": (b"[1, 2]", "bare JSON array"),
     "samples.jsonl": (b'{"kind": "coll"}\n{"kind": "coll"}\n', "not a trace"),
     "empty.json": (b"", "empty"),
