@@ -67,7 +67,7 @@ def main() -> int:
     parser.add_argument("source", choices=RECORDERS)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--first-seed", type=int, default=2000, help="those below 2000 are for tuning")
-    parser.add_argument("--seeds", type=int, default=140, help="each gives a healthy run and a faulty one")
+    parser.add_argument("--seeds", type=int, default=154, help="each gives a healthy run and a faulty one")
     parser.add_argument("--keep", type=Path, help="keep the traces here, and use those that are there")
     arguments = parser.parse_args()
     build = arguments.build.resolve()

@@ -36,6 +36,7 @@ union all select 'count counter ' || count(*) from counter
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "unsanitized: adds nothing, or cannot run, under a sanitizer")
+    config.addinivalue_line("markers", "one_thread: tests code that TSan has nothing to say of")
     config.option.reportchars += "s"
 
 
@@ -43,6 +44,8 @@ def pytest_collection_modifyitems(items):
     """The build with no sanitizer runs those."""
     if SANITIZER:
         items[:] = [item for item in items if not item.get_closest_marker("unsanitized")]
+    if SANITIZER == "thread":
+        items[:] = [item for item in items if not item.get_closest_marker("one_thread")]
 
 
 def pytest_unconfigure(config):

@@ -6,6 +6,7 @@ import pytest
 from simulation import Plan, generate
 from support import RINGSIDE, Trace, analyze, rewrite, run, shift_clock, simulate, verdict
 
+pytestmark = pytest.mark.one_thread
 THREE_WAYS = {"tensor": 2, "data": 3, "stages": 2, "gpus_per_host": 2, "steps": 8}
 
 

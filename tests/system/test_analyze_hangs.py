@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support import analyze, verdict
 
+pytestmark = pytest.mark.one_thread
 WORLD, PAIR = 0xA, 0xB
 SECOND = 1e6
 

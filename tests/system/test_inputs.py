@@ -44,6 +44,7 @@ SAVED_AGAIN = {
 }
 
 
+@pytest.mark.one_thread
 @pytest.mark.parametrize("how", SAVED_AGAIN)
 def test_a_file_that_was_saved_again_gives_the_same_report(files, how):
     expected = analyze("job")
@@ -76,7 +77,9 @@ def test_one_damaged_event_costs_only_itself(files):
 
 def test_an_event_with_no_time_is_counted_and_not_put_at_zero(files):
     rewrite(files[0], lambda whole: whole["traceEvents"][-1].update(ts=None))
-    assert [problem["cause"] for problem in analyze("job")["file_problems"]] == ["1 event with no time left out"]
+    assert [problem["cause"] for problem in analyze("job")["file_problems"]] == [
+        "1 event with no time left out"
+    ]
 
 
 def test_copies_count_once_and_the_fullest_is_used(files):
@@ -213,6 +216,7 @@ def spoil(data, pick):
     return data
 
 
+@pytest.mark.one_thread
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_ROUNDS", "8"))))
 def test_spoiled_files_never_crash_a_reader(seed):
     pick = random.Random(seed)
