@@ -76,7 +76,7 @@ struct Role {
   std::size_t sure_seats = 0, unsure_seats = 0;  // with operations whose arrival is known, and is not
   unsigned directions = 0;
   bool has_lone_receives = false;
-  auto operator<=>(const Role&) const = default;
+  auto operator<=>(const Role&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 Role measure_time(Straggler& straggler, Period span) {

@@ -66,7 +66,7 @@ void absorb(Seat& seat, Member&& later) {
 // Of the records of one operation, the one that knows most stays.
 void order_ops(Seat& seat) {
   std::ranges::sort(seat.ops, [](const Op& left, const Op& right) {
-    if (const auto order = left.key() <=> right.key(); order != 0) return order < 0;
+    if (const auto order = left.key() <=> right.key(); std::is_neq(order)) return std::is_lt(order);
     const auto ignorance = [](const Op& op) {
       return std::tuple(op.shape->only_position, op.shape->is_open(), -op.end());
     };

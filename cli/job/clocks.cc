@@ -88,7 +88,7 @@ std::optional<std::vector<double>> limits(const Bounds& bounds, std::size_t coun
 }
 
 Nanos to_nanos(double value) {
-  constexpr auto kMost = static_cast<double>(kForever / 2);
+  constexpr auto kMost = static_cast<double>(kForever) / 2;
   return std::llround(std::clamp(value, -kMost, kMost));
 }
 

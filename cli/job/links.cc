@@ -32,7 +32,7 @@ std::vector<double> delays_above_least(const std::vector<Message>& messages) {
   std::vector<double> excess(messages.size());
   const auto carry = [&](std::size_t from, std::size_t to) {
     const auto apart = static_cast<double>(std::abs(messages[to].sent.time - messages[from].sent.time));
-    const double growth = static_cast<double>(messages[to].delay() / 2 - messages[from].delay() / 2) * 2;
+    const auto growth = static_cast<double>(messages[to].delay() - messages[from].delay());
     excess[to] = std::max(excess[to], excess[from] + growth - kMaxDrift * apart);
   };
   for (std::size_t at = 1; at < messages.size(); ++at) carry(at - 1, at);

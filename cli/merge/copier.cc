@@ -83,13 +83,13 @@ class Copier {
   }
 
   void on_metadata(const Slice& slice, Object event) {
-    Element name;
     if (slice.name == "thread_name" || slice.name == "thread_sort_index")
       text_ += rewritten(event, track_of(slice, event), std::nullopt);
-    else if (slice.name == "process_name" && slice.args && !(*slice.args)["name"].get(name))
-      name_process(track_of(slice, event).pid, string_of(name));
-    else if (slice.name == "process_labels" && slice.args &&
-             !(*slice.args)["labels"].get(name))  // CPU, or which GPU
+    // PyTorch's label says whether it is the CPU, or which GPU.
+    const char* key = slice.name == "process_name"     ? "name"
+                      : slice.name == "process_labels" ? "labels"
+                                                       : nullptr;
+    if (Element name; key && slice.args && !(*slice.args)[key].get(name))
       name_process(track_of(slice, event).pid, string_of(name));
   }
 

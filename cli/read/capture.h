@@ -35,7 +35,7 @@ struct Shape {
   bool arrival_known = false;
   bool only_position = false;    // from a map, which names the last operations and says no more of them
   std::uint16_t group_size = 1;  // the sends and receives that were launched with it
-  auto operator<=>(const Shape&) const = default;
+  auto operator<=>(const Shape&) const = default;  // NOLINT(modernize-use-nullptr)
 
   bool is_p2p() const { return function == Name::kSend || function == Name::kRecv; }
   bool is_open() const { return (flags & flag::kUnfinished) && !(flags & flag::kEndUnseen); }
@@ -51,7 +51,7 @@ struct OpKey {
   Flags counted_apart = 0;  // calls and copy-engine work have their own numbers
   std::int32_t peer = -1;   // of a send or receive
   std::uint64_t number = 0;
-  auto operator<=>(const OpKey&) const = default;
+  auto operator<=>(const OpKey&) const = default;  // NOLINT(modernize-use-nullptr)
 
   // A send is a receive at its other end.
   OpKey seen_from_peer(int own_rank) const {
@@ -94,7 +94,7 @@ struct Step {
 struct Connection {
   int peer, channel;
   bool sends, is_p2p;
-  auto operator<=>(const Connection&) const = default;
+  auto operator<=>(const Connection&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct ConnectionSteps {

@@ -7,7 +7,7 @@ namespace ringside::cli {
 namespace {
 
 // Old PyTorch traces count from 1970, with no base.
-constexpr auto kLongestSpan = static_cast<double>(kForever / 2 - 1);
+constexpr auto kLongestSpan = static_cast<double>(kForever) / 2;
 
 template <typename Enum>
 Enum enum_of(Element value, Enum last, Enum otherwise) {
