@@ -9,7 +9,7 @@ namespace ringside::cli {
 namespace {
 
 // The captures of one process, or one PyTorch trace that belongs to none.
-struct Origin {
+struct Traced {
   std::size_t job;
   const Process* process;
   std::string host;
@@ -34,11 +34,11 @@ bool is_wanted(const Seat& seat, const MergeOptions& options) {
          (options.comms.empty() || std::ranges::any_of(options.comms, names));
 }
 
-void add_sources(const Job& job, std::size_t index, const Clocks& clocks, std::vector<Origin>& sources) {
+void add_sources(const Job& job, std::size_t index, const Clocks& clocks, std::vector<Traced>& sources) {
   const std::size_t first = sources.size();
   for (const Process& process : job.processes) {
-    Origin& source =
-        sources.emplace_back(Origin{index, &process, process.identity().host, {}, clocks.of(process).offset});
+    Traced& source =
+        sources.emplace_back(Traced{index, &process, process.identity().host, {}, clocks.of(process).offset});
     std::ranges::copy_if(process.captures, std::back_inserter(source.captures),
                          [](const Capture* capture) { return capture->type != Capture::kMap; });
     std::ranges::stable_sort(source.captures, {},
@@ -48,8 +48,8 @@ void add_sources(const Job& job, std::size_t index, const Clocks& clocks, std::v
 }
 
 // PyTorch's trace follows the clock of the process that wrote it, known by its pid or else by its rank.
-void attach_kineto(const Capture& trace, std::vector<Origin>& sources) {
-  const auto fit = [&](const Origin& source) {
+void attach_kineto(const Capture& trace, std::vector<Traced>& sources) {
+  const auto fit = [&](const Traced& source) {
     if (!source.process) return std::tuple(false, false, Nanos{0});
     const Capture& identity = source.process->identity();
     const bool same_rank =
@@ -67,20 +67,20 @@ void attach_kineto(const Capture& trace, std::vector<Origin>& sources) {
       {sources.empty() ? 0 : sources.back().job, nullptr, trace.host, {trace.rank}, 0, {&trace}});
 }
 
-void order_by_host_and_rank(std::vector<Origin>& sources) {
+void order_by_host_and_rank(std::vector<Traced>& sources) {
   std::map<std::pair<std::size_t, std::string>, int> first_rank;
-  for (Origin& source : sources) {
+  for (Traced& source : sources) {
     std::ranges::sort(source.ranks);
     int& first = first_rank.try_emplace({source.job, source.host}, source.ranks[0]).first->second;
     first = std::min(first, source.ranks[0]);
   }
-  std::ranges::stable_sort(sources, {}, [&](const Origin& source) {
+  std::ranges::stable_sort(sources, {}, [&](const Traced& source) {
     return std::tuple(source.job, first_rank[{source.job, source.host}], std::string_view(source.host),
                       source.ranks[0]);
   });
 }
 
-std::string title_of(const Origin& source, std::size_t jobs) {
+std::string title_of(const Traced& source, std::size_t jobs) {
   return words(jobs > 1 ? words("job ", source.job + 1, ", ") : "", source.host,
                source.host.empty() ? "" : ", ",
                source.ranks[0] >= 0 ? list_of("rank", source.ranks) : "no rank");
@@ -102,7 +102,7 @@ std::set<std::int64_t> pids_to_hide(const Capture& capture, const Job* job, cons
 
 // Captures that follow one another share tracks. One that overlaps gets its own, as its slices would not
 // nest.
-std::vector<Placement> place(const Origin& source, const std::deque<Job>& jobs, const MergeOptions& options,
+std::vector<Placement> place(const Traced& source, const std::deque<Job>& jobs, const MergeOptions& options,
                              Nanos base, unsigned& next_pid) {
   unsigned pids = trace_format::kFirstCommPid + 1;
   for (const Capture* capture : source.captures)
@@ -137,7 +137,7 @@ std::vector<Placement> place(const Origin& source, const std::deque<Job>& jobs, 
 Layout lay_out(const std::deque<Job>& jobs, const std::vector<Capture>& captures,
                const MergeOptions& options) {
   Layout layout;
-  std::vector<Origin> sources;
+  std::vector<Traced> sources;
   for (const Job& job : jobs) {
     const Clocks clocks = estimate_clocks(job);
     add_sources(job, layout.clocks_by_job.size(), clocks, sources);
@@ -146,13 +146,13 @@ Layout lay_out(const std::deque<Job>& jobs, const std::vector<Capture>& captures
   for (const Capture& capture : captures)
     if (capture.type == Capture::kKineto) attach_kineto(capture, sources);
   order_by_host_and_rank(sources);
-  for (const Origin& source : sources)
+  for (const Traced& source : sources)
     for (const Capture* capture : source.captures)
       if (capture->events > 0) layout.base = std::min(layout.base, capture->first_event - source.offset);
   if (layout.base == kForever) throw std::runtime_error("these files hold no events to merge");
 
   unsigned next_pid = 0;
-  for (const Origin& source : sources) {
+  for (const Traced& source : sources) {
     if (std::ranges::none_of(source.ranks, [&](int rank) { return is_wanted(rank, options); })) continue;
     if (auto group = place(source, jobs, options, layout.base, next_pid); !group.empty())
       layout.groups.push_back(std::move(group));
