@@ -18,12 +18,10 @@ from simulation import Plan, generate
 SLOW_RANK = 677
 
 
-def prepare(folder: Path, steps: int, messages: int) -> int:
+def prepare(folder: Path, steps: int) -> int:
     """Returns the traces' size in bytes."""
     if not folder.exists():
-        plan = Plan(
-            8, 32, 4, gpus_per_host=8, steps=steps, messages=messages, slow_ranks=[SLOW_RANK], slow_by=4000
-        )
+        plan = Plan(8, 32, 4, gpus_per_host=8, steps=steps, slow_ranks=[SLOW_RANK], slow_by=4000)
         generate(plan, folder)
     return sum(path.stat().st_size for path in folder.iterdir())
 
@@ -52,7 +50,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument(
-        "--keep", type=Path, help="keep the 11 GB of traces here, and use those that are there"
+        "--keep", type=Path, help="keep the 9 GB of traces here, and use those that are there"
     )
     arguments = parser.parse_args()
     program = arguments.build.resolve() / "ringside"
@@ -64,14 +62,12 @@ def main() -> int:
         print(f"{name:<52}{value:>8.3g} {unit:<4}{'met' if least <= value <= most else 'MISSED'}", flush=True)
 
     with tempfile.TemporaryDirectory(prefix="ringside-bench-") as scratch:
-        small, large, bare = ((arguments.keep or Path(scratch)) / name for name in ("small", "large", "bare"))
-        sizes = [prepare(small, 10, 4), prepare(large, 100, 4), prepare(bare, 800, 0)]
-        os.sync()
-        print(
-            "traces of {:.2f} and {:.2f} GB, and {:.2f} GB with no network steps".format(
-                *(size / 1e9 for size in sizes)
-            )
+        small, large, largest = (
+            (arguments.keep or Path(scratch)) / name for name in ("small", "large", "largest")
         )
+        sizes = [prepare(small, 10), prepare(large, 100), prepare(largest, 131)]
+        os.sync()
+        print("traces of {:.2f}, {:.2f} and {:.2f} GB".format(*(size / 1e9 for size in sizes)))
         pairs = [(analyze(program, small)[0], load_in_python(small)) for _ in range(3)]
         row(
             "speed against json.load, at least 5",
@@ -90,8 +86,7 @@ def main() -> int:
             0,
             float("inf"),
         )
-        row("peak memory, at most 1024", runs[0][1][1], "MiB", 0, 1024)
-        row("the same with no network steps", analyze(program, bare)[1], "MiB", 0, 1024)
+        row("peak memory on the largest, at most 1024", analyze(program, largest)[1], "MiB", 0, 1024)
     return int(missed)
 
 

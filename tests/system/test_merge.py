@@ -49,7 +49,8 @@ def test_clock_offsets_are_found_within_the_error_that_is_stated(drift):
     assert (summary["arrows"], summary["arrows_left_out"]) == (40 * 2 * 6 * 2, 0)
     same = [coll for coll in merged.slices("coll") if (coll["args"]["seq"], coll["args"]["bytes"]) == (20, 4)]
     ends = [coll["ts"] + coll["dur"] for coll in same]
-    assert max(ends) - min(ends) < 100
+    worst_error = max(clock["error_ns"] for clock in summary["clocks"]) / 1000
+    assert max(ends) - min(ends) < 2 * worst_error + 20  # the simulated ranks end up to 10 us apart
 
 
 def test_processes_of_one_host_whose_clocks_disagree_are_set_apart():
@@ -127,7 +128,7 @@ def test_a_dump_adds_only_what_the_traces_lack(perfetto):
     merged, _ = merge("out")
     counts = perfetto(merged)
     assert sorted(coll["seq"] for coll in merged.args("coll")) == list(range(301))
-    assert (counts["proxy_step"], counts["mark"]) == (4 * 301, 1)
+    assert (counts["proxy_step"], counts["mark"]) == (len(traces("dump-*")[0].slices("proxy_step")), 1)
 
 
 def test_a_trace_of_pytorchs_is_lined_up_with_ringsides(perfetto_query):
