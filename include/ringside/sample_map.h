@@ -1,9 +1,9 @@
 /* The layout of a sample map: the one value of a BPF array, or the contents of a file.
  *
- *   header | process | totals | losses | names | state | samples[sample_capacity]
+ *   header | process | totals | losses | recorder | names | state | samples[sample_capacity]
  *
- * One thread of the job writes it and never reads it back, so a reader cannot disturb the job. The job
- * can write anything, so a reader must check every count and string.
+ * One thread of the job writes it and never relies on what is in it, so a reader cannot disturb the job. The
+ * job can write anything, so a reader must check every count and string.
  *
  * Sample n (from 0) is in samples[n % sample_capacity], whose `sequence` is n + 1 once it is whole and 0
  * while it is written. To read: load samples_written, copy the slots below it, then load each
@@ -128,7 +128,15 @@ struct ringside_losses {
   uint64_t trace_overflow; /* left out of a trace only: a slow disk, or the size limit */
   uint64_t stale_handles;  /* calls for events that had already ended; nothing is lost */
   uint64_t bad_gpu_stamps;
-  uint64_t reserved[2];
+};
+
+/* Ringside itself. Releases that knew none of this left it zero. */
+struct ringside_recorder {
+  uint64_t cpu_ns;       /* of its own threads; time in NCCL's callbacks is not counted */
+  uint32_t gpu_plus_one; /* CUDA's number for the process's GPU; 0 if it has several, or that is not known */
+  uint8_t paused;        /* totals and samples stand still */
+  uint8_t job_is_slurms; /* process.job is SLURM_JOB_ID */
+  uint8_t reserved[2];
 };
 
 struct ringside_name {
@@ -168,6 +176,7 @@ struct ringside_map {
   struct ringside_process process;
   struct ringside_total totals[RINGSIDE_MAP_KINDS];
   struct ringside_losses losses;
+  struct ringside_recorder recorder;
   struct ringside_name names[RINGSIDE_MAP_NAMES];
   struct ringside_state state;
   struct ringside_sample samples[RINGSIDE_MAP_SAMPLES];

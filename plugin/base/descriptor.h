@@ -29,7 +29,10 @@ class Descriptor {
   // Close-on-exec, and never 0 to 2: a job that has closed its stdout must not print into our files.
   // On failure the result is not valid, and errno says why.
   static Descriptor open(const std::string& path, int flags, mode_t mode = 0) {
-    Descriptor opened(::open(path.c_str(), flags | O_CLOEXEC, mode));
+    return adopt(::open(path.c_str(), flags | O_CLOEXEC, mode));
+  }
+  static Descriptor adopt(int fd) {
+    Descriptor opened(fd);
     if (!opened.valid() || opened.fd_ > STDERR_FILENO) return opened;
     return Descriptor(fcntl(opened.fd_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   }

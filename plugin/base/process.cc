@@ -31,10 +31,24 @@ std::uint64_t pid_namespace() {
   return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
-std::string host_name() {
-  char name[sizeof(ringside_process::host)]{};
-  gethostname(name, sizeof name - 1);
-  return name;
+// The pods of a job are named for it, with a role or a number after that.
+std::string job_of_pod(std::string pod) {
+  const std::size_t last = pod.find_last_not_of("0123456789");
+  if (last != std::string::npos && pod[last] == '-') pod.resize(last);
+  for (const std::string_view role : {"-master", "-worker", "-launcher"})
+    if (pod.ends_with(role)) return pod.substr(0, pod.size() - role.size());
+  return pod;
+}
+
+std::string job_from_launcher() {
+  if (const std::string_view id = first_variable({"SLURM_JOB_ID"}); !id.empty()) return std::string(id);
+  const bool in_pod = !first_variable({"KUBERNETES_SERVICE_HOST"}).empty();
+  if (const std::string_view name = first_variable({"JOBSET_NAME", "JOB_NAME"}); in_pod && !name.empty())
+    return std::string(name);
+  // torchrun says "none" when it was given no --rdzv-id.
+  if (const std::string_view id = first_variable({"TORCHELASTIC_RUN_ID"}); !id.empty() && id != "none")
+    return std::string(id);
+  return in_pod ? job_of_pod(std::string(first_variable({"POD_NAME", "HOSTNAME"}))) : "";
 }
 
 struct ProcStat {
@@ -60,7 +74,13 @@ std::optional<ProcStat> read_proc_stat(const std::string& process) {
 
 }  // namespace
 
-ringside_process identify_this_process() {
+std::string host_name() {
+  char name[sizeof(ringside_process::host)]{};
+  gethostname(name, sizeof name - 1);
+  return name;
+}
+
+ringside_process identify_this_process(std::string_view job) {
   ringside_process process{};
   process.start_unix_ns = unix_now();
   process.start_ticks = read_proc_stat("self").value_or(ProcStat{}).start_ticks;
@@ -71,8 +91,12 @@ ringside_process identify_this_process() {
   process.world_size =
       number_or(first_variable({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"}), 0);
   copy_text(process.host, host_name());
-  copy_text(process.job, first_variable({"SLURM_JOB_ID", "TORCHELASTIC_RUN_ID"}));
+  copy_text(process.job, job.empty() ? job_from_launcher() : job);
   return process;
+}
+
+bool is_slurm_job(const ringside_process& process) {
+  return process.job[0] != '\0' && text_of(process.job) == first_variable({"SLURM_JOB_ID"});
 }
 
 std::optional<bool> is_running(const ringside_process& process) {

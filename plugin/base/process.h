@@ -4,10 +4,14 @@
 #include <ringside/sample_map.h>
 
 #include <optional>
+#include <string>
 
 namespace ringside {
 
-ringside_process identify_this_process();
+// With no `job`, the launcher names it.
+ringside_process identify_this_process(std::string_view job = {});
+bool is_slurm_job(const ringside_process& process);
+std::string host_name();
 
 // Empty if that process's pid means nothing here: another host or PID namespace.
 std::optional<bool> is_running(const ringside_process& process);

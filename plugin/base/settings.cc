@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <ringside/sample_map.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -11,7 +12,6 @@
 namespace ringside {
 namespace {
 
-constexpr std::uint32_t kLargestWeight = 1'000'000'000;
 constexpr const char* kDefaultBpfDir = "/sys/fs/bpf/ringside";
 constexpr const char* kDefaultRunDir = "/dev/shm/ringside-UID";
 
@@ -65,6 +65,15 @@ std::optional<std::string> parse_run_dir(std::string_view text) {
   return text == kDefaultRunDir ? default_run_dir() : resolve_path(text);
 }
 
+std::optional<std::string> parse_agent_socket(std::string_view text) {
+  return parse_switch(text) == false ? "" : resolve_path(text);
+}
+
+std::optional<std::string> parse_job(std::string_view text) {
+  if (text.size() >= sizeof(ringside_process::job)) return std::nullopt;
+  return lower_case(text) == "auto" ? "" : std::string(text);
+}
+
 template <typename T>
 auto into(T Settings::*member, std::optional<T> (*parse)(std::string_view)) {
   return [=](std::string_view text, Settings& settings) {
@@ -105,8 +114,15 @@ std::vector<SettingSpec> setting_specs() {
        into(&Settings::sample_weight, parse_weight)},
       {"RINGSIDE_BPF_DIR", kDefaultBpfDir, "a folder on a bpffs", "Where sample maps are pinned.",
        into(&Settings::bpf_dir, parse_path)},
-      {"RINGSIDE_RUN_DIR", kDefaultRunDir, "a folder", "Where sample maps go when BPF can't be had.",
+      {"RINGSIDE_RUN_DIR", kDefaultRunDir, "a folder",
+       "Where control sockets go, and sample maps when BPF can't be had.",
        into(&Settings::run_dir, parse_run_dir)},
+      {"RINGSIDE_AGENT_SOCKET", "/run/ringside/agent.sock", "a path, or off",
+       "Where `ringside agent` gives BPF maps to jobs with no BPF rights.",
+       into(&Settings::agent_socket, parse_agent_socket)},
+      {"RINGSIDE_JOB", "auto", "a name of up to 71 bytes, or auto",
+       "The job's name in metrics, samples and traces. auto asks Slurm, Kubernetes and torchrun.",
+       into(&Settings::job, parse_job)},
       {"RINGSIDE_HANG_TIMEOUT", "5m", "a time such as 250ms, 30s or 5m, or 0 for none",
        "An operation with no progress for this long causes a warning and a dump.",
        into(&Settings::hang_timeout, parse_duration)},
@@ -128,7 +144,7 @@ Settings read_settings() {
 }
 
 std::string default_bpf_dir() { return kDefaultBpfDir; }
-std::string default_run_dir() { return "/dev/shm/ringside-" + std::to_string(geteuid()); }
+std::string default_run_dir() { return std::string(kRunDirPrefix) + std::to_string(geteuid()); }
 
 std::optional<Nanos> parse_duration(std::string_view text) {
   return parse_quantity(text,

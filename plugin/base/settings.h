@@ -16,6 +16,8 @@ enum class GpuTiming : std::uint8_t { kAuto, kOn, kOff };
 // Below this a trace has no room for its own metadata.
 constexpr std::uint64_t kSmallestTraceLimit = 64 << 10;
 
+constexpr std::uint32_t kLargestWeight = 1'000'000'000;
+
 struct Settings {
   std::string output_dir;
   bool trace = false;
@@ -25,6 +27,8 @@ struct Settings {
   std::uint32_t sample_weight = 0;
   std::string bpf_dir;
   std::string run_dir;
+  std::string agent_socket;  // empty: off
+  std::string job;
   Nanos hang_timeout = 0;  // 0: no watchdog
 
   // One message for each value that was refused.
@@ -45,6 +49,8 @@ Settings read_settings();
 
 std::string default_bpf_dir();
 std::string default_run_dir();
+// Followed by a uid, it is that user's default.
+constexpr std::string_view kRunDirPrefix = "/dev/shm/ringside-";
 
 // "250ms", "1.5 s", "5m", "2h" or "0".
 std::optional<Nanos> parse_duration(std::string_view text);

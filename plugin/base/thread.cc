@@ -4,12 +4,21 @@
 #include <sched.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstring>
 #include <thread>
 
 namespace ringside {
 namespace {
+
+std::atomic<Nanos> cpu_of_ended_threads;
+
+Nanos cpu_of_this_thread() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * kSecond + time.tv_nsec;
+}
 
 // A thread inherits its creator's mask, so blocking here leaves no moment in which it takes a signal.
 class SignalsBlocked {
@@ -47,7 +56,11 @@ void start_background_thread(const char* name, std::function<void()> body) {
     step_aside();
     pthread_setname_np(pthread_self(), name);
     body();
+    cpu_of_ended_threads += cpu_of_this_thread();
   }).detach();
 }
+
+Nanos background_cpu_time() { return cpu_of_ended_threads + cpu_of_this_thread(); }
+void forget_background_threads() { cpu_of_ended_threads = 0; }
 
 }  // namespace ringside

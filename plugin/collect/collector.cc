@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/process.h"
+#include "base/thread.h"
 
 namespace ringside {
 namespace {
@@ -33,7 +34,7 @@ Collector::Collector(Capture& capture, const Settings& settings, std::uint64_t s
     : capture_(capture),
       settings_(settings),
       want_extras_(std::move(want_extras)),
-      process_(identify_this_process()),
+      process_(identify_this_process(settings.job)),
       mirror_(settings.sample_weight, seed),
       watchdog_(settings.hang_timeout) {}
 
@@ -73,7 +74,11 @@ Nanos Collector::collect() {
 }
 
 void Collector::publish() {
-  mirror_.write_counters(losses());
+  if (seen_until_ >= next_cpu_reading_) {
+    recorder_.cpu_ns = background_cpu_time();
+    next_cpu_reading_ = seen_until_ + kSecond;
+  }
+  mirror_.write_counters(losses(), recorder_);
   if (state_changed_ && seen_until_ >= next_state_) {
     mirror_.write_state(joiner_, seen_until_);
     state_changed_ = false;
@@ -83,17 +88,37 @@ void Collector::publish() {
     warn("some events were dropped. `ringside status` and each trace say how many.");
 }
 
+void Collector::publish_now() {
+  state_changed_ = true;
+  next_state_ = next_cpu_reading_ = 0;
+  publish();
+}
+
+void Collector::add_map(StoredMap map) {
+  mirror_.add_map(std::move(map));
+  publish_now();
+}
+
+void Collector::set_recording(Recording recording) {
+  mirror_.set_recording(recording);
+  publish_now();
+}
+
 void Collector::open_communicator(const Communicator& comm, EventSet always) {
   joiner_.communicators().open(comm);
   state_changed_ = true;
   last_active_ = seen_until_;
+  const std::uint32_t gpu_plus_one = comm.gpu + 1;
+  recorder_.gpu_plus_one = !has_map_ || recorder_.gpu_plus_one == gpu_plus_one ? gpu_plus_one : 0;
   if (std::exchange(has_map_, true)) return;
+  recorder_.job_is_slurms = is_slurm_job(process_);
   always_ = always;
   if (process_.rank < 0 && comm.rank >= 0) {  // with no launcher to ask, the first is usually the world
     process_.rank = comm.rank;
     process_.world_size = comm.ranks;
   }
-  mirror_.attach(create_map(settings_, process_), always);
+  mirror_.take_only(always);
+  add_map(create_map(settings_, process_));
   remove_old_maps(settings_);
 }
 
@@ -117,9 +142,7 @@ void Collector::finish_closings(bool force) {
     joiner_.abandon(seen_until_, closing.comm);
     joiner_.communicators().close(closing.comm);
     // The process may end at any moment now, by a path that runs no exit handler.
-    state_changed_ = true;
-    next_state_ = 0;
-    publish();
+    publish_now();
     closing.done(dumped);
     return true;
   });
@@ -163,24 +186,23 @@ Collector::OutputPtr Collector::start_trace(const TraceRequest& request) {
   OutputPtr next = Output::start(std::move(output));
   if (last_trace_) trace_overflow_ += last_trace_->status().dropped;
   last_trace_ = std::move(next);
-  last_trace_told_ = false;
+  if (!request.is_remote) untold_trace_ = last_trace_;
   tracing_.emplace(last_trace_, request.events, started, request.duration, capture_.losses.dropped_events());
-  want_extras_(request.events);
+  want_extras_(request.events | with_ancestors(settings_.events));
   return last_trace_;
 }
 
 void Collector::stop_trace(Nanos timeout, std::function<void(OutputPtr)> done) {
-  if (std::exchange(last_trace_told_, true)) return done(nullptr);
-  if (!tracing_) return done(last_trace_);
+  const OutputPtr own = std::exchange(untold_trace_, nullptr);
+  if (!tracing_ || own != last_trace_) return done(own);
   tracing_->stop(seen_until_, timeout, "stop");
   stop_waiters_.push_back(std::move(done));
   if (tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
 }
 
 void Collector::forget_trace(const OutputPtr& output) {
-  if (output != last_trace_) return;
-  last_trace_told_ = true;
-  if (!tracing_) return;
+  if (output == untold_trace_) untold_trace_ = nullptr;
+  if (output != last_trace_ || !tracing_) return;
   tracing_->stop(seen_until_, 0, "stalled_disk");
   close_trace();
 }
@@ -229,13 +251,8 @@ ringside_losses Collector::losses() const {
   const Losses& lost = capture_.losses;
   const std::uint64_t overflow = trace_overflow_ + (tracing_ ? tracing_->feed().dropped() : 0) +
                                  (last_trace_ ? last_trace_->status().dropped : 0);
-  return {lost.ring_full.get(),
-          lost.no_slot.get(),
-          lost.no_parent.get(),
-          overflow,
-          lost.stale_handles.get(),
-          joiner_.bad_gpu_stamps(),
-          {}};
+  return {lost.ring_full.get(),     lost.no_slot.get(),      lost.no_parent.get(), overflow,
+          lost.stale_handles.get(), joiner_.bad_gpu_stamps()};
 }
 
 void Collector::read_counters(ringside_counters& counters) {
@@ -256,7 +273,8 @@ std::vector<Collector::OutputPtr> Collector::finish() {
   if (tracing_) tracing_->stop(seen_until_, 0, "exit");
   joiner_.abandon(seen_until_, std::nullopt);
   close_trace();
-  mirror_.write_counters(losses());
+  recorder_.cpu_ns = background_cpu_time();
+  mirror_.write_counters(losses(), recorder_);
   mirror_.mark_exited();
   return {last_trace_, last_dump_};
 }

@@ -19,13 +19,14 @@ struct TraceRequest {
   Nanos duration = 0;
   EventSet events = 0;
   std::uint64_t max_bytes = 0;  // 0 for the setting
+  bool is_remote = false;       // not the program's own, so its ringside_trace_stop leaves it alone
 };
 
 class Collector final : private EventSink {
  public:
   using OutputPtr = std::shared_ptr<Output>;
 
-  // `want_extras` is told what the running trace asks for, whenever that changes.
+  // `want_extras` is told what the running trace needs, whenever that changes.
   Collector(Capture& capture, const Settings& settings, std::uint64_t seed,
             std::function<void(EventSet)> want_extras);
 
@@ -44,6 +45,12 @@ class Collector final : private EventSink {
   // Calls `done` when the trace has all its events; with null if there is none whose result is untold.
   void stop_trace(Nanos timeout, std::function<void(OutputPtr)> done);
   void forget_trace(const OutputPtr& output);
+
+  const ringside_process& process() const { return process_; }
+  bool has_bpf_map() const { return mirror_.has_bpf_map(); }
+  void add_map(StoredMap map);
+  Recording recording() const { return mirror_.recording(); }
+  void set_recording(Recording recording);
 
   void read_counters(ringside_counters& counters);
   // At exit: ends everything, and returns the files that are still being written.
@@ -64,6 +71,7 @@ class Collector final : private EventSink {
   OutputPtr report_and_dump(const std::string& message, const char* reason);
   void close_trace();
   void publish();
+  void publish_now();
   OutputRequest request_for(const char* type, const std::string& path);
   CaptureSummary summary();
   ringside_losses losses() const;
@@ -72,6 +80,7 @@ class Collector final : private EventSink {
   const Settings& settings_;
   std::function<void(EventSet)> want_extras_;
   ringside_process process_;
+  ringside_recorder recorder_{};
 
   TickClock clock_;
   Drain drain_{capture_};
@@ -84,13 +93,13 @@ class Collector final : private EventSink {
   bool has_map_ = false, warned_of_loss_ = false;
   Nanos seen_until_ = 0, last_active_ = 0;
   bool state_changed_ = false;
-  Nanos next_state_ = 0;
+  Nanos next_state_ = 0, next_cpu_reading_ = 0;
   std::vector<Closing> closings_;
 
   std::optional<Tracing> tracing_;
   std::vector<std::function<void(OutputPtr)>> stop_waiters_;
   OutputPtr last_trace_, last_dump_;
-  bool last_trace_told_ = true;
+  OutputPtr untold_trace_;            // the program's own, until it has asked for the result
   std::uint64_t trace_overflow_ = 0;  // but for what tracing_ and last_trace_ still hold
 };
 

@@ -121,7 +121,12 @@ PinnedMap open_pinned(const std::string& path) {
   checked(LIBBPF(bpf_obj_get_info_by_fd)(fd.get(), &info, &size), "cannot ask about the BPF map");
   if (info.type != BPF_MAP_TYPE_ARRAY || !(info.map_flags & BPF_F_MMAPABLE))
     throw std::runtime_error("not a Ringside sample map");
-  return {std::move(fd), std::size_t{info.value_size} * info.max_entries};
+  return {std::move(fd), std::size_t{info.value_size} * info.max_entries, info.id};
+}
+
+bool map_exists(std::uint32_t id) {
+  __u32 next = 0;
+  return LIBBPF(bpf_map_get_next_id)(id - 1, &next) == 0 && next == id;
 }
 
 #else
@@ -132,6 +137,7 @@ namespace {
 Descriptor create_map() { unavailable(); }
 void pin(const Descriptor& /*map*/, const std::string& /*path*/) { unavailable(); }
 PinnedMap open_pinned(const std::string& /*path*/) { unavailable(); }
+bool map_exists(std::uint32_t /*id*/) { unavailable(); }
 #endif
 
 }  // namespace ringside::bpf

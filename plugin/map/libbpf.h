@@ -15,8 +15,12 @@ void pin(const Descriptor& map, const std::string& path);
 struct PinnedMap {
   Descriptor fd;
   std::size_t bytes;
+  std::uint32_t id;
 };
 PinnedMap open_pinned(const std::string& path);
+
+// Whether anyone still holds the map. False too without CAP_SYS_ADMIN, which it takes to ask.
+bool map_exists(std::uint32_t id);
 
 // Whether `path` is on a bpffs, or would be if it were made.
 bool is_on_bpffs(const std::string& path);

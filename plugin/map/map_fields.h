@@ -75,13 +75,15 @@ DESCRIBE(ringside_process, F(start_unix_ns), F(start_ticks), F(pid_namespace), F
          F(world_size), F(host), F(job));
 DESCRIBE(ringside_total, F(count), F(bytes), F(duration_ns));
 DESCRIBE(ringside_losses, F(ring_full), F(no_slot), F(no_parent), F(trace_overflow), F(stale_handles),
-         F(bad_gpu_stamps), F(reserved));
+         F(bad_gpu_stamps));
+DESCRIBE(ringside_recorder, F(cpu_ns), F(gpu_plus_one), F(paused), F(job_is_slurms), F(reserved));
 DESCRIBE(ringside_name, F(text));
 DESCRIBE(ringside_position, F(unix_ns), F(seq), F(peer), F(function), F(kind), F(reserved));
 DESCRIBE(ringside_communicator, F(comm), F(rank), F(ranks), F(nodes), F(closed), F(last_enqueued),
          F(last_finished), F(name));
 DESCRIBE(ringside_state, F(sequence), F(communicator_count), F(open_count), F(communicators), F(open));
-DESCRIBE(ringside_map, F(header), F(process), F(totals), F(losses), F(names), F(state), F(samples));
+DESCRIBE(ringside_map, F(header), F(process), F(totals), F(losses), F(recorder), F(names), F(state),
+         F(samples));
 
 #undef DESCRIBE
 #undef F

@@ -19,42 +19,56 @@ constexpr Nanos kSilence = 10 * kSecond;
 
 }  // namespace
 
-std::vector<std::string> list_maps(const std::string& folder) {
+std::vector<std::string> list_maps(const std::string& folder, std::size_t most_entries) {
   std::vector<std::string> paths;
   std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error))
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    if (most_entries-- == 0) break;
     if (entry.path().filename().string().starts_with(kMapPrefix)) paths.push_back(entry.path());
+  }
   if (error && error != std::errc::no_such_file_or_directory)
     throw std::system_error(error, "cannot list it");
   std::ranges::sort(paths);
   return paths;
 }
 
-MapReader::MapReader(const std::string& path) {
+MapReader::MapReader(const std::string& path, Links links) {
+  struct stat status {};
+  if (links == Links::kRefuse && std::filesystem::is_symlink(path)) throw std::runtime_error("it is a link");
   if (bpf::is_on_bpffs(path)) {
     const bpf::PinnedMap pinned = bpf::open_pinned(path);
     bytes_ = pinned.bytes;
     mapping_ = map_shared(pinned.fd, bytes_, PROT_READ);
+    if (stat(path.c_str(), &status) != 0) throw_error(errno, "cannot open it");
   } else {
     // A file is read, not mapped: its owner could shrink it under us.
-    file_ = Descriptor::open(path, O_RDONLY | O_NONBLOCK);
-    struct stat status {};
+    file_ =
+        Descriptor::open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | (links == Links::kRefuse ? O_NOFOLLOW : 0));
     if (!file_.valid() || fstat(file_.get(), &status) != 0) throw_error(errno, "cannot open it");
     bytes_ = S_ISREG(status.st_mode) ? status.st_size : 0;
   }
-  const ringside_map_header first = bytes_ >= sizeof first ? header() : ringside_map_header{};
-  if ((first.magic & 0xffff) == 0x8b1f)
-    throw std::runtime_error("compressed with gzip; run gunzip on it first");
-  if (first.magic != RINGSIDE_MAP_MAGIC || first.version == 0)
-    throw std::runtime_error("not a Ringside sample map");
-  if (first.version > RINGSIDE_MAP_VERSION)
-    throw std::runtime_error("written by a newer Ringside (map version " + std::to_string(first.version) +
-                             ")");
-  capacity_ = first.sample_capacity;
-  if (capacity_ == 0 || capacity_ > RINGSIDE_MAP_SAMPLES) throw std::runtime_error("its header is damaged");
-  if (bytes_ < offsetof(ringside_map, samples) + capacity_ * sizeof(ringside_sample))
-    throw std::runtime_error("cut short");
+  owner_ = status.st_uid;
+  if (bytes_ < sizeof(ringside_map_header)) throw BadMap(BadMap::kCorrupt, "not a Ringside sample map");
+  capacity_ = checked_header().sample_capacity;
   process_ = read_one<ringside_process>(offsetof(ringside_map, process));
+}
+
+ringside_map_header MapReader::checked_header() const {
+  const ringside_map_header now = header();
+  if ((now.magic & 0xffff) == 0x8b1f)
+    throw BadMap(BadMap::kCorrupt, "compressed with gzip; run gunzip on it first");
+  if (now.magic != RINGSIDE_MAP_MAGIC || now.version == 0)
+    throw BadMap(BadMap::kCorrupt, "not a Ringside sample map");
+  if (now.version > RINGSIDE_MAP_VERSION)
+    throw BadMap(BadMap::kNewer,
+                 "written by a newer Ringside (map version " + std::to_string(now.version) + ")");
+  if (now.sample_capacity == 0 || now.sample_capacity > RINGSIDE_MAP_SAMPLES ||
+      (capacity_ != 0 && now.sample_capacity != capacity_))
+    throw BadMap(BadMap::kCorrupt, "its header is damaged");
+  const std::size_t end = offsetof(ringside_map, samples) + now.sample_capacity * sizeof(ringside_sample);
+  if (bytes_ < end) throw BadMap(BadMap::kShrunk, "cut short");
+  read_one<std::uint64_t>(end - sizeof(std::uint64_t));  // a file may have shrunk since
+  return now;
 }
 
 void MapReader::read(std::size_t offset, void* target, std::size_t bytes) const {
@@ -65,7 +79,7 @@ void MapReader::read(std::size_t offset, void* target, std::size_t bytes) const 
       std::memcpy(static_cast<std::byte*>(target) + i * 8, &word, 8);
     }
   } else if (pread(file_.get(), target, bytes, static_cast<off_t>(offset)) != static_cast<ssize_t>(bytes)) {
-    throw std::runtime_error("cut short");
+    throw BadMap(BadMap::kShrunk, "cut short");
   }
 }
 
@@ -85,7 +99,10 @@ std::vector<T> MapReader::read_array(std::size_t offset, std::size_t count) cons
 
 template <typename T>
 T MapReader::read_one(std::size_t offset) const {
-  return read_array<T>(offset, 1).front();
+  static_assert(sizeof(T) % 8 == 0);
+  T value{};
+  read(offset, &value, sizeof value);
+  return value;
 }
 
 ringside_map_header MapReader::header() const { return read_one<ringside_map_header>(0); }
@@ -105,6 +122,10 @@ ringside_losses MapReader::losses() const {
   return read_one<ringside_losses>(offsetof(ringside_map, losses));
 }
 
+ringside_recorder MapReader::recorder() const {
+  return read_one<ringside_recorder>(offsetof(ringside_map, recorder));
+}
+
 std::vector<std::string> MapReader::names() const {
   std::vector<std::string> names;
   for (const ringside_name& name :
@@ -114,42 +135,48 @@ std::vector<std::string> MapReader::names() const {
   return names;
 }
 
-MapReader::State MapReader::state() const {
+MapReader::State MapReader::state(int attempts) const {
   constexpr std::size_t kAt = offsetof(ringside_map, state);
-  State result;
-  for (int attempt = 0; attempt < 20; ++attempt) {
-    const auto before = read_one<std::uint64_t>(kAt);
-    const std::vector<ringside_state> copy = read_array<ringside_state>(kAt, 1);
-    const ringside_state& state = copy.front();
-    const auto some = [](const auto& array, std::size_t count) {
-      return std::vector(array, array + std::min(count, std::size(array)));
-    };
-    result = {some(state.communicators, state.communicator_count), some(state.open, state.open_count),
-              state.communicator_count, state.open_count,
-              before % 2 == 1 || read_one<std::uint64_t>(kAt) != before};
-    if (!result.torn) break;
+  struct Head {
+    std::uint64_t sequence;
+    std::uint32_t communicator_count, open_count;
+  };
+  static_assert(sizeof(Head) == offsetof(ringside_state, communicators));
+  while (true) {
+    const auto head = read_one<Head>(kAt);
+    State result{
+        read_array<ringside_communicator>(
+            kAt + sizeof head, std::min<std::size_t>(head.communicator_count, RINGSIDE_MAP_COMMUNICATORS)),
+        read_array<ringside_sample>(kAt + offsetof(ringside_state, open),
+                                    std::min<std::size_t>(head.open_count, RINGSIDE_MAP_OPEN)),
+        head.communicator_count, head.open_count};
+    result.torn = head.sequence % 2 == 1 || read_one<std::uint64_t>(kAt) != head.sequence;
+    if (!result.torn || --attempts <= 0) return result;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  return result;
 }
 
 MapReader::Batch MapReader::new_samples() {
   const std::uint64_t written = header().samples_written;
-  Batch batch;
-  if (written <= next_sample_) return batch;
-  std::uint64_t number = std::max(next_sample_, written - std::min<std::uint64_t>(written, capacity_));
-  while (number < written) {
-    const std::size_t slot = number % capacity_;
-    const std::size_t count = std::min<std::uint64_t>(written - number, capacity_ - slot);
-    const std::size_t at = offsetof(ringside_map, samples) + slot * sizeof(ringside_sample);
-    const auto copies = read_array<ringside_sample>(at, count);
-    const auto again = read_array<ringside_sample>(at, count);
-    for (std::size_t i = 0; i < count; ++i, ++number)
-      if (again[i].sequence == number + 1) batch.samples.push_back(copies[i]);
-  }
-  batch.overwritten = written - next_sample_ - batch.samples.size();
-  next_sample_ = written;
-  return batch;
+  if (written <= next_sample_) return {};
+  const std::uint64_t first = std::max(next_sample_, written - std::min<std::uint64_t>(written, capacity_));
+  const auto place_of = [this](std::uint64_t number) {
+    return offsetof(ringside_map, samples) + number % capacity_ * sizeof(ringside_sample);
+  };
+  std::vector<ringside_sample> samples(written - first);
+  const std::size_t before_wrap = std::min<std::size_t>(samples.size(), capacity_ - first % capacity_);
+  read(place_of(first), samples.data(), before_wrap * sizeof(ringside_sample));
+  read(place_of(0), samples.data() + before_wrap, (samples.size() - before_wrap) * sizeof(ringside_sample));
+
+  // Meanwhile the writer may have replaced the oldest, and be at work on the one after them.
+  const std::uint64_t written_after = std::max(written, header().samples_written);
+  std::erase_if(samples, [&](const ringside_sample& sample) {
+    const std::uint64_t own = first + (&sample - samples.data()), age = written_after - own;
+    return sample.sequence != own + 1 || age > capacity_ ||
+           (age == capacity_ && read_one<std::uint64_t>(place_of(own)) != own + 1);
+  });
+  const std::uint64_t overwritten = written - std::exchange(next_sample_, written) - samples.size();
+  return {std::move(samples), overwritten};
 }
 
 }  // namespace ringside

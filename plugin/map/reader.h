@@ -3,6 +3,7 @@
 
 #include <ringside/sample_map.h>
 
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -12,8 +13,9 @@ namespace ringside {
 
 constexpr std::string_view kMapPrefix = "samples-";
 
-// The maps in `folder`, by name; none if it is missing. Throws if it cannot be listed.
-std::vector<std::string> list_maps(const std::string& folder);
+// The maps among the first `most_entries` of `folder`, by name; none if it is missing. Throws if it cannot be
+// listed.
+std::vector<std::string> list_maps(const std::string& folder, std::size_t most_entries = SIZE_MAX);
 
 inline std::uint64_t dropped_events(const ringside_losses& losses) {
   return losses.ring_full + losses.no_slot + losses.no_parent;
@@ -21,18 +23,31 @@ inline std::uint64_t dropped_events(const ringside_losses& losses) {
 
 enum class Liveness { kRunning, kExited, kDead };
 
-// Every method throws std::runtime_error for a map that is damaged, cut short or from a newer release.
+struct BadMap : std::runtime_error {
+  enum Cause { kCorrupt, kShrunk, kNewer } cause;
+  BadMap(Cause why, const std::string& message) : std::runtime_error(message), cause(why) {}
+};
+
+// A link in another user's folder could lead root to open any device.
+enum class Links { kFollow, kRefuse };
+
+// Every method throws BadMap, or another std::runtime_error if the map cannot be opened.
 class MapReader {
  public:
-  explicit MapReader(const std::string& path);
+  explicit MapReader(const std::string& path, Links links = Links::kFollow);
 
   bool is_bpf() const { return mapping_ != nullptr; }
+  // Of the file or the pin.
+  uid_t owner() const { return owner_; }
   const ringside_process& process() const { return process_; }
   ringside_map_header header() const;
+  // Makes the checks of opening again.
+  ringside_map_header checked_header() const;
   Liveness liveness() const;
 
   std::vector<ringside_total> totals() const;
   ringside_losses losses() const;
+  ringside_recorder recorder() const;
   // Has an entry for every value of a byte.
   std::vector<std::string> names() const;
 
@@ -42,7 +57,7 @@ class MapReader {
     std::uint32_t communicator_count = 0, open_count = 0;
     bool torn = false;  // the process stopped in the middle of a write
   };
-  State state() const;
+  State state(int attempts = 20) const;
 
   // All of it, as a file map would hold it.
   std::string contents() const;
@@ -53,6 +68,9 @@ class MapReader {
   };
   // The samples written since the last call.
   Batch new_samples();
+  // For a reader that takes over from that of another copy of the map.
+  std::uint64_t next_sample() const { return next_sample_; }
+  void skip_to(std::uint64_t sample) { next_sample_ = std::max(next_sample_, sample); }
 
  private:
   void read(std::size_t offset, void* target, std::size_t bytes) const;
@@ -64,6 +82,7 @@ class MapReader {
   Descriptor file_;
   Mapping mapping_;
   std::size_t bytes_ = 0;
+  uid_t owner_ = 0;
   ringside_process process_{};
   std::uint32_t capacity_ = 0;
   std::uint64_t next_sample_ = 0;

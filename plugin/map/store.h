@@ -9,7 +9,21 @@ namespace ringside {
 struct StoredMap {
   Mapping memory;  // with its header and process filled in; null if there is no place for a map
   std::uint32_t capacity = 0;
+  bool is_bpf = false;
 };
+
+// These throw std::runtime_error.
+StoredMap map_for_writing(const Descriptor& file, std::uint32_t capacity, bool is_bpf);
+// A new BPF map, pinned at `path`.
+Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight);
+void make_private_folder(const std::string& folder);
+
+std::string map_name(int pid, const ringside_process& process);
+
+// NCCL needs /dev/shm itself, and a container often has only 64 MiB of it.
+constexpr std::uintmax_t kRoomyBytes = 1 << 30, kScarceBytes = 16 << 20;
+constexpr std::size_t kDeadMapsKept = 32;
+constexpr Nanos kDeadMapAge = 24 * 3600 * kSecond;
 
 // Says through the log where the map went, or why there is none.
 StoredMap create_map(const Settings& settings, const ringside_process& process);

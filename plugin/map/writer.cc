@@ -19,11 +19,36 @@ void publish(T& target, const T& value) {
   }
 }
 
+ringside_map& layout_of(const StoredMap& stored) { return *static_cast<ringside_map*>(stored.memory.get()); }
+
+void put_sample(const StoredMap& stored, std::uint64_t number, ringside_sample sample) {
+  ringside_sample& slot = layout_of(stored).samples[number % stored.capacity];
+  sample.sequence = 0;
+  publish(slot, sample);
+  publish(slot.sequence, number + 1);
+}
+
 }  // namespace
+
+void MapWriter::add(StoredMap stored) {
+  if (!stored.memory) return;
+  maps_.push_back(std::move(stored));
+  const StoredMap &first = maps_.front(), &added = maps_.back();
+  for (std::size_t id = 0; id < named_.size(); ++id)
+    if (std::exchange(named_[id], false)) write_name(id);
+  for (std::uint64_t number = written_ - std::min<std::uint64_t>(written_, first.capacity); number < written_;
+       ++number)
+    put_sample(added, number, layout_of(first).samples[number % first.capacity]);
+  publish(layout_of(added).header.samples_written, written_);
+}
+
+bool MapWriter::has_bpf_map() const { return std::ranges::any_of(maps_, &StoredMap::is_bpf); }
 
 void MapWriter::write_name(std::uint8_t id) {
   if (id >= named_.size() || std::exchange(named_[id], true)) return;
-  copy_text(map().names[id].text, text_of(Name{id}));
+  ringside_name name{};
+  copy_text(name.text, text_of(Name{id}));
+  for (const StoredMap& stored : maps_) layout_of(stored).names[id] = name;
 }
 
 void MapWriter::write_names_of(const ringside_sample& sample) {
@@ -34,41 +59,50 @@ void MapWriter::write_names_of(const ringside_sample& sample) {
 void MapWriter::append(ringside_sample sample) {
   if (!*this) return;
   write_names_of(sample);
-  ringside_sample& slot = map().samples[written_ % stored_.capacity];
-  sample.sequence = 0;
-  publish(slot, sample);
-  publish(slot.sequence, ++written_);
-  publish(map().header.samples_written, written_);
+  for (const StoredMap& stored : maps_) {
+    put_sample(stored, written_, sample);
+    publish(layout_of(stored).header.samples_written, written_ + 1);
+  }
+  ++written_;
 }
 
-void MapWriter::write_counters(std::span<const ringside_total> totals, const ringside_losses& losses) {
-  if (!*this) return;
-  for (std::size_t kind = 0; kind < totals.size(); ++kind) publish(map().totals[kind], totals[kind]);
-  publish(map().losses, losses);
-  publish(map().header.heartbeat_unix_ns, unix_now());
+void MapWriter::write_counters(std::span<const ringside_total> totals, const ringside_losses& losses,
+                               const ringside_recorder& recorder, std::uint32_t weight) {
+  const Nanos now = unix_now();
+  for (const StoredMap& stored : maps_) {
+    ringside_map& map = layout_of(stored);
+    for (std::size_t kind = 0; kind < totals.size(); ++kind) publish(map.totals[kind], totals[kind]);
+    publish(map.losses, losses);
+    publish(map.recorder, recorder);
+    std::atomic_ref(map.header.sample_weight).store(weight, std::memory_order_release);
+    publish(map.header.heartbeat_unix_ns, now);
+  }
 }
 
 void MapWriter::write_state(std::span<const ringside_communicator> communicators,
                             std::span<const ringside_sample> open, std::size_t open_count) {
-  if (!*this) return;
-  ringside_state& state = map().state;
-  publish(state.sequence, ++state_sequence_);
-  std::atomic_ref(state.communicator_count).store(communicators.size(), std::memory_order_release);
-  std::atomic_ref(state.open_count).store(open_count, std::memory_order_release);
-  for (std::size_t i = 0; i < std::min(communicators.size(), std::size(state.communicators)); ++i) {
-    write_name(communicators[i].last_enqueued.function);
-    write_name(communicators[i].last_finished.function);
-    publish(state.communicators[i], communicators[i]);
+  for (const StoredMap& stored : maps_) {
+    ringside_state& state = layout_of(stored).state;
+    publish(state.sequence, state_sequence_ + 1);
+    std::atomic_ref(state.communicator_count).store(communicators.size(), std::memory_order_release);
+    std::atomic_ref(state.open_count).store(open_count, std::memory_order_release);
+    for (std::size_t i = 0; i < std::min(communicators.size(), std::size(state.communicators)); ++i) {
+      write_name(communicators[i].last_enqueued.function);
+      write_name(communicators[i].last_finished.function);
+      publish(state.communicators[i], communicators[i]);
+    }
+    for (std::size_t i = 0; i < std::min(open.size(), std::size(state.open)); ++i) {
+      write_names_of(open[i]);
+      publish(state.open[i], open[i]);
+    }
+    publish(state.sequence, state_sequence_ + 2);
   }
-  for (std::size_t i = 0; i < std::min(open.size(), std::size(state.open)); ++i) {
-    write_names_of(open[i]);
-    publish(state.open[i], open[i]);
-  }
-  publish(state.sequence, ++state_sequence_);
+  state_sequence_ += 2;
 }
 
 void MapWriter::mark_exited() {
-  if (*this) std::atomic_ref(map().header.exited).store(1, std::memory_order_release);
+  for (const StoredMap& stored : maps_)
+    std::atomic_ref(layout_of(stored).header.exited).store(1, std::memory_order_release);
 }
 
 }  // namespace ringside

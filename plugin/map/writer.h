@@ -1,7 +1,8 @@
-// Writes a sample map through its mapping, by the protocol in sample_map.h. Without a map it does nothing.
+// Writes a process's sample maps, all alike, by the protocol in sample_map.h. With none it does nothing.
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "map/store.h"
 
@@ -10,24 +11,27 @@ namespace ringside {
 class MapWriter {
  public:
   MapWriter() = default;
-  explicit MapWriter(StoredMap stored) : stored_(std::move(stored)) {}
+  explicit MapWriter(StoredMap stored) { add(std::move(stored)); }
 
-  explicit operator bool() const { return stored_.memory != nullptr; }
+  // A later map starts with the samples of the first.
+  void add(StoredMap stored);
+  explicit operator bool() const { return !maps_.empty(); }
+  bool has_bpf_map() const;
 
   void append(ringside_sample sample);
   // Also beats the heart.
-  void write_counters(std::span<const ringside_total> totals, const ringside_losses& losses);
+  void write_counters(std::span<const ringside_total> totals, const ringside_losses& losses,
+                      const ringside_recorder& recorder, std::uint32_t weight);
   // Takes as many of each as fit.
   void write_state(std::span<const ringside_communicator> communicators,
                    std::span<const ringside_sample> open, std::size_t open_count);
   void mark_exited();
 
  private:
-  ringside_map& map() const { return *static_cast<ringside_map*>(stored_.memory.get()); }
   void write_names_of(const ringside_sample& sample);
   void write_name(std::uint8_t id);
 
-  StoredMap stored_;
+  std::vector<StoredMap> maps_;
   std::uint64_t written_ = 0, state_sequence_ = 0;
   std::array<bool, RINGSIDE_MAP_NAMES> named_{};
 };

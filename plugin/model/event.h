@@ -102,6 +102,7 @@ struct Communicator {
   int ranks = 0;  // 0 before ABI v4, like `nodes`
   int nodes = 0;
   int abi = 0;
+  int gpu = -1;
   bool gpu_timing = false;
   bool captured_graphs = false;
   bool closed = false;

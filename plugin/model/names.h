@@ -10,7 +10,8 @@
 
 namespace ringside {
 
-// Those listed are there from the start. Within each run, the order is that of ABI v1's codes.
+// Those listed are there from the start. Their ids are in maps, so add only before kFirstLearned. Within each
+// run, the order is that of ABI v1's codes.
 // clang-format off
 enum class Name : std::uint8_t {
   kNone, kUnknown, kOther,
@@ -56,6 +57,11 @@ std::string_view text_of(Name name);
 constexpr Name name_from_code(unsigned code, Name first, Name last) {
   const unsigned id = static_cast<unsigned>(first) + code;
   return id <= static_cast<unsigned>(last) ? static_cast<Name>(id) : Name::kUnknown;
+}
+
+// Whether every rank starts by sending its own data, and none ends before all have begun.
+constexpr bool involves_all(Name function) {
+  return function == Name::kAllReduce || function == Name::kAllGather || function == Name::kReduceScatter;
 }
 
 // 0 if the datatype is not known.

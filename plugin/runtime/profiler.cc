@@ -1,6 +1,7 @@
 // The symbols that NCCL looks up. Every version is exported, so none goes through NCCL's own adapters.
 #include <cstring>
 
+#include "base/gpu.h"
 #include "nccl/callbacks.h"
 #include "runtime/runtime.h"
 
@@ -16,7 +17,8 @@ Result init(void** context, std::uint64_t hash, int* mask, const char* name, int
   Handle result = 1;
   try {
     if (!Runtime::running()) set_logger(logger);
-    Communicator comm{.hash = hash, .rank = rank, .ranks = ranks, .nodes = nodes, .abi = V};
+    Communicator comm{
+        .hash = hash, .rank = rank, .ranks = ranks, .nodes = nodes, .abi = V, .gpu = current_gpu()};
     if (name) comm.name.assign(name, strnlen(name, kMaxCommNameBytes));
     result = Runtime::get().open_communicator(std::move(comm), mask, logger);
   } catch (const std::exception&) {

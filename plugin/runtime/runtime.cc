@@ -4,7 +4,9 @@
 
 #include <thread>
 
+#include "base/thread.h"
 #include "capture/current.h"
+#include "runtime/remote.h"
 
 namespace ringside {
 namespace {
@@ -23,14 +25,6 @@ struct Process {
   int start_error;
 } process;
 
-void reset_in_child() {
-  forget_capture();
-  set_logger(nullptr);
-  pthread_mutex_init(&process.starting, nullptr);
-  process.runtime.store(nullptr);
-  process.start_error = 0;
-}
-
 std::uint64_t fresh_seed() {
   return hash_words(unix_now(), read_ticks(), getpid(), reinterpret_cast<std::uintptr_t>(&process));
 }
@@ -46,6 +40,16 @@ std::string path_when_whole(Output& output) {
 }
 
 }  // namespace
+
+void Runtime::reset_in_child() {
+  if (Runtime* parents = running()) parents->control_.forget_in_child();
+  forget_capture();
+  forget_background_threads();
+  set_logger(nullptr);
+  pthread_mutex_init(&process.starting, nullptr);
+  process.runtime.store(nullptr);
+  process.start_error = 0;
+}
 
 Runtime* Runtime::running() { return process.runtime.load(); }
 
@@ -89,7 +93,10 @@ Runtime::Runtime()
 }
 
 void Runtime::apply_wanted() {
-  const EventSet wanted = (always_ | extras_) & ~unavailable_beside(always_);
+  // Without these, GPU stamps and the numbers of sends and receives would lose step for good.
+  constexpr EventSet kNeverPaused = events::kColl | events::kP2p | events::kKernel;
+  const EventSet wanted =
+      ((paused_ ? always_ & kNeverPaused : always_) | extras_) & ~unavailable_beside(always_);
   capture_->wanted.set(wanted);
   if (!exiting_) mask_.want(wanted);
 }
@@ -117,14 +124,50 @@ Handle Runtime::open_communicator(Communicator comm, int* mask, Logger logger) {
   lock.unlock();
 
   try {
-    worker_.ask<bool>(kAnswerTime, [comm, always](Collector& collector, const auto& reply) {
+    worker_.ask<bool>(kAnswerTime, [this, comm, always](Collector& collector, const auto& reply) {
       collector.open_communicator(comm, always);
+      if (comm.id == 1) open_to_outside(collector);
       reply(true);
     });
   } catch (const std::system_error&) {
     // The collector will get to it, or has said why it cannot.
   }
   return handle::make(capture_->tag, HandleType::kContext, comm.id);
+}
+
+void Runtime::open_to_outside(const Collector& collector) {
+  try {
+    make_private_folder(settings_.run_dir);
+    control_.start(settings_.run_dir, collector.process(), control_handler(*this));
+  } catch (const std::runtime_error& error) {
+    warn(std::string("`ringside trace`, `dump` and `set` cannot reach this process: ") + error.what());
+  }
+  try {
+    if (!collector.has_bpf_map() && !settings_.agent_socket.empty())
+      start_asking_agent(*this, settings_.agent_socket, collector.process());
+  } catch (const std::system_error& error) {
+    warn(std::string("cannot ask the agent for a BPF map: ") + error.what());
+  }
+}
+
+void Runtime::add_map(StoredMap map) {
+  const auto shared = std::make_shared<StoredMap>(std::move(map));
+  worker_.ask<bool>(kAnswerTime, [shared](Collector& collector, const auto& reply) {
+    collector.add_map(std::move(*shared));
+    reply(true);
+  });
+}
+
+Recording Runtime::change_recording(std::optional<std::uint32_t> sample_weight, std::optional<bool> paused) {
+  return worker_.ask<Recording>(kAnswerTime, [=, this](Collector& collector, const auto& reply) {
+    const Recording before = collector.recording();
+    const Recording after{sample_weight.value_or(before.sample_weight), paused.value_or(before.paused)};
+    collector.set_recording(after);
+    const std::lock_guard lock(mutex_);
+    paused_ = after.paused;
+    apply_wanted();
+    reply(after);
+  });
 }
 
 void Runtime::close_communicator(Handle context) {
@@ -147,12 +190,12 @@ void Runtime::close_communicator(Handle context) {
   if (dump) dump->wait_until_whole();
 }
 
-void Runtime::start_trace(const TraceRequest& request) {
-  const OutputPtr output = worker_.ask<OutputPtr>(
-      kAnswerTime,
-      [request](Collector& collector, const auto& reply) { reply(collector.start_trace(request)); });
+OutputPtr Runtime::start_trace(const TraceRequest& request) {
+  OutputPtr output = worker_.ask<OutputPtr>(kAnswerTime, [request](Collector& collector, const auto& reply) {
+    reply(collector.start_trace(request));
+  });
   const int error = output->wait_until_open();
-  if (error == 0) return;
+  if (error == 0) return output;
   worker_.ask<bool>(kAnswerTime, [output](Collector& collector, const auto& reply) {
     collector.forget_trace(output);
     reply(true);
@@ -207,6 +250,7 @@ void Runtime::on_exit() noexcept try {
   for (const OutputPtr& output : outputs)
     if (output && output->wait_until_whole() == ETIMEDOUT)
       warn("the disk has stalled, so a trace is left as a .partial file");
+  runtime->control_.close();
 } catch (const std::exception&) {
   // The collector has stopped, and has said so.
 }

@@ -5,6 +5,7 @@
 #include <ringside/ringside.h>
 
 #include "base/log.h"
+#include "control/server.h"
 #include "nccl/mask.h"
 #include "runtime/worker.h"
 
@@ -22,17 +23,22 @@ class Runtime {
   Handle open_communicator(Communicator comm, int* mask, Logger logger);
   void close_communicator(Handle context);
 
-  void start_trace(const TraceRequest& request);
+  Collector::OutputPtr start_trace(const TraceRequest& request);
   // These return the file's path.
   std::string stop_trace(Nanos timeout);
   std::string dump(const std::string& path);
   ringside_counters counters();
+  // Changes what is given, and returns the result.
+  Recording change_recording(std::optional<std::uint32_t> sample_weight, std::optional<bool> paused);
+  void add_map(StoredMap map);
 
   Capture& capture() { return *capture_; }
 
  private:
   Runtime();
   static void on_exit() noexcept;
+  static void reset_in_child();
+  void open_to_outside(const Collector& collector);
   void want_extras(EventSet extras);
   void apply_wanted();
 
@@ -40,12 +46,13 @@ class Runtime {
   CapturePtr capture_;
   Collector collector_;
   Worker worker_{collector_};
+  control::Server control_;
 
   std::mutex mutex_;  // for the rest
   nccl::ActivationMask mask_;
   CommId last_comm_ = 0;
   EventSet always_ = 0, extras_ = 0;
-  bool exiting_ = false;
+  bool paused_ = false, exiting_ = false;
 };
 
 }  // namespace ringside

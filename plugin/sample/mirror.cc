@@ -77,10 +77,16 @@ ringside_communicator row_of(const CommState& comm, const ringside_position& end
 
 }  // namespace
 
-void Mirror::attach(StoredMap map, EventSet always) {
-  map_ = MapWriter(std::move(map));
-  kinds_ = always & ((1U << kOperationKinds) - 1);
+void Mirror::take_only(EventSet always) {
+  always_ = always;
+  kinds_ = paused_ ? 0 : always & ((1U << kOperationKinds) - 1);
   steps_always_ = always & events::kProxyStep;
+}
+
+void Mirror::set_recording(Recording recording) {
+  sampler_.set_weight(recording.sample_weight);
+  paused_ = recording.paused;
+  take_only(always_);
 }
 
 void Mirror::keep(const Event& event, const Communicator& comm, std::uint32_t weight) {
@@ -103,11 +109,12 @@ Event Mirror::without_traced_extras(Event event) const {
   return event;
 }
 
-void Mirror::write_counters(const ringside_losses& losses) {
+void Mirror::write_counters(const ringside_losses& losses, ringside_recorder recorder) {
   // Follows a step or a slew of the wall clock, but not the jitter of reading it.
   if (const Nanos offset = unix_offset(); std::abs(offset - unix_offset_) > kMicrosecond)
     unix_offset_ = offset;
-  map_.write_counters(totals_, losses);
+  recorder.paused = paused_;
+  map_.write_counters(totals_, losses, recorder, sampler_.weight());
 }
 
 void Mirror::write_state(Joiner& joiner, Nanos now) {

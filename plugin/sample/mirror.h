@@ -7,12 +7,22 @@
 
 namespace ringside {
 
+struct Recording {
+  std::uint32_t sample_weight;
+  bool paused;
+};
+
 class Mirror {
  public:
   Mirror(std::uint32_t weight, std::uint64_t seed) : sampler_(weight, seed) {}
 
   // `always` is what is recorded with no trace running. Whatever a trace adds is ignored here.
-  void attach(StoredMap map, EventSet always);
+  void take_only(EventSet always);
+  void add_map(StoredMap map) { map_.add(std::move(map)); }
+  bool has_bpf_map() const { return map_.has_bpf_map(); }
+
+  Recording recording() const { return {sampler_.weight(), paused_}; }
+  void set_recording(Recording recording);
 
   [[gnu::always_inline]] void on_event(const Event& event, const Communicator& comm) {
     const auto kind = static_cast<unsigned>(event.kind);
@@ -22,7 +32,7 @@ class Mirror {
     take(event, comm);
   }
 
-  void write_counters(const ringside_losses& losses);
+  void write_counters(const ringside_losses& losses, ringside_recorder recorder);
   void write_state(Joiner& joiner, Nanos now);
   void mark_exited() { map_.mark_exited(); }
 
@@ -45,8 +55,9 @@ class Mirror {
 
   Sampler sampler_;
   MapWriter map_;
-  unsigned kinds_ = 0;  // a bit for each Kind
-  bool steps_always_ = false;
+  EventSet always_ = 0;
+  unsigned kinds_ = 0;  // a bit for each Kind that is taken now
+  bool steps_always_ = false, paused_ = false;
   std::array<ringside_total, kOperationKinds> totals_{};
   std::uint64_t samples_ = 0;
   Nanos unix_offset_ = unix_offset();

@@ -10,11 +10,14 @@ constexpr double kFullAllowance = 64;
 
 }  // namespace
 
-Sampler::Sampler(std::uint32_t weight, std::uint64_t seed)
-    : weight_(weight),
-      threshold_(weight ? threshold_of(weight) : 0),
-      state_(seed),
-      allowance_(kFullAllowance) {}
+Sampler::Sampler(std::uint32_t weight, std::uint64_t seed) : state_(seed), allowance_(kFullAllowance) {
+  set_weight(weight);
+}
+
+void Sampler::set_weight(std::uint32_t weight) {
+  weight_ = weight;
+  threshold_ = weight ? threshold_of(weight) : 0;
+}
 
 std::uint64_t Sampler::shared_hash(const Event& event, const Communicator& comm) {
   // A send and its receive agree on the two ranks and on the count between them.

@@ -15,6 +15,10 @@ class Sampler {
   // Keeps one event in `weight`; none if that is 0.
   Sampler(std::uint32_t weight, std::uint64_t seed);
 
+  // The collectives kept at a weight are also kept at every lower one.
+  void set_weight(std::uint32_t weight);
+  std::uint32_t weight() const { return weight_; }
+
   // One over the chance that this event had of being kept, or 0 if it was not.
   std::uint32_t draw(const Event& event, const Communicator& comm) {
     if (weight_ == 0) return 0;
@@ -45,8 +49,8 @@ class Sampler {
   }
   std::uint32_t favour(Nanos duration, Nanos norm);
 
-  std::uint32_t weight_;
-  std::uint64_t threshold_;
+  std::uint32_t weight_ = 0;
+  std::uint64_t threshold_ = 0;
   std::uint64_t state_;
   std::array<std::array<std::array<Nanos, kSizeClasses>, 2>, 2> norms_{};
   double allowance_;         // of extra samples for slow events

@@ -23,6 +23,7 @@ Scratch::Scratch(const Environment& settings) : path(make_folder()) {
   Environment all = settings;
   all.insert({{"RINGSIDE_OUTPUT_DIR", path / "out"},
               {"RINGSIDE_RUN_DIR", path / "run"},
+              {"RINGSIDE_AGENT_SOCKET", "off"},
               {"RINGSIDE_BPF_DIR", path / "no-bpf"}});
   for (const auto& [name, value] : all) setenv(name.c_str(), value.c_str(), 1);
 }

@@ -121,6 +121,8 @@ const std::map<std::string, std::function<int()>>& actions() {
       {"hang", hang},
       {"wait", [] { return std::getchar(), 0; }},
       {"fork", [] { return in_child([] { work(1); }); }},
+      {"fork-and-linger", [] { return fork() == 0 ? (std::getchar(), _exit(0), 0) : 0; }},
+      {"mask", [] { return plugin->mask.load(); }},
       {"fork-own-job", [] { return in_child([] { open_comm(), work(3); }); }},
       {"exec", [] { return execl("/bin/sh", "sh", "-c", "ls -l /proc/$$/fd; exit 7", nullptr); }},
       {"no-descriptors", use_up_descriptors},

@@ -77,7 +77,7 @@ def test_a_small_shm_gets_a_small_map_that_outlasts_its_filling_up(mount, monkey
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     process = spawn("init wait work finalize")
     read_until(process, "init")
-    (path,) = (shm / "ringside").iterdir()
+    (path,) = (shm / "ringside").glob("samples-*")
     assert path.stat().st_size < 400 << 10
     fill(shm)
     print(file=process.stdin, flush=True)

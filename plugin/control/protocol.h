@@ -1,0 +1,47 @@
+// What `ringside trace`, `dump` and `set` say to a process on its control socket. A job outlives upgrades
+// of the command, so these structs only grow at their ends, and zero means "as before".
+#pragma once
+
+#include <ringside/sample_map.h>
+
+#include <climits>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/event_set.h"
+
+namespace ringside::control {
+
+enum class Verb : std::uint32_t { kTrace = 1, kDump, kSet };
+enum class Switch : std::uint32_t { kKeep, kPause, kResume };
+
+struct Request {
+  Verb verb;
+  EventSet events;
+  Nanos duration;
+  std::uint64_t max_bytes;
+  std::uint32_t sets_weight, sample_weight;
+  Switch recording;
+  char folder[PATH_MAX];  // empty for the job's own
+};
+
+// A trace gets two: one when it has begun, and one that is final.
+struct Reply {
+  std::uint32_t is_final, failed;
+  std::uint32_t sample_weight, paused;
+  ringside_process process;
+  char text[PATH_MAX];  // the file's path, or what went wrong
+};
+
+// A socket's name says whose it is, so that a frozen process can be picked out and named.
+struct SocketName {
+  int pid, rank;
+  std::uint64_t job_hash;
+};
+std::uint64_t hash_of_job(std::string_view job);
+std::string socket_name(const ringside_process& process);
+std::optional<SocketName> parse_socket_name(const std::string& name);
+
+}  // namespace ringside::control

@@ -1,0 +1,105 @@
+#include "control/server.h"
+
+#include <filesystem>
+#include <thread>
+
+#include "base/text.h"
+#include "base/thread.h"
+
+namespace ringside::control {
+namespace {
+
+constexpr int kMostAtOnce = 8;
+constexpr Nanos kRequestTime = kSecond, kTimeToAnswerAtExit = 500 * kMillisecond;
+
+void remove_dead_sockets(const std::string& folder) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder))
+    if (parse_socket_name(entry.path().filename()) && !LocalSocket::connect_to(entry.path()).valid() &&
+        errno == ECONNREFUSED)
+      unlink(entry.path().c_str());
+}
+
+}  // namespace
+
+void Server::start(const std::string& folder, const ringside_process& process, Handler handler) {
+  remove_dead_sockets(folder);
+  process_ = process;
+  handler_ = std::move(handler);
+  path_ = std::filesystem::path(folder) / socket_name(process);
+  listener_ = LocalSocket::listen_at(path_, S_IRUSR | S_IWUSR);
+  fstat(listener_.fd(), &listener_status_);
+  try {
+    start_background_thread("ringside-ctl", [this] { run(); });
+  } catch (const std::system_error&) {
+    unlink(path_.c_str());
+    listener_ = {};
+    throw;
+  }
+  started_ = true;
+}
+
+// A job may close descriptors that it did not open, and then the number may be one of its own sockets.
+bool Server::listener_is_ours() const {
+  struct stat now {};
+  return fstat(listener_.fd(), &now) == 0 && now.st_ino == listener_status_.st_ino &&
+         now.st_dev == listener_status_.st_dev;
+}
+
+void Server::run() noexcept {
+  while (true) {
+    listener_.wait(kForever);
+    if (!listener_is_ours()) return;
+    if (LocalSocket connection = listener_.accept(); connection.valid())
+      take(std::move(connection));
+    else
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));  // out of descriptors
+  }
+}
+
+void Server::take(LocalSocket connection) {
+  const auto request = connection.wait(kRequestTime) ? connection.receive<Request>() : std::nullopt;
+  // A process that was frozen must not act on what was given up long ago.
+  if (!request || connection.peer_has_left()) return;
+  const bool has_room = ++answering_ <= kMostAtOnce;
+  std::shared_ptr<LocalSocket> shared;
+  try {
+    if (!has_room) throw std::runtime_error("it is busy with other requests");
+    shared = std::make_shared<LocalSocket>();
+    std::swap(*shared, connection);
+    start_background_thread("ringside-reply", [this, shared, request] {
+      answer(*shared, *request);
+      --answering_;
+    });
+  } catch (const std::exception& error) {
+    --answering_;
+    Reply refusal{.is_final = 1, .failed = 1, .process = process_};
+    copy_text(refusal.text, error.what());
+    (shared ? *shared : connection).send(refusal);
+  }
+}
+
+void Server::answer(const LocalSocket& connection, const Request& request) const noexcept {
+  Reply reply{.process = process_};
+  try {
+    handler_(request, reply, [&] { connection.send(reply); });
+  } catch (const std::exception& error) {
+    reply.failed = 1;
+    copy_text(reply.text, error.what());
+  }
+  reply.is_final = 1;
+  connection.send(reply);
+}
+
+void Server::close() {
+  if (!started_) return;
+  unlink(path_.c_str());
+  for (const Nanos deadline = monotonic_now() + kTimeToAnswerAtExit;
+       answering_ > 0 && monotonic_now() < deadline;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+void Server::forget_in_child() {
+  if (started_ && listener_is_ours()) listener_ = {};
+}
+
+}  // namespace ringside::control

@@ -1,0 +1,43 @@
+// A process's control socket. Only its owner and root can connect: the socket file's mode sees to that.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <functional>
+
+#include "base/local_socket.h"
+#include "control/protocol.h"
+
+namespace ringside::control {
+
+// Must live as long as the process.
+class Server {
+ public:
+  // Fills in `reply`, and may send it early with `send`. What it throws becomes the reply.
+  using Handler =
+      std::function<void(const Request& request, Reply& reply, const std::function<void()>& send)>;
+
+  // Throws std::runtime_error.
+  void start(const std::string& folder, const ringside_process& process, Handler handler);
+  // At exit: removes the socket, and gives requests a moment to be answered.
+  void close();
+  // A child that kept the socket open would pass for the process after its death.
+  void forget_in_child();
+
+ private:
+  bool listener_is_ours() const;
+  void run() noexcept;
+  void take(LocalSocket connection);
+  void answer(const LocalSocket& connection, const Request& request) const noexcept;
+
+  std::atomic<bool> started_;  // the next five do not change after it
+  LocalSocket listener_;
+  struct stat listener_status_ {};
+  std::string path_;
+  ringside_process process_{};
+  Handler handler_;
+  std::atomic<int> answering_;
+};
+
+}  // namespace ringside::control
