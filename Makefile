@@ -14,10 +14,10 @@ source_from_build = $$(realpath --relative-to=$(BUILD) .)
 
 all install uninstall dist: needs = build
 demo: needs = demo
-bench bench-analyze: needs = bench
+bench bench-analyze bench-agent: needs = bench
 test-programs check: needs = check
 
-all install uninstall dist demo bench bench-analyze test-programs check:
+all install uninstall dist demo bench bench-analyze bench-agent test-programs check:
 	@scripts/setup $(needs) $(BUILD)
 	@test -f configure || autoreconf --install
 	@mkdir -p $(BUILD)
@@ -30,4 +30,4 @@ clean:
 	rm -rf $(BUILD)
 
 .NOTPARALLEL:
-.PHONY: all install uninstall dist demo bench bench-analyze test-programs check clean
+.PHONY: all install uninstall dist demo bench bench-analyze bench-agent test-programs check clean

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
+#include "control/protocol.h"
 
 namespace ringside::cli {
 
@@ -40,6 +40,34 @@ struct MergeOptions {
   bool json = false;
 };
 
+struct TriggerOptions {
+  control::Request request{};
+  std::vector<int> pids;
+  std::vector<std::string> jobs;
+  std::string folder;
+  Nanos at = 0;  // Unix time; 0 for now
+  Nanos timeout = 10 * kSecond;
+  bool json = false;
+};
+
+struct TopOptions {
+  Nanos interval = kSecond;
+  bool once = false, json = false;
+};
+
+struct AgentOptions {
+  std::string listen, textfile, node;
+  Nanos textfile_interval = 15 * kSecond, expire = 300 * kSecond;
+  std::size_t max_series = 64000, maps_per_user = 128;
+  std::string samples_dir;
+  std::uint64_t samples_file_bytes = 100 << 20;
+  std::size_t samples_files = 20;
+};
+
+int agent(const AgentOptions& options);
+int doctor(const std::string& nccl, bool json);
+int top(const TopOptions& options);
+int trigger(const TriggerOptions& options);
 int analyze(const AnalyzeOptions& options);
 int merge(const MergeOptions& options);
 int run(const std::vector<std::string>& command, bool trace);

@@ -1,14 +1,21 @@
 #include <CLI/CLI.hpp>
 
+#include "base/process.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/values.h"
 #include "config.h"
 
 using namespace ringside::cli;
+using ringside::control::Switch;
+using ringside::control::Verb;
 
 namespace {
+
+constexpr const char* kDefaultAddress = "127.0.0.1:9743";
+constexpr ringside::Nanos kLongestWait = 24 * 3600 * ringside::kSecond;
 
 void add_map_options(CLI::App& command, MapOptions& options) {
   command.add_option("PATH", options.paths,
@@ -19,7 +26,9 @@ void add_map_options(CLI::App& command, MapOptions& options) {
 
 CLI::App& add_analyze(CLI::App& app, AnalyzeOptions& options) {
   CLI::App& command = *app.add_subcommand("analyze", "Name the rank or link that slows or hangs a job");
-  command.add_option("PATH", options.paths, "Traces, dumps and sample maps of all ranks, or folders of them")
+  command
+      .add_option("PATH", options.paths,
+                  "Traces, dumps, sample maps or `samples --json` files of all ranks, or folders of them")
       ->required();
   command.add_option("--baseline", options.baseline, "Also show what changed from this good run")
       ->type_name("PATH")
@@ -39,14 +48,140 @@ std::pair<int, int> rank_range(const std::string& text) {
   return range;
 }
 
+// An option whose text `parse` turns into a value, or refuses as not being `expected`.
+template <typename Value, typename Parse>
+CLI::Option* add_parsed(CLI::App& command, const std::string& name, Value& value, Parse parse,
+                        const std::string& expected, const std::string& help) {
+  const auto take = [=, &value](const std::string& text) {
+    const auto parsed = parse(text);
+    if (!parsed) throw CLI::ValidationError(name, "'" + ringside::printable(text) + "' is not " + expected);
+    value = *parsed;
+  };
+  return command.add_option_function<std::string>(name, take, help);
+}
+
 void add_time_option(CLI::App& command, const std::string& name, ringside::Nanos& time,
                      const std::string& help) {
-  const auto parse = [name, &time](const std::string& text) {
+  add_parsed(command, name, time, ringside::parse_duration, "a time, such as 250ms, 30s or 5m", help)
+      ->type_name("TIME");
+}
+
+void add_period_option(CLI::App& command, const std::string& name, ringside::Nanos& time,
+                       ringside::Nanos least, const std::string& help) {
+  const auto parse = [least](const std::string& text) {
     const auto parsed = ringside::parse_duration(text);
-    if (!parsed) throw CLI::ValidationError(name, "'" + text + "' is not a time, such as 250ms, 30s or 5m");
-    time = *parsed;
+    return parsed >= least && parsed <= kLongestWait ? parsed : std::nullopt;
   };
-  command.add_option_function<std::string>(name, parse, help)->type_name("TIME");
+  add_parsed(command, name, time, parse,
+             "a time from " + std::to_string(least / ringside::kMillisecond) + "ms to 24h, such as 2s or 5m",
+             help)
+      ->type_name("TIME");
+}
+
+void add_size_option(CLI::App& command, const std::string& name, std::uint64_t& bytes,
+                     const std::string& help) {
+  const auto parse = [](const std::string& text) {
+    const auto parsed = ringside::parse_size(text);
+    return parsed >= ringside::kSmallestTraceLimit ? parsed : std::nullopt;
+  };
+  add_parsed(command, name, bytes, parse, "a size from 64KiB, such as 500MiB", help)->type_name("SIZE");
+}
+
+CLI::App& add_trigger(CLI::App& app, const char* name, const char* help, Verb verb, TriggerOptions& options) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.preparse_callback([verb, &options](std::size_t) { options.request.verb = verb; });
+  CLI::Option* pids = command.add_option("--pid", options.pids, "Only these processes")->delimiter(',');
+  CLI::Option* jobs = command.add_option("--job", options.jobs, "Only the processes of these jobs");
+  command.add_flag("--all")
+      ->description("Every process that this user may reach, which is the default")
+      ->excludes(pids, jobs);
+  const auto parse_at = [](const std::string& text) {
+    const auto moment = parse_moment(text);
+    return moment <= ringside::unix_now() + kLongestWait ? moment : std::nullopt;
+  };
+  add_parsed(command, "--at", options.at, parse_at,
+             "a time in the next 24 hours, such as 14:30:05, 2026-01-31T14:30:05Z or Unix seconds",
+             "Wait until this time of day, date and time, or Unix second")
+      ->type_name("TIME");
+  add_time_option(command, "--timeout", options.timeout,
+                  "How long a process may take to answer. Default: 10s");
+  if (verb != Verb::kSet)
+    command.add_option("-o,--output", options.folder, "Default: each job's RINGSIDE_OUTPUT_DIR")
+        ->type_name("FOLDER");
+  command.add_flag("--json", options.json, "A JSON object on each line");
+  return command;
+}
+
+void add_triggers(CLI::App& app, TriggerOptions& options) {
+  ringside::control::Request& request = options.request;
+  CLI::App& trace =
+      add_trigger(app, "trace", "Trace running processes, and wait for their files", Verb::kTrace, options);
+  request.duration = 2 * ringside::kSecond;
+  add_period_option(trace, "--duration", request.duration, ringside::kMillisecond, "Default: 2s");
+  add_parsed(trace, "--events", request.events, ringside::parse_event_set,
+             "a list of " + ringside::event_set_syntax(), "Kinds to record besides the job's RINGSIDE_EVENTS")
+      ->type_name("KINDS");
+  add_size_option(trace, "--max-size", request.max_bytes,
+                  "For each file. Default: the job's RINGSIDE_TRACE_MAX_SIZE");
+  trace.footer(
+      "Example:\n  pdsh -w 'gpu[01-16]' ringside trace --job 4242 --duration 5s --at $(($(date +%s) + 5))");
+
+  add_trigger(app, "dump", "Make running processes write their recent history and open operations",
+              Verb::kDump, options);
+
+  CLI::App& set =
+      add_trigger(app, "set", "Change the sample weight of running processes, or pause them; or show both",
+                  Verb::kSet, options);
+  set.add_option("--sample-weight", request.sample_weight, "Keep one event in N; 0 keeps none")
+      ->check(CLI::Range(0U, ringside::kLargestWeight))
+      ->each([&request](const std::string&) { request.sets_weight = 1; });
+  CLI::Option* pause = set.add_flag_callback(
+      "--pause", [&request] { request.recording = Switch::kPause; },
+      "Stop totals, samples and network events");
+  set.add_flag_callback(
+         "--resume", [&request] { request.recording = Switch::kResume; }, "Start them again")
+      ->excludes(pause);
+}
+
+CLI::App& add_agent(CLI::App& app, AgentOptions& options) {
+  CLI::App& command = *app.add_subcommand("agent", "Serve this node's metrics, and give its jobs BPF maps");
+  add_parsed(command, "--listen", options.listen, parse_address, "an address, such as 127.0.0.1:9743",
+             std::string("Default: ") + kDefaultAddress + ", or none with --textfile")
+      ->type_name("[HOST:]PORT");
+  command
+      .add_option("--textfile", options.textfile, "Write the metrics to this .prom file, for node_exporter")
+      ->type_name("FILE");
+  add_period_option(command, "--textfile-interval", options.textfile_interval, ringside::kSecond,
+                    "Default: 15s");
+  options.node = ringside::host_name();
+  command.add_option("--node", options.node, "This node's name. Default: its host name");
+  add_period_option(command, "--expire", options.expire, ringside::kSecond,
+                    "How long series outlast their process. Default: 5m");
+  command.add_option("--max-series", options.max_series, "A user may have half, and a process a sixteenth")
+      ->check(CLI::Range(1000, 10'000'000))
+      ->capture_default_str();
+  command.add_option("--maps-per-user", options.maps_per_user, "BPF maps, of 2.1 MiB each")
+      ->check(CLI::Range(1, 2048))
+      ->capture_default_str();
+  command
+      .add_option("--samples-dir", options.samples_dir, "Also append every sample to JSON-lines files here")
+      ->type_name("FOLDER");
+  add_size_option(command, "--samples-file-size", options.samples_file_bytes, "Default: 100MiB");
+  command.add_option("--samples-files", options.samples_files, "How many to keep")
+      ->check(CLI::Range(1, 1'000'000))
+      ->capture_default_str();
+  command.final_callback([&options] {
+    if (options.listen.empty() && options.textfile.empty()) options.listen = kDefaultAddress;
+  });
+  return *command.footer("Example:\n  ringside agent --listen 0.0.0.0:9743");
+}
+
+CLI::App& add_top(CLI::App& app, TopOptions& options) {
+  CLI::App& command = *app.add_subcommand("top", "Watch this host's ranks, with stuck ones first");
+  add_period_option(command, "--interval", options.interval, 100 * ringside::kMillisecond, "Default: 1s");
+  command.add_flag("--once", options.once, "Print it once, as it does into a pipe");
+  command.add_flag("--json", options.json, "Once, with a JSON object on each line");
+  return command;
 }
 
 CLI::App& add_merge(CLI::App& app, MergeOptions& options) {
@@ -127,6 +262,20 @@ int dispatch(int argc, char** argv) {
       .add_option("--save", save_in, "Also copy each map into this folder, as a file that `analyze` reads")
       ->type_name("FOLDER");
 
+  TriggerOptions triggering;
+  add_triggers(app, triggering);
+  TopOptions viewing;
+  const CLI::App& top_command = add_top(app, viewing);
+  AgentOptions serving;
+  const CLI::App& agent_command = add_agent(app, serving);
+
+  std::string nccl;
+  CLI::App& doctor_command =
+      *app.add_subcommand("doctor", "Check this host and environment, and say how to mend them");
+  doctor_command.add_option("--nccl", nccl, "The job's libnccl.so.2. Default: Python's, or the loader's")
+      ->type_name("FILE");
+  doctor_command.add_flag("--json", json, "A JSON object on each line");
+
   CLI::App& recover_command = *app.add_subcommand("recover", "Make a whole trace of one that was cut short");
   recover_command.add_option("PATH", words, ".partial files, or folders of them")->required();
   recover_command.add_flag("--json", json, "A JSON object on each line");
@@ -148,6 +297,10 @@ int dispatch(int argc, char** argv) {
     words.insert(words.end(), dashes + (dashes != end && words.empty()), end);
     return run(words, trace);
   }
+  if (triggering.request.verb != Verb{}) return trigger(triggering);
+  if (top_command) return top(viewing);
+  if (agent_command) return agent(serving);
+  if (doctor_command) return doctor(nccl, json);
   if (analyze_command) return analyze(analysis);
   if (merge_command) return merge(merging);
   if (samples_command) return print_samples(samples);

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "base/settings.h"
 #include "base/text.h"
+#include "cli/host/places.h"
 #include "model/bandwidth.h"
 
 namespace ringside::cli {
@@ -12,9 +12,8 @@ namespace ringside::cli {
 MapSet::MapSet(const MapOptions& options)
     : pids_(options.pids), places_(options.paths), named_by_user_(!options.paths.empty()) {
   if (named_by_user_) return;
-  const Settings settings = read_settings();
-  for (const std::string& problem : settings.problems) complain(problem);
-  places_ = {settings.bpf_dir, settings.run_dir};
+  settings_ = checked_settings();
+  places_ = {settings_.bpf_dir, settings_.run_dir};
 }
 
 void MapSet::fail(const std::string& path, const std::exception& error) {
@@ -24,7 +23,11 @@ void MapSet::fail(const std::string& path, const std::exception& error) {
 
 std::vector<std::string> MapSet::find_paths() {
   std::vector<std::string> paths;
-  for (const std::string& place : places_) {
+  std::vector<std::string> places = named_by_user_ ? places_ : run_folders(settings_);
+  if (!named_by_user_) places.push_back(settings_.bpf_dir);
+  for (const std::string& place : places_)
+    for (const GrantFolder& grants : grant_folders(place)) places.push_back(grants.path);
+  for (const std::string& place : places) {
     std::error_code ignored;
     if (named_by_user_ && !std::filesystem::is_directory(place, ignored)) {
       paths.push_back(place);
@@ -43,12 +46,27 @@ std::vector<std::string> MapSet::find_paths() {
   return paths;
 }
 
+// A job that the agent has given a map keeps its file too, and only one of the two is shown.
+bool MapSet::is_outdone(MapReader& map) {
+  const auto identity = [](const MapReader& one) {
+    return std::tuple(one.process().pid, one.process().start_unix_ns, text_of(one.process().host));
+  };
+  for (auto& [path, other] : maps_) {
+    if (!other || other->is_bpf() == map.is_bpf() || identity(*other) != identity(map)) continue;
+    // It holds more, once the job has begun to write it.
+    const bool pin_is_in_use = (map.is_bpf() ? map : *other).recorder().cpu_ns > 0;
+    map.skip_to(other->next_sample());
+    return pin_is_in_use != map.is_bpf();
+  }
+  return false;
+}
+
 void MapSet::for_each(const std::function<void(const std::string&, MapReader&)>& visit) {
   const std::vector<std::string> paths = find_paths();
   for (const std::string& path : paths) {
     const auto [entry, is_new] = maps_.try_emplace(path);
     try {
-      if (is_new) entry->second.emplace(path);
+      if (is_new) entry->second.emplace(path, named_by_user_ ? Links::kFollow : Links::kRefuse);
     } catch (const std::runtime_error& error) {
       fail(path, error);
     }
@@ -57,6 +75,7 @@ void MapSet::for_each(const std::function<void(const std::string&, MapReader&)>&
     if (!map || (!pids_.empty() && std::ranges::count(pids_, map->process().pid) == 0)) continue;
     found_ = true;
     try {
+      if (is_outdone(*map)) continue;
       visit(path, *map);
     } catch (const std::runtime_error& error) {
       fail(path, error);
@@ -116,6 +135,17 @@ Json sample_json(const ringside_sample& sample, const Names& names) {
   for (const auto& [flag, name] : kFlagNames)
     if (sample.flags & flag) json[std::string(name)] = true;
   if (sample.waiting_for < kUnknownWait) json["waiting_for"] = text_of(Wait{sample.waiting_for});
+  return json;
+}
+
+Json sample_line(const ringside_sample& sample, const Names& names, const ringside_process& process) {
+  Json json = sample_json(sample, names);
+  json["host"] = text_of(process.host);
+  json["pid"] = process.pid;
+  json["job"] = text_of(process.job);
+  json["process_start_unix_ns"] = process.start_unix_ns;
+  if (process.rank >= 0) json["process_rank"] = process.rank;
+  if (process.world_size > 0) json["world_size"] = process.world_size;
   return json;
 }
 

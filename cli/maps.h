@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "base/settings.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "map/reader.h"
@@ -24,8 +25,10 @@ class MapSet {
 
  private:
   std::vector<std::string> find_paths();
+  bool is_outdone(MapReader& map);
   void fail(const std::string& path, const std::exception& error);
 
+  Settings settings_;
   std::vector<int> pids_;
   std::vector<std::string> places_;
   bool named_by_user_;
@@ -37,6 +40,8 @@ class MapSet {
 using Names = std::vector<std::string>;
 
 Json sample_json(const ringside_sample& sample, const Names& names);
+// With whose it is.
+Json sample_line(const ringside_sample& sample, const Names& names, const ringside_process& process);
 // Such as "AllReduce #12" or "Send #3 to 1".
 std::string operation_text(const ringside_sample& sample, const Names& names);
 

@@ -26,6 +26,15 @@ void flush_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout)) throw_error(errno, "cannot write the output");
 }
 
+std::string columns(std::span<const std::string> cells, std::span<const int> widths, std::string_view gap) {
+  std::string line;
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    const std::string padding(std::max<std::ptrdiff_t>(std::abs(widths[i]) - std::ssize(cells[i]), 0), ' ');
+    line.append(i ? gap : "").append(widths[i] < 0 ? cells[i] + padding : padding + cells[i]);
+  }
+  return line;
+}
+
 std::string bytes_text(std::uint64_t bytes) {
   if (bytes < 1024) return std::to_string(bytes) + " B";
   auto value = static_cast<double>(bytes) / 1024;

@@ -10,9 +10,9 @@ namespace ringside::cli {
 
 namespace fs = std::filesystem;
 
-OutputFile::OutputFile(std::string path, const std::vector<Capture>& inputs) : path_(std::move(path)) {
-  for (const Capture& input : inputs)
-    if (std::error_code ignored; fs::equivalent(path_, input.path, ignored))
+OutputFile::OutputFile(std::string path, const std::vector<std::string>& inputs) : path_(std::move(path)) {
+  for (const std::string& input : inputs)
+    if (std::error_code ignored; fs::equivalent(path_, input, ignored))
       throw std::runtime_error(path_ + " is one of the inputs, and would be lost");
   const char* mode = lower_case(path_).ends_with(".gz") ? "wbe1" : "wbeT";
   if (const fs::file_status status = fs::symlink_status(path_);

@@ -1,10 +1,12 @@
 // A file that a user names for a result. It replaces an earlier one only once it is whole.
 #pragma once
 
-#include <mutex>
+#include <zlib.h>
 
-#include "cli/read/capture.h"
-#include "cli/read/json_file.h"
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
 
 namespace ringside::cli {
 
@@ -12,7 +14,7 @@ namespace ringside::cli {
 class OutputFile {
  public:
   // A name that ends in .gz is compressed. Refuses to replace one of the inputs.
-  OutputFile(std::string path, const std::vector<Capture>& inputs);
+  OutputFile(std::string path, const std::vector<std::string>& inputs);
   ~OutputFile();
 
   // From any thread.
@@ -22,7 +24,7 @@ class OutputFile {
 
  private:
   std::string path_, draft_;  // no draft for a pipe or a device
-  GzipFile file_{nullptr, gzclose};
+  std::unique_ptr<gzFile_s, decltype(&gzclose)> file_{nullptr, gzclose};
   std::mutex mutex_;
   std::uint64_t bytes_ = 0;
   int error_ = 0;  // the first, which every thread then reports

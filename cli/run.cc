@@ -1,33 +1,14 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
 
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/host/loading.h"
 #include "cli/output.h"
 
 namespace ringside::cli {
-namespace {
-
-namespace fs = std::filesystem;
-
-// The one spelling that every NCCL release takes: a bare file name, found on the loader's path.
-constexpr const char* kPlugin = "libnccl-profiler-ringside.so";
-
-fs::path find_plugin_folder() {
-  const fs::path own = fs::read_symlink("/proc/self/exe").parent_path();
-  std::string tried;
-  for (const fs::path& folder : {own / ".libs", own.parent_path() / "lib", fs::path(RINGSIDE_LIBDIR)}) {
-    if (fs::exists(folder / kPlugin)) return folder;
-    tried += (tried.empty() ? "" : ", ") + folder.string();
-  }
-  throw std::runtime_error(std::string("cannot find ") + kPlugin + " in " + tried);
-}
-
-}  // namespace
-
 int run(const std::vector<std::string>& command, bool trace) {
   if (command.empty() || command.front().starts_with('-')) {
     complain("usage: ringside run [--trace] -- COMMAND [ARGUMENT...]");
@@ -45,7 +26,7 @@ int run(const std::vector<std::string>& command, bool trace) {
   const char* other = std::getenv("NCCL_PROFILER_PLUGIN");
   if (other && *other && !std::strstr(other, "ringside"))
     complain(std::string("NCCL loads one profiler, so Ringside takes the place of ") + other);
-  setenv("NCCL_PROFILER_PLUGIN", kPlugin, 1);
+  setenv("NCCL_PROFILER_PLUGIN", kPluginName, 1);
   if (trace) setenv("RINGSIDE_TRACE", "1", 1);
 
   std::vector<char*> arguments;

@@ -22,13 +22,8 @@ struct Row {
 };
 
 void print_columns(const std::array<std::string, 11>& cells) {
-  constexpr std::array kWidths{-15, 7, -18, 4, -10, 6, 10, 11, -12, 7, 0};  // negative: flush left
-  std::string line;
-  for (std::size_t i = 0; i < cells.size(); ++i) {
-    const std::string padding(std::max<std::ptrdiff_t>(std::abs(kWidths[i]) - std::ssize(cells[i]), 0), ' ');
-    line += (i ? "  " : "") + (kWidths[i] < 0 ? cells[i] + padding : padding + cells[i]);
-  }
-  print_line(line);
+  constexpr std::array kWidths{-15, 7, -18, 4, -10, 6, 10, 11, -12, 7, 0};
+  print_line(columns(cells, kWidths, "  "));
 }
 
 void print_table_row(const Row& row) {
@@ -51,12 +46,7 @@ void print_table_row(const Row& row) {
 }
 
 void print_json_row(const Row& row) {
-  Json json = sample_json(row.sample, row.origin->names);
-  const ringside_process& process = row.origin->process;
-  json["host"] = text_of(process.host);
-  json["pid"] = process.pid;
-  json["job"] = text_of(process.job);
-  print_json(json);
+  print_json(sample_line(row.sample, row.origin->names, row.origin->process));
 }
 
 std::vector<Row> gather(MapSet& maps, const SamplesOptions& options) {

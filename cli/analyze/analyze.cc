@@ -37,18 +37,18 @@ int analyze(const AnalyzeOptions& options) {
   std::optional<Json> baseline;
   bool failed = false;
   if (!options.baseline.empty()) {
-    Inputs inputs = read_inputs(options.baseline);
+    Inputs inputs = read_inputs(options.baseline, /*takes_samples=*/true);
     baseline = report_on(inputs, false);
     failed = inputs.failed;
   }
-  Inputs inputs = read_inputs(options.paths);
+  Inputs inputs = read_inputs(options.paths, /*takes_samples=*/true);
   Json report = report_on(inputs, !options.html.empty());
   if (baseline) report["changes"] = changes_between(*baseline, report);
   if (baseline && std::max(report["jobs"].size(), (*baseline)["jobs"].size()) > 1)
     complain("there are several jobs, so the baseline's latest is compared with the latest");
   options.json ? print_json(report) : print_report(report);
   if (!options.html.empty()) {
-    OutputFile page(options.html, inputs.captures);
+    OutputFile page(options.html, inputs.paths);
     page.write(page_of(report));
     page.commit();
   }

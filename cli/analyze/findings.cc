@@ -37,8 +37,10 @@ Verdict judge(const Job& job) {
                                         job.processes.size(), " of the processes."));
     return verdict;
   }
-  find_mismatches(job, verdict);
-  find_hang(job, verdict);
+  if (!job.is_sampled()) {  // these two go by what is absent
+    find_mismatches(job, verdict);
+    find_hang(job, verdict);
+  }
   find_slow_links(job, verdict);
   find_late_ranks(job, verdict);
   note_gaps_in_data(job, verdict);

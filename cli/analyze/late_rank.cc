@@ -31,8 +31,9 @@ bool gpu_was_late(const Lateness& lateness, const std::vector<Period>& in_nccl) 
 Habit habit_of(std::vector<Lateness> all, const Straggler& straggler) {
   std::map<Name, double> totals;
   for (const Lateness& one : all) totals[one.party.op->shape->function] += one.late;
+  const double weight = all.front().party.op->shape->weight;
   const auto telling = [&](const auto& entry) {
-    return std::pair(involves_all(entry.first) && entry.second >= kLeastNoticed * straggler.span,
+    return std::pair(involves_all(entry.first) && entry.second * weight >= kLeastNoticed * straggler.span,
                      entry.second);
   };
   Habit habit{std::ranges::max_element(totals, {}, telling)->first};
@@ -108,14 +109,19 @@ bool may_wait_for_link(const Straggler& straggler, const Finding& link) {
 }
 
 void say_which_part(Finding& finding, const Habit& habit) {
-  const char* part = habit.by_gpu > habit.by_host ? "gpu" : habit.by_host > 0 ? "host" : "unknown";
-  finding.facts.emplace_back("part", part);
-  if (habit.by_gpu > habit.by_host) {
+  const char* part = "unknown";
+  if (finding.process->identity().type == Capture::kSamples) {
+    finding.evidence.emplace_back(
+        "These are estimates from samples, which cannot tell whether its host or its GPU was late.");
+    finding.next = "a trace of all ranks, from `ringside trace`.";
+  } else if (habit.by_gpu > habit.by_host) {
+    part = "gpu";
     finding.evidence.emplace_back("Its GPU was late: its host made the calls in time.");
     finding.next =
         "that GPU's clocks, temperature, power limit and errors (nvidia-smi -q), and whether it gets more "
         "work.";
   } else if (habit.by_host > 0) {
+    part = "host";
     finding.evidence.emplace_back(
         "Its host was late: it made the calls late, and its GPU then ran them as promptly as the others.");
     finding.next =
@@ -125,6 +131,7 @@ void say_which_part(Finding& finding, const Habit& habit) {
         "Can't tell whether its host or its GPU was late, because these are graph replays.");
     finding.next = "that rank with a PyTorch or Nsight trace, and its GPU with nvidia-smi -q.";
   }
+  finding.facts.emplace_back("part", part);
 }
 
 Finding describe(const Straggler& cause, const Habit& habit, const std::vector<int>& victims) {
@@ -138,8 +145,9 @@ Finding describe(const Straggler& cause, const Habit& habit, const std::vector<i
                           percent_text(cause.cost()), " of the run");
   finding.evidence = {
       words("It is late in ", habit.late_ops, " of ", habit.ops, " in ", comm.title(), "."),
-      words("It spends ", percent_text(cause.own_share), " of its time outside NCCL, and its peers ",
-            percent_text(cause.peers_own_share), ", so it is not passing on a wait.")};
+      words("It spends ", percent_text(std::max(cause.own_share, 0.0)),
+            " of its time outside NCCL, and its peers ", percent_text(std::max(cause.peers_own_share, 0.0)),
+            ", so it is not passing on a wait.")};
   say_which_part(finding, habit);
   if (!victims.empty())
     finding.evidence.push_back(words("Late too, but only after waiting: ", list_of("rank", victims), "."));
@@ -152,11 +160,10 @@ Finding describe(const Straggler& cause, const Habit& habit, const std::vector<i
 
 void note_doubts(const Stragglers& stragglers, const ByRank& excused, bool found, Verdict& verdict) {
   if (!stragglers.untimed.empty())
-    verdict.cannot_tell.push_back(
-        words("whether any of ", list_of("rank", stragglers.untimed),
-              " is late, because too few of their arrivals can be compared. Trace more steps on all ranks at "
-              "once; NVLink "
-              "work, broadcasts and lone receives also need RINGSIDE_GPU_TIMING=on."));
+    verdict.cannot_tell.push_back(words(
+        "whether any of ", list_of("rank", stragglers.untimed),
+        " is late, because too few of their arrivals can be compared. Trace or sample more steps on all "
+        "ranks at once; NVLink work, broadcasts and lone receives also need RINGSIDE_GPU_TIMING=on."));
   if (found) return;
   std::vector<int> unsure;
   for (const auto& [rank, straggler] : excused) {

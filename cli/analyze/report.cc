@@ -90,17 +90,18 @@ Json heat_map_json(const Job& job) {
 
 Json job_json(const Job& job, bool with_heat_map) {
   std::set<std::string> hosts;
-  std::size_t files = 0;
+  std::set<std::string> files;
   for (const Process& process : job.processes) {
     hosts.insert(process.identity().host);
-    files += process.captures.size();
+    for (const Capture* capture : process.captures) files.insert(capture->path);
   }
   Json json = {{"name", job.name},
                {"start_unix_ns", job.processes.front().identity().process_start},
                {"ranks", job.ranks.size()},
                {"missing_ranks", job.missing_ranks()},
                {"hosts", hosts.size()},
-               {"files", files},
+               {"files", files.size()},
+               {"from_samples", job.is_sampled()},
                {"operations", operations_json(job)},
                {"links", links_json(job)},
                {"waits", waits_json(job)}};

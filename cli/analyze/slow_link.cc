@@ -47,7 +47,7 @@ std::map<Likeness, Load> loads_of(const Link& link) {
   for (const auto [bytes, wire] : std::span(transfers).first(transfers.size() - kHiccups)) {
     const Likeness likeness{link.sender->communicator->size, link.is_p2p, std::bit_width(bytes)};
     Load& load = loads[likeness];
-    load = {&link, load.wire + wire, load.bytes + bytes};
+    load = {&link, load.wire + wire * link.weight, load.bytes + bytes * link.weight};
     paces[likeness].push_back(static_cast<double>(wire) / bytes);
   }
   for (auto& [likeness, load] : loads) load.poor_pace = quantile(paces[likeness], 9);
@@ -147,8 +147,11 @@ Finding describe(const std::vector<Comparison>& slow, double span) {
       words("Channel ", worst.link->channel, " of ", finding.comm->title(), " moves ", number_text(rate),
             " GB/s, against ", number_text(like_rate), " GB/s on ", count_of(worst.like_links, "like link"),
             "."),
-      words("Its ", count_of(worst.link->transfers.size(), "message"), " spent ", span_text(worst.wire),
-            " on the wire with both ends ready, so neither rank was late.")};
+      worst.link->least_delay
+          ? words("Its ", count_of(worst.link->transfers.size(), "message"), " spent ", span_text(worst.wire),
+                  " on the wire with both ends ready, so neither rank was late.")
+          : words("In ", count_of(worst.link->transfers.size(), "sampled message"),
+                  " both ends wait long on the wire, so neither rank was late.")};
   finding.next =
       "both NICs' link speed and error counters, their cables and switch ports, and what else uses that "
       "path.";

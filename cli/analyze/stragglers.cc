@@ -65,7 +65,8 @@ Observed observe(const Job& job) {
       const auto so_far = static_cast<double>(op->end() - seen.spans[seat->owner].start);
       // A group meets all its peers at once, so it is late once, and not once for each.
       const double peers = std::max(op->shape->group_size / 2, 1);
-      seen.tallies[seat][op->shape->is_p2p()].add(std::clamp(lateness.late, -so_far, so_far) / peers);
+      seen.tallies[seat][op->shape->is_p2p()].add(std::clamp(lateness.late, -so_far, so_far) *
+                                                  op->shape->weight / peers);
     });
   }
   return seen;
@@ -82,12 +83,16 @@ struct Role {
 Role measure_time(Straggler& straggler, Period span) {
   Role role;
   std::vector<Period> all, sure;
+  double unsampled = 0, unsampled_unsure = 0;  // in the operations that samples stand for
   for (const Seat* seat : straggler.rank->seats) {
     const std::size_t sure_before = sure.size(), unsure_before = all.size() - sure.size();
     for (const Op& op : seat->ops) {
       if (op.shape->source == Source::kEnqueueOnly) continue;
       all.push_back({op.arrival, op.end()});
       if (op.shape->arrival_known) sure.push_back(all.back());
+      const double others = static_cast<double>(op.blocked) * (op.shape->weight - 1);
+      unsampled += others;
+      if (!op.shape->arrival_known) unsampled_unsure += others;
       role.has_lone_receives |= op.shape->function == Name::kRecv && !op.shape->arrival_known;
       if (op.shape->is_p2p())
         role.directions |= 1U << (2 * (op.shape->function == Name::kSend) + (op.shape->peer > seat->rank));
@@ -98,8 +103,9 @@ Role measure_time(Straggler& straggler, Period span) {
   straggler.in_nccl = united(std::move(all));
   straggler.span = std::max(time_within(straggler.rank->process->traced, span), 1.0);
   const double blocked = time_within(straggler.in_nccl, span);
-  straggler.own_share = 1 - blocked / straggler.span;
-  straggler.unsure_share = (blocked - time_within(united(std::move(sure)), span)) / straggler.span;
+  straggler.own_share = 1 - (blocked + unsampled) / straggler.span;
+  straggler.unsure_share =
+      (blocked + unsampled_unsure - time_within(united(std::move(sure)), span)) / straggler.span;
   return role;
 }
 
@@ -113,7 +119,9 @@ std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& r
     double late = 0;
     for (const Tally& tally : seen.tallies[seat]) {
       arrivals += tally.count;
-      if (const double share = tally.late.worst / straggler.span; share > result.worst_single_delay.share)
+      if (const double share = tally.late.worst / straggler.span;
+          share > result.worst_single_delay.share &&
+          straggler.rank->process->identity().type != Capture::kSamples)
         result.worst_single_delay = {seat, tally.late.worst, share};
       if (!tally.is_beyond_chance()) continue;
       late += std::max(tally.sum, tally.lasting());
@@ -143,6 +151,8 @@ Stragglers find_stragglers(const Job& job) {
   for (const Rank& rank : job.ranks) {
     Straggler straggler{&rank};
     const auto span = seen.spans.find(&rank);
+    // Samples are too far apart to mark where the run begins and ends.
+    if (job.is_sampled() && span != seen.spans.end()) span->second = rank.process->traced.front();
     const Role role = span == seen.spans.end() ? Role() : measure_time(straggler, span->second);
     if (span == seen.spans.end() || measure_lateness(straggler, seen, result) < kLeastArrivals) {
       result.untimed.push_back(rank.number);

@@ -16,7 +16,7 @@ struct Straggler {
   double unsure_share = 0;                    // in operations that the GPU may not have reached
   double proven_cost = 0;                     // whatever happened in those
 
-  double cost() const { return std::min(late_share, own_share - peers_own_share); }
+  double cost() const { return std::min({late_share, own_share - peers_own_share, 1.0}); }
 };
 
 struct Stragglers {

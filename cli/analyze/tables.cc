@@ -41,7 +41,7 @@ struct Timings {
 
   void add(const Party& party, std::uint64_t meeting) {
     const Shape& shape = *party.op->shape;
-    count += std::exchange(last_meeting, meeting) != meeting;
+    if (std::exchange(last_meeting, meeting) != meeting) count += shape.weight;
     known_ranks = party.seat->ranks;
     if (!shape.is_timed()) return;
     sources.insert(shape.source);
@@ -96,9 +96,9 @@ std::vector<LinkRow> link_rows(const Job& job) {
             .first->second;
     for (const auto [bytes, wire] : link.transfers) {
       if (bytes == 0) continue;
-      row.bytes += bytes;
-      row.wire += wire;
-      ++row.messages;
+      row.bytes += bytes * link.weight;
+      row.wire += wire * link.weight;
+      row.messages += std::llround(link.weight);
     }
   }
   std::vector<LinkRow> rows;
@@ -115,7 +115,7 @@ WaitTotals total_waits(const Job& job) {
 }
 
 HeatMap lateness_over_time(const Job& job) {
-  if (job.comms.empty()) return {};
+  if (job.comms.empty() || job.is_sampled()) return {};
   const Clocks clocks = estimate_clocks(job);
   // Even a healthy pipeline is late in its sends and receives, so they show only if there is nothing else.
   bool has_collectives = false;

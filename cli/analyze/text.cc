@@ -77,7 +77,8 @@ void print_job(const Json& job, const std::string& label) {
   print_line("");
   print_line(words(label, name, name.empty() ? "" : ", ", count_of(job["ranks"], "rank"), " on ",
                    count_of(job["hosts"], "host"), ", started at ",
-                   time_text(job["start_unix_ns"]).substr(0, 8), ", from ", count_of(job["files"], "file")));
+                   time_text(job["start_unix_ns"]).substr(0, 8), ", from ", count_of(job["files"], "file"),
+                   job["from_samples"] ? " of samples, so counts are estimates" : ""));
   print_table("Operations (times include waits for other ranks; a proxy time also for its own GPU)",
               {"FUNCTION", "SIZE", "RANKS", "COUNT", "P50", "P99", "BUS GB/s", "SOURCE"}, job["operations"],
               kOperationsShown, [](const Json& row) {

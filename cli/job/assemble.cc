@@ -11,10 +11,11 @@ namespace {
 using Captures = std::vector<Capture*>;
 using SeatId = std::pair<std::uint64_t, int>;
 
-std::vector<Captures> by_process(std::vector<Capture>& captures) {
+std::vector<Captures> by_process(std::vector<Capture>& captures, bool sampled) {
   std::map<decltype(process_identity({})), Captures> found;
   for (Capture& capture : captures)
-    if (capture.type != Capture::kKineto) found[process_identity(capture)].push_back(&capture);
+    if (capture.type != Capture::kKineto && (capture.type == Capture::kSamples) == sampled)
+      found[process_identity(capture)].push_back(&capture);
   std::vector<Captures> processes;
   for (auto& [identity, own] : found) {
     std::ranges::sort(own, {},
@@ -149,12 +150,8 @@ void number_ranks(Job& job) {
   for (const Seat* seat : widest.seats) seat->owner->number = seat->rank;
 }
 
-}  // namespace
-
-std::deque<Job> assemble_jobs(std::vector<Capture>& captures) {
-  const std::vector<Captures> processes = by_process(captures);
+void add_jobs(const std::vector<Captures>& processes, std::deque<Job>& jobs) {
   const std::vector<std::size_t> leaders = find_jobs(processes);
-  std::deque<Job> jobs;
   std::map<std::size_t, Job*> by_leader;
   for (std::size_t index = 0; index < processes.size(); ++index) {
     Job*& job = by_leader[leaders[index]];
@@ -162,6 +159,13 @@ std::deque<Job> assemble_jobs(std::vector<Capture>& captures) {
     if (job->name.empty()) job->name = processes[index].front()->job;
     add_process(*job, processes[index]);
   }
+}
+
+}  // namespace
+
+std::deque<Job> assemble_jobs(std::vector<Capture>& captures) {
+  std::deque<Job> jobs;
+  for (const bool sampled : {true, false}) add_jobs(by_process(captures, sampled), jobs);
   for (Job& job : jobs) {
     add_comms(job);
     number_ranks(job);

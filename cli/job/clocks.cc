@@ -26,7 +26,8 @@ Bounds bounds_between_processes(const Job& job) {
   const auto note = [&](const Seat* from, const Seat* to, Nanos delay) {
     tighten(bounds, from->owner->process->index, to->owner->process->index, static_cast<double>(delay));
   };
-  for (const Link& link : job.links) note(link.sender, link.receiver, link.least_delay);
+  for (const Link& link : job.links)
+    if (link.least_delay) note(link.sender, link.receiver, *link.least_delay);
   // A proxy's last transfer can end before the ranks of its own node have all begun.
   const auto ends_after_start_of = [&](const Party& to, const Party& from) {
     const Shape &ending = *to.op->shape, &starting = *from.op->shape;

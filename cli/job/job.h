@@ -55,7 +55,8 @@ struct Link {
   int channel;
   bool is_p2p;
   std::vector<Transfer> transfers;
-  Nanos least_delay;  // from a post by the sender's clock to its arrival by the receiver's
+  std::optional<Nanos> least_delay;  // from a post by the sender's clock to its arrival by the receiver's
+  double weight = 1;                 // how many messages each transfer stands for
 };
 
 struct Comm {
@@ -79,9 +80,11 @@ struct Job {
   const Comm* world = nullptr;  // the communicator that numbers the ranks, if one does
 
   std::vector<int> missing_ranks() const;
+  bool is_sampled() const { return processes.front().identity().type == Capture::kSamples; }
 };
 
-// Takes the members out of `captures`, which must outlive the result. Oldest job first.
+// Takes the members out of `captures`, which must outlive the result. Oldest job first. A job's samples
+// make a job of their own, as they cannot be mixed with whole records.
 std::deque<Job> assemble_jobs(std::vector<Capture>& captures);
 
 struct Party {

@@ -1,6 +1,8 @@
 #include "cli/job/links.h"
 
+#include <bit>
 #include <map>
+#include <numeric>
 
 namespace ringside::cli {
 namespace {
@@ -64,9 +66,63 @@ std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
   return transfers;
 }
 
+using SampledSteps = std::vector<SampledStep>;
+
+double weight_of(const SampledSteps& steps) {
+  return std::transform_reduce(steps.begin(), steps.end(), 0.0, std::plus(),
+                               [](const SampledStep& step) { return static_cast<double>(step.weight); });
+}
+
+// That many, from the shortest wait to the longest, each standing for an equal part of the weight.
+SampledSteps evenly_weighted(SampledSteps steps, std::size_t count) {
+  std::ranges::sort(steps, {}, &SampledStep::wait);
+  const double part = weight_of(steps) / static_cast<double>(count);
+  SampledSteps picked;
+  double passed = 0;
+  for (const SampledStep& step : steps)
+    for (passed += step.weight;
+         picked.size() < count && (static_cast<double>(picked.size()) + 0.5) * part <= passed;)
+      picked.push_back(step);
+  return picked;
+}
+
+// No message has both ends sampled, so short waits are paired with short ones, and long with long.
+void add_sampled_link(Link link, const SampledSteps& sent, const SampledSteps& received,
+                      std::vector<Link>& links) {
+  if (sent.empty() || received.empty()) return;
+  link.weight = std::ranges::max(sent, {}, &SampledStep::weight).weight;
+  std::map<int, std::array<SampledSteps, 2>> by_size;
+  for (const bool sends : {false, true})
+    for (const SampledStep& step : sends ? sent : received)
+      by_size[std::bit_width(step.bytes)][sends].push_back(step);
+  for (const auto& [size, ends] : by_size) {
+    if (ends[0].empty() || ends[1].empty()) continue;
+    const auto count = std::min(static_cast<std::size_t>(weight_of(ends[1]) / link.weight), ends[1].size());
+    const SampledSteps receives = evenly_weighted(ends[0], count), sends = evenly_weighted(ends[1], count);
+    for (std::size_t at = 0; at < std::min(sends.size(), receives.size()); ++at)
+      link.transfers.push_back({sends[at].bytes, std::min(sends[at].wait, receives[at].wait)});
+  }
+  if (!link.transfers.empty()) links.push_back(std::move(link));
+}
+
+void add_sampled_links(const Comm& comm, std::vector<Link>& links) {
+  for (const Seat* sender : comm.seats) {
+    for (const auto& [connection, sent] : sender->sampled_steps) {
+      const Seat* receiver = connection.sends ? comm.seat(connection.peer) : nullptr;
+      if (!receiver) continue;
+      const auto received =
+          receiver->sampled_steps.find({sender->rank, connection.channel, false, connection.is_p2p});
+      if (received != receiver->sampled_steps.end())
+        add_sampled_link({sender, receiver, connection.channel, connection.is_p2p}, sent, received->second,
+                         links);
+    }
+  }
+}
+
 }  // namespace
 
 void add_links(const Comm& comm, std::vector<Link>& links) {
+  add_sampled_links(comm, links);
   // By sender, receiver, channel and kind: what was received, and what was sent.
   std::map<std::tuple<int, int, int, bool>, std::array<std::vector<Step>, 2>> ends;
   for (Seat* seat : comm.seats) {

@@ -53,7 +53,7 @@ void print_clocks(std::vector<ClockEstimate> clocks) {
 }  // namespace
 
 int merge(const MergeOptions& options) {
-  Inputs inputs = read_inputs(options.paths);
+  Inputs inputs = read_inputs(options.paths, /*takes_samples=*/false);
   std::uint64_t total = 0;
   for (const Capture& capture : inputs.captures)
     if (capture.file_bytes == 0 && capture.type != Capture::kMap)
@@ -64,7 +64,7 @@ int merge(const MergeOptions& options) {
     for (const Placement& placement : group) total += placement.capture->file_bytes;
 
   Json summary = describe(layout);
-  OutputFile output(options.output, inputs.captures);
+  OutputFile output(options.output, inputs.paths);
   // The description comes first, so that a later command passes over this file at once.
   output.write(words(R"({"ringside":)", json_text(summary), R"(,"baseTimeNanoseconds":)", layout.base,
                      trace_format::kEventsBegin,

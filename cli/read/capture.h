@@ -1,4 +1,4 @@
-// What the tools keep of a trace, a dump or a map. Times are Unix nanoseconds by that host's clock.
+// What the tools keep of a trace, a dump, a map or samples. Times are Unix nanoseconds by that host's clock.
 #pragma once
 
 #include <algorithm>
@@ -35,6 +35,7 @@ struct Shape {
   bool arrival_known = false;
   bool only_position = false;    // from a map, which names the last operations and says no more of them
   std::uint16_t group_size = 1;  // the sends and receives that were launched with it
+  std::uint32_t weight = 1;      // how many operations a sample stands for
   auto operator<=>(const Shape&) const = default;  // NOLINT(modernize-use-nullptr)
 
   bool is_p2p() const { return function == Name::kSend || function == Name::kRecv; }
@@ -102,6 +103,12 @@ struct ConnectionSteps {
   std::vector<Step> steps;
 };
 
+// Samples keep different steps at the two ends of a link.
+struct SampledStep {
+  std::uint32_t bytes, weight;
+  float wait;  // on the wire
+};
+
 // A proxy operation or a kernel that had not ended.
 struct OpenWork {
   Name function;
@@ -126,13 +133,14 @@ struct Member {
   unsigned viewer_pid = 0;  // also the order in which the process made its communicators
   std::vector<Op> ops;
   std::vector<ConnectionSteps> connections;
+  std::map<Connection, std::vector<SampledStep>> sampled_steps;
   std::vector<OpenWork> open;
   Nanos last_progress = 0;
   WaitTotals waits{};
 };
 
 struct Capture {
-  enum Type { kTrace, kDump, kMap, kKineto } type = kTrace;
+  enum Type { kTrace, kDump, kMap, kKineto, kSamples } type = kTrace;
   std::string path;
   std::uint64_t file_bytes = 0;
   // As in a trace; "cut_short" for one with no end, and for a map "running", "exit" or "dead".
@@ -156,10 +164,5 @@ struct Capture {
 
 // Equal text gives an equal name, on any thread.
 Name name_of(std::string_view text);
-
-// Whether every rank starts by sending its own data, and none ends before all have begun.
-constexpr bool involves_all(Name function) {
-  return function == Name::kAllReduce || function == Name::kAllGather || function == Name::kReduceScatter;
-}
 
 }  // namespace ringside::cli

@@ -8,8 +8,10 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "cli/output.h"
+#include "cli/phrases.h"
 #include "cli/read/json_file.h"
 #include "cli/read/readers.h"
+#include "cli/read/sample_reader.h"
 #include "map/libbpf.h"
 #include "map/reader.h"
 
@@ -23,7 +25,7 @@ struct File {
   std::uint64_t bytes = 0;
   std::optional<Capture> capture;
   std::vector<std::string> problems;
-  bool failed = false;
+  bool failed = false, has_samples = false;
 };
 
 bool may_be_a_capture(const fs::path& path) {
@@ -60,8 +62,26 @@ bool is_map(const File& file) {
   return magic == RINGSIDE_MAP_MAGIC || bpf::is_on_bpffs(file.path);
 }
 
-void read_file(File& file, Progress& progress) try {
-  file.capture = is_map(file) ? read_map(file.path) : read_trace(file.path, progress, file.problems);
+void read_samples(File& file, JsonFile& json, SampleSet* samples) {
+  if (!samples) throw NotATrace("it holds samples, which only `ringside analyze` takes");
+  std::uint64_t others = 0;
+  file.problems = json.read_lines([&](Object line) {
+    const bool is_sample = samples->add(line, file.path);
+    file.has_samples |= is_sample;
+    others += !is_sample;
+  });
+  if (others > 0)
+    file.problems.push_back(count_of(others, "line") + " left out, for lack of a sample's fields");
+}
+
+void read_file(File& file, Progress& progress, SampleSet* samples) try {
+  if (is_map(file)) {
+    file.capture = read_map(file.path);
+  } else {
+    JsonFile json(file.path, progress);
+    if (json.begins_with("weight")) return read_samples(file, json, samples);
+    file.capture = read_trace(json, file.problems);
+  }
   file.capture->path = file.path;
   file.capture->file_bytes = file.bytes;
 } catch (const std::runtime_error& error) {
@@ -95,23 +115,29 @@ std::tuple<double, std::string, std::int64_t> process_identity(const Capture& ca
   return {static_cast<double>(capture.process_start), capture.host, capture.pid};
 }
 
-Inputs read_inputs(const std::vector<std::string>& paths) {
+Inputs read_inputs(const std::vector<std::string>& paths, bool takes_samples) {
   std::vector<File> files = find_files(paths);
   std::uint64_t total = 0;
   for (const File& file : files) total += file.bytes;
   Progress progress("reading", total);
-  progress.run_in_parallel(files.size(), [&](std::size_t index) { read_file(files[index], progress); });
+  SampleSet samples;
+  progress.run_in_parallel(files.size(), [&](std::size_t index) {
+    read_file(files[index], progress, takes_samples ? &samples : nullptr);
+  });
   drop_copies(files);
 
   Inputs inputs;
   for (File& file : files) {
+    const bool used = file.capture || file.has_samples;
     for (const std::string& cause : file.problems) {
-      inputs.problems.push_back({file.path, cause, !file.capture});
-      complain(file.path + (file.capture ? ": used in part: " : ": skipped: ") + cause);
+      inputs.problems.push_back({file.path, cause, !used});
+      complain(file.path + (used ? ": used in part: " : ": skipped: ") + cause);
     }
+    if (used) inputs.paths.push_back(file.path);
     inputs.failed |= file.failed;
     if (file.capture) inputs.captures.push_back(std::move(*file.capture));
   }
+  std::ranges::move(std::move(samples).captures(), std::back_inserter(inputs.captures));
   if (inputs.captures.empty())
     throw std::runtime_error("no trace, dump or map in " + paths.front() +
                              (paths.size() > 1 ? " or the others" : ""));

@@ -11,13 +11,14 @@ struct FileProblem {
 };
 
 struct Inputs {
-  std::vector<Capture> captures;  // without copies
+  std::vector<Capture> captures;   // without copies
+  std::vector<std::string> paths;  // of the files that they came from
   std::vector<FileProblem> problems;
   bool failed = false;  // a file that may be a trace could not be read at all
 };
 
 // Complains of each problem. Throws if a path is missing, or if there is nothing to use.
-Inputs read_inputs(const std::vector<std::string>& paths);
+Inputs read_inputs(const std::vector<std::string>& paths, bool takes_samples);
 
 // Equal for all of one process's captures, though jq may have rounded their numbers.
 std::tuple<double, std::string, std::int64_t> process_identity(const Capture& capture);

@@ -147,13 +147,52 @@ void JsonFile::read_members(const OnMember& on_member, const OnEvent& on_event) 
 }
 
 void JsonFile::expect_object() {
-  if (!read_more()) throw NotATrace(read_error_.empty() ? "it is empty" : read_error_);
+  if (bytes_read_ == 0 && !read_more()) throw NotATrace(read_error_.empty() ? "it is empty" : read_error_);
   if (unread().starts_with("\xef\xbb\xbf")) begin_ += 3;
   if (unread().starts_with("\xff\xfe") || unread().starts_with("\xfe\xff"))
     throw NotATrace("it is saved as UTF-16; save it as UTF-8");
   if (unread().starts_with("RINGSIDE")) throw NotATrace("it is a sample map, which must be a plain file");
   if (peek() == '[') throw NotATrace("it is a bare JSON array, and a trace is an object");
   if (peek() != '{') throw NotATrace("it is not JSON; unpack archives first, and any compression but gzip");
+}
+
+bool JsonFile::begins_with(std::string_view key) try {
+  constexpr std::size_t kSmall = 4096;
+  expect_object();
+  const std::string_view start = unread().substr(0, kSmall);
+  const std::size_t length = start.find(key) == kNone ? kNone : value_length(start);
+  Element value;
+  return length != kNone &&
+         !parser_.parse(&buffer_[begin_], length, /*realloc_if_needed=*/false)[key].get(value);
+} catch (const Stop&) {
+  return false;
+}
+
+std::vector<std::string> JsonFile::read_lines(const OnEvent& on_object) {
+  std::vector<std::string> problems;
+  for (bool in_line = false;; in_line = false) try {
+      // A line that is no object, such as a warning, must not take the next one with it.
+      if (peek() != '{') {
+        if (damaged_++ == 0) first_damage_ = offset();
+        begin_ += std::min(unread().find('\n'), unread().size());
+        continue;
+      }
+      in_line = true;
+      const std::optional<Element> element = take_value();
+      if (Object object; element && !element->get(object)) on_object(object);
+    } catch (const Stop& stop) {
+      if (in_line || !read_error_.empty())
+        problems.push_back(words(read_error_.empty() ? stop.why : read_error_, " at byte ", offset()));
+      break;
+    }
+  note_damage(problems);
+  return problems;
+}
+
+void JsonFile::note_damage(std::vector<std::string>& problems) const {
+  if (damaged_ > 0)
+    problems.push_back(
+        words(count_of(damaged_, "damaged value"), " left out, the first at byte ", first_damage_));
 }
 
 std::vector<std::string> JsonFile::read(const OnMember& on_member, const OnEvent& on_event) {
@@ -169,9 +208,7 @@ std::vector<std::string> JsonFile::read(const OnMember& on_member, const OnEvent
     if (!is_whole || !read_error_.empty())
       problems.push_back(words(read_error_.empty() ? stop.why : read_error_, " at byte ", offset()));
   }
-  if (damaged_ > 0)
-    problems.push_back(
-        words(count_of(damaged_, "damaged value"), " left out, the first at byte ", first_damage_));
+  note_damage(problems);
   return problems;
 }
 

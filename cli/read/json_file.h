@@ -36,6 +36,11 @@ class JsonFile {
 
   JsonFile(const std::string& path, Progress& progress);
 
+  // Whether it begins with a small object that has this key. Throws NotATrace if it begins with no object.
+  bool begins_with(std::string_view key);
+  // For such a file: hands over one object after another, and returns problems as `read` does.
+  std::vector<std::string> read_lines(const OnEvent& on_object);
+
   // Hands over each element of "traceEvents", and the other members of the top object. Returns what
   // was wrong with the parts that it passed over. Throws std::runtime_error for a value beyond a limit.
   std::vector<std::string> read(const OnMember& on_member, const OnEvent& on_event);
@@ -50,6 +55,7 @@ class JsonFile {
   bool read_more();
   char peek();
   void expect_object();
+  void note_damage(std::vector<std::string>& problems) const;
   std::optional<Element> take_value();
   bool take_batch(const OnEvent& on_event);
   void read_events(const OnEvent& on_event);

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "cli/read/capture.h"
-#include "cli/read/parallel.h"
+#include "cli/read/json_file.h"
 
 namespace ringside::cli {
 
 // Ringside's or PyTorch's. Throws NotATrace for anything else. Adds to `problems` what it passed over.
-Capture read_trace(const std::string& path, Progress& progress, std::vector<std::string>& problems);
+Capture read_trace(JsonFile& file, std::vector<std::string>& problems);
 Capture read_map(const std::string& path);
 
 }  // namespace ringside::cli

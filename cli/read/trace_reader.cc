@@ -23,10 +23,9 @@ std::optional<Kind> kind_of(std::string_view category) {
 
 class TraceReader {
  public:
-  Capture read(const std::string& path, Progress& progress, std::vector<std::string>& problems) && {
+  Capture read(JsonFile& file, std::vector<std::string>& problems) && {
     try {
-      problems = JsonFile(path, progress)
-                     .read([this](std::string_view key, Element value) { on_member(key, value); },
+      problems = file.read([this](std::string_view key, Element value) { on_member(key, value); },
                            [this](Object event) { on_event(event); });
     } catch (const std::system_error&) {
       throw;
@@ -166,8 +165,8 @@ class TraceReader {
 
 }  // namespace
 
-Capture read_trace(const std::string& path, Progress& progress, std::vector<std::string>& problems) {
-  return TraceReader().read(path, progress, problems);
+Capture read_trace(JsonFile& file, std::vector<std::string>& problems) {
+  return TraceReader().read(file, problems);
 }
 
 }  // namespace ringside::cli

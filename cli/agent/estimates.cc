@@ -1,0 +1,137 @@
+#include "cli/agent/estimates.h"
+
+#include <bit>
+#include <cmath>
+
+#include "base/text.h"
+#include "cli/phrases.h"
+#include "model/bandwidth.h"
+
+namespace ringside::cli {
+namespace {
+
+constexpr Metric kCollectiveOperations{"ringside_collective_operations_total", kCounter,
+                                       "Collectives, sends and receives, estimated."},
+    kCollectiveBytes{"ringside_collective_bytes_total", kCounter,
+                     "Their bytes as NCCL counts them, estimated."},
+    kCollectiveDuration{"ringside_collective_duration_seconds", kHistogram, "Their durations, estimated."},
+    kBusBytes{"ringside_collective_bus_bytes_total", kCounter,
+              "Their bus bandwidth times their duration, estimated."},
+    kBusBandwidth{"ringside_collective_bus_bandwidth_bytes_per_second", kGauge,
+                  "Their bus bandwidth in the last minute that had samples."},
+    kBlocked{"ringside_blocked_seconds_total", kCounter,
+             "Time from the GPU's arrival in a collective to its end, estimated. A late rank has the least."},
+    kPeerBytes{"ringside_peer_bytes_total", kCounter, "Bytes of network steps, estimated."},
+    kPeerWaits{"ringside_peer_wait_seconds_total", kCounter,
+               "Waits of network steps, estimated. Steps overlap."};
+
+// Class n holds the sizes up to 4^n KiB.
+unsigned size_class_of(std::uint64_t bytes) {
+  return (std::bit_width((std::max<std::uint64_t>(bytes, 1) - 1) >> 10) + 1) / 2;
+}
+std::string size_class_text(unsigned size_class) {
+  return words(1 << 2 * (size_class % 5),
+               std::array{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}[size_class / 5]);
+}
+
+}  // namespace
+
+bool Estimates::add_task(const ringside_sample& task, const Reading& reading, Nanos now) {
+  const std::string function = label_text(reading.names[task.function]);
+  const bool timed = is_timed_task(task);
+  const Source source = timed ? Source{task.duration_source} : Source::kEnqueueOnly;
+  const unsigned size_class = size_class_of(task.bytes);
+  const auto ranks = static_cast<std::uint32_t>(task.ranks);
+  // By its text, as two ids can have one.
+  const SeriesTable<CollectiveRow>::Key key{
+      std::hash<std::string>()(function),
+      std::uint64_t{ranks} << 16 | size_class << 8 | static_cast<unsigned>(source)};
+  CollectiveRow* row = collectives_.find(key, now, [&] {
+    return CollectiveRow{{{"collective", function},
+                          {"size_class", size_class_text(size_class)},
+                          {"ranks", std::to_string(ranks)},
+                          {"source", std::string(text_of(source))}}};
+  });
+  const double weight = task.weight;
+  if (const auto blocked = blocked_time(task); blocked && timed && Kind{task.kind} == Kind::kColl)
+    blocked_seconds_ = blocked_seconds_.value_or(0) + weight * static_cast<double>(*blocked) / kSecond;
+  if (!row) return false;
+  row->operations += weight;
+  row->bytes += weight * static_cast<double>(task.bytes);
+  if (!timed) return true;
+
+  const auto duration = static_cast<Nanos>(task.duration_ns);
+  const double seconds = weight * static_cast<double>(duration) / kSecond;
+  std::size_t bucket = 0;
+  while (bucket < kBuckets && duration > bucket_limit(bucket)) ++bucket;
+  row->buckets[bucket] += task.weight;
+  row->seconds += seconds;
+  if (const auto bus = bandwidth_of(function, task.bytes, task.ranks, duration, task.flags).bus) {
+    row->bus_bytes += *bus * 1e9 * seconds;
+    row->bus_bandwidth.add(*bus * 1e9, seconds, now);
+  }
+  return add_for_inspector(inspector_, task, reading, now);
+}
+
+bool Estimates::add_step(const ringside_sample& step, Nanos now) {
+  const bool sends = step.flags & flag::kSend;
+  PeerRow* row =
+      peers_.find({step.comm, std::uint64_t{static_cast<std::uint32_t>(step.peer)} << 1 | sends}, now, [&] {
+        return PeerRow{{{"comm", hex(step.comm)},
+                        {"peer", std::to_string(step.peer)},
+                        {"direction", sends ? "send" : "recv"}},
+                       sends};
+      });
+  if (!row) return false;
+  const double weight = step.weight;
+  row->bytes += weight * static_cast<double>(step.bytes);
+  for (unsigned wait = 0; wait < kTimedWaits; ++wait)
+    row->waits[wait] += weight * static_cast<double>(waits_of(step)[wait]);
+  return true;
+}
+
+std::uint64_t Estimates::take(const Reading& reading, Nanos now) {
+  std::uint64_t homeless = 0;
+  for (const ringside_sample& sample : reading.batch.samples) {
+    if (sample.flags & flag::kUnfinished) continue;  // as the exact totals do
+    if (Kind{sample.kind} == Kind::kProxyStep) homeless += !add_step(sample, now);
+    if (is_task(Kind{sample.kind})) homeless += !add_task(sample, reading, now);
+  }
+  return homeless;
+}
+
+void Estimates::forget_unused_since(Nanos time) {
+  collectives_.forget_unused_since(time);
+  peers_.forget_unused_since(time);
+  inspector_.forget_unused_since(time);
+}
+
+void Estimates::collect(const Labels& process, Nanos since, Families& families,
+                        InspectorMerger& inspector) const {
+  if (blocked_seconds_) families.add(kBlocked, process, *blocked_seconds_);
+  collectives_.for_each([&](const CollectiveRow& row) {
+    const Labels labels = process + row.labels;
+    families.add(kCollectiveOperations, labels, row.operations);
+    families.add(kCollectiveBytes, labels, row.bytes);
+    if (row.bus_bytes > 0) families.add(kBusBytes, labels, row.bus_bytes);
+    if (row.bus_bandwidth.has_values_since(since))
+      families.add(kBusBandwidth, labels, row.bus_bandwidth.mean());
+    if (row.buckets == decltype(row.buckets){}) return;
+    prometheus::ClientMetric::Histogram& histogram = families.add(kCollectiveDuration, labels).histogram;
+    histogram.sample_sum = row.seconds;
+    for (std::size_t bucket = 0; bucket <= kBuckets; ++bucket)
+      histogram.bucket.push_back(
+          {histogram.sample_count += row.buckets[bucket],
+           bucket < kBuckets ? static_cast<double>(bucket_limit(bucket)) / kSecond : HUGE_VAL});
+  });
+  peers_.for_each([&](const PeerRow& row) {
+    const Labels labels = process + row.labels;
+    families.add(kPeerBytes, labels, row.bytes);
+    for (const Wait wait : waits_of_step(row.sends))
+      families.add(kPeerWaits, labels + Labels{{"wait", std::string(text_of(wait))}},
+                   row.waits[wait] / kSecond);
+  });
+  inspector_.for_each([&](const InspectorRow& row) { inspector.add(row); });
+}
+
+}  // namespace ringside::cli

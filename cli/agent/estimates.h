@@ -1,0 +1,48 @@
+// The series of one process that are estimated from its weighted samples.
+#pragma once
+
+#include "cli/agent/inspector.h"
+#include "model/event.h"
+
+namespace ringside::cli {
+
+class Estimates {
+ public:
+  explicit Estimates(SeriesBudget& budget) : collectives_(budget), peers_(budget), inspector_(budget) {}
+
+  // Returns how many samples found no room for a series.
+  std::uint64_t take(const Reading& reading, Nanos now);
+  void forget_unused_since(Nanos time);
+  // Means older than `since` are left out.
+  void collect(const Labels& process, Nanos since, Families& families, InspectorMerger& inspector) const;
+
+ private:
+  // From 16 us to 17 s, each four times the last.
+  static constexpr std::size_t kBuckets = 11;
+  static constexpr Nanos bucket_limit(std::size_t bucket) { return 16 * kMicrosecond << 2 * bucket; }
+
+  struct CollectiveRow {
+    static constexpr std::size_t kSeries = kBuckets + 7;
+    Labels labels;
+    double operations = 0, bytes = 0, bus_bytes = 0, seconds = 0;
+    std::array<std::uint64_t, kBuckets + 1> buckets{};
+    RecentMean bus_bandwidth;
+  };
+  struct PeerRow {
+    static constexpr std::size_t kSeries = 4;
+    Labels labels;
+    bool sends;
+    double bytes = 0;
+    std::array<double, kTimedWaits> waits{};
+  };
+
+  bool add_task(const ringside_sample& task, const Reading& reading, Nanos now);
+  bool add_step(const ringside_sample& step, Nanos now);
+
+  SeriesTable<CollectiveRow> collectives_;
+  SeriesTable<PeerRow> peers_;
+  SeriesTable<InspectorRow> inspector_;
+  std::optional<double> blocked_seconds_;
+};
+
+}  // namespace ringside::cli

@@ -1,0 +1,125 @@
+#include "cli/agent/process_metrics.h"
+
+#include "base/text.h"
+#include "cli/host/places.h"
+#include "cli/phrases.h"
+
+namespace ringside::cli {
+namespace {
+
+constexpr Metric kOperations{"ringside_operations_total", kCounter, "Finished operations, exact."},
+    kOperationBytes{"ringside_operation_bytes_total", kCounter, "Their bytes, exact."},
+    kOperationSeconds{"ringside_operation_seconds_total", kCounter, "Their durations, exact."},
+    kLostEvents{"ringside_lost_events_total", kCounter, "Events that Ringside dropped."},
+    kBadStamps{"ringside_bad_gpu_stamps_total", kCounter, "Operations whose GPU stamps were refused."},
+    kMissedSamples{"ringside_missed_samples_total", kCounter,
+                   "Samples that were overwritten or damaged before the agent read them."},
+    kOwnCpu{"ringside_cpu_seconds_total", kCounter, "CPU time of Ringside's threads in the process."},
+    kRecordedTime{"ringside_recorded_seconds_total", kCounter,
+                  "Time from loading Ringside to its last heartbeat."},
+    kRunning{"ringside_running", kGauge, "1 until the process ends."},
+    kPaused{"ringside_paused", kGauge, "1 while recording is paused."},
+    kWeight{"ringside_sample_weight", kGauge, "One event in this many is sampled."},
+    kOpenOperations{"ringside_open_operations", kGauge, "Operations of all kinds that have not ended."},
+    kOldestOpen{"ringside_oldest_open_operation_age_seconds", kGauge, "The age of the oldest of them, or 0."},
+    kHeartbeatAge{"ringside_heartbeat_age_seconds", kGauge, "Time since the process last wrote its map."},
+    kCommInfo{"ringside_communicator_info", kGauge,
+              "The process's place in a communicator, by which peers are numbered."};
+
+constexpr std::array<std::pair<const char*, std::uint64_t ringside_losses::*>, 4> kLossCauses{
+    {{"ring_full", &ringside_losses::ring_full},
+     {"no_slot", &ringside_losses::no_slot},
+     {"no_parent", &ringside_losses::no_parent},
+     {"trace_overflow", &ringside_losses::trace_overflow}}};
+
+// A series that comes back starts from nothing, so rare collectives keep theirs for longer while there is
+// room.
+constexpr int kIdleExpiries = 12;
+
+template <typename T>
+void raise(T& highest, T value) {
+  highest = std::max(highest, value);
+}
+
+double in_seconds(auto nanoseconds) { return static_cast<double>(nanoseconds) / kSecond; }
+
+}  // namespace
+
+ProcessMetrics::ProcessMetrics(const Reading& first, std::size_t most_series, SeriesBudget& users_budget)
+    : labels_{{"user", label_text(user_name(first.id.user))},
+              {"job_id", label_text(text_of(first.process.job))},
+              {"rank", std::to_string(first.process.rank)},
+              {"process", words(first.id.pid, "-", first.id.start)}},
+      budget_(most_series, &users_budget),
+      has_room_(budget_.take(kOwnSeries)) {}
+
+void ProcessMetrics::take_totals(const Reading& reading) {
+  for (unsigned kind = 0; kind < kOperationKinds; ++kind)
+    for (const auto total : {&ringside_total::count, &ringside_total::bytes, &ringside_total::duration_ns})
+      raise(totals_[kind].*total, reading.totals[kind].*total);
+  for (const auto& [cause, count] : kLossCauses) raise(losses_.*count, reading.losses.*count);
+  raise(losses_.bad_gpu_stamps, reading.losses.bad_gpu_stamps);
+  raise(cpu_ns_, reading.recorder.cpu_ns);
+  raise(recorded_seconds_, in_seconds(reading.header.heartbeat_unix_ns) - in_seconds(reading.id.start));
+}
+
+void ProcessMetrics::take_state(const Reading& reading, Nanos now) {
+  running_ = reading.running;
+  paused_ = reading.recorder.paused;
+  sample_weight_ = reading.header.sample_weight;
+  heartbeat_ = std::max<Nanos>(reading.header.heartbeat_unix_ns, 0);
+  open_count_ = reading.state.open_count;
+  oldest_open_ = kForever;
+  for (const ringside_sample& open : reading.state.open)
+    if (is_pending(open)) oldest_open_ = std::min(oldest_open_, open.start_unix_ns);
+  for (const ringside_communicator& comm : reading.state.communicators) {
+    if (comm.comm == 0) continue;
+    comms_.find({comm.comm, comm.rank}, now, [&] {
+      return CommRow{{{"comm", hex(comm.comm)},
+                      {"comm_name", label_text(text_of(comm.name))},
+                      {"comm_rank", std::to_string(comm.rank)},
+                      {"ranks", std::to_string(comm.ranks)}}};
+    });
+  }
+}
+
+std::uint64_t ProcessMetrics::take(const Reading& reading, Nanos now, Nanos expiry) {
+  last_read_ = now;
+  take_totals(reading);
+  take_state(reading, now);
+  comms_.forget_unused_since(now - expiry);
+  // An earlier agent may have counted more than the map still holds. From zero, Prometheus sees a plain
+  // reset.
+  if (reading.joined_late) return 0;
+  missed_samples_ += static_cast<double>(reading.batch.overwritten);
+  const std::uint64_t homeless = estimates_.take(reading, now);
+  estimates_.forget_unused_since(now - expiry * (homeless > 0 ? 1 : kIdleExpiries));
+  return homeless;
+}
+
+void ProcessMetrics::collect(Nanos since, Families& families, InspectorMerger& inspector) const {
+  for (std::uint8_t kind = 0; kind < kOperationKinds; ++kind) {
+    const Labels labels = labels_ + Labels{{"kind", std::string(category_of(Kind{kind}))}};
+    families.add(kOperations, labels, static_cast<double>(totals_[kind].count));
+    families.add(kOperationBytes, labels, static_cast<double>(totals_[kind].bytes));
+    families.add(kOperationSeconds, labels, in_seconds(totals_[kind].duration_ns));
+  }
+  for (const auto& [cause, count] : kLossCauses)
+    families.add(kLostEvents, labels_ + Labels{{"cause", cause}}, static_cast<double>(losses_.*count));
+  families.add(kBadStamps, labels_, static_cast<double>(losses_.bad_gpu_stamps));
+  families.add(kMissedSamples, labels_, missed_samples_);
+  families.add(kOwnCpu, labels_, in_seconds(cpu_ns_));
+  families.add(kRecordedTime, labels_, recorded_seconds_);
+  families.add(kRunning, labels_, running_);
+  comms_.for_each([&](const CommRow& row) { families.add(kCommInfo, labels_ + row.labels, 1); });
+  estimates_.collect(labels_, since, families, inspector);
+  if (!running_) return;
+  const auto age_of = [now = unix_now()](Nanos time) { return in_seconds(std::max<Nanos>(now - time, 0)); };
+  families.add(kPaused, labels_, paused_);
+  families.add(kWeight, labels_, sample_weight_);
+  families.add(kOpenOperations, labels_, open_count_);
+  families.add(kOldestOpen, labels_, age_of(oldest_open_));
+  families.add(kHeartbeatAge, labels_, age_of(heartbeat_));
+}
+
+}  // namespace ringside::cli

@@ -1,0 +1,109 @@
+#include "cli/host/activity.h"
+
+#include "base/text.h"
+#include "cli/maps.h"
+#include "cli/phrases.h"
+#include "model/bandwidth.h"
+
+namespace ringside::cli {
+namespace {
+
+constexpr Nanos kStuckAfter = 3 * kSecond;
+
+void note_open(ActivityRow& row, const Reading& reading, Nanos now) {
+  const ringside_sample *oldest = nullptr, *waiting = nullptr;
+  // A step that waits for another rank says most.
+  const auto telling = [](const ringside_sample& open) {
+    const bool has_peer = open.peer >= 0 && Kind{open.kind} != Kind::kColl;
+    return std::pair(has_peer && (open.waiting_for == kWireWait || open.waiting_for == kCreditWait),
+                     open.waiting_for < kQueueWait);
+  };
+  for (const ringside_sample& open : reading.state.open) {
+    if (open.comm != row.comm || open.rank != row.comm_rank || !is_pending(open)) continue;
+    if (!oldest) oldest = &open;
+    if (!waiting || telling(open) > telling(*waiting)) waiting = &open;
+    row.oldest_open = std::max(row.oldest_open, now - open.start_unix_ns);
+  }
+  if (row.oldest_open < kStuckAfter) return;
+  row.stuck = words(reading.names[oldest->function], " #", oldest->seq);
+  if (telling(*waiting).second) row.stuck += words(" waits for ", text_of(Wait{waiting->waiting_for}));
+  if (telling(*waiting).first) row.stuck += words(", peer ", waiting->peer);
+}
+
+}  // namespace
+
+void ActivitySums::add(const ringside_sample& sample, const std::string& function) {
+  if (sample.flags & flag::kUnfinished) return;
+  const double weight = sample.weight;
+  if (Kind{sample.kind} == Kind::kProxyStep) {
+    if (sample.flags & flag::kSend) network_bytes += weight * static_cast<double>(sample.bytes);
+    for (unsigned wait = 0; wait < kTimedWaits; ++wait)
+      waits[wait] += weight * static_cast<double>(waits_of(sample)[wait]);
+  }
+  if (!is_task(Kind{sample.kind})) return;
+  operations += weight;
+  ++samples;
+  if (!is_timed_task(sample)) return;
+  const auto own = static_cast<Nanos>(sample.duration_ns);
+  timed_operations += weight;
+  duration += weight * static_cast<double>(own);
+  longest = std::max(longest, own);
+  if (const auto bus = bandwidth_of(function, sample.bytes, sample.ranks, own, sample.flags).bus) {
+    bus_bytes += weight * *bus * static_cast<double>(own);
+    bus_duration += weight * static_cast<double>(own);
+  }
+}
+
+void ActivitySums::add(const ActivitySums& other) {
+  using Sums = ActivitySums;
+  for (const auto sum : {&Sums::operations, &Sums::timed_operations, &Sums::duration, &Sums::bus_bytes,
+                         &Sums::bus_duration, &Sums::network_bytes})
+    this->*sum += other.*sum;
+  for (unsigned wait = 0; wait < kTimedWaits; ++wait) waits[wait] += other.waits[wait];
+  samples += other.samples;
+  longest = std::max(longest, other.longest);
+}
+
+void Activity::take(const Reading& reading, Nanos now) {
+  if (!reading.running) return;
+  Followed& followed = processes_[reading.id];
+  const std::vector<ringside_sample>& samples = reading.batch.samples;
+  // Rates count only from the last gap in the samples.
+  if (reading.batch.overwritten > 0 && !samples.empty()) {
+    followed.since = end_of(samples.front());
+    followed.by_second.clear();
+  }
+  followed.since =
+      std::max({followed.since, reading.process.start_unix_ns, now / kSecond * kSecond - kActivityWindow});
+  followed.taken = now;
+  for (const ringside_sample& sample : samples)
+    followed.by_second[{sample.comm, sample.rank, std::min(end_of(sample), now) / kSecond}].add(
+        sample, reading.names[sample.function]);
+  std::erase_if(followed.by_second,
+                [&](const auto& entry) { return std::get<2>(entry.first) < followed.since / kSecond; });
+
+  followed.rows.clear();
+  for (const ringside_communicator& comm : reading.state.communicators) {
+    if (comm.closed) continue;
+    ActivityRow& row = followed.rows.emplace_back(
+        ActivityRow{reading.process, comm.comm, text_of(comm.name), comm.rank, reading.recorder.paused != 0});
+    row.seconds = static_cast<double>(std::max(now - followed.since, kMillisecond)) / kSecond;
+    const auto end = followed.by_second.lower_bound({comm.comm, comm.rank, kForever});
+    for (auto second = followed.by_second.lower_bound({comm.comm, comm.rank, 0}); second != end; ++second)
+      row.sums.add(second->second);
+    note_open(row, reading, now);
+  }
+}
+
+std::vector<ActivityRow> Activity::rows(Nanos now) {
+  std::erase_if(processes_, [now](const auto& entry) { return entry.second.taken != now; });
+  std::vector<ActivityRow> all;
+  for (const auto& [id, followed] : processes_)
+    all.insert(all.end(), followed.rows.begin(), followed.rows.end());
+  std::ranges::stable_sort(all, {}, [](const ActivityRow& row) {
+    return std::tuple(row.stuck.empty(), text_of(row.process.job), row.process.rank);
+  });
+  return all;
+}
+
+}  // namespace ringside::cli

@@ -1,0 +1,84 @@
+#include "cli/host/loading.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <array>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+
+#include "base/text.h"
+#include "cli/phrases.h"
+
+namespace ringside::cli {
+namespace {
+
+// PyTorch's wheels bring their own NCCL. -I would leave out a user's site-packages, so only the current
+// folder goes.
+constexpr const char* kAskPython =
+    "cd / && python3 -c 'import importlib.util as u; "
+    "print(*u.find_spec(\"nvidia.nccl\").submodule_search_locations)' 2>/dev/null";
+
+std::string path_of_library(void* library) {
+  link_map* entry = nullptr;
+  dlinfo(library, RTLD_DI_LINKMAP, &entry);
+  return entry->l_name;
+}
+
+}  // namespace
+
+std::string find_plugin_folder() {
+  namespace fs = std::filesystem;
+  const fs::path own = fs::read_symlink("/proc/self/exe").parent_path();
+  std::string tried;
+  for (const fs::path& folder : {own / ".libs", own.parent_path() / "lib", fs::path(RINGSIDE_LIBDIR)}) {
+    if (fs::exists(folder / kPluginName)) return folder;
+    tried += (tried.empty() ? "" : ", ") + folder.string();
+  }
+  throw std::runtime_error(words("cannot find ", kPluginName, " in ", tried));
+}
+
+std::string Nccl::version_text() const {
+  const int per_major = version < 10000 ? 1000 : 10000;  // up to 2.8
+  return words(version / per_major, ".", version % per_major / 100, ".", version % 100);
+}
+
+Nccl open_nccl(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (!library) throw std::runtime_error(dlerror());
+  const auto get_version = reinterpret_cast<int (*)(int*)>(dlsym(library, "ncclGetVersion"));
+  Nccl nccl{path_of_library(library), 0};
+  if (!get_version || get_version(&nccl.version) != 0) throw std::runtime_error(path + " is not NCCL");
+  return nccl;
+}
+
+std::string likely_nccl() {
+  const std::unique_ptr<FILE, int (*)(FILE*)> python(popen(kAskPython, "re"), pclose);
+  std::array<char, 4096> folder{};
+  if (!python || !std::fgets(folder.data(), folder.size(), python.get())) return "libnccl.so.2";
+  return words(trimmed(folder.data()), "/lib/libnccl.so.2");
+}
+
+std::vector<std::string> names_tried(const std::string& setting, int nccl_version) {
+  if (setting.empty()) return {"libnccl-profiler.so"};
+  const std::string expanded = "libnccl-profiler-" + setting + ".so";
+  const bool is_library = setting.starts_with("lib") && setting.ends_with(".so");
+  if (nccl_version < 22600) return {setting};
+  if (nccl_version < 22700) return {setting, expanded};
+  if (nccl_version < 22705) return {is_library ? setting : expanded};
+  if (is_library || setting.find('/') != std::string::npos) return {setting};
+  return {setting, expanded};
+}
+
+LoadedLibrary open_profiler(const std::vector<std::string>& names) {
+  std::string errors;
+  for (const std::string& name : names) {
+    if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL))
+      return {path_of_library(library), dlsym(library, "ringside_trace_start") != nullptr};
+    errors += words(errors.empty() ? "" : "; ", dlerror());
+  }
+  throw std::runtime_error(errors);
+}
+
+}  // namespace ringside::cli

@@ -1,0 +1,125 @@
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/host/activity.h"
+#include "cli/host/places.h"
+#include "cli/host/screen.h"
+#include "cli/output.h"
+#include "cli/phrases.h"
+
+namespace ringside::cli {
+namespace {
+
+constexpr int kTopHeadLines = 2;
+
+std::optional<double> ratio_of(double part, double whole) {
+  return whole > 0 ? std::optional(part / whole) : std::nullopt;
+}
+
+std::optional<double> share_of(const ActivitySums& sums, Wait wait) {
+  return ratio_of(sums.waits[wait], std::accumulate(sums.waits.begin(), sums.waits.end(), 0.0));
+}
+
+Json activity_json(const ActivityRow& row) {
+  const ActivitySums& sums = row.sums;
+  const auto known = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
+  Json json = {{"host", text_of(row.process.host)},
+               {"pid", row.process.pid},
+               {"job", text_of(row.process.job)},
+               {"rank", row.process.rank},
+               {"comm", hex(row.comm)},
+               {"comm_name", row.comm_name},
+               {"comm_rank", row.comm_rank},
+               {"paused", row.paused},
+               {"seconds", row.seconds},
+               {"samples", sums.samples},
+               {"operations_per_second", sums.operations / row.seconds},
+               {"sent_gbs", sums.network_bytes / row.seconds / 1e9},
+               {"busbw_gbs", known(ratio_of(sums.bus_bytes, sums.bus_duration))},
+               {"mean_ns", known(ratio_of(sums.duration, sums.timed_operations))},
+               {"longest_ns", sums.timed_operations > 0 ? Json(sums.longest) : Json()},
+               {"oldest_open_ns", row.oldest_open},
+               {"stuck", row.stuck.empty() ? Json() : Json(row.stuck)}};
+  for (const Wait wait : {kGpuWait, kCreditWait, kWireWait, kFlushWait})
+    json["wait_shares"][std::string(text_of(wait))] = known(share_of(sums, wait));
+  return json;
+}
+
+// Fits in 80 columns, but for the last two.
+std::string top_columns(const std::array<std::string, 12>& cells) {
+  constexpr std::array kWidths{-10, 4, -8, 6, 7, 7, 9, 4, 4, 4, 9, 7};
+  return columns(cells, kWidths, " ");
+}
+
+std::string activity_text(const ActivityRow& row) {
+  const ActivitySums& sums = row.sums;
+  const auto shown = [](std::optional<double> value, auto format) { return value ? format(*value) : "-"; };
+  const auto share = [&](Wait wait) { return shown(share_of(sums, wait), percent_text); };
+  const std::string job = text_of(row.process.job);
+  return top_columns({job.empty() ? "-" : job.substr(job.size() - std::min<std::size_t>(job.size(), 10)),
+                      std::to_string(row.process.rank),
+                      (row.comm_name.empty() ? hex(row.comm).substr(2) : row.comm_name).substr(0, 8),
+                      row.paused          ? "paused"
+                      : sums.samples == 0 ? "-"
+                                          : number_text(sums.operations / row.seconds),
+                      shown(ratio_of(sums.bus_bytes, sums.bus_duration), number_text),
+                      sums.network_bytes > 0 ? number_text(sums.network_bytes / row.seconds / 1e9) : "-",
+                      shown(ratio_of(sums.duration, sums.timed_operations), span_text), share(kGpuWait),
+                      share(kCreditWait), share(kWireWait),
+                      sums.timed_operations > 0 ? duration_text(sums.longest) : "-",
+                      std::to_string(row.process.pid)});
+}
+
+std::vector<ScreenLine> top_lines(const std::vector<ActivityRow>& rows, std::uint64_t skipped,
+                                  const char* keys) {
+  const auto stuck = std::ranges::count_if(rows, [](const ActivityRow& row) { return !row.stuck.empty(); });
+  std::vector<ScreenLine> lines{{words(host_name(), " ", time_text(unix_now()).substr(0, 8), ": ", stuck,
+                                       " stuck; from the last ", kActivityWindow / kSecond, " s of samples",
+                                       skipped ? "; " + count_of(skipped, "bad map") : "", keys)},
+                                {top_columns({"JOB", "RANK", "COMM", "OPS/S", "BUSGB/S", "TXGB/S", "MEAN",
+                                              "GPU", "CRED", "WIRE", "LONGEST", "PID"}),
+                                 ScreenLine::kHeading}};
+  for (const ActivityRow& row : rows) {
+    lines.push_back({activity_text(row), row.stuck.empty() ? ScreenLine::kPlain : ScreenLine::kAlarm});
+    if (!row.stuck.empty())
+      lines.push_back(
+          {words("  STUCK for ", duration_text(row.oldest_open), ": ", row.stuck), ScreenLine::kAlarm});
+  }
+  if (rows.empty()) lines.push_back({"No running process has a communicator. See `ringside doctor`."});
+  return lines;
+}
+
+}  // namespace
+
+int top(const TopOptions& options) {
+  const bool is_live = !options.once && !options.json && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO);
+  std::uint64_t skipped = 0;
+  Watch watch(checked_settings(), kMostEntries, [&](const std::string& message) {
+    ++skipped;
+    if (!is_live) complain(message);
+  });
+  Activity activity;
+  const auto look = [&] {
+    const Nanos now = unix_now();
+    watch.poll([&](const Reading& reading) { activity.take(reading, now); });
+    return activity.rows(now);
+  };
+
+  std::vector<ActivityRow> rows = look();
+  if (is_live) {
+    Screen screen;
+    while (screen.show(top_lines(rows, skipped, "; q quits"), kTopHeadLines, options.interval)) rows = look();
+  } else if (options.json) {
+    for (const ActivityRow& row : rows) print_json(activity_json(row));
+  } else {
+    for (const ScreenLine& line : top_lines(rows, skipped, "")) print_line(line.text);
+  }
+  return kDone;
+}
+
+}  // namespace ringside::cli
