@@ -38,7 +38,7 @@ tests/catch/%-main.o: override CXXFLAGS += -fno-sanitize=all
 
 include tests/bench/Makefile.am
 
-EXTRA_DIST += %D%/accuracy %D%/bench/analyze.py %D%/bench/report.py %D%/kept %D%/rig %D%/system
+EXTRA_DIST += %D%/accuracy %D%/bench/agent.py %D%/bench/analyze.py %D%/bench/report.py %D%/kept %D%/rig %D%/system
 
 test-programs: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(check_LTLIBRARIES)

@@ -6,11 +6,13 @@ healthy runs have a finding. docs/culprits.md explains the method.
 
 import argparse
 import collections
+import functools
 import json
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import generated_runs
@@ -18,7 +20,11 @@ import rig_runs
 from truth import Truth
 
 LEAST_COST = 0.1
-RECORDERS = {"rig": rig_runs.record, "generator": generated_runs.record}
+RECORDERS: dict[str, Callable[[int, Path, Path], None]] = {
+    "rig": rig_runs.record,
+    "samples": functools.partial(rig_runs.record, sampled=True),
+    "generator": generated_runs.record,
+}
 
 
 class Score:

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import shutil
 import statistics
 import subprocess
 from pathlib import Path
@@ -17,6 +18,9 @@ FAULTS = ["host", "gpu", "link", "link behind a buffer", "intermittent rank", "i
 
 def mean_of(label: str, output: str) -> float:
     return statistics.mean(map(float, re.findall(label + r" ([\d.]+)", output)))
+
+
+SAMPLED_OPERATIONS = 3000
 
 
 class Job:
@@ -40,10 +44,11 @@ class Job:
         self.share = pick.uniform(0.25, 0.5) if "intermittent" in self.fault else 1
         self.setup = f"NCCL {self.nccl}, {self.ranks} ranks, GPU timing {self.gpu_timing}: {self.workload}"
 
-    def run(self, folder: Path, fault: str = "") -> str:
+    def run(self, folder: Path, fault: str = "", sampled: bool = False) -> str:
         """Returns what the ranks print. A fault is first switched on and off, untraced, to learn its cost."""
-        settings = {"GPU_TIMING": self.gpu_timing, "OUTPUT_DIR": folder}
-        settings |= {"RUN_DIR": folder.parent / "maps", "BPF_DIR": folder.parent / "maps"}
+        maps = folder.with_suffix(".maps")
+        settings = {"GPU_TIMING": self.gpu_timing, "OUTPUT_DIR": folder, "AGENT_SOCKET": "off"}
+        settings |= {"RUN_DIR": maps, "BPF_DIR": maps}
         command = [RIG, "--build", self.build / "rig", "--nccl", self.nccl, "--ranks", self.ranks, "--plugin"]
         command += [
             self.build / ".libs/libnccl-profiler-ringside.so",
@@ -52,14 +57,29 @@ class Job:
             *fault.split(),
         ]
         before = self.iterations // 6 * 6 if fault else 2
-        command += ["--iters", before + self.iterations, "--seed", self.seed, "--fault-from", before]
-        command += ["--call", f"ringside_trace_start@{before}", "--measure-fault"]
+        iterations = SAMPLED_OPERATIONS // self.operations if sampled else self.iterations
+        command += [
+            "--iters",
+            before + iterations,
+            "--seed",
+            self.seed,
+            "--fault-from",
+            before,
+            "--measure-fault",
+        ]
+        if not sampled:
+            command += ["--call", f"ringside_trace_start@{before}"]
         environment = os.environ | {f"RINGSIDE_{name}": str(value) for name, value in settings.items()}
         done = subprocess.run(
             list(map(str, command)), env=environment, capture_output=True, text=True, check=False
         )
         if done.returncode != 0:
             raise RuntimeError(f"seed {self.seed}: {done.stderr}")
+        if sampled:
+            folder.mkdir()
+            with (folder / "samples.jsonl").open("w") as lines:
+                subprocess.run([self.build / "ringside", "samples", "--json", maps], stdout=lines, check=True)
+        shutil.rmtree(maps)
         return done.stdout
 
     def busiest_channel_bytes(self, healthy: Path, sender: int, receiver: int) -> float:
@@ -94,13 +114,19 @@ class Job:
         return extra, Truth("late_rank", rank, part=part)
 
 
-def record(seed: int, build: Path, folder: Path) -> None:
+def record(seed: int, build: Path, folder: Path, sampled: bool = False) -> None:
     job = Job(seed, build)
+    if sampled and job.fault == "mismatch":  # which samples cannot show
+        job.fault = "host"
     healthy, faulty = folder / f"{seed}-healthy", folder / f"{seed}-faulty"
     microseconds = mean_of("mean", job.run(healthy))
-    Truth(None, label="healthy", setup=job.setup).save(healthy)
     extra, truth = job.choose_fault(healthy, microseconds)
-    output = job.run(faulty, extra)
+    if sampled:
+        truth.part = None
+        shutil.rmtree(healthy)
+        job.run(healthy, sampled=True)
+    Truth(None, label="healthy", setup=job.setup).save(healthy)
+    output = job.run(faulty, extra, sampled)
     if truth.kind != "mismatch":
         plain = mean_of("without the fault", output)
         added = job.share * (mean_of("with it", output) - plain)

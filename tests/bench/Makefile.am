@@ -20,4 +20,6 @@ bench: all test-bin/bench $(BASELINES)
 	python3 $(srcdir)/%D%/report.py --build . $(BENCH_FLAGS) $(PEERS)
 bench-analyze: all
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/analyze.py --build . $(BENCH_FLAGS)
-.PHONY: bench bench-analyze
+bench-agent: all test-bin/bench
+	python3 -B $(srcdir)/%D%/agent.py --build . $(BENCH_FLAGS)
+.PHONY: bench bench-analyze bench-agent

@@ -59,7 +59,7 @@ double thread_cpu_ns(Work work) {
 class Rank {
  public:
   Rank(const Plugin& plugin, const Options& options, void* context)
-      : application(plugin, context, mask, options.channels, options.steps),
+      : application(plugin, context, mask, options.channels, options.steps, options.shapes),
         proxy(application),
         context(context),
         options_(options) {}

@@ -12,6 +12,8 @@ Options parse_options(int argc, char** argv) {
   app.add_option("--collectives", options.collectives, "For each communicator")->check(CLI::PositiveNumber);
   app.add_option("--channels", options.channels);
   app.add_option("--steps", options.steps, "Each way, on each channel");
+  app.add_option("--shapes", options.shapes, "How many sizes of collective, and at most how many peers")
+      ->check(CLI::IsMember({1, 2, 4, 8}));
   app.add_option("--gap-us", options.gap_us,
                  "Sleep after each collective; 150 is about 2 million callbacks a second");
   app.add_option("--trace", options.trace,

@@ -4,7 +4,7 @@
 
 struct Options {
   std::string plugin;
-  int threads = 1, channels = 4, steps = 8;
+  int threads = 1, channels = 4, steps = 8, shapes = 1;
   long collectives = 20000, gap_us = 0;
   double idle_seconds = 0;
   bool trace = false, split = false, latency = false;

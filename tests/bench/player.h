@@ -10,13 +10,19 @@
 
 class alignas(128) Player {
  public:
-  Player(const Plugin& plugin, void* context, const int& mask, int channels, int steps)
-      : plugin_(plugin), context_(context), mask_(mask), channels_(channels), steps_(steps) {}
+  Player(const Plugin& plugin, void* context, const int& mask, int channels, int steps, int shapes)
+      : plugin_(plugin),
+        context_(context),
+        mask_(mask),
+        channels_(channels),
+        steps_(steps),
+        last_shape_(shapes - 1) {}
 
   // The application thread's share. Returns the collective's handle.
   void* enqueue(std::uint64_t seq) {
     if (!read_mask()) return nullptr;
-    const std::size_t count = std::size_t{kChunkBytes} / sizeof(float) * channels_ * std::max(steps_, 1);
+    const std::size_t count =
+        std::size_t{kChunkBytes} / sizeof(float) * channels_ * std::max(steps_, 1) >> 2 * (seq & last_shape_);
     Descriptor event = describe(kGroupApi, nullptr);
     event.group_api = {false, 1};
     void* group_api = start(event);
@@ -84,7 +90,8 @@ class alignas(128) Player {
 
   void transfer(void* coll, int channel, bool send) {
     Descriptor event = describe(kProxyOp, coll);
-    event.op = {pid_, static_cast<std::uint8_t>(channel), 1, steps_, kChunkBytes, send};
+    event.op = {pid_, static_cast<std::uint8_t>(channel), 1 + (channel & last_shape_), steps_, kChunkBytes,
+                send};
     void* op = start(event);
     state(op, kOpInProgress);
     for (int index = 0; index < steps_ && (active_ & (kProxyStep | kNetPlugin)); ++index) {
@@ -102,7 +109,7 @@ class alignas(128) Player {
   const Plugin& plugin_;
   void* context_;
   const int& mask_;
-  const int pid_ = getpid(), channels_, steps_;
+  const int pid_ = getpid(), channels_, steps_, last_shape_;
   int active_ = 0;
   std::uint64_t gpu_time_ = std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 };

@@ -38,6 +38,7 @@ class Report:
         with tempfile.TemporaryDirectory(prefix="ringside-bench-") as scratch:
             maps = tempfile.mkdtemp(dir="/dev/shm")
             places = {"RINGSIDE_OUTPUT_DIR": scratch, "RINGSIDE_BPF_DIR": scratch, "RINGSIDE_RUN_DIR": maps}
+            places["RINGSIDE_AGENT_SOCKET"] = "off"
             count = ["--collectives", str(collectives or self.collectives)]
             command = [str(self.program), str(case.plugin), *count, *case.arguments]
             environment = {**os.environ, **places, **case.environment}

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from fleet import Agent
 from support import BUILD, HERE, PLUGIN, SANITIZER, SOURCE, eventually, job_command, run
 
 KEPT_VARIABLES = {"RINGSIDE_CACHE", "RINGSIDE_NO_INSTALL", "RINGSIDE_RIG_BUILD"}
@@ -59,10 +60,14 @@ def pytest_unconfigure(config):
 @pytest.fixture(autouse=True)
 def _private_settings(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("RINGSIDE_", "NCCL_", "MAKE")) and name not in KEPT_VARIABLES:
+        if (
+            name.startswith(("RINGSIDE_", "NCCL_", "MAKE", "SLURM_", "KUBERNETES_"))
+            and name not in KEPT_VARIABLES
+        ):
             monkeypatch.delenv(name)
     for name, folder in {"OUTPUT": "out", "RUN": "run", "BPF": "no-bpf"}.items():
         monkeypatch.setenv(f"RINGSIDE_{name}_DIR", str(tmp_path / folder))
+    monkeypatch.setenv("RINGSIDE_AGENT_SOCKET", str(tmp_path / "agent/socket"))
     monkeypatch.chdir(tmp_path)
 
 
@@ -110,9 +115,28 @@ def spawn():
         process.communicate()
 
 
+@pytest.fixture
+def agent():
+    """agent(arguments...) starts one, which must end cleanly with the test."""
+    agents = []
+
+    def start(*arguments, **options):
+        agents.append(Agent(*arguments, **options))
+        return agents[-1]
+
+    yield start
+    for one in agents:
+        one.stop()
+
+
 @functools.cache
 def prepare_nccl(version):
     return run(*RIG, "--nccl", version, "--prepare", code=None, timeout=3600)
+
+
+@pytest.fixture
+def nccl_prefix():
+    return lambda version: Path(prepare_nccl(version).stdout.strip())
 
 
 @pytest.fixture
@@ -125,8 +149,8 @@ def nccl(monkeypatch, spawn):
         prepared = prepare_nccl(version)
         if prepared.returncode == 77:
             pytest.skip(prepared.stderr.strip().splitlines()[-1])
-        options = ["--nccl", version, "--ranks", ranks, "--plugin", plugin, "--timeout", timeout]
-        options += ["--ras-port", ras_port]
+        options = ["--nccl", version, "--ranks", ranks, "--timeout", timeout, "--ras-port", ras_port]
+        options += ["--plugin", plugin] if plugin else []
         if SANITIZER:
             runtimes = {"address": "libasan.so", "undefined": "libubsan.so", "thread": "libtsan.so"}
             find = os.environ["CXX"].split()

@@ -126,7 +126,7 @@ STRAYS = {
     "config.json": (b'{"learning_rate": 0.1}', "not a trace"),
     "chrome.json": (b'{"traceEvents": [{"ph": "X", "cat": "coll", "ts": 1}]}', "not a trace"),
     "list.json": (b"[1, 2]", "bare JSON array"),
-    "samples.jsonl": (b'{"kind": "coll"}\n{"kind": "coll"}\n', "not a trace"),
+    "log.jsonl": (b'{"kind": "coll"}\n{"kind": "coll"}\n', "not a trace"),
     "empty.json": (b"", "empty"),
     "wide.json": ('{"traceEvents": []}'.encode("utf-16"), "UTF-16"),
     "trace.json.zst": (b"\x28\xb5\x2f\xfd", "any compression but gzip"),

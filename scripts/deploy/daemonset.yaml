@@ -1,0 +1,51 @@
+# The agent on every GPU node. docs/deploying.md has what a job's pod needs.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: ringside-agent
+spec:
+  selector:
+    matchLabels: {app: ringside-agent}
+  template:
+    metadata:
+      labels: {app: ringside-agent}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9743"
+    spec:
+      nodeSelector: {nvidia.com/gpu.present: "true"}
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+      # So that Prometheus's `instance` is the node, whichever pod runs the agent.
+      hostNetwork: true
+      # So that `ringside trace` in this pod reaches the node's jobs.
+      hostPID: true
+      automountServiceAccountToken: false
+      containers:
+        - name: agent
+          image: ringside:0.1.0  # yours, with `make install` in it
+          command: [ringside, agent, --listen, "0.0.0.0:9743", --node, $(NODE_NAME)]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          ports:
+            - {name: metrics, containerPort: 9743}
+          livenessProbe:
+            httpGet: {path: /metrics, port: metrics}
+            periodSeconds: 60
+            timeoutSeconds: 10
+          # The default AppArmor and SELinux profiles forbid pinning in a bpffs, whatever the capabilities.
+          securityContext: {privileged: true}
+          # The BPF maps count as this pod's memory: 2.1 MiB each.
+          resources:
+            requests: {cpu: 20m, memory: 256Mi}
+            limits: {memory: 1Gi}
+          volumeMounts:
+            - {name: bpffs, mountPath: /sys/fs/bpf}
+            - {name: socket, mountPath: /run/ringside}
+      volumes:
+        - name: bpffs
+          hostPath: {path: /sys/fs/bpf, type: Directory}
+        - name: socket
+          hostPath: {path: /run/ringside, type: DirectoryOrCreate}

@@ -1,0 +1,53 @@
+# For `promtool test rules`: the shipped rules, with their own thresholds.
+rule_files: [../../scripts/deploy/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'ringside_oldest_open_operation_age_seconds{job_id="stuck"}', values: 0+60x10}
+      - {series: 'ringside_oldest_open_operation_age_seconds{job_id="busy"}', values: 20+0x10}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 5m, exp_samples: []}
+      - expr: count by (alertname, job_id) (ALERTS)
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="RingsideJobStuck", job_id="stuck"}', value: 1}]
+
+  # Host a is late in jobs 1 and 2, which follow each other. Host b is late in job 3 only, and paused in job 4.
+  - interval: 1m
+    input_series:
+      - {series: 'ringside_blocked_seconds_total{instance="a", job_id="1"}', values: 0+3x30}
+      - {series: 'ringside_blocked_seconds_total{instance="b", job_id="1"}', values: 0+20x30}
+      - {series: 'ringside_recorded_seconds_total{instance="a", job_id="1"}', values: 0+60x30}
+      - {series: 'ringside_recorded_seconds_total{instance="b", job_id="1"}', values: 0+60x30}
+      - {series: 'ringside_blocked_seconds_total{instance="a", job_id="2"}', values: _x90 0+3x30}
+      - {series: 'ringside_blocked_seconds_total{instance="b", job_id="2"}', values: _x90 0+20x30}
+      - {series: 'ringside_recorded_seconds_total{instance="a", job_id="2"}', values: _x90 0+60x30}
+      - {series: 'ringside_recorded_seconds_total{instance="b", job_id="2"}', values: _x90 0+60x30}
+      - {series: 'ringside_blocked_seconds_total{instance="a", job_id="3"}', values: 0+20x30}
+      - {series: 'ringside_blocked_seconds_total{instance="b", job_id="3"}', values: 0+3x30}
+      - {series: 'ringside_recorded_seconds_total{instance="a", job_id="3"}', values: 0+60x30}
+      - {series: 'ringside_recorded_seconds_total{instance="b", job_id="3"}', values: 0+60x30}
+      - {series: 'ringside_blocked_seconds_total{instance="a", job_id="4"}', values: 0+20x30}
+      - {series: 'ringside_blocked_seconds_total{instance="b", job_id="4"}', values: 5+0x30}
+      - {series: 'ringside_recorded_seconds_total{instance="a", job_id="4"}', values: 0+60x30}
+      - {series: 'ringside_recorded_seconds_total{instance="b", job_id="4"}', values: 0+60x30}
+      - {series: 'ringside_paused{instance="b", job_id="4"}', values: 1+0x30}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 80m, exp_samples: []}
+      - expr: count by (alertname, instance) (ALERTS)
+        eval_time: 120m
+        exp_samples: [{labels: '{alertname="RingsideHostSlowAcrossJobs", instance="a"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'ringside_lost_events_total{job_id="later", cause="ring_full"}', values: 0+0x20 9+0x20}
+      - {series: 'ringside_lost_events_total{job_id="at_once", cause="no_slot"}', values: 9+0x40}
+      - {series: 'ringside_recorded_seconds_total{job_id="at_once"}', values: 0+60x40}
+      - {series: 'ringside_lost_events_total{job_id="traced", cause="trace_overflow"}', values: 0+9x40}
+    promql_expr_test:
+      - expr: count by (alertname, job_id) (ALERTS)
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="RingsideEventsLost", job_id="at_once"}', value: 1}]
+      - expr: count by (alertname, job_id) (ALERTS)
+        eval_time: 25m
+        exp_samples: [{labels: '{alertname="RingsideEventsLost", job_id="later"}', value: 1}]
+      - {expr: ALERTS, eval_time: 40m, exp_samples: []}

@@ -1,0 +1,85 @@
+"""An agent to test with, and what it serves."""
+
+import re
+import subprocess
+import tempfile
+import urllib.request
+from pathlib import Path
+
+from support import RINGSIDE, eventually, read_until
+
+# Offsets in a map of version 1.
+VERSION_AT, JOB_AT, TOTALS_AT, LOSSES_AT, SAMPLES_AT = 8, 152, 224, 416, 71024
+
+
+def fetch(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=60) as response:
+        return response.read().decode()
+
+
+def patch(path, offset, data):
+    with Path(path).open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def proceed(process, until=None):
+    """Lets a pretend job go on from its `wait`."""
+    print(file=process.stdin, flush=True)
+    return read_until(process, until) if until else process.wait()
+
+
+class Metrics:
+    def __init__(self, text):
+        self.text, self.series = text, []
+        for line in text.splitlines():
+            if not line.startswith("#"):
+                name, labels, value = re.fullmatch(r"(\w+)(\{.*})? (\S+)", line).groups()
+                pairs = re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"', labels or "")
+                self.series.append(
+                    (name, {key: re.sub(r"\\(.)", r"\1", text) for key, text in pairs}, float(value))
+                )
+
+    def find(self, name, **labels):
+        """The labels and value of each series that has these labels."""
+        return [
+            (own, value)
+            for found, own, value in self.series
+            if found == name and labels.items() <= own.items()
+        ]
+
+    def total(self, name, **labels):
+        return sum(value for _, value in self.find(name, **labels))
+
+
+class Agent:
+    def __init__(self, *arguments, prefix=(), listen="127.0.0.1:0"):
+        self.log = Path(tempfile.mkstemp(dir=".", suffix=".log")[1]).resolve()
+        command = [*prefix, RINGSIDE, "agent", *(["--listen", listen] if listen else []), *arguments]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        eventually(lambda: "BPF maps" in self.said() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.said()
+        self.url = listen and eventually(lambda: re.search(r"http://\S+", self.said())).group()
+
+    def said(self):
+        return self.log.read_text(errors="replace")
+
+    def metrics(self):
+        return Metrics(fetch(self.url))
+
+    def when(self, condition):
+        """The first metrics for which it holds."""
+        return eventually(lambda: condition(metrics := self.metrics()) and metrics)
+
+    def when_total(self, name, value, **labels):
+        return self.when(lambda metrics: metrics.total(name, **labels) == value)
+
+    def stop(self):
+        if self.process.returncode is None:
+            self.process.terminate()
+            assert self.process.wait(60) == 0, self.said()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,131 @@
+"""`ringside analyze` on samples alone."""
+
+import gzip
+import json
+import random
+from pathlib import Path
+
+import pytest
+from support import RINGSIDE, analyze, json_lines, run, simulate, verdict
+
+pytestmark = pytest.mark.one_thread
+MS = 10**6
+
+
+def save_by_host():
+    """The rig's ranks share a host, so each gets a name, a file and a clock of its own here."""
+    Path("samples").mkdir()
+    for status in json_lines("status"):
+        rank, lines = status["rank"], json_lines("samples", "--pid", status["pid"])
+        for line in lines:
+            line.update(
+                {key: time + rank * 10**9 for key, time in line.items() if key.endswith("unix_ns")},
+                host=f"node{rank}",
+            )
+        write(f"samples/node{rank}.jsonl", lines)
+    assert not Path("out").exists()
+
+
+def write(path, lines):
+    Path(path).write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("fault", "finding"),
+    [
+        ("--slow-rank 1 --slow-us 2500", ("late_rank", 1)),
+        ("--slow-sender 1 --slow-receiver 2 --link-mbs 8", ("slow_link", 1, 2)),
+    ],
+)
+def test_real_nccl_at_the_default_weight_with_no_trace(nccl, fault, finding):
+    nccl(f"--no-check --bytes 16K --iters 2500 {fault}", ranks=3)
+    save_by_host()
+    assert verdict("samples")[0] == finding
+
+
+def sampled_job(seed, late_rank=None):
+    """Four ranks meet in pairs {0, 1} and {2, 3}, and then in {0, 2} and {1, 3}, 4,000 times."""
+    pick, lines, now = random.Random(seed), [], [10**18] * 4
+    for seq in range(4000):
+        for comm, ranks in enumerate([(0, 1), (2, 3), (0, 2), (1, 3)]):
+            delay = {rank: 3 * MS * (rank == late_rank and comm < 2) for rank in ranks}
+            arrivals = [now[rank] + MS + pick.randrange(MS // 10) + delay[rank] for rank in ranks]
+            kept = pick.random() < 0.01
+            for place, rank in enumerate(ranks):
+                now[rank] = max(arrivals) + MS
+                line = {"kind": "coll", "weight": 100, "function": "AllReduce", "seq": seq, "bytes": 4096}
+                line |= {"comm": hex(comm + 1), "rank": place, "ranks": 2, "duration_source": "gpu"}
+                line |= {"start_unix_ns": arrivals[place], "duration_ns": now[rank] - arrivals[place]}
+                lines += [line | {"host": f"h{rank}", "pid": 1, "process_rank": rank, "world_size": 4}] * kept
+    return lines
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rank_that_only_passes_a_wait_on_is_not_named(seed):
+    write("late.jsonl", sampled_job(seed, late_rank=1))
+    (finding,) = analyze("late.jsonl")["findings"]
+    assert (finding["rank"], finding["part"], finding["victims"]) == (1, "unknown", [0])
+    assert finding["cost_share"] == pytest.approx(3 / 7.1, abs=0.06)
+    write("healthy.jsonl", sampled_job(seed))
+    report = analyze("healthy.jsonl")
+    assert report["findings"] == []
+    assert report["jobs"][0]["operations"][0]["count"] == pytest.approx(16000, rel=0.03)
+
+
+def test_files_as_they_are_saved_and_gathered():
+    lines = sampled_job(0, late_rank=1)
+    write("clean.jsonl", lines)
+    text, expected = Path("clean.jsonl").read_text(), analyze("clean.jsonl")["findings"]
+    Path("saved").mkdir()
+    Path("saved/ONE.JSON.GZ").write_bytes(
+        gzip.compress(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    )
+    Path("saved/pretty.json").write_text(
+        "".join(json.dumps(line, indent=2, sort_keys=True) for line in lines[:90])
+    )
+    assert analyze("saved")["findings"] == expected
+    assert (
+        json.loads(run(RINGSIDE, "analyze", "--json", "/dev/stdin", input=text).stdout)["findings"]
+        == expected
+    )
+
+    first, rest = text.split("\n", 1)
+    Path("noisy.jsonl").write_text(
+        f'{first}\nringside: 3 earlier samples, "lost"\n{{"kind": "coll"}}\n{rest}{first[:40]}'
+    )
+    report = analyze("noisy.jsonl")
+    assert report["findings"] == expected
+    assert [problem["cause"].split(" at byte")[0] for problem in report["file_problems"]] == [
+        "it is cut short",
+        "1 damaged value left out, the first",
+        "1 line left out, for lack of a sample's fields",
+    ]
+    assert "only `ringside analyze` takes" in run(RINGSIDE, "merge", "clean.jsonl", "-o", "x", code=1).stderr
+    assert (
+        "one of the inputs" in run(RINGSIDE, "analyze", "clean.jsonl", "--html", "clean.jsonl", code=1).stderr
+    )
+
+
+def test_too_few_samples_say_so_and_traces_beside_them_are_another_job():
+    write("few.jsonl", sampled_job(0, late_rank=1)[:12])
+    simulate()
+    report = analyze("few.jsonl", "job")
+    assert [job["from_samples"] for job in report["jobs"]] == [True, False]
+    assert report["findings"] == []
+    assert "too few of their arrivals" in report["cannot_tell"][0]["text"]
+
+
+def test_wild_numbers_do_no_harm():
+    pick, lines = random.Random(0), sampled_job(0, late_rank=1)
+    lines += [
+        line | {"kind": "proxy_step", "peer": 1 - line["rank"], "direction": way, "wait_wire_ns": 5}
+        for line in lines
+        for way in ("send", "recv")
+    ]
+    for line in lines[1:]:
+        line[pick.choice(list(line))] = pick.choice(
+            [-1, 0, 1, 10**9, 2**62, 2**63 - 1, 2**64 - 1, 1e300, "x", None, []]
+        )
+    write("wild.jsonl", lines)
+    assert analyze("wild.jsonl", "--html", "page.html")["jobs"]

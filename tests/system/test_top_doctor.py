@@ -1,0 +1,104 @@
+"""`ringside top` and `ringside doctor`."""
+
+import json
+import os
+import shutil
+
+import pytest
+from support import PLUGIN, RINGSIDE, eventually, job_command, json_lines, run
+
+
+def test_top_in_a_terminal_puts_what_is_stuck_first(spawn, monkeypatch, tmp_path):
+    monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
+    monkeypatch.setenv("JOB_COMM_NAME", "\x1b[2Jdp")
+    for rank, actions in enumerate(["init work wait", "init hang wait"]):
+        spawn(["env", f"RANK={rank}", "RINGSIDE_JOB=llm", *job_command(actions)])
+    stuck, healthy = eventually(lambda: len(rows := json_lines("top")) == 2 and rows[0]["stuck"] and rows)
+    assert (stuck["rank"], stuck["stuck"]) == (1, "AllReduce #0 waits for wire, peer 1")
+    colls = json_lines("samples", "--kind", "coll")
+    assert healthy["operations_per_second"] * healthy["seconds"] == pytest.approx(100)
+    assert healthy["sent_gbs"] * healthy["seconds"] * 1e9 == pytest.approx(800 * 4096)
+    assert healthy["mean_ns"] == pytest.approx(sum(coll["duration_ns"] for coll in colls) / 100)
+    assert healthy["busbw_gbs"] == pytest.approx(4096 / healthy["mean_ns"])
+    assert sum(healthy["wait_shares"].values()) == pytest.approx(1)
+    assert "\x1b" not in run(RINGSIDE, "top").stdout
+
+    if not shutil.which("tmux"):
+        pytest.skip("tmux is not installed")
+    tmux = ["tmux", "-f", "/dev/null", "-S", "tmux"]
+    run(*tmux, "new-session", "-d", "-x", 80, "-y", 4, f"'{RINGSIDE}' top; echo ended with $?; cat")
+
+    def screen_with(text):
+        return eventually(
+            lambda: text in (shown := run(*tmux, "capture-pane", "-p").stdout) and shown.splitlines()
+        )
+
+    try:
+        lines = screen_with("STUCK")
+        assert lines[1].startswith("JOB")
+        assert lines[2].split()[:3] == ["llm", "1", "\\x1b[2Jdp"]
+        run(*tmux, "send-keys", "Down")
+        screen_with("llm           0")
+        run(*tmux, "send-keys", "q")
+        screen_with("ended with 0")
+    finally:
+        run(*tmux, "kill-server")
+
+
+def doctor(*arguments, code, prefix=()):
+    lines = run(*prefix, RINGSIDE, "doctor", "--json", *arguments, code=code).stdout.splitlines()
+    checks = {check["check"]: check for check in map(json.loads, lines)}
+    assert all((check["status"] == "ok") == (check["mend"] is None) for check in checks.values())
+    return checks
+
+
+def failed(checks):
+    return [name for name, check in checks.items() if check["status"] == "fail"]
+
+
+@pytest.mark.one_thread
+def test_doctors_mends_mend(monkeypatch):
+    checks = doctor(code=1)
+    if checks["loader"]["status"] == "ok":
+        pytest.skip("the plugin is installed on this host")
+    assert failed(checks) == ["loader", "plugin_name"]
+    monkeypatch.setenv("LD_LIBRARY_PATH", checks["loader"]["mend"].split("add ")[1].split(" to ")[0])
+    monkeypatch.setenv(*checks["plugin_name"]["mend"].split()[1].rstrip(",").split("="))
+    assert failed(doctor(code=0)) == []
+    assert not os.listdir()
+
+    monkeypatch.setenv("RINGSIDE_OUTPUT_DIR", "/dev/null/x")
+    monkeypatch.setenv("RINGSIDE_TRACE", "maybe")
+    assert failed(doctor("--nccl", PLUGIN, code=1)) == ["settings", "nccl", "output_dir"]
+    assert "mend: set RINGSIDE_OUTPUT_DIR" in run(RINGSIDE, "doctor", code=1).stdout
+
+
+@pytest.mark.unsanitized
+def test_doctor_on_bpf_rights_and_a_small_shm(bpffs, mount, agent, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_RUN_DIR", str(mount("shm", "-t", "tmpfs", "-o", "size=64m", "tmpfs")))
+    checks = doctor(code=None)
+    assert (checks["bpf"]["status"], checks["run_dir"]["status"]) == ("ok", "warn")
+    no_rights = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    assert "CAP_BPF" in doctor(code=None, prefix=no_rights)["bpf"]["found"]
+    agent()
+    assert "the agent gives maps" in doctor(code=None, prefix=no_rights)["bpf"]["found"]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("version", "name", "loads"),
+    [
+        ("2.26.5", "ringside", True),
+        ("2.27.3", PLUGIN, False),
+        ("2.32.3", PLUGIN, True),
+        ("2.32.3", "ringside.so", False),
+    ],
+)
+def test_doctor_knows_which_names_real_nccl_takes(nccl, nccl_prefix, monkeypatch, version, name, loads):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(PLUGIN.parent))
+    monkeypatch.setenv("NCCL_PROFILER_PLUGIN", str(name))
+    nccl("--iters 1 --bytes 1K", version, plugin=None)
+    assert bool(json_lines("status")) == loads
+    checks = doctor("--nccl", nccl_prefix(version) / "lib/libnccl.so.2", code=0 if loads else 1)
+    assert checks["nccl"]["found"].startswith(version)
+    assert failed(checks) == ([] if loads else ["plugin_name"])
