@@ -45,7 +45,8 @@ std::string Nccl::version_text() const {
 }
 
 Nccl open_nccl(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  // In a namespace of its own, as it may bring a newer C++ runtime than this program has loaded.
+  void* library = dlmopen(LM_ID_NEWLM, path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (!library) throw std::runtime_error(dlerror());
   const auto get_version = reinterpret_cast<int (*)(int*)>(dlsym(library, "ncclGetVersion"));
   Nccl nccl{path_of_library(library), 0};

@@ -100,7 +100,7 @@ void Collector::add_map(StoredMap map) {
 }
 
 void Collector::set_recording(Recording recording) {
-  mirror_.set_recording(recording);
+  mirror_.set_recording(recording, seen_until_);
   publish_now();
 }
 

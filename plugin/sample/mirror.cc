@@ -83,7 +83,8 @@ void Mirror::take_only(EventSet always) {
   steps_always_ = always & events::kProxyStep;
 }
 
-void Mirror::set_recording(Recording recording) {
+void Mirror::set_recording(Recording recording, Nanos now) {
+  if (paused_ && !recording.paused) resumed_at_ = now;
   sampler_.set_weight(recording.sample_weight);
   paused_ = recording.paused;
   take_only(always_);

@@ -22,11 +22,13 @@ class Mirror {
   bool has_bpf_map() const { return map_.has_bpf_map(); }
 
   Recording recording() const { return {sampler_.weight(), paused_}; }
-  void set_recording(Recording recording);
+  void set_recording(Recording recording, Nanos now);
 
   [[gnu::always_inline]] void on_event(const Event& event, const Communicator& comm) {
     const auto kind = static_cast<unsigned>(event.kind);
     if (!(kinds_ >> kind & 1) || (event.kind == Kind::kKernel && event.has(flag::kBadGpuStamps))) return;
+    if (is_task(event.kind) && event.origin < resumed_at_) [[unlikely]]
+      return;
     if (event.kind != Kind::kProxyStep && !steps_always_) [[unlikely]]
       return take(without_traced_extras(event), comm);
     take(event, comm);
@@ -58,6 +60,7 @@ class Mirror {
   EventSet always_ = 0;
   unsigned kinds_ = 0;  // a bit for each Kind that is taken now
   bool steps_always_ = false, paused_ = false;
+  Nanos resumed_at_ = 0;  // a task from the pause has no events to time it
   std::array<ringside_total, kOperationKinds> totals_{};
   std::uint64_t samples_ = 0;
   Nanos unix_offset_ = unix_offset();

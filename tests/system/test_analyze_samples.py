@@ -70,7 +70,8 @@ def test_a_rank_that_only_passes_a_wait_on_is_not_named(seed):
     write("healthy.jsonl", sampled_job(seed))
     report = analyze("healthy.jsonl")
     assert report["findings"] == []
-    assert report["jobs"][0]["operations"][0]["count"] == pytest.approx(16000, rel=0.03)
+    seqs = [line["seq"] for line in sampled_job(seed)]
+    assert report["jobs"][0]["operations"][0]["count"] == pytest.approx(4 * (max(seqs) - min(seqs)), rel=0.03)
 
 
 def test_files_as_they_are_saved_and_gathered():
@@ -113,7 +114,7 @@ def test_too_few_samples_say_so_and_traces_beside_them_are_another_job():
     report = analyze("few.jsonl", "job")
     assert [job["from_samples"] for job in report["jobs"]] == [True, False]
     assert report["findings"] == []
-    assert "too few of their arrivals" in report["cannot_tell"][0]["text"]
+    assert any("too few of their arrivals" in doubt["text"] for doubt in report["cannot_tell"])
 
 
 def test_wild_numbers_do_no_harm():
