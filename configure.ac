@@ -44,6 +44,9 @@ AC_SUBST([SANITIZER])
 AC_SUBST([SANITIZER_FLAGS])
 
 CHECK_LIBBPF
+CHECK_LIBFABRIC
+CHECK_NVTX
+CHECK_CUPTI
 CHECK_NLOHMANN_JSON
 CHECK_CLI11
 CHECK_SIMDJSON
@@ -58,4 +61,4 @@ AC_CHECK_PROGS([PYTEST], [pytest-3 pytest], [pytest-3])
 
 AC_CONFIG_FILES([GNUmakefile])
 AC_OUTPUT
-AC_MSG_NOTICE([libbpf: $have_LIBBPF, Catch2: $have_CATCH2, nccl.h: $have_NCCL])
+AC_MSG_NOTICE([libbpf: $have_LIBBPF, libfabric: $have_LIBFABRIC, NVTX: $have_NVTX, CUPTI: $have_CUPTI, Catch2: $have_CATCH2, nccl.h: $have_NCCL])

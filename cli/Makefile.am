@@ -12,14 +12,16 @@ cli_FILES = \
   %D%/values.cc %D%/values.h \
   %D%/read/capture.cc %D%/read/capture.h %D%/read/inputs.cc %D%/read/inputs.h %D%/read/json_file.cc \
   %D%/read/json_file.h %D%/read/map_reader.cc %D%/read/member_builder.cc %D%/read/member_builder.h \
-  %D%/read/parallel.cc %D%/read/parallel.h %D%/read/readers.h %D%/read/sample_reader.cc \
+  %D%/read/parallel.cc %D%/read/parallel.h %D%/read/periods.cc %D%/read/periods.h \
+  %D%/read/rail.h %D%/read/readers.h %D%/read/sample_reader.cc \
   %D%/read/sample_reader.h %D%/read/sampled_members.cc %D%/read/sampled_members.h %D%/read/slice.cc \
   %D%/read/slice.h %D%/read/trace_reader.cc \
   %D%/job/assemble.cc %D%/job/clocks.cc %D%/job/clocks.h %D%/job/job.cc %D%/job/job.h %D%/job/links.cc \
   %D%/job/links.h \
   %D%/analyze/analyze.cc %D%/analyze/baseline.cc %D%/analyze/findings.cc %D%/analyze/findings.h \
   %D%/analyze/hang.cc %D%/analyze/late_rank.cc %D%/analyze/lateness.cc %D%/analyze/lateness.h \
-  %D%/analyze/mismatch.cc %D%/analyze/report.cc %D%/analyze/report.h %D%/analyze/slow_link.cc \
+  %D%/analyze/mismatch.cc %D%/analyze/rails.cc %D%/analyze/rails.h \
+  %D%/analyze/report.cc %D%/analyze/report.h %D%/analyze/slow_link.cc \
   %D%/analyze/stalls.cc %D%/analyze/stalls.h %D%/analyze/stragglers.cc %D%/analyze/stragglers.h \
   %D%/analyze/tables.cc %D%/analyze/tables.h %D%/analyze/text.cc \
   %D%/merge/arrows.cc %D%/merge/arrows.h %D%/merge/copier.cc %D%/merge/copier.h %D%/merge/layout.cc \

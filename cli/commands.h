@@ -70,7 +70,7 @@ int top(const TopOptions& options);
 int trigger(const TriggerOptions& options);
 int analyze(const AnalyzeOptions& options);
 int merge(const MergeOptions& options);
-int run(const std::vector<std::string>& command, bool trace);
+int run(const std::vector<std::string>& command, bool trace, bool fabric);
 int print_samples(const SamplesOptions& options);
 int print_status(const MapOptions& options, const std::string& save_in);
 int print_settings(bool json);

@@ -229,11 +229,12 @@ int dispatch(int argc, char** argv) {
       "  ringside samples --follow --kind coll");
 
   std::vector<std::string> words;
-  bool trace = false, json = false;
+  bool trace = false, fabric = false, json = false;
   CLI::App& run_command = *app.add_subcommand("run", "Run a command with the plugin loaded");
   run_command.add_flag("--trace", trace, "Trace from start to exit, as RINGSIDE_TRACE=1 does");
+  run_command.add_flag("--fabric", fabric, "Also record libfabric's operations, as on EFA and Slingshot");
   run_command.prefix_command()->footer(
-      "Give the command last: ringside run [--trace] -- COMMAND [ARGUMENT...]");
+      "Give the command last: ringside run [--trace] [--fabric] -- COMMAND [ARGUMENT...]");
 
   AnalyzeOptions analysis;
   const CLI::App& analyze_command = add_analyze(app, analysis);
@@ -249,7 +250,8 @@ int dispatch(int argc, char** argv) {
   samples_command.add_option("--kind", samples.kinds, "Only these kinds")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->transform(CLI::IsMember({"coll", "p2p", "proxy_op", "proxy_step", "kernel"}, CLI::ignore_case));
+      ->transform(
+          CLI::IsMember({"coll", "p2p", "proxy_op", "proxy_step", "kernel", "fabric"}, CLI::ignore_case));
   samples_command.add_option("--last", samples.last, "Start with only the latest N")
       ->check(CLI::PositiveNumber);
 
@@ -295,7 +297,7 @@ int dispatch(int argc, char** argv) {
   if (run_command) {
     words = run_command.remaining();
     words.insert(words.end(), dashes + (dashes != end && words.empty()), end);
-    return run(words, trace);
+    return run(words, trace, fabric);
   }
   if (triggering.request.verb != Verb{}) return trigger(triggering);
   if (top_command) return top(viewing);

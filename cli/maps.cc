@@ -113,7 +113,9 @@ Json sample_json(const ringside_sample& sample, const Names& names) {
   if (sample.channel >= 0) json["channel"] = sample.channel;
   if (kind != Kind::kColl && kind != Kind::kKernel)
     json["direction"] = sample.flags & flag::kSend ? "send" : "recv";
-  if (kind == Kind::kProxyStep) json["step"] = sample.step;
+  if (kind == Kind::kProxyStep || (kind == Kind::kFabric && sample.channel >= 0)) json["step"] = sample.step;
+  if (kind == Kind::kFabric)
+    json.update({{"call", names[sample.call]}, {"nic", names[sample.nic]}, {"endpoint", sample.endpoint}});
   if (is_task(kind)) {
     json["training_step"] = sample.step;
     for (const auto& [key, id] : {std::pair{"datatype", sample.datatype},
@@ -126,7 +128,7 @@ Json sample_json(const ringside_sample& sample, const Names& names) {
     if (bandwidth.bus) json["busbw_gbs"] = *bandwidth.bus;
     if (sample.data_ready_unix_ns != 0) json["data_ready_unix_ns"] = sample.data_ready_unix_ns;
   }
-  if (kind != Kind::kKernel) {
+  if (kind != Kind::kKernel && kind != Kind::kFabric) {
     json["wait_gpu_ns"] = sample.wait_gpu_ns;
     json["wait_credit_ns"] = sample.wait_credit_ns;
     json["wait_wire_ns"] = sample.wait_wire_ns;
@@ -157,7 +159,8 @@ std::string operation_text(const ringside_sample& sample, const Names& names) {
     text += (sample.flags & flag::kSend ? " to " : " from ") + std::to_string(sample.peer);
   if (sample.channel >= 0) text += " ch " + std::to_string(sample.channel);
   if (Kind{sample.kind} == Kind::kProxyStep) text += " step " + std::to_string(sample.step);
-  return text;
+  if (Kind{sample.kind} != Kind::kFabric) return text;
+  return names[sample.call] + " on " + names[sample.nic] + (function.empty() ? "" : " for " + text);
 }
 
 }  // namespace ringside::cli

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/descriptor.h"
 #include "base/text.h"
@@ -9,19 +10,38 @@
 #include "cli/output.h"
 
 namespace ringside::cli {
-int run(const std::vector<std::string>& command, bool trace) {
+namespace {
+
+// Last, so that it hides nothing of the job's.
+void append_to(const char* variable, char separator, const std::string& value) {
+  const char* given = std::getenv(variable);
+  const std::string list = given ? given : "";
+  if ((separator + list + separator).find(separator + value + separator) != std::string::npos) return;
+  setenv(variable, (list.empty() ? value : list + separator + value).c_str(), 1);
+}
+
+// An install has it in a folder of its own, and a build beside the plugin.
+std::string find_hook_folder(const std::filesystem::path& plugin_folder) {
+  for (const std::filesystem::path& folder : {plugin_folder / "libfabric", plugin_folder})
+    if (std::filesystem::exists(folder / "libringside-fi.so")) return folder;
+  throw std::runtime_error("--fabric needs libringside-fi.so: build Ringside with --with-libfabric");
+}
+
+}  // namespace
+
+int run(const std::vector<std::string>& command, bool trace, bool fabric) {
   if (command.empty() || command.front().starts_with('-')) {
-    complain("usage: ringside run [--trace] -- COMMAND [ARGUMENT...]");
+    complain("usage: ringside run [--trace] [--fabric] -- COMMAND [ARGUMENT...]");
     return kWrongUsage;
   }
-  std::string search_path = find_plugin_folder();
-  if (search_path.find_first_of(":;") != std::string::npos)
-    throw std::runtime_error("LD_LIBRARY_PATH cannot hold " + search_path +
-                             ", which has a colon or semicolon");
-  if (const char* rest = std::getenv("LD_LIBRARY_PATH"); rest && *rest)
-    search_path = rest + (":" + search_path);  // last, so that it hides none of the job's libraries
-
-  setenv("LD_LIBRARY_PATH", search_path.c_str(), 1);
+  const std::string folder = find_plugin_folder();
+  if (folder.find_first_of(":;") != std::string::npos)
+    throw std::runtime_error("LD_LIBRARY_PATH cannot hold " + folder + ", which has a colon or semicolon");
+  append_to("LD_LIBRARY_PATH", ':', folder);
+  if (fabric) {
+    append_to("FI_PROVIDER_PATH", ':', find_hook_folder(folder));
+    append_to("FI_HOOK", ';', "ringside");
+  }
 
   const char* other = std::getenv("NCCL_PROFILER_PLUGIN");
   if (other && *other && !std::strstr(other, "ringside"))

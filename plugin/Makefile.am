@@ -11,7 +11,8 @@ core_FILES = \
   %D%/base/log.cc %D%/base/log.h %D%/base/prefetch.h %D%/base/process.cc %D%/base/process.h \
   %D%/base/relaxed.h %D%/base/settings.cc %D%/base/settings.h %D%/base/text.cc %D%/base/text.h \
   %D%/base/thread.cc %D%/base/thread.h \
-  %D%/model/bandwidth.cc %D%/model/bandwidth.h %D%/model/event.cc %D%/model/event.h %D%/model/names.cc \
+  %D%/model/bandwidth.cc %D%/model/bandwidth.h %D%/model/event.cc %D%/model/event.h \
+  %D%/model/fabric_call.h %D%/model/names.cc \
   %D%/model/names.h %D%/model/sample.h \
   %D%/capture/capture.cc %D%/capture/capture.h %D%/capture/current.cc %D%/capture/current.h \
   %D%/capture/drain.h %D%/capture/handle.h %D%/capture/index_pool.h %D%/capture/op_slot.h \
@@ -20,7 +21,8 @@ core_FILES = \
   %D%/nccl/abi.h %D%/nccl/abi_offsets.h %D%/nccl/adapters.h %D%/nccl/callbacks.h %D%/nccl/mask.cc \
   %D%/nccl/mask.h %D%/nccl/states.cc %D%/nccl/states.h \
   %D%/join/annotations.cc %D%/join/annotations.h %D%/join/communicators.cc %D%/join/communicators.h \
-  %D%/join/context.h %D%/join/details.cc %D%/join/details.h %D%/join/gpu_clock.cc %D%/join/gpu_clock.h \
+  %D%/join/context.h %D%/join/details.cc %D%/join/details.h %D%/join/fabric_posts.cc \
+  %D%/join/fabric_posts.h %D%/join/gpu_clock.cc %D%/join/gpu_clock.h \
   %D%/join/joiner.cc %D%/join/joiner.h %D%/join/kernels.cc %D%/join/kernels.h %D%/join/p2p_groups.cc \
   %D%/join/p2p_groups.h %D%/join/task.cc %D%/join/task.h %D%/join/tasks.cc %D%/join/tasks.h \
   %D%/join/transfers.cc %D%/join/transfers.h \
@@ -32,13 +34,24 @@ core_FILES = \
   %D%/trace/format.h %D%/trace/in_flight.h %D%/trace/json_cursor.h %D%/trace/metadata.cc \
   %D%/trace/metadata.h %D%/trace/output.cc %D%/trace/output.h %D%/trace/slice_text.cc \
   %D%/trace/slice_text.h %D%/trace/tracks.cc %D%/trace/tracks.h \
+  %D%/cupti/overlay.cc %D%/cupti/overlay.h %D%/cupti/session.cc %D%/cupti/session.h \
+  %D%/cupti/subscription.cc %D%/cupti/subscription.h %D%/fabric/ties.cc %D%/fabric/ties.h \
   %D%/collect/collector.cc %D%/collect/collector.h %D%/collect/history.h %D%/collect/tracing.cc \
   %D%/collect/tracing.h %D%/collect/watchdog.cc %D%/collect/watchdog.h \
   %D%/control/protocol.cc %D%/control/protocol.h %D%/control/server.cc %D%/control/server.h
+if HAVE_NVTX
+core_FILES += %D%/nvtx/domain.cc %D%/nvtx/domain.h %D%/nvtx/ranges.cc %D%/nvtx/ranges.h
+endif
+if HAVE_LIBFABRIC
+core_FILES += %D%/fabric/completions.cc %D%/fabric/objects.h %D%/fabric/patch.h %D%/fabric/posts.cc \
+  %D%/fabric/provider.cc %D%/fabric/provider.h
+endif
+EXTRA_DIST += %D%/fabric %D%/nvtx
 
 lib_LTLIBRARIES = libnccl-profiler-ringside.la
 libnccl_profiler_ringside_la_SOURCES = \
-  %D%/runtime/api.cc %D%/runtime/profiler.cc %D%/runtime/remote.cc %D%/runtime/remote.h \
+  %D%/runtime/api.cc %D%/runtime/observed.h %D%/runtime/profiler.cc \
+  %D%/runtime/remote.cc %D%/runtime/remote.h \
   %D%/runtime/runtime.cc %D%/runtime/runtime.h %D%/runtime/worker.cc %D%/runtime/worker.h
 libnccl_profiler_ringside_la_LIBADD = libringside-core.la
 # nodelete: NCCL closes the plugin with its last communicator, while our threads live on.
@@ -47,3 +60,14 @@ libnccl_profiler_ringside_la_LDFLAGS = $(AM_LDFLAGS) -avoid-version -Wl,-z,nodel
   -Wl,--version-script=$(srcdir)/%D%/exports.map
 EXTRA_libnccl_profiler_ringside_la_DEPENDENCIES = %D%/exports.map
 EXTRA_DIST += %D%/exports.map
+
+fabricdir = $(libdir)/libfabric
+if HAVE_LIBFABRIC
+fabric_LTLIBRARIES = libringside-fi.la
+endif
+libringside_fi_la_SOURCES = %D%/fabric/shim.cc
+# It finds the plugin beside itself in a build, and one folder up in an install. libtool is not told of
+# that link, or it would put the prefix into the file.
+libringside_fi_la_LDFLAGS = -module -avoid-version -Wl,-L.libs,-lnccl-profiler-ringside \
+  -Wl,--enable-new-dtags '-Wl,-rpath,$$ORIGIN/..:$$ORIGIN'
+EXTRA_libringside_fi_la_DEPENDENCIES = libnccl-profiler-ringside.la

@@ -36,6 +36,32 @@ tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o: override CXXF
 unity/%-abi.o unity/%-unit.o: override CXXFLAGS += -O0 -g1
 tests/catch/%-main.o: override CXXFLAGS += -fno-sanitize=all
 
+# An rpath makes libtool build a shared object, though none is installed.
+TEST_MODULE = -module -avoid-version -rpath /nowhere
+
+if HAVE_LIBFABRIC
+check_PROGRAMS += test-bin/fabric-user
+check_LTLIBRARIES += test-bin/libnccl-net-fabric.la
+endif
+test_bin_fabric_user_SOURCES = %D%/fabric/loopback.h %D%/fabric/user.cc
+test_bin_fabric_user_LDFLAGS = $(AM_LDFLAGS) $(LIBFABRIC_LDFLAGS)
+test_bin_fabric_user_LDADD = -lfabric
+test_bin_libnccl_net_fabric_la_SOURCES = %D%/fabric/loopback.h %D%/fabric/net_plugin.cc
+test_bin_libnccl_net_fabric_la_LDFLAGS = $(TEST_MODULE) $(LIBFABRIC_LDFLAGS)
+test_bin_libnccl_net_fabric_la_LIBADD = -lfabric
+
+if HAVE_NVTX
+check_LTLIBRARIES += test-bin/nvtx-tool.la
+endif
+test_bin_nvtx_tool_la_SOURCES = %D%/gpu_tools/nvtx_tool.cc
+test_bin_nvtx_tool_la_LDFLAGS = $(TEST_MODULE)
+
+if HAVE_CUPTI
+check_LTLIBRARIES += test-bin/cupti-stand-in.la
+endif
+test_bin_cupti_stand_in_la_SOURCES = %D%/gpu_tools/cupti_stand_in.cc
+test_bin_cupti_stand_in_la_LDFLAGS = $(TEST_MODULE)
+
 include tests/bench/Makefile.am
 
 EXTRA_DIST += %D%/accuracy %D%/bench/agent.py %D%/bench/analyze.py %D%/bench/report.py %D%/kept %D%/rig %D%/system

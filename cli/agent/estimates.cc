@@ -23,7 +23,13 @@ constexpr Metric kCollectiveOperations{"ringside_collective_operations_total", k
              "Time from the GPU's arrival in a collective to its end, estimated. A late rank has the least."},
     kPeerBytes{"ringside_peer_bytes_total", kCounter, "Bytes of network steps, estimated."},
     kPeerWaits{"ringside_peer_wait_seconds_total", kCounter,
-               "Waits of network steps, estimated. Steps overlap."};
+               "Waits of network steps, estimated. Steps overlap."},
+    kFabricOperations{"ringside_fabric_operations_total", kCounter, "libfabric's operations, estimated."},
+    kFabricBytes{"ringside_fabric_bytes_total", kCounter, "Their bytes, estimated."},
+    kFabricSeconds{"ringside_fabric_seconds_total", kCounter,
+                   "Their times from post to completion, estimated. They overlap."},
+    kFabricErrors{"ringside_fabric_errors_total", kCounter, "Those that failed, estimated."},
+    kFabricRetried{"ringside_fabric_retried_total", kCounter, "Those that first met FI_EAGAIN, estimated."};
 
 // Class n holds the sizes up to 4^n KiB.
 unsigned size_class_of(std::uint64_t bytes) {
@@ -90,11 +96,28 @@ bool Estimates::add_step(const ringside_sample& step, Nanos now) {
   return true;
 }
 
+bool Estimates::add_fabric(const ringside_sample& sample, const Reading& reading, Nanos now) {
+  const bool sends = sample.flags & flag::kSend;
+  const std::string nic = label_text(reading.names[sample.nic]);
+  RailRow* row = rails_.find({std::hash<std::string>()(nic), sends}, now, [&] {
+    return RailRow{{{"nic", nic}, {"direction", sends ? "send" : "recv"}}};
+  });
+  if (!row) return false;
+  const double weight = sample.weight;
+  row->operations += weight;
+  row->bytes += weight * static_cast<double>(sample.bytes);
+  row->seconds += weight * static_cast<double>(sample.duration_ns) / kSecond;
+  if (sample.flags & flag::kFailed) row->errors += weight;
+  if (sample.flags & flag::kRetried) row->retried += weight;
+  return true;
+}
+
 std::uint64_t Estimates::take(const Reading& reading, Nanos now) {
   std::uint64_t homeless = 0;
   for (const ringside_sample& sample : reading.batch.samples) {
     if (sample.flags & flag::kUnfinished) continue;  // as the exact totals do
     if (Kind{sample.kind} == Kind::kProxyStep) homeless += !add_step(sample, now);
+    if (Kind{sample.kind} == Kind::kFabric) homeless += !add_fabric(sample, reading, now);
     if (is_task(Kind{sample.kind})) homeless += !add_task(sample, reading, now);
   }
   return homeless;
@@ -103,6 +126,7 @@ std::uint64_t Estimates::take(const Reading& reading, Nanos now) {
 void Estimates::forget_unused_since(Nanos time) {
   collectives_.forget_unused_since(time);
   peers_.forget_unused_since(time);
+  rails_.forget_unused_since(time);
   inspector_.forget_unused_since(time);
 }
 
@@ -130,6 +154,14 @@ void Estimates::collect(const Labels& process, Nanos since, Families& families,
     for (const Wait wait : waits_of_step(row.sends))
       families.add(kPeerWaits, labels + Labels{{"wait", std::string(text_of(wait))}},
                    row.waits[wait] / kSecond);
+  });
+  rails_.for_each([&](const RailRow& row) {
+    const Labels labels = process + row.labels;
+    families.add(kFabricOperations, labels, row.operations);
+    families.add(kFabricBytes, labels, row.bytes);
+    families.add(kFabricSeconds, labels, row.seconds);
+    families.add(kFabricErrors, labels, row.errors);
+    families.add(kFabricRetried, labels, row.retried);
   });
   inspector_.for_each([&](const InspectorRow& row) { inspector.add(row); });
 }

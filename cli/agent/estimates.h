@@ -8,7 +8,8 @@ namespace ringside::cli {
 
 class Estimates {
  public:
-  explicit Estimates(SeriesBudget& budget) : collectives_(budget), peers_(budget), inspector_(budget) {}
+  explicit Estimates(SeriesBudget& budget)
+      : collectives_(budget), peers_(budget), rails_(budget), inspector_(budget) {}
 
   // Returns how many samples found no room for a series.
   std::uint64_t take(const Reading& reading, Nanos now);
@@ -36,11 +37,19 @@ class Estimates {
     std::array<double, kTimedWaits> waits{};
   };
 
+  struct RailRow {
+    static constexpr std::size_t kSeries = 5;
+    Labels labels;
+    double operations = 0, bytes = 0, seconds = 0, errors = 0, retried = 0;
+  };
+
+  bool add_fabric(const ringside_sample& sample, const Reading& reading, Nanos now);
   bool add_task(const ringside_sample& task, const Reading& reading, Nanos now);
   bool add_step(const ringside_sample& step, Nanos now);
 
   SeriesTable<CollectiveRow> collectives_;
   SeriesTable<PeerRow> peers_;
+  SeriesTable<RailRow> rails_;
   SeriesTable<InspectorRow> inspector_;
   std::optional<double> blocked_seconds_;
 };

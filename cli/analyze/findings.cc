@@ -33,7 +33,7 @@ void note_gaps_in_data(const Job& job, Verdict& verdict) {
 Verdict judge(const Job& job) {
   Verdict verdict;
   if (job.comms.empty()) {
-    verdict.cannot_tell.push_back(words("anything, because NCCL reported no communicator to ",
+    verdict.cannot_tell.push_back(words("anything of ranks, because NCCL reported no communicator to ",
                                         job.processes.size(), " of the processes."));
     return verdict;
   }

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/analyze/findings.h"
+#include "cli/analyze/rails.h"
 #include "cli/analyze/tables.h"
 #include "cli/phrases.h"
 
@@ -77,6 +78,34 @@ Json waits_json(const Job& job) {
   return rows;
 }
 
+Json rails_json(const Job& job) {
+  Json rows = Json::array();
+  for (const auto& [rank, nic, rail, slowness] : rail_rows(job)) {
+    const Capture& process = rank->process->identity();
+    rows.push_back({{"rank", rank->number >= 0 ? Json(rank->number) : Json()},
+                    {"host", process.host},
+                    {"pid", process.pid},
+                    {"nic", nic},
+                    {"link_mbps", rail.link_mbps != 0 ? Json(rail.link_mbps) : Json()},
+                    {"operations", rail.operations},
+                    {"sent_bytes", rail.sent_bytes},
+                    {"errors", rail.errors},
+                    {"retried", rail.retried},
+                    {"slowness", or_null(slowness)}});
+  }
+  return rows;
+}
+
+Json exposure_json(const Job& job) {
+  Json rows = Json::array();
+  for (const auto& [rank, exposure] : exposure_rows(job))
+    rows.push_back({{"rank", rank},
+                    {"device", exposure.device},
+                    {"communication_ns", std::llround(exposure.communication)},
+                    {"exposed_ns", std::llround(exposure.exposed)}});
+  return rows;
+}
+
 Json heat_map_json(const Job& job) {
   const HeatMap map = lateness_over_time(job);
   Json rows = Json::array();
@@ -104,7 +133,9 @@ Json job_json(const Job& job, bool with_heat_map) {
                {"from_samples", job.is_sampled()},
                {"operations", operations_json(job)},
                {"links", links_json(job)},
-               {"waits", waits_json(job)}};
+               {"waits", waits_json(job)},
+               {"rails", rails_json(job)},
+               {"exposed_communication", exposure_json(job)}};
   if (with_heat_map) json["lateness"] = heat_map_json(job);
   return json;
 }
@@ -115,7 +146,8 @@ Json make_report(const std::deque<Job>& jobs, bool with_heat_map) {
   std::vector<std::pair<Finding, std::size_t>> findings;
   Json cannot_tell = Json::array(), described = Json::array();
   for (const Job& job : jobs) {
-    if (job.comms.empty() && jobs.size() > 1) continue;  // launchers and data loaders inherit RINGSIDE_TRACE
+    // Launchers and data loaders inherit RINGSIDE_TRACE.
+    if (job.comms.empty() && jobs.size() > 1 && rail_rows(job).empty()) continue;
     Verdict verdict = judge(job);
     for (Finding& finding : verdict.findings) findings.emplace_back(std::move(finding), described.size());
     for (const std::string& doubt : verdict.cannot_tell)

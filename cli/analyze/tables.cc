@@ -46,7 +46,7 @@ struct Timings {
     if (!shape.is_timed()) return;
     sources.insert(shape.source);
     durations.push_back(party.op->duration);
-    if (party.op->duration > 0 && !(shape.flags & flag::kSizeUnknown))
+    if (party.op->duration > 0 && !(shape.flags & (flag::kSizeUnknown | flag::kSharedKernel)))
       rates.push_back(static_cast<float>(shape.bytes) / party.op->duration);
   }
 };
@@ -112,6 +112,22 @@ WaitTotals total_waits(const Job& job) {
   WaitTotals total{};
   for (const Seat& seat : job.seats) add_waits(total, seat.waits);
   return total;
+}
+
+std::vector<std::pair<int, Exposure>> exposure_rows(const Job& job) {
+  std::vector<std::pair<int, Exposure>> rows;
+  for (const Rank* rank : job.first_rank_of_each_process()) {
+    std::map<int, Exposure> by_device;
+    for (const Capture* capture : rank->process->captures) {
+      for (const Exposure& one : capture->exposures) {
+        Exposure& total = by_device[one.device];
+        total = {one.device, total.communication + one.communication, total.exposed + one.exposed};
+      }
+    }
+    for (const auto& [device, total] : by_device) rows.emplace_back(rank->number, total);
+  }
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.exposed; });
+  return rows;
 }
 
 HeatMap lateness_over_time(const Job& job) {

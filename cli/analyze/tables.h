@@ -27,6 +27,9 @@ std::vector<LinkRow> link_rows(const Job& job);
 
 WaitTotals total_waits(const Job& job);
 
+// With the rank of each GPU's process, most exposed first.
+std::vector<std::pair<int, Exposure>> exposure_rows(const Job& job);
+
 struct HeatMap {
   static constexpr std::size_t kColumns = 60;
   Nanos length = 0;

@@ -104,6 +104,24 @@ void print_job(const Json& job, const std::string& label) {
               [](const Json& row) {
                 return Cells{plain(row["direction"]), plain(row["wait"]), percent_text(row["share"])};
               });
+  print_table("Rails, slowest first (SLOWNESS: a send's time, against the job's median for its size)",
+              {"NIC", "Gb/s", "OPERATIONS", "SENT", "RETRIED", "ERRORS", "SLOWNESS"}, job["rails"],
+              kLinksShown, [](const Json& row) {
+                const std::string owner =
+                    row["rank"].is_null() ? "pid " + plain(row["pid"]) : "rank " + plain(row["rank"]);
+                return Cells{words(plain(row["nic"]), " of ", owner, " on ", plain(row["host"])),
+                             or_dash(row["link_mbps"], [](double mbps) { return number_text(mbps / 1000); }),
+                             plain(row["operations"]),
+                             bytes_text(row["sent_bytes"]),
+                             plain(row["retried"]),
+                             plain(row["errors"]),
+                             or_dash(row["slowness"], number_text)};
+              });
+  print_table("Communication that no other kernel hides", {"GPU", "IN NCCL", "EXPOSED"},
+              job["exposed_communication"], kLinksShown, [](const Json& row) {
+                return Cells{words("rank ", plain(row["rank"]), ", GPU ", plain(row["device"])),
+                             span_text(row["communication_ns"]), span_text(row["exposed_ns"])};
+              });
 }
 
 }  // namespace

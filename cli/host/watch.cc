@@ -11,7 +11,7 @@ constexpr Nanos kRetryAfter = 30 * kSecond;
 
 bool cannot_be_right(const ringside_sample& sample) {
   return sample.kind >= kOperationKinds || sample.weight == 0 || sample.weight > kLargestWeight ||
-         sample.duration_source > RINGSIDE_SOURCE_GPU_POLLED || sample.start_unix_ns < 0 ||
+         sample.duration_source > RINGSIDE_SOURCE_FABRIC || sample.start_unix_ns < 0 ||
          sample.start_unix_ns > kForever || sample.duration_ns > kForever / 2;
 }
 

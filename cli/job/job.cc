@@ -23,24 +23,6 @@ void visit_transfers(const Comm& comm, const std::function<void(std::span<const 
 
 }  // namespace
 
-std::vector<Period> united(std::vector<Period> periods) {
-  std::ranges::sort(periods, {}, &Period::start);
-  std::vector<Period> result;
-  for (const Period& period : periods) {
-    if (result.empty() || period.start > result.back().end) result.push_back(period);
-    result.back().end = std::max(result.back().end, period.end);
-  }
-  return result;
-}
-
-double time_within(const std::vector<Period>& periods, Period bounds) {
-  double total = 0;
-  for (const auto [start, end] : periods)
-    total +=
-        static_cast<double>(std::max<Nanos>(std::min(end, bounds.end) - std::max(start, bounds.start), 0));
-  return total;
-}
-
 const Op* Seat::find(const OpKey& key) const {
   const auto found = first_from(*this, key);
   return found != ops.end() && found->key() == key ? &*found : nullptr;
@@ -70,6 +52,13 @@ std::vector<int> Job::missing_ranks() const {
   for (int number = 0; number < size; ++number)
     if (!present[number]) missing.push_back(number);
   return missing;
+}
+
+std::vector<const Rank*> Job::first_rank_of_each_process() const {
+  std::vector<const Rank*> firsts;
+  for (const Rank& rank : ranks)
+    if (firsts.empty() || firsts.back()->process != rank.process) firsts.push_back(&rank);
+  return firsts;
 }
 
 void for_each_meeting(const Comm& comm, const std::function<void(std::span<const Party>)>& visit) {

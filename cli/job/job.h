@@ -6,15 +6,9 @@
 #include <span>
 
 #include "cli/read/capture.h"
+#include "cli/read/periods.h"
 
 namespace ringside::cli {
-
-struct Period {
-  Nanos start, end;
-};
-// Sorts them, and joins those that overlap.
-std::vector<Period> united(std::vector<Period> periods);
-double time_within(const std::vector<Period>& periods, Period bounds);
 
 struct Process {
   std::size_t index = 0;  // in its job
@@ -80,6 +74,7 @@ struct Job {
   const Comm* world = nullptr;  // the communicator that numbers the ranks, if one does
 
   std::vector<int> missing_ranks() const;
+  std::vector<const Rank*> first_rank_of_each_process() const;
   bool is_sampled() const { return processes.front().identity().type == Capture::kSamples; }
 };
 

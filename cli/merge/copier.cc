@@ -23,8 +23,8 @@ std::uint64_t hash_of(std::string_view text) { return std::hash<std::string_view
 Detail detail_of(const Slice& slice) {
   for (const std::string_view category : {"coll", "p2p", "p2p_group", "range", "mark", "training_step"})
     if (slice.category == category) return Detail::kCollectives;
-  const bool of_channel =
-      slice.category == "proxy_op" || slice.category == "kernel" || slice.category == "flow";
+  const bool of_channel = slice.category == "proxy_op" || slice.category == "kernel" ||
+                          slice.category == "flow" || slice.category == trace_format::kGpuKernel;
   return of_channel ? Detail::kChannels : Detail::kSteps;
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/read/rail.h"
 #include "model/event.h"
 
 namespace ringside::cli {
@@ -139,6 +140,12 @@ struct Member {
   WaitTotals waits{};
 };
 
+// One GPU's time in NCCL's kernels, and the part of it in which no other kernel ran.
+struct Exposure {
+  int device;
+  double communication, exposed;
+};
+
 struct Capture {
   enum Type { kTrace, kDump, kMap, kKineto, kSamples } type = kTrace;
   std::string path;
@@ -152,6 +159,8 @@ struct Capture {
   Nanos first_event = kForever, last_event = 0;
   std::uint64_t events = 0, dropped = 0;
   std::vector<Member> members;
+  std::map<std::string, Rail> rails;  // by NIC
+  std::vector<Exposure> exposures;
   std::map<unsigned, std::pair<std::uint64_t, int>> seats_by_pid;  // a communicator and a rank in it
   std::set<Shape> shapes;  // its elements stay where they are when it is moved
 

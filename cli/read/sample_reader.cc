@@ -42,7 +42,7 @@ class SampleLine {
   // Empty if it lacks what every sample has.
   std::optional<ringside_sample> sample() const {
     const auto kind = code_named<Kind>(text("kind"), kOperationKinds, category_of);
-    const auto source = code_named<Source>(text("duration_source"), RINGSIDE_SOURCE_GPU_POLLED + 1, text_of);
+    const auto source = code_named<Source>(text("duration_source"), RINGSIDE_SOURCE_FABRIC + 1, text_of);
     const std::int64_t weight = number("weight"), start = number("start_unix_ns");
     if (!kind || !source || weight <= 0 || weight > kLargestWeight || start <= 0) return std::nullopt;
     const auto byte = [](auto value) { return static_cast<std::uint8_t>(value); };
@@ -70,7 +70,8 @@ class SampleLine {
                            .kind = byte(*kind),
                            .duration_source = byte(*source),
                            .function = byte(name_of(text("function"))),
-                           .datatype = byte(name_of(text("datatype")))};
+                           .datatype = byte(name_of(text("datatype"))),
+                           .nic = byte(name_of(text("nic")))};
   }
 
  private:
@@ -98,8 +99,9 @@ bool SampleSet::add(Object object, const std::string& path) {
     capture.world_size = std::max(checked_rank(line.number("world_size")), 0);
   }
   const Kind kind{sample->kind};
-  if ((is_task(kind) || kind == Kind::kProxyStep) && sample->comm != 0 && sample->rank >= 0 &&
-      !(sample->flags & flag::kUnfinished))
+  const bool is_of_nccl =
+      (is_task(kind) || kind == Kind::kProxyStep) && sample->comm != 0 && sample->rank >= 0;
+  if ((is_of_nccl || kind == Kind::kFabric) && !(sample->flags & flag::kUnfinished))
     samples.push_back(*sample);
   return true;
 }

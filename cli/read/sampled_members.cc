@@ -70,7 +70,7 @@ void add_sampled_steps(Samples steps, Member& member) {
 void fill_from_samples(Capture& capture, std::vector<ringside_sample> samples) {
   const auto identity = [](const ringside_sample& one) {
     return std::tuple(series_of(one), one.seq, one.replay, one.flags, one.channel, one.step,
-                      static_cast<double>(one.start_unix_ns));
+                      static_cast<double>(one.start_unix_ns), one.nic, one.bytes, one.duration_ns);
   };
   std::ranges::sort(samples, {}, identity);
   samples.erase(std::ranges::unique(samples, {}, identity).begin(), samples.end());
@@ -81,6 +81,12 @@ void fill_from_samples(Capture& capture, std::vector<ringside_sample> samples) {
   }
   capture.started = capture.first_event;
   capture.stopped = capture.last_event;
+  std::erase_if(samples, [&](const ringside_sample& one) {
+    if (Kind{one.kind} != Kind::kFabric) return false;
+    capture.rails[std::string(text_of(Name{one.nic}))].add(one.bytes, static_cast<Nanos>(one.duration_ns),
+                                                           one.flags, one.weight);
+    return true;
+  });
 
   for (auto first = samples.begin(), last = first; first != samples.end(); first = last) {
     last = std::find_if(first, samples.end(),

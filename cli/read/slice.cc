@@ -80,8 +80,13 @@ SliceArgs::SliceArgs(const Slice& slice) {
     else if (key == "datatype") datatype = name_of(string_of(value));
     else if (key == "queued_us") queued = duration_of(value);
     else if (key == "data_ready_us") data_ready = duration_of(value);
-    else if (key == "duration_source") source = enum_of(value, Source::kGpuPolled, Source::kEnqueueOnly);
+    else if (key == "duration_source") source = enum_of(value, Source::kCupti, Source::kEnqueueOnly);
     else if (key == "waiting_for") waiting_for = enum_of(value, kQueueWait, kUnknownWait);
+    else if (key == "direction") flags |= string_of(value) == "send" ? flag::kSend : 0;
+    else if (key == "nic") nic = string_of(value);
+    else if (key == "link_mbps") link_mbps = unsigned_of(value);
+    else if (key == "device") device = rank_of(value);
+    else if (key == "nccl") is_nccl = true;
     else if (key == "sends" || key == "receives") group_size += unsigned_of(value);
     else if (bool set = false; !value.get(set) && set)
       for (const FlagName& known : kFlagNames) flags |= key == known.name ? known.flag : 0;

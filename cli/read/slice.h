@@ -37,6 +37,10 @@ struct SliceArgs {
   Source source{};
   Wait waiting_for = kUnknownWait;
   Flags flags = 0;
+  std::string_view nic;  // valid as long as the event is
+  std::uint64_t link_mbps = 0;
+  int device = -1;
+  bool is_nccl = false;
 };
 
 std::uint64_t comm_hash_of(Element text);

@@ -2,6 +2,7 @@
 
 #include "cli/phrases.h"
 #include "cli/read/member_builder.h"
+#include "cli/read/periods.h"
 #include "cli/read/readers.h"
 #include "trace/format.h"
 
@@ -12,7 +13,7 @@ std::optional<Kind> kind_of(std::string_view category) {
   using enum Kind;
   static const auto kinds = [] {
     std::vector<std::pair<std::string_view, Kind>> named;
-    for (const Kind kind : {kProxyStep, kProxyOp, kKernel, kColl, kP2p, kP2pGroup})
+    for (const Kind kind : {kProxyStep, kFabric, kProxyOp, kKernel, kColl, kP2p, kP2pGroup})
       named.emplace_back(category_of(kind), kind);
     return named;
   }();
@@ -47,6 +48,9 @@ class TraceReader {
       capture_.seats_by_pid[pid] = {member.comm, member.rank};
       capture_.members.push_back(std::move(builder).finish(capture_));
     }
+    for (auto& [device, kernels] : kernels_)
+      if (!kernels.others.empty() && !kernels.nccl.empty())
+        capture_.exposures.push_back(exposure_of(device, std::move(kernels)));
     return std::move(capture_);
   }
 
@@ -56,7 +60,36 @@ class TraceReader {
     Name function;
     SliceArgs args;
     Nanos start;
+    Rail* rail;
   };
+
+  struct Kernels {
+    std::vector<Period> nccl, others;
+  };
+
+  static Exposure exposure_of(int device, Kernels kernels) {
+    constexpr Period kAlways{-kForever, kForever};
+    kernels.nccl = united(std::move(kernels.nccl));
+    kernels.others = united(std::move(kernels.others));
+    const double communication = time_within(kernels.nccl, kAlways),
+                 compute = time_within(kernels.others, kAlways);
+    kernels.others.insert(kernels.others.end(), kernels.nccl.begin(), kernels.nccl.end());
+    return {device, communication, time_within(united(std::move(kernels.others)), kAlways) - compute};
+  }
+
+  void add(const Begun& begun, Nanos end, const Slice& slice) {
+    if (begun.kind != Kind::kFabric)
+      return builder_of(slice.pid).add(begun.kind, begun.function, begun.args, begun.start, end, slice.tid);
+    if (!begun.rail) return;
+    begun.rail->link_mbps = begun.args.link_mbps;
+    begun.rail->add(begun.args.bytes, end - begun.start, begun.args.flags, 1);
+  }
+
+  Rail* rail_of(std::string_view nic) {
+    const bool has_room = capture_.rails.size() < kMaxNames;
+    return has_room || capture_.rails.contains(std::string(nic)) ? &capture_.rails[std::string(nic)]
+                                                                 : nullptr;
+  }
 
   MemberBuilder& builder_of(std::int64_t pid) {
     MemberBuilder& builder = builders_[pid];
@@ -130,27 +163,28 @@ class TraceReader {
                                        slice.start, slice.duration, slice.tid);
     } else if (const std::optional<Kind> kind = kind_of(slice.category); kind && !has_schema_) {
       on_operation(*kind, slice, event);
+    } else if (slice.category == trace_format::kGpuKernel && !has_schema_) {
+      const SliceArgs args(slice);
+      Kernels& kernels = kernels_[args.device];
+      (args.is_nccl ? kernels.nccl : kernels.others).push_back({slice.start, slice.start + slice.duration});
     } else if (version_ == 0 && (slice.category == "cpu_op" || slice.category == "user_annotation")) {
       capture_.pid = slice.pid;
     }
   }
 
   void on_operation(Kind kind, const Slice& slice, Object event) {
-    SliceArgs args(slice);
-    const Name function = is_task(kind) ? name_of(slice.name) : Name::kNone;
-    if (slice.name.starts_with("send")) args.flags |= flag::kSend;
-    if (slice.phase == 'X')
-      return builder_of(slice.pid).add(kind, function, args, slice.start, slice.start + slice.duration,
-                                       slice.tid);
+    Begun begun{kind, is_task(kind) ? name_of(slice.name) : Name::kNone, SliceArgs(slice), slice.start,
+                nullptr};
+    if (slice.name.starts_with("send")) begun.args.flags |= flag::kSend;
+    if (kind == Kind::kFabric && slice.phase != 'e') begun.rail = rail_of(begun.args.nic);
+    if (slice.phase == 'X') return add(begun, slice.start + slice.duration, slice);
     Element id;
     if (event["id2"]["local"].get(id)) return;
     if (slice.phase == 'b') {
-      begun_.try_emplace(std::string(string_of(id)), Begun{kind, function, args, slice.start});
+      begun_.try_emplace(std::string(string_of(id)), begun);
     } else if (const auto pair = begun_.extract(std::string(string_of(id)))) {
-      const Begun& begun = pair.mapped();
-      builder_of(slice.pid).add(begun.kind, begun.function, begun.args, begun.start,
-                                std::clamp(slice.start, begun.start, begun.start + kLongestDuration),
-                                slice.tid);
+      const Nanos start = pair.mapped().start;
+      add(pair.mapped(), std::clamp(slice.start, start, start + kLongestDuration), slice);
     }
   }
 
@@ -161,6 +195,7 @@ class TraceReader {
   bool has_last_word_ = false;  // the closing metadata, which sorted keys put before the running
   std::map<std::int64_t, MemberBuilder> builders_;
   std::map<std::string, Begun> begun_;
+  std::map<int, Kernels> kernels_;  // by device
 };
 
 }  // namespace

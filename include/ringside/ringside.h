@@ -58,6 +58,7 @@ struct ringside_counters {
   uint64_t dropped_events;       /* lost before they could be counted above */
   uint64_t trace_dropped_events; /* counted above, but left out of a trace that could not take them */
   uint64_t bad_gpu_stamps;
+  uint64_t fabric_operations;
 };
 
 /* Begins a full trace. -EBUSY: one is running or still being written. -EINVAL: bad options.

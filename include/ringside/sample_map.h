@@ -28,6 +28,7 @@ enum ringside_kind {
   RINGSIDE_KIND_PROXY_OP,
   RINGSIDE_KIND_PROXY_STEP,
   RINGSIDE_KIND_KERNEL,
+  RINGSIDE_KIND_FABRIC,
 };
 #define RINGSIDE_MAP_KINDS 8
 
@@ -36,6 +37,7 @@ enum ringside_duration_source {
   RINGSIDE_SOURCE_PROXY,
   RINGSIDE_SOURCE_GPU,
   RINGSIDE_SOURCE_GPU_POLLED, /* when the host noticed the kernel's start and end */
+  RINGSIDE_SOURCE_FABRIC,     /* from a libfabric post until the program read its completion */
 };
 
 enum ringside_wait {
@@ -57,8 +59,11 @@ enum ringside_flag {
   RINGSIDE_FLAG_BAD_GPU_STAMPS = 1 << 6, /* the stamps were not believed, and are not used */
   RINGSIDE_FLAG_PARTIAL = 1 << 7,        /* some of its events may be missing */
   RINGSIDE_FLAG_FOREIGN = 1 << 8,        /* run by this process's proxy for another process (PXN) */
-  RINGSIDE_FLAG_SIZE_UNKNOWN = 1 << 9,   /* an unknown datatype: bytes holds the element count */
-  RINGSIDE_FLAG_END_UNSEEN = 1 << 10,    /* NCCL reports no end for it, or the report was lost */
+  RINGSIDE_FLAG_SIZE_UNKNOWN =
+      1 << 9, /* an unknown datatype: bytes holds the element count, or 0 on the fabric */
+  RINGSIDE_FLAG_END_UNSEEN = 1 << 10, /* NCCL reports no end for it, or the report was lost */
+  RINGSIDE_FLAG_FAILED = 1 << 11,     /* libfabric gave an error */
+  RINGSIDE_FLAG_RETRIED = 1 << 12,    /* libfabric first answered FI_EAGAIN */
 };
 
 struct ringside_sample {
@@ -89,7 +94,10 @@ struct ringside_sample {
   uint8_t datatype;
   uint8_t algorithm;
   uint8_t protocol;
-  uint8_t reserved[5];
+  uint8_t nic; /* on the fabric; this and `call` are indices into `names` */
+  uint8_t call;
+  uint8_t reserved[1];
+  uint16_t endpoint; /* numbers the process's endpoints, modulo 65536 */
 };
 
 struct ringside_map_header {

@@ -17,7 +17,7 @@ struct NamedKind {
 };
 
 constexpr EventSet kTasks = kColl | kP2p;
-constexpr std::array<NamedKind, 12> kKinds{{
+constexpr std::array<NamedKind, 14> kKinds{{
     {"coll", kColl, 0},
     {"p2p", kP2p, 0},
     {"proxy_op", kProxyOp, kTasks},
@@ -30,8 +30,11 @@ constexpr std::array<NamedKind, 12> kKinds{{
     {"group", kGroup, kTasks},
     {"launch", kLaunch, kTasks},
     {"copy_engine", kCopyEngine, kColl},
+    {"cupti", kCupti, kTasks},
+    {"cupti_all", kCuptiAll, kCupti | kTasks},
 }};
-constexpr EventSet kAll = (1 << kKinds.size()) - 1;
+// CUPTI keeps other tools out, so it must be asked for by name.
+constexpr EventSet kAll = kCupti - 1;
 
 std::string bare(std::string_view name) {
   std::string result = lower_case(name);
@@ -75,6 +78,6 @@ std::string event_set_text(EventSet set) {
   return text;
 }
 
-std::string event_set_syntax() { return "all, none, or any of " + event_set_text(kAll); }
+std::string event_set_syntax() { return "all, none, or any of " + event_set_text(kAll | kCupti | kCuptiAll); }
 
 }  // namespace ringside

@@ -47,6 +47,14 @@ std::optional<GpuTiming> parse_gpu_timing(std::string_view text) {
   return look_up<GpuTiming>(text, {{"auto", GpuTiming::kAuto}});
 }
 
+std::optional<NvtxDomains> parse_nvtx(std::string_view text) {
+  using enum NvtxDomains;
+  if (const auto on = parse_switch(text)) return *on ? kPerComm : kOff;
+  return look_up<NvtxDomains>(
+      text,
+      {{"per_comm", kPerComm}, {"per-comm", kPerComm}, {"per_dev", kPerDevice}, {"per-dev", kPerDevice}});
+}
+
 std::optional<std::uint32_t> parse_weight(std::string_view text) {
   std::uint32_t weight = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), weight);
@@ -126,6 +134,9 @@ std::vector<SettingSpec> setting_specs() {
       {"RINGSIDE_HANG_TIMEOUT", "5m", "a time such as 250ms, 30s or 5m, or 0 for none",
        "An operation with no progress for this long causes a warning and a dump.",
        into(&Settings::hang_timeout, parse_duration)},
+      {"RINGSIDE_NVTX", "off", "off, per_comm or per_dev",
+       "NVTX ranges for Nsight Systems, with a domain for each communicator or for each GPU.",
+       into(&Settings::nvtx, parse_nvtx)},
   };
 }
 

@@ -12,6 +12,7 @@
 namespace ringside {
 
 enum class GpuTiming : std::uint8_t { kAuto, kOn, kOff };
+enum class NvtxDomains : std::uint8_t { kOff, kPerComm, kPerDevice };
 
 // Below this a trace has no room for its own metadata.
 constexpr std::uint64_t kSmallestTraceLimit = 64 << 10;
@@ -30,6 +31,7 @@ struct Settings {
   std::string agent_socket;  // empty: off
   std::string job;
   Nanos hang_timeout = 0;  // 0: no watchdog
+  NvtxDomains nvtx = NvtxDomains::kOff;
 
   // One message for each value that was refused.
   std::vector<std::string> problems;

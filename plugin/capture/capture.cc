@@ -42,6 +42,7 @@ ThreadState* Capture::attach_thread(std::int32_t thread_id) {
 void Capture::detach_thread(ThreadState& thread) {
   while (thread.spare_slot_count > 0) free_slots.give(thread.spare_slots[--thread.spare_slot_count]);
   thread.open_api_group.set(0);
+  thread.posting_step = 0;
   free_threads.give(thread.index);
 }
 

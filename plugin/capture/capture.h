@@ -31,6 +31,8 @@ struct alignas(128) ThreadState {
   CommId ctrl_comm;
   Handle shown_ctrl;
 
+  Handle posting_step;  // the one that the thread is handing to libfabric, or 0
+
   // Keeps busy threads off the shared pool.
   std::uint32_t spare_slot_count;
   std::array<std::uint16_t, 32> spare_slots;
@@ -41,7 +43,8 @@ struct alignas(128) Losses {
   Relaxed<std::uint64_t> stale_handles;
   // When a record other than a step was last lost, which casts doubt on whatever was open then.
   Relaxed<Ticks> last_structural;
-  Relaxed<Ticks> last_task;  // and when a task was, whose call must then not be reported in its place
+  Relaxed<Ticks> last_task;        // and when a task was, whose call must then not be reported in its place
+  Relaxed<Ticks> last_completion;  // and when one of libfabric's was
 
   std::uint64_t dropped_events() const { return ring_full.get() + no_slot.get() + no_parent.get(); }
 };

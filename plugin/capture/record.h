@@ -5,6 +5,7 @@
 
 #include "capture/handle.h"
 #include "model/event.h"
+#include "model/fabric_call.h"
 
 namespace ringside {
 
@@ -24,13 +25,18 @@ enum class RecordType : std::uint8_t {
   kCommIdentity,  // ABI v1 to v3 give it with each task
   kTask,
   kTaskExtras,  // follows its task
+  kLaunch,      // CUPTI's number for the kernel that runs the tasks that follow
   // kStartStage
   kOpStart,
   kKernelStart,
   kDetailStart,
+  kFabricPost,
+  kFabricTie,
   // kEndStage
   kStep,
   kOpEnd,
+  kFabricCompletion,
+  kFabricClose,
   kValue,  // a stamp or a count that an open kernel or detail reported
   kStop,   // may bring a value too, or 0
 };
@@ -88,7 +94,31 @@ struct AnnotationRecord {
   std::uint32_t name_bytes;
 };
 
+// A post or a completion. Its endpoint, if known, is in Record::comm.
+struct FabricRecord {
+  std::uint64_t context, bytes;
+  std::uint32_t domain, queue;
+  std::uint32_t retries, link_mbps;
+  std::uint16_t error;
+  Name nic;
+  FabricCall call;
+};
+// For a post that will have no completion, and for one whose completion may come on any queue.
+constexpr std::uint32_t kNoQueue = 0, kAnyQueue = ~kNoQueue;
+
+struct FabricTie {
+  std::uint64_t context;
+  Handle op;
+  std::uint32_t domain;
+  std::int32_t step;
+  FabricCall call;
+};
+
 // Record::flags
+namespace fabric_flag {
+constexpr std::uint8_t kMany = 1;  // a buffer for many messages, until it is released
+constexpr std::uint8_t kSized = 2, kTransmitted = 4, kReceived = 8, kWrittenByPeer = 16, kReleased = 32;
+}  // namespace fabric_flag
 namespace record_flag {
 constexpr std::uint8_t kSend = 1, kForeign = 2, kP2p = 4, kCopyEngine = 8, kNoStamps = 16, kBegunAtStart = 32;
 }
@@ -110,6 +140,8 @@ struct alignas(64) Record {
     DetailStart detail;
     std::uint64_t value;
     AnnotationRecord annotation;
+    FabricRecord fabric;
+    FabricTie tie;
     std::array<char, 40> text;
   };
 };

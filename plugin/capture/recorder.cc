@@ -114,6 +114,21 @@ void Recorder::annotate(RecordType type, std::uint32_t number, std::string_view 
   if (!written) capture_.losses.ring_full.add(1);
 }
 
+void Recorder::note_launch(std::uint32_t launch) {
+  write(RecordType::kLaunch, read_ticks(), next_handle(HandleType::kDetail),
+        [&](Record& record) { record.value = launch; });
+}
+
+void Recorder::tie_to_step(Handle post, const FabricTie& tie) {
+  write(RecordType::kFabricTie, read_ticks(), post, [&](Record& record) { record.tie = tie; });
+}
+
+void Recorder::close_fabric_endpoint(std::uint32_t endpoint) {
+  const Ticks now = read_ticks();
+  if (!write_fabric(RecordType::kFabricClose, now, 0, endpoint, 0, {}))
+    capture_.losses.last_completion.set(now);
+}
+
 void Recorder::lose_event(Relaxed<std::uint64_t>& cause) {
   cause.add(1);
   lose_record();

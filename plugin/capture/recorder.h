@@ -87,6 +87,23 @@ class Recorder {
   }
 
   void annotate(RecordType type, std::uint32_t number, std::string_view name = {});
+  void note_launch(std::uint32_t launch);
+
+  [[gnu::always_inline]] Handle post_on_fabric(Ticks began, std::uint32_t endpoint, std::uint8_t flags,
+                                               const FabricRecord& post) {
+    const Handle event = next_handle(HandleType::kDetail);
+    if (!write_fabric(RecordType::kFabricPost, began, event, endpoint, flags, post))
+      capture_.losses.ring_full.add(1);
+    return event;
+  }
+  [[gnu::always_inline]] void complete_on_fabric(Ticks now, std::uint8_t flags,
+                                                 const FabricRecord& completion) {
+    if (write_fabric(RecordType::kFabricCompletion, now, 0, 0, flags, completion)) return;
+    capture_.losses.ring_full.add(1);
+    capture_.losses.last_completion.set(now);
+  }
+  void tie_to_step(Handle post, const FabricTie& tie);
+  void close_fabric_endpoint(std::uint32_t endpoint);
 
  private:
   template <bool Quick>
@@ -106,6 +123,15 @@ class Recorder {
     fill(record);
     ring.commit();
     return true;
+  }
+
+  [[gnu::always_inline]] bool write_fabric(RecordType type, Ticks now, Handle event, std::uint32_t endpoint,
+                                           std::uint8_t flags, const FabricRecord& fabric) {
+    return write(type, now, event, [&](Record& record) {
+      record.comm = endpoint;
+      record.flags = flags;
+      record.fabric = fabric;
+    });
   }
 
   Handle next_handle(HandleType type) {

@@ -26,7 +26,9 @@ struct PagePool {
 // How full the pool may be for a record to get a page. Steps give way first and ends last, so that
 // what was begun can be finished.
 constexpr std::int32_t page_limit(RecordType type) {
-  if (type == RecordType::kStep || type == RecordType::kDetailStart) return kPages * 12 / 16;
+  if (type == RecordType::kStep || type == RecordType::kDetailStart || type == RecordType::kFabricPost ||
+      type == RecordType::kFabricTie)
+    return kPages * 12 / 16;
   return stage_of(type) == kEndStage ? kPages : kPages * 14 / 16;
 }
 

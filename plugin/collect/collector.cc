@@ -30,10 +30,11 @@ bool is_writing(const Collector::OutputPtr& output) { return output && !output->
 }  // namespace
 
 Collector::Collector(Capture& capture, const Settings& settings, std::uint64_t seed,
-                     std::function<void(EventSet)> want_extras)
+                     std::function<void(EventSet)> want_extras, std::function<void()> on_map)
     : capture_(capture),
       settings_(settings),
       want_extras_(std::move(want_extras)),
+      on_map_(std::move(on_map)),
       process_(identify_this_process(settings.job)),
       mirror_(settings.sample_weight, seed),
       watchdog_(settings.hang_timeout) {}
@@ -49,12 +50,26 @@ void Collector::on_annotation(const Annotation& annotation) {
   if (tracing_) tracing_->on_annotation(annotation);
 }
 
+void Collector::look_at(const Record& record) {
+  if (tracing_ && tracing_->kernels()) tracing_->kernels()->on_record(record, clock_.to_time(record.ticks));
+  // With no NCCL, the first work that is done. NCCL's network plugin posts receives before it has a rank.
+  const bool is_done = record.type == RecordType::kFabricCompletion ||
+                       (record.type == RecordType::kFabricPost && record.fabric.queue == kNoQueue);
+  if (is_done && !has_map_) open_map();
+}
+
 Nanos Collector::collect() {
   clock_.calibrate();
   seen_until_ = now();
   const bool was_idle = joiner_.idle();
+  const bool looks = !has_map_ || (tracing_ && tracing_->kernels());
   const std::size_t records = drain_.run(
-      clock_.ticks_in(kMillisecond), [this](const Record& record) { joiner_.on_record(record); },
+      clock_.ticks_in(kMillisecond),
+      [this, looks](const Record& record) {
+        if (looks) [[unlikely]]
+          look_at(record);
+        joiner_.on_record(record);
+      },
       [this](Ticks horizon) { joiner_.advance(std::min(clock_.to_time(horizon), seen_until_)); });
   joiner_.advance(seen_until_);
   if (records > 0 || !was_idle) {
@@ -109,17 +124,24 @@ void Collector::open_communicator(const Communicator& comm, EventSet always) {
   state_changed_ = true;
   last_active_ = seen_until_;
   const std::uint32_t gpu_plus_one = comm.gpu + 1;
-  recorder_.gpu_plus_one = !has_map_ || recorder_.gpu_plus_one == gpu_plus_one ? gpu_plus_one : 0;
-  if (std::exchange(has_map_, true)) return;
-  recorder_.job_is_slurms = is_slurm_job(process_);
+  recorder_.gpu_plus_one = !has_communicator_ || recorder_.gpu_plus_one == gpu_plus_one ? gpu_plus_one : 0;
+  if (std::exchange(has_communicator_, true)) return;
   always_ = always;
   if (process_.rank < 0 && comm.rank >= 0) {  // with no launcher to ask, the first is usually the world
     process_.rank = comm.rank;
     process_.world_size = comm.ranks;
   }
   mirror_.take_only(always);
+  if (!has_map_) open_map();
+}
+
+void Collector::open_map() {
+  has_map_ = true;
+  recorder_.job_is_slurms = is_slurm_job(process_);
+  mirror_.take_only(always_);
   add_map(create_map(settings_, process_));
   remove_old_maps(settings_);
+  on_map_();
 }
 
 void Collector::close_communicator(CommId comm, std::function<void(OutputPtr)> done) {
@@ -187,7 +209,9 @@ Collector::OutputPtr Collector::start_trace(const TraceRequest& request) {
   if (last_trace_) trace_overflow_ += last_trace_->status().dropped;
   last_trace_ = std::move(next);
   if (!request.is_remote) untold_trace_ = last_trace_;
-  tracing_.emplace(last_trace_, request.events, started, request.duration, capture_.losses.dropped_events());
+  const EventSet from_settings = with_ancestors(settings_.events) & (events::kCupti | events::kCuptiAll);
+  tracing_.emplace(last_trace_, request.events | from_settings, started, request.duration,
+                   capture_.losses.dropped_events());
   want_extras_(request.events | with_ancestors(settings_.events));
   return last_trace_;
 }
@@ -211,7 +235,7 @@ void Collector::close_trace() {
   if (!tracing_) return;
   CaptureSummary ending = summary();
   const EventSet refused = tracing_->events() & unavailable_beside(always_);
-  if (refused && has_map_)
+  if (refused && has_communicator_)
     ending.notes.emplace_back("A trace cannot turn kernel events on: set RINGSIDE_GPU_TIMING=on.");
   ending.events |= tracing_->events() & ~refused;
   tracing_->close(seen_until_, joiner_, std::move(ending), capture_.losses.dropped_events());
@@ -230,6 +254,7 @@ Collector::OutputPtr Collector::dump(const std::string& path, const char* reason
   const auto show_all = [this](EventSink& sink) {
     history_.replay(joiner_.communicators(), sink);
     joiner_.show_open(seen_until_, sink);
+    joiner_.show_open_on_fabric(seen_until_, sink);
   };
   Earliest earliest;
   show_all(earliest);
@@ -261,6 +286,7 @@ void Collector::read_counters(ringside_counters& counters) {
   counters.proxy_ops = mirror_.total(Kind::kProxyOp).count;
   counters.proxy_steps = mirror_.total(Kind::kProxyStep).count;
   counters.kernels = mirror_.total(Kind::kKernel).count;
+  counters.fabric_operations = mirror_.total(Kind::kFabric).count;
   counters.samples = mirror_.samples();
   counters.dropped_events = capture_.losses.dropped_events();
   counters.trace_dropped_events = losses().trace_overflow;

@@ -26,9 +26,11 @@ class Collector final : private EventSink {
  public:
   using OutputPtr = std::shared_ptr<Output>;
 
-  // `want_extras` is told what the running trace needs, whenever that changes.
-  Collector(Capture& capture, const Settings& settings, std::uint64_t seed,
-            std::function<void(EventSet)> want_extras);
+  // `want_extras` is told what the running trace needs, whenever that changes. `on_map` is called once
+  // the process has a map.
+  Collector(
+      Capture& capture, const Settings& settings, std::uint64_t seed,
+      std::function<void(EventSet)> want_extras, std::function<void()> on_map = [] {});
 
   // Takes in all that was recorded before the call. Returns how long the next call can wait.
   Nanos collect();
@@ -67,6 +69,8 @@ class Collector final : private EventSink {
   void on_annotation(const Annotation& annotation) override;
 
   Nanos now() const { return clock_.to_time(read_ticks()); }
+  void look_at(const Record& record);
+  void open_map();
   void finish_closings(bool force);
   OutputPtr report_and_dump(const std::string& message, const char* reason);
   void close_trace();
@@ -79,6 +83,7 @@ class Collector final : private EventSink {
   Capture& capture_;
   const Settings& settings_;
   std::function<void(EventSet)> want_extras_;
+  std::function<void()> on_map_;
   ringside_process process_;
   ringside_recorder recorder_{};
 
@@ -90,7 +95,7 @@ class Collector final : private EventSink {
   Watchdog watchdog_;
 
   EventSet always_ = 0;
-  bool has_map_ = false, warned_of_loss_ = false;
+  bool has_map_ = false, has_communicator_ = false, warned_of_loss_ = false;
   Nanos seen_until_ = 0, last_active_ = 0;
   bool state_changed_ = false;
   Nanos next_state_ = 0, next_cpu_reading_ = 0;

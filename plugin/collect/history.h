@@ -40,7 +40,7 @@ class Latest {
 class History {
  public:
   void on_event(const Event& event) {
-    const bool is_step = event.kind == Kind::kProxyStep || event.kind > Kind::kP2pGroup;
+    const bool is_step = !is_essential(event.kind);
     (is_step                                                       ? steps_
      : event.kind == Kind::kProxyOp || event.kind == Kind::kKernel ? channels_
                                                                    : tasks_)

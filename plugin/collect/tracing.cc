@@ -20,7 +20,10 @@ Tracing::Tracing(std::shared_ptr<Output> output, EventSet events, Nanos start, N
     : feed_(std::move(output)),
       events_(events),
       window_{start, duration > 0 ? start + duration : kForever},
-      losses_before_(losses) {}
+      losses_before_(losses) {
+  if (events & events::kCupti)
+    kernels_ = std::make_unique<cupti::Overlay>(events & events::kCuptiAll, window_, feed_);
+}
 
 void Tracing::stop(Nanos now, Nanos timeout, const char* reason) {
   if (!stopping()) reason_ = now >= window_.to ? "duration" : reason;
@@ -29,6 +32,7 @@ void Tracing::stop(Nanos now, Nanos timeout, const char* reason) {
 }
 
 bool Tracing::advance(Nanos now, Joiner& joiner, std::uint64_t losses) {
+  if (kernels_) kernels_->advance(now);
   if (now >= next_flush_) {
     next_flush_ = now + kFlushEvery;
     feed_.flush(losses - losses_before_);
@@ -38,17 +42,21 @@ bool Tracing::advance(Nanos now, Joiner& joiner, std::uint64_t losses) {
   if (!stopping() && (now >= window_.to || status.nearly_full)) stop(now, kDefaultStopTimeout, "size_limit");
   if (!stopping() || now < window_.to) return false;
   joiner.hurry(window_);
-  return now >= deadline_ || !joiner.follows(window_);
+  if (now >= deadline_) return true;
+  if (joiner.follows(window_)) return false;
+  return !kernels_ || (!kernels_->holds_events() && kernels_->wind_down());
 }
 
 void Tracing::close(Nanos now, Joiner& joiner, CaptureSummary summary, std::uint64_t losses) {
   feed_.lift_limit();
   Relay relay(*this);
   joiner.show_open(now, relay);
+  joiner.show_open_on_fabric(now, relay);
   joiner.hurry({});
   summary.reason = reason_;
   summary.stopped = std::min(window_.to, now);
   summary.capture_losses = losses - losses_before_;
+  if (kernels_) kernels_->close(now, summary);
   feed_.close(std::move(summary));
 }
 

@@ -1,6 +1,7 @@
 // The running trace, as the collector sees it: which events belong to it, and when it is over.
 #pragma once
 
+#include "cupti/overlay.h"
 #include "join/joiner.h"
 #include "trace/output.h"
 
@@ -14,8 +15,11 @@ class Tracing {
   Tracing(std::shared_ptr<Output> output, EventSet events, Nanos start, Nanos duration, std::uint64_t losses);
 
   void on_event(const Event& event, const Communicator& comm) {
-    if (window_.holds(event)) feed_.on_event(event, comm);
+    if (!window_.holds(event)) return;
+    kernels_ ? kernels_->on_event(event, comm) : feed_.on_event(event, comm);
   }
+  // Null unless it has asked for CUPTI.
+  cupti::Overlay* kernels() { return kernels_.get(); }
   void on_annotation(const Annotation& annotation) {
     if (window_.contains(annotation.start)) feed_.on_annotation(annotation);
   }
@@ -29,7 +33,7 @@ class Tracing {
   // Writes what is still open as unfinished. `summary` brings the communicators and the notes.
   void close(Nanos now, Joiner& joiner, CaptureSummary summary, std::uint64_t losses);
 
-  // What it needs NCCL to send.
+  // What it has asked for.
   EventSet events() const { return events_; }
   const OutputFeed& feed() const { return feed_; }
 
@@ -37,6 +41,7 @@ class Tracing {
   OutputFeed feed_;
   EventSet events_;
   Window window_;
+  std::unique_ptr<cupti::Overlay> kernels_;
   Nanos deadline_ = kForever;
   Nanos next_flush_ = 0;
   const char* reason_ = "";

@@ -18,6 +18,11 @@ void Joiner::on_record(const Record& record) {
     case kStop:
       if (record.value != 0) of_kernel ? kernels_.on_end_stamp(record) : details_.on_value(record);
       return of_kernel ? kernels_.on_stop(record) : details_.on_stop(record);
+    case kFabricPost: return fabric_.on_post(record);
+    case kFabricTie: return fabric_.on_tie(record);
+    case kFabricCompletion: return fabric_.on_completion(record);
+    case kFabricClose: return fabric_.on_close(record);
+    case kLaunch: return;  // only a trace wants it
     case kCommIdentity:
       if (Communicator& info = context_.comms[record.comm].info; info.id != 0) {
         info.hash = record.identity.hash;
@@ -37,12 +42,14 @@ void Joiner::advance(Nanos now) {
   next_sweep_ = now + kQuietWhenComplete;
   transfers_.sweep(now);
   kernels_.sweep(now);
+  fabric_.sweep(now);
   tasks_.retire_quiet(now, hurry_);
 }
 
 void Joiner::abandon(Nanos now, std::optional<CommId> comm) {
   transfers_.abandon(now, comm);
   kernels_.abandon(now, comm);
+  if (!comm) fabric_.abandon(now);
   tasks_.retire_all(now, comm);
 }
 

@@ -3,6 +3,7 @@
 
 #include "join/annotations.h"
 #include "join/details.h"
+#include "join/fabric_posts.h"
 
 namespace ringside {
 
@@ -18,8 +19,12 @@ class Joiner {
 
   // Gives `sink` all that has not been emitted, as it stands, children first. It all stays open.
   void show_open(Nanos now, EventSink& sink);
+  // Apart, as a program keeps many receives posted, and they do not show that it waits.
+  void show_open_on_fabric(Nanos now, EventSink& sink) const { fabric_.show_open(now, sink); }
   // Whether any operation that belongs in `window` is yet to be emitted.
-  bool follows(const Window& window) const { return tasks_.any_in(window) || transfers_.any_in(window); }
+  bool follows(const Window& window) const {
+    return tasks_.any_in(window) || transfers_.any_in(window) || fabric_.any_in(window);
+  }
   void hurry(const Window& window) { hurry_ = window; }
   bool idle() const { return tasks_.empty() && transfers_.empty() && kernels_.empty(); }
 
@@ -37,6 +42,7 @@ class Joiner {
   Transfers transfers_{context_, tasks_};
   Kernels kernels_{context_, tasks_};
   Details details_{context_, tasks_, transfers_, kernels_};
+  FabricPosts fabric_{context_, transfers_};
   Annotations annotations_{context_};
   Window hurry_;
   Nanos next_sweep_ = 0;

@@ -67,8 +67,8 @@ constexpr bool tiles(std::span<const Field> fields, std::size_t bytes) {
 DESCRIBE(ringside_sample, F(sequence), F(start_unix_ns), F(duration_ns), F(bytes), F(comm), F(seq),
          F(wait_gpu_ns), F(wait_credit_ns), F(wait_wire_ns), F(wait_flush_ns), F(data_ready_unix_ns),
          F(weight), F(replay), F(rank), F(ranks), F(peer), F(step), F(channel), F(flags), F(kind),
-         F(duration_source), F(waiting_for), F(function), F(datatype), F(algorithm), F(protocol),
-         F(reserved));
+         F(duration_source), F(waiting_for), F(function), F(datatype), F(algorithm), F(protocol), F(nic),
+         F(call), F(reserved), F(endpoint));
 DESCRIBE(ringside_map_header, F(magic), F(version), F(sample_capacity), F(samples_written),
          F(heartbeat_unix_ns), F(sample_weight), F(exited));
 DESCRIBE(ringside_process, F(start_unix_ns), F(start_ticks), F(pid_namespace), F(pid), F(uid), F(rank),

@@ -4,7 +4,9 @@ namespace ringside {
 
 Bandwidth bandwidth_of(std::string_view function, std::uint64_t bytes, int ranks, Nanos duration,
                        Flags flags) {
-  if (duration <= 0 || (flags & (flag::kUnfinished | flag::kPartial | flag::kSizeUnknown))) return {};
+  if (duration <= 0 ||
+      (flags & (flag::kUnfinished | flag::kPartial | flag::kSizeUnknown | flag::kSharedKernel)))
+    return {};
   const double rate = static_cast<double>(bytes) / static_cast<double>(duration);
   const auto is = [function](auto... names) { return ((function == text_of(names)) || ...); };
 

@@ -13,12 +13,12 @@ std::string_view pick(Enum value, std::initializer_list<std::string_view> names)
 
 std::string_view category_of(Kind kind) {
   return pick(
-      kind, {"coll", "p2p", "proxy_op", "proxy_step", "kernel", "p2p_group", "api", "api", "group", "launch",
-             "proxy_ctrl", "net", "net", "net", "kernel_phase", "copy_engine", "copy_engine"});
+      kind, {"coll", "p2p", "proxy_op", "proxy_step", "kernel", "fabric", "p2p_group", "api", "api", "group",
+             "launch", "proxy_ctrl", "net", "net", "net", "kernel_phase", "copy_engine", "copy_engine"});
 }
 
 std::string_view text_of(Source source) {
-  return pick(source, {"enqueue_only", "proxy", "gpu", "gpu_polled"});
+  return pick(source, {"enqueue_only", "proxy", "gpu", "gpu_polled", "fabric", "cupti"});
 }
 
 std::string_view text_of(Wait wait) { return pick(wait, {"gpu", "credit", "wire", "flush", "queue"}); }

@@ -20,6 +20,7 @@ enum class Kind : std::uint8_t {
   kProxyOp = RINGSIDE_KIND_PROXY_OP,
   kProxyStep = RINGSIDE_KIND_PROXY_STEP,
   kKernel = RINGSIDE_KIND_KERNEL,
+  kFabric = RINGSIDE_KIND_FABRIC,
   // The sends and receives of one group, together.
   kP2pGroup,
   // Details, which only traces and dumps show.
@@ -35,9 +36,13 @@ enum class Kind : std::uint8_t {
   kCopySync,
   kCopyBatch,
 };
-constexpr unsigned kOperationKinds = static_cast<unsigned>(Kind::kKernel) + 1;
+constexpr unsigned kOperationKinds = static_cast<unsigned>(Kind::kFabric) + 1;
 
-constexpr bool is_operation(Kind kind) { return kind <= Kind::kKernel; }
+constexpr bool is_operation(Kind kind) { return kind <= Kind::kFabric; }
+// The others give way first, so that a file that fills up still has the operations they are of.
+constexpr bool is_essential(Kind kind) {
+  return kind != Kind::kProxyStep && kind != Kind::kFabric && kind <= Kind::kP2pGroup;
+}
 constexpr bool is_task(Kind kind) { return kind <= Kind::kP2p; }
 
 enum class Source : std::uint8_t {
@@ -45,6 +50,8 @@ enum class Source : std::uint8_t {
   kProxy = RINGSIDE_SOURCE_PROXY,
   kGpu = RINGSIDE_SOURCE_GPU,
   kGpuPolled = RINGSIDE_SOURCE_GPU_POLLED,
+  kFabric = RINGSIDE_SOURCE_FABRIC,
+  kCupti,  // only in traces
 };
 
 enum Wait : std::uint8_t {
@@ -69,8 +76,10 @@ constexpr Flags kSend = RINGSIDE_FLAG_SEND, kUnfinished = RINGSIDE_FLAG_UNFINISH
                 kCopyEngine = RINGSIDE_FLAG_COPY_ENGINE, kSymmetric = RINGSIDE_FLAG_SYMMETRIC,
                 kBadGpuStamps = RINGSIDE_FLAG_BAD_GPU_STAMPS, kPartial = RINGSIDE_FLAG_PARTIAL,
                 kForeign = RINGSIDE_FLAG_FOREIGN, kSizeUnknown = RINGSIDE_FLAG_SIZE_UNKNOWN,
-                kEndUnseen = RINGSIDE_FLAG_END_UNSEEN;
-constexpr Flags kLeftOut = 1 << 15;  // never leaves the process
+                kEndUnseen = RINGSIDE_FLAG_END_UNSEEN, kFailed = RINGSIDE_FLAG_FAILED,
+                kRetried = RINGSIDE_FLAG_RETRIED;
+constexpr Flags kSharedKernel = 1 << 14;  // only in traces: its times are those of a kernel that did more
+constexpr Flags kLeftOut = 1 << 15;       // never leaves the process
 }  // namespace flag
 
 struct FlagName {
@@ -78,7 +87,7 @@ struct FlagName {
   std::string_view name;
 };
 // The flags that outputs show as "name": true.
-constexpr std::array<FlagName, 10> kFlagNames{{
+constexpr std::array<FlagName, 13> kFlagNames{{
     {flag::kUnfinished, "unfinished"},
     {flag::kGraph, "graph"},
     {flag::kApiOnly, "api_only"},
@@ -89,6 +98,9 @@ constexpr std::array<FlagName, 10> kFlagNames{{
     {flag::kForeign, "foreign"},
     {flag::kSizeUnknown, "size_unknown"},
     {flag::kEndUnseen, "end_unseen"},
+    {flag::kFailed, "failed"},
+    {flag::kRetried, "retried"},
+    {flag::kSharedKernel, "shared_kernel"},
 }};
 
 // Numbers this process's communicators from 1. 0 holds what belongs to none of them.
@@ -127,13 +139,22 @@ struct GroupFacts {
   std::uint32_t sends, receives;
 };
 
+struct FabricFacts {
+  std::uint32_t endpoint, retries;
+  std::uint32_t link_mbps;  // 0 if the provider does not say
+  std::uint32_t posted_bytes;
+  std::int32_t step;  // the index of the proxy step that posted it; -1 unless that is certain
+  std::uint16_t error;
+  Name nic;
+};
+
 // Times are CLOCK_MONOTONIC. Children repeat their task's function, seq, replay and origin.
 struct Event {
   Kind kind{};
   Source source : 4 {};
   Wait waiting_for : 4 = kUnknownWait;
   Name function{};
-  Name label{};  // a kernel variant or phase, a proxy state, or a copy engine's strategy
+  Name label{};  // a kernel variant or phase, a proxy state, a copy engine's strategy, or a libfabric call
   Flags flags = 0;
   std::int16_t channel = -1;
   CommId comm = 0;
@@ -152,6 +173,7 @@ struct Event {
     TaskFacts task_facts;                  // tasks
     TransferFacts transfer;                // proxy operations and steps
     GroupFacts group;
+    FabricFacts fabric;
   };
 
   Nanos duration() const { return end - start; }
@@ -160,15 +182,17 @@ struct Event {
 
 static_assert(sizeof(Event) == 128);
 
-// What the application said about itself.
+// What the application said about itself, or CUPTI about a kernel.
 struct Annotation {
-  enum Type : std::uint8_t { kRange, kMark, kTrainingStep } type{};
+  enum Type : std::uint8_t { kRange, kMark, kTrainingStep, kNcclKernel, kOtherKernel } type{};
   bool unfinished = false;
-  int thread = 0;
-  std::uint32_t number = 0;  // a range's depth, or the step
+  int thread = 0;            // or a kernel's stream
+  std::uint32_t number = 0;  // a range's depth, the step, or a kernel's device
   Nanos start = 0;
   Nanos end = 0;
   std::string name;
+  std::uint64_t task = 0;  // the first of those that a kernel ran, if they are known
+  std::uint32_t tasks = 0;
 };
 
 class EventSink {

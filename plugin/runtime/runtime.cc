@@ -85,7 +85,9 @@ Runtime& Runtime::get() {
 Runtime::Runtime()
     : settings_(read_settings()),
       capture_(make_capture(fresh_seed())),
-      collector_(*capture_, settings_, fresh_seed(), [this](EventSet extras) { want_extras(extras); }) {
+      collector_(
+          *capture_, settings_, fresh_seed(), [this](EventSet extras) { want_extras(extras); },
+          [this] { open_to_outside(); }) {
   for (const std::string& problem : settings_.problems) warn(problem);
   prepare_threads();
   worker_.start();
@@ -107,11 +109,11 @@ void Runtime::want_extras(EventSet extras) {
   apply_wanted();
 }
 
-Handle Runtime::open_communicator(Communicator comm, int* mask, Logger logger) {
+Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) {
   std::unique_lock lock(mutex_);
   if (last_comm_ == 0) {
     const bool gpu_timing = comm.abi >= 3 && wants_gpu_timing(settings_, comm);
-    always_ = with_ancestors(settings_.events);
+    always_ = with_ancestors(settings_.events) & ~(events::kCupti | events::kCuptiAll);
     always_ = gpu_timing ? always_ | events::kKernel : always_ & ~(events::kKernel | events::kKernelPhase);
     apply_wanted();
   }
@@ -124,9 +126,8 @@ Handle Runtime::open_communicator(Communicator comm, int* mask, Logger logger) {
   lock.unlock();
 
   try {
-    worker_.ask<bool>(kAnswerTime, [this, comm, always](Collector& collector, const auto& reply) {
+    worker_.ask<bool>(kAnswerTime, [comm, always](Collector& collector, const auto& reply) {
       collector.open_communicator(comm, always);
-      if (comm.id == 1) open_to_outside(collector);
       reply(true);
     });
   } catch (const std::system_error&) {
@@ -135,7 +136,9 @@ Handle Runtime::open_communicator(Communicator comm, int* mask, Logger logger) {
   return handle::make(capture_->tag, HandleType::kContext, comm.id);
 }
 
-void Runtime::open_to_outside(const Collector& collector) {
+// On the collector's thread.
+void Runtime::open_to_outside() {
+  const Collector& collector = collector_;
   try {
     make_private_folder(settings_.run_dir);
     control_.start(settings_.run_dir, collector.process(), control_handler(*this));
@@ -195,7 +198,10 @@ OutputPtr Runtime::start_trace(const TraceRequest& request) {
     reply(collector.start_trace(request));
   });
   const int error = output->wait_until_open();
-  if (error == 0) return output;
+  if (error == 0) {
+    cupti::Session::wait_until_settled(kAnswerTime);
+    return output;
+  }
   worker_.ask<bool>(kAnswerTime, [output](Collector& collector, const auto& reply) {
     collector.forget_trace(output);
     reply(true);

@@ -19,8 +19,8 @@ class Runtime {
   // Null if it has not started.
   static Runtime* running();
 
-  // `comm` has what NCCL told of it. Returns its context.
-  Handle open_communicator(Communicator comm, int* mask, Logger logger);
+  // `comm` has what NCCL told of it, and gets the rest. Returns its context.
+  Handle open_communicator(Communicator& comm, int* mask, Logger logger);
   void close_communicator(Handle context);
 
   Collector::OutputPtr start_trace(const TraceRequest& request);
@@ -33,12 +33,13 @@ class Runtime {
   void add_map(StoredMap map);
 
   Capture& capture() { return *capture_; }
+  const Settings& settings() const { return settings_; }
 
  private:
   Runtime();
   static void on_exit() noexcept;
   static void reset_in_child();
-  void open_to_outside(const Collector& collector);
+  void open_to_outside();
   void want_extras(EventSet extras);
   void apply_wanted();
 

@@ -33,6 +33,12 @@ ringside_sample sample_of(const Event& event, const Communicator& comm, Nanos un
   sample.waiting_for = event.has(flag::kUnfinished) ? event.waiting_for : kUnknownWait;
   sample.function = byte(event.function);
   if (event.kind == Kind::kProxyStep) sample.step = event.transfer.step;
+  if (event.kind == Kind::kFabric) {
+    sample.step = std::max(event.fabric.step, 0);
+    sample.nic = byte(event.fabric.nic);
+    sample.call = byte(event.label);
+    sample.endpoint = event.fabric.endpoint;
+  }
   if (!is_task(event.kind)) return sample;
   const TaskFacts& facts = event.task_facts;
   sample.data_ready_unix_ns = facts.data_ready ? facts.data_ready + unix_offset : 0;
@@ -79,7 +85,7 @@ ringside_communicator row_of(const CommState& comm, const ringside_position& end
 
 void Mirror::take_only(EventSet always) {
   always_ = always;
-  kinds_ = paused_ ? 0 : always & ((1U << kOperationKinds) - 1);
+  kinds_ = paused_ ? 0 : (always & (bit(Kind::kFabric) - 1)) | bit(Kind::kFabric);
   steps_always_ = always & events::kProxyStep;
 }
 

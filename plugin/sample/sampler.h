@@ -22,7 +22,7 @@ class Sampler {
   // One over the chance that this event had of being kept, or 0 if it was not.
   std::uint32_t draw(const Event& event, const Communicator& comm) {
     if (weight_ == 0) return 0;
-    if (event.kind != Kind::kProxyStep && event.kind != Kind::kProxyOp)
+    if (is_task(event.kind) || event.kind == Kind::kKernel)
       return shared_hash(event, comm) <= threshold_ ? weight_ : 0;
     const std::uint32_t weight = weight_for(event);
     const std::uint64_t random = mix(state_ += kGoldenRatio);
@@ -38,8 +38,14 @@ class Sampler {
   static std::uint64_t shared_hash(const Event& event, const Communicator& comm);
 
   std::uint32_t weight_for(const Event& event) {
+    if (event.has(flag::kFailed)) [[unlikely]]
+      return favour(kForever, 1);
+    // It would drag the norm of its size to nothing.
+    if (event.source == Source::kEnqueueOnly) [[unlikely]]
+      return ++draws_, weight_;
     const std::size_t size_class = (std::bit_width(event.bytes) + 1) / 2;
-    Nanos& norm = norms_[event.kind == Kind::kProxyOp][event.has(flag::kSend)][size_class];
+    Nanos& norm = norms_[event.kind == Kind::kFabric ? 2 : event.kind == Kind::kProxyOp]
+                        [event.has(flag::kSend)][size_class];
     const Nanos duration = std::max<Nanos>(event.duration(), 1);
     const Nanos before = norm == 0 ? duration : norm;
     // A stall moves the norm no more than a slightly slow event does.
@@ -52,7 +58,7 @@ class Sampler {
   std::uint32_t weight_ = 0;
   std::uint64_t threshold_ = 0;
   std::uint64_t state_;
-  std::array<std::array<std::array<Nanos, kSizeClasses>, 2>, 2> norms_{};
+  std::array<std::array<std::array<Nanos, kSizeClasses>, 2>, 3> norms_{};
   double allowance_;         // of extra samples for slow events
   std::uint64_t draws_ = 0;  // since the allowance was topped up
 };

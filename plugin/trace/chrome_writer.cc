@@ -1,6 +1,7 @@
 #include "trace/chrome_writer.h"
 
 #include "base/text.h"
+#include "capture/handle.h"
 #include "trace/format.h"
 
 namespace ringside {
@@ -15,6 +16,17 @@ constexpr std::size_t kCounterPointBytes = 112, kArrowBytes = 224;
 constexpr std::size_t kMaxArrowsHeld = 1 << 16;
 
 constexpr std::uint32_t kTrainingStepTid = 2;
+// Above any thread id that Linux gives out.
+constexpr std::uint32_t kFirstTrackTid = 1 << 23;
+constexpr std::size_t kMaxApplicationTracks = 4096;
+
+std::string nic_track_name(const Event& event) {
+  const std::uint32_t mbps = event.fabric.link_mbps;
+  const std::string speed =
+      mbps % 1000 == 0 ? std::to_string(mbps / 1000) + " Gb/s" : std::to_string(mbps) + " Mb/s";
+  return std::string(text_of(event.fabric.nic)) + (mbps == 0 ? "" : " (" + speed + ")") +
+         (event.has(flag::kSend) ? " send" : " recv");
+}
 
 std::string title_of(const Communicator& comm) {
   if (comm.id == 0) return "work for other processes";
@@ -63,9 +75,9 @@ void ChromeWriter::name_process(std::uint32_t pid, const std::string& name) {
 }
 
 void ChromeWriter::name_thread(std::uint32_t pid, std::uint32_t tid, const std::string& name) {
-  commit(cursor()(R"(,{"ph":"M","name":"thread_name","pid":)", pid, R"(,"tid":)", tid, R"(,"args":{"name":")",
-                  name, "\"}}\n", R"(,{"ph":"M","name":"thread_sort_index","pid":)", pid, R"(,"tid":)", tid,
-                  R"(,"args":{"sort_index":)", tid, "}}\n"));
+  commit(cursor()(R"(,{"ph":"M","name":"thread_name","pid":)", pid, R"(,"tid":)", tid, R"(,"args":{"name":)",
+                  json_string(name), "}}\n", R"(,{"ph":"M","name":"thread_sort_index","pid":)", pid,
+                  R"(,"tid":)", tid, R"(,"args":{"sort_index":)", tid, "}}\n"));
 }
 
 void ChromeWriter::add(const Communicator& comm) {
@@ -81,7 +93,64 @@ ChromeWriter::Process& ChromeWriter::process_of(CommId comm) {
   return *recent_;
 }
 
+void ChromeWriter::name_application() {
+  if (std::exchange(application_is_named_, true)) return;
+  name_process(trace_format::kApplicationPid, "application, pid " + std::to_string(info_.process.pid) +
+                                                  " on " + text_of(info_.process.host));
+}
+
+template <typename MakeName>
+std::uint32_t ChromeWriter::place_in_application(std::uint64_t track, Nanos start, Nanos end, MakeName name) {
+  name_application();
+  if (application_tracks_.size() == kMaxApplicationTracks && !application_tracks_.contains(track)) return 0;
+  auto& [first_tid, lanes] =
+      application_tracks_
+          .try_emplace(track, kFirstTrackTid + application_tracks_.size() * kLanesPerTrack, Lanes())
+          .first->second;
+  const std::size_t lanes_before = lanes.size();
+  const std::uint32_t lane = lanes.place(timestamp(start).value, timestamp(end).value, /*use_gaps=*/false);
+  if (lane == kLanesPerTrack) return 0;
+  if (lane == lanes_before) name_thread(trace_format::kApplicationPid, first_tid + lane, name());
+  return first_tid + lane;
+}
+
+void ChromeWriter::add_fabric(const Event& event) {
+  static const Process no_communicator{.comm_hex = hex(0)};
+  const Process& process = event.comm == 0 ? no_communicator : process_of(event.comm);
+  const std::uint64_t track =
+      std::uint64_t{1} << 63 | static_cast<unsigned>(event.fabric.nic) << 1 | event.has(flag::kSend);
+  const std::uint32_t tid =
+      place_in_application(track, event.start, event.end, [&] { return nic_track_name(event); });
+  if (tid == 0) return write_async(trace_format::kApplicationPid, process, event);
+  const Micros start = timestamp(event.start);
+  JsonCursor out = cursor();
+  out(R"(,{"ph":"X","cat":"fabric","name":")");
+  text_.name(out, event);
+  out(R"(","pid":)", trace_format::kApplicationPid, R"(,"tid":)", tid, R"(,"ts":)", start, R"(,"dur":)",
+      Micros{timestamp(event.end).value - start.value}, R"(,"args":{)");
+  text_.args(out, event, process.comm, process.comm_hex);
+  commit(out("}}\n"));
+}
+
+void ChromeWriter::add_kernel(const Annotation& kernel) {
+  const auto stream = static_cast<std::uint32_t>(kernel.thread);
+  const std::uint32_t tid =
+      place_in_application(std::uint64_t{kernel.number} << 32 | stream, kernel.start, kernel.end, [&] {
+        return "GPU " + std::to_string(kernel.number) + " stream " + std::to_string(stream) + " kernels";
+      });
+  const Micros start = timestamp(kernel.start);
+  JsonCursor out = cursor();
+  out(R"(,{"ph":"X","cat":")", trace_format::kGpuKernel, R"(","name":)", json_string(kernel.name),
+      R"(,"pid":)", trace_format::kApplicationPid, R"(,"tid":)", tid, R"(,"ts":)", start, R"(,"dur":)",
+      Micros{timestamp(kernel.end).value - start.value}, R"(,"args":{"device":)", kernel.number,
+      R"(,"stream":)", stream);
+  if (kernel.type == Annotation::kNcclKernel) out(R"(,"nccl":true)");
+  if (kernel.task != 0) out(R"(,"task":)", kernel.task & handle::kIdMask, R"(,"tasks":)", kernel.tasks);
+  commit(out("}}\n"));
+}
+
 void ChromeWriter::add(const Event& event) {
+  if (event.kind == Kind::kFabric) return add_fabric(event);
   Process& process = process_of(event.comm);
   const TrackId track = track_of(event);
   if (track >= process.tracks.size()) [[unlikely]]
@@ -92,7 +161,7 @@ void ChromeWriter::add(const Event& event) {
   const std::uint32_t lane =
       lanes.place(start.value, end.value, is_task(event.kind) || event.kind == Kind::kP2pGroup);
   if (lane == kLanesPerTrack) [[unlikely]]
-    return write_async(process, event);
+    return write_async(process.pid, process, event);
   const std::uint32_t tid = track * kLanesPerTrack + lane;
   if (lane == lanes_before) [[unlikely]]
     name_thread(process.pid, tid, track_name(event));
@@ -136,14 +205,14 @@ void ChromeWriter::write_waits(JsonCursor& out, std::string_view place, const Ev
 }
 
 // For the rare slice that finds every lane taken.
-void ChromeWriter::write_async(const Process& process, const Event& event) {
+void ChromeWriter::write_async(std::uint32_t pid, const Process& process, const Event& event) {
   JsonCursor out = cursor();
   ++ids_;
   for (const bool begin : {true, false}) {
     out(R"(,{"ph":")", std::string_view(begin ? "b" : "e"), R"(","cat":")", category_of(event.kind),
         R"(","name":")");
     text_.name(out, event);
-    out(R"(","pid":)", process.pid, R"(,"tid":0,"id2":{"local":"0x)", ids_, R"("},"ts":)",
+    out(R"(","pid":)", pid, R"(,"tid":0,"id2":{"local":"0x)", ids_, R"("},"ts":)",
         timestamp(begin ? event.start : event.end), R"(,"args":{)");
     if (begin) text_.args(out, event, process.comm, process.comm_hex);
     out("}}\n");
@@ -183,12 +252,11 @@ void ChromeWriter::write_in_flight(bool all) {
 }
 
 void ChromeWriter::add(const Annotation& annotation) {
+  if (annotation.type >= Annotation::kNcclKernel) return add_kernel(annotation);
   constexpr std::uint32_t kPid = trace_format::kApplicationPid;
   const bool is_step = annotation.type == Annotation::kTrainingStep;
   const std::uint32_t tid = is_step ? kTrainingStepTid : annotation.thread;
-  if (application_threads_.empty())
-    name_process(
-        kPid, "application, pid " + std::to_string(info_.process.pid) + " on " + text_of(info_.process.host));
+  name_application();
   if (application_threads_.insert(tid).second) name_thread(kPid, tid, is_step ? "training steps" : "thread");
 
   const Micros start = timestamp(annotation.start);

@@ -48,7 +48,13 @@ class ChromeWriter {
   void name_process(std::uint32_t pid, const std::string& name);
   void name_thread(std::uint32_t pid, std::uint32_t tid, const std::string& name);
   void write_running_metadata(std::string_view json);
-  void write_async(const Process& process, const Event& event);
+  // The tid of a free lane on one of the application's tracks; 0 if there is none.
+  template <typename MakeName>
+  std::uint32_t place_in_application(std::uint64_t track, Nanos start, Nanos end, MakeName name);
+  void name_application();
+  void add_fabric(const Event& event);
+  void add_kernel(const Annotation& kernel);
+  void write_async(std::uint32_t pid, const Process& process, const Event& event);
   void write_waits(JsonCursor& out, std::string_view place, const Event& step) const;
   std::vector<Placed> claim_arrows(const Event& task);
   void write_arrows(const Process& process, const Event& task, std::uint32_t tid);
@@ -64,7 +70,9 @@ class ChromeWriter {
   InFlight in_flight_;
   std::map<CommId, Process> processes_;
   Process* recent_ = nullptr;
+  bool application_is_named_ = false;
   std::set<std::uint32_t> application_threads_;
+  std::map<std::uint64_t, std::pair<std::uint32_t, Lanes>> application_tracks_;  // each with its first tid
   // A task is written after its proxy operations, and only then is its place known.
   std::unordered_map<std::uint64_t, std::vector<Placed>> arrow_targets_;
   std::size_t arrows_held_ = 0;

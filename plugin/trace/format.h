@@ -10,6 +10,7 @@ constexpr int kVersion = 1;
 // Viewers group tracks by pid, so the application and each communicator get their own.
 constexpr unsigned kApplicationPid = 1, kFirstCommPid = 2;
 constexpr std::string_view kPartialSuffix = ".partial";
+constexpr std::string_view kGpuKernel = "gpu_kernel";  // the category of what CUPTI saw
 // In the order of enum ringside_wait.
 constexpr std::array<std::string_view, 4> kWaitNames{"own GPU", "peer's credit", "wire", "flush"};
 

@@ -40,9 +40,6 @@ std::string file_path(const OutputRequest& request) {
   return std::filesystem::path(request.path) / default_file_name(request.info);
 }
 
-// Steps and details give way first, so that a file that fills up still has the operations they are of.
-bool is_essential(Kind kind) { return kind != Kind::kProxyStep && kind <= Kind::kP2pGroup; }
-
 }  // namespace
 
 std::shared_ptr<Output> Output::start(OutputRequest request) {
@@ -101,7 +98,8 @@ void Output::write_file(const OutputRequest& request) {
       communicators.push_back(comm);
     }
     for (const Event& event : batch->events) add(event, is_essential(event.kind));
-    for (const Annotation& annotation : batch->annotations) add(annotation, true);
+    for (const Annotation& annotation : batch->annotations)
+      add(annotation, annotation.type != Annotation::kOtherKernel);
     if (writer.size() < limit) writer.note_dropped(batch->dropped_so_far + dropped);
     writer.flush();
     update([&] {
@@ -195,7 +193,8 @@ bool OutputFeed::has_room(bool essential) {
 
 void OutputFeed::on_event(const Event& event, const Communicator& comm) {
   if (!has_room(is_essential(event.kind))) return;
-  if (recent_comm_ != comm.id) [[unlikely]] {
+  // Fabric slices have tracks of their own, so most need no communicator.
+  if (recent_comm_ != comm.id && (comm.id != 0 || event.kind != Kind::kFabric)) [[unlikely]] {
     recent_comm_ = comm.id;
     if (introduced_.insert(comm.id).second) batch_.communicators.push_back(comm);
   }
@@ -203,7 +202,7 @@ void OutputFeed::on_event(const Event& event, const Communicator& comm) {
 }
 
 void OutputFeed::on_annotation(const Annotation& annotation) {
-  if (has_room(true)) batch_.annotations.push_back(annotation);
+  if (has_room(annotation.type != Annotation::kOtherKernel)) batch_.annotations.push_back(annotation);
 }
 
 void OutputFeed::flush(std::uint64_t losses) {

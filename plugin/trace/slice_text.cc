@@ -1,5 +1,6 @@
 #include "trace/slice_text.h"
 
+#include "base/text.h"
 #include "capture/handle.h"
 #include "model/bandwidth.h"
 #include "trace/metadata.h"
@@ -63,6 +64,7 @@ void SliceText::name(JsonCursor& out, const Event& event) {
     case kP2p:
     case kP2pGroup: out(escaped(event.function)); return;
     case kKernel: out("kernel"); return;
+    case kFabric: out(escaped(event.label)); return;
     case kGroupApi: out("ncclGroup"); return;
     case kCallApi: out("nccl", escaped(event.label)); return;
     case kPlan: out("plan"); return;
@@ -86,6 +88,7 @@ void SliceText::args(JsonCursor& out, const Event& event, const Communicator& co
     lineage_args(out, event);
     return flag_args(out, event);
   }
+  if (event.kind == Kind::kFabric) return fabric_args(out, event, comm_hex);
   out("\"comm\":\"", comm_hex, "\",\"rank\":", event.rank);
   lineage_args(out, event);
   if (event.replay != 0) out(",\"replay\":", event.replay);
@@ -128,6 +131,27 @@ void SliceText::task_args(JsonCursor& out, const Event& event, const Communicato
   if (facts.data_ready != 0)
     out(",\"data_ready_us\":", Micros{std::max<Nanos>(facts.data_ready - event.start, 0)});
   wait_args(out, event);
+}
+
+void SliceText::fabric_args(JsonCursor& out, const Event& event, std::string_view comm_hex) {
+  const FabricFacts& facts = event.fabric;
+  out("\"bytes\":", event.bytes, ",\"direction\":\"",
+      std::string_view(event.has(flag::kSend) ? "send" : "recv"), "\",\"duration_source\":\"",
+      text_of(event.source), "\",\"nic\":\"", escaped(facts.nic), "\"");
+  if (facts.link_mbps != 0) out(",\"link_mbps\":", facts.link_mbps);
+  if (facts.endpoint != 0) out(",\"endpoint\":", facts.endpoint);
+  if (facts.posted_bytes > event.bytes) out(",\"posted_bytes\":", facts.posted_bytes);
+  if (facts.retries != 0) out(",\"retries\":", facts.retries);
+  // libfabric's own codes, from 256, follow the system's.
+  if (facts.error != 0) out(",\"error\":", facts.error);
+  if (facts.error != 0 && facts.error < 256) out(",\"error_text\":", json_string(error_text(facts.error)));
+  if (facts.step >= 0) {
+    out(",\"comm\":\"", comm_hex, "\",\"rank\":", event.rank, ",\"peer\":", event.peer,
+        ",\"channel\":", event.channel, ",\"step\":", facts.step);
+    named_arg(out, "function", event.function);
+    lineage_args(out, event);
+  }
+  flag_args(out, event);
 }
 
 void SliceText::detail_args(JsonCursor& out, const Event& event) {

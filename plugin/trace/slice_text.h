@@ -15,6 +15,7 @@ class SliceText {
 
  private:
   void task_args(JsonCursor& out, const Event& event, const Communicator& comm);
+  void fabric_args(JsonCursor& out, const Event& event, std::string_view comm_hex);
   void detail_args(JsonCursor& out, const Event& event);
   void named_arg(JsonCursor& out, std::string_view key, Name value);
   std::string_view escaped(Name name);

@@ -26,6 +26,7 @@ class Case:
     plugin: Path
     arguments: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    program: Optional[Path] = None
 
 
 class Report:
@@ -40,7 +41,7 @@ class Report:
             places = {"RINGSIDE_OUTPUT_DIR": scratch, "RINGSIDE_BPF_DIR": scratch, "RINGSIDE_RUN_DIR": maps}
             places["RINGSIDE_AGENT_SOCKET"] = "off"
             count = ["--collectives", str(collectives or self.collectives)]
-            command = [str(self.program), str(case.plugin), *count, *case.arguments]
+            command = [str(case.program or self.program), str(case.plugin), *count, *case.arguments]
             environment = {**os.environ, **places, **case.environment}
             done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
             shutil.rmtree(maps)
@@ -83,6 +84,15 @@ def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
     report.ratio(
         "coll,p2p with GPU timing, per callback", report.pairs(lean, Case(floor, PACED)), "ns_per_call", 2
     )
+
+
+def compare_fabric(report: Report, build: Path, floor: Path) -> None:
+    hook = Case(build / ".libs/libringside-fi.so", program=build / "test-bin/fabric-bench")
+    if not hook.plugin.exists():
+        print("libfabric hook: not built")
+        return
+    pairs = report.pairs(hook, Case(floor, PACED))
+    report.ratio("libfabric hook, a post and its completion together", pairs, "ns_per_call", 4)
 
 
 def measure_footprint(report: Report, plugin: Path) -> None:
@@ -142,6 +152,7 @@ def main() -> int:
         report.ratio(f"{peer.name}, time in callbacks", pairs, "ns_per_call", None)
         report.ratio(f"{peer.name}, whole process CPU", pairs, "process_ns_per_collective", None)
     compare_costs(report, plugin, floor)
+    compare_fabric(report, build, floor)
     if not arguments.costs_only:
         measure_footprint(report, plugin)
         describe_limits(report, plugin, floor, locked)

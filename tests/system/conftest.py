@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from fleet import Agent
-from support import BUILD, HERE, PLUGIN, SANITIZER, SOURCE, eventually, job_command, run
+from support import BUILD, HERE, PLUGIN, SANITIZER, SOURCE, eventually, is_built_with, job_command, run
 
 KEPT_VARIABLES = {"RINGSIDE_CACHE", "RINGSIDE_NO_INSTALL", "RINGSIDE_RIG_BUILD"}
 RIG = [SOURCE / "tests/rig/run", "--build", os.environ.get("RINGSIDE_RIG_BUILD") or BUILD / "rig"]
@@ -61,7 +61,7 @@ def pytest_unconfigure(config):
 def _private_settings(tmp_path, monkeypatch):
     for name in list(os.environ):
         if (
-            name.startswith(("RINGSIDE_", "NCCL_", "MAKE", "SLURM_", "KUBERNETES_"))
+            name.startswith(("RINGSIDE_", "NCCL_", "MAKE", "SLURM_", "KUBERNETES_", "FI_", "NVTX_"))
             and name not in KEPT_VARIABLES
         ):
             monkeypatch.delenv(name)
@@ -92,11 +92,23 @@ def mount(tmp_path):
 
 @pytest.fixture
 def bpffs(mount, monkeypatch):
-    if "#define HAVE_LIBBPF 1" not in (BUILD / "config.h").read_text():
+    if not is_built_with("LIBBPF"):
         pytest.skip("built without libbpf")
     folder = mount("bpffs", "-t", "bpf", "bpf") / "ringside"
     monkeypatch.setenv("RINGSIDE_BPF_DIR", str(folder))
     return folder
+
+
+@pytest.fixture
+def hook(monkeypatch):
+    """Turns the libfabric hook on, or skips the test."""
+    if not is_built_with("LIBFABRIC"):
+        pytest.skip("built without libfabric")
+    monkeypatch.setenv("FI_HOOK", "ringside")
+    monkeypatch.setenv("FI_PROVIDER_PATH", str(PLUGIN.parent))
+    monkeypatch.setenv("NCCL_NET_PLUGIN", str(BUILD / "test-bin/.libs/libnccl-net-fabric.so"))
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # libfabric does not free all at exit
+    monkeypatch.setenv("TSAN_OPTIONS", "ignore_noninstrumented_modules=1")
 
 
 @pytest.fixture

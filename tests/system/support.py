@@ -31,6 +31,10 @@ def run(*command, code=0, timeout=300, **options):
     return done
 
 
+def is_built_with(feature):
+    return f"#define HAVE_{feature} 1" in (BUILD / "config.h").read_text()
+
+
 def json_lines(*arguments):
     return [json.loads(line) for line in run(RINGSIDE, *arguments, "--json").stdout.splitlines()]
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import BUILD, PLUGIN, SOURCE, Trace, job, json_lines, run
+from support import BUILD, PLUGIN, SOURCE, Trace, is_built_with, job, json_lines, run
 
 pytestmark = pytest.mark.unsanitized
 
@@ -16,6 +16,7 @@ def test_the_plugin_exports_its_api_and_nothing_else():
     declared = re.findall(
         r"^RINGSIDE_API int (\w+)", (SOURCE / "include/ringside/ringside.h").read_text(), re.M
     )
+    declared += ["ringside_fabric_provider"] * is_built_with("LIBFABRIC")
     assert exported == {*declared, *(f"ncclProfiler_v{version}" for version in range(1, 8))}
 
 
@@ -38,11 +39,14 @@ def test_a_node_with_no_libbpf_gets_a_file(bpffs, tmp_path):
     assert [status["store"] for status in json_lines("status")] == ["file"]
 
 
-@pytest.mark.parametrize(("option", "package"), [("libbpf", "libbpf-dev"), ("nccl", "libnccl-dev")])
+@pytest.mark.parametrize(
+    ("option", "package"),
+    [("libbpf", "libbpf-dev"), ("libfabric", "libfabric-dev"), ("nvtx", "cuda-nvtx-dev")],
+)
 def test_a_dependency_that_is_asked_for_and_missing_stops_configure(tmp_path, option, package):
     if (SOURCE / "config.status").exists():
         pytest.skip("a tree that is configured in place cannot be configured elsewhere")
-    for header in ("bpf/btf.h", "nccl.h"):
+    for header in ("bpf/btf.h", "rdma/providers/fi_prov.h", "nvtx3/nvToolsExt.h"):
         (tmp_path / "include" / header).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "include" / header).write_text("#error unusable\n")
     (tmp_path / "source").symlink_to(SOURCE)
@@ -57,6 +61,7 @@ def test_the_examples_build_and_run_against_an_install(tmp_path):
         "include/ringside/ringside.h",
         "include/ringside/ringside.hpp",
         "include/ringside/sample_map.h",
+        *["lib/libfabric/libringside-fi.so"] * is_built_with("LIBFABRIC"),
         "lib/libnccl-profiler-ringside.so",
         "lib/pkgconfig/ringside.pc",
     ]
@@ -92,8 +97,7 @@ def test_the_demo_runs_real_nccl(nccl, monkeypatch):
     paths = [line for line in output.splitlines() if line.endswith(".json")]
     assert [len(Trace(path).slices("coll")) for path in paths] == [120] * 4
     can_pin = run("unshare", "--mount", "true", code=None).returncode == 0
-    has_bpf = "#define HAVE_LIBBPF 1" in (BUILD / "config.h").read_text()
-    assert output.count("BPF map ") == (4 if can_pin and has_bpf else 0)
+    assert output.count("BPF map ") == (4 if can_pin and is_built_with("LIBBPF") else 0)
     assert_ends_with_the_verdict(output)
 
 

@@ -79,7 +79,7 @@ def start_prometheus(spawn, agent_url):
     return query
 
 
-def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spawn, monkeypatch):
+def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spawn, monkeypatch, hook):
     running = agent()
     query = start_prometheus(spawn, running.url)
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")

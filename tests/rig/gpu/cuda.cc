@@ -1,6 +1,7 @@
 // The CUDA runtime and driver calls that NCCL makes, for one pretended GPU whose memory is host
 // memory. The signatures use plain types, so that one build serves CUDA 11, 12 and 13.
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -9,6 +10,7 @@
 #include "attach.h"
 #include "kernel.h"
 #include "lane.h"
+#include "launch_observer.h"
 #include "stream.h"
 
 using namespace cpugpu;
@@ -68,12 +70,20 @@ void writeUuid(void* uuid) {
   std::memcpy(uuid, halves, sizeof halves);
 }
 
+std::atomic<const LaunchObserver*> launchObserver;
+
 // NCCL passes its parameters as one block: {1, address, 2, address of the size, 0}.
 Status launch(StreamHandle stream, void** extra) {
   if (!extra) return notSupported;
   auto* block = static_cast<std::byte*>(extra[1]);
   std::vector<std::byte> parameters(block, block + *static_cast<size_t*>(extra[3]));
-  streamOf(stream).submit([parameters = std::move(parameters)]() mutable { runKernel(parameters); });
+  const LaunchObserver* observer = launchObserver;
+  const uint32_t id = observer ? observer->launching() : 0;
+  streamOf(stream).submit([parameters = std::move(parameters), observer, id]() mutable {
+    const auto start = std::chrono::system_clock::now();
+    runKernel(parameters);
+    if (observer) observer->ended(id, start);
+  });
   return success;
 }
 
@@ -82,6 +92,8 @@ Status unsupportedDriverCall() { return notSupported; }
 }  // namespace
 
 extern "C" {
+
+void observeLaunches(const LaunchObserver* observer) { launchObserver = observer; }
 
 // ---- Device ----
 

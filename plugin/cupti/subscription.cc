@@ -1,0 +1,202 @@
+#include "cupti/subscription.h"
+
+#include <stdexcept>
+
+#include "config.h"
+
+#ifdef HAVE_CUPTI
+#include <cupti_activity.h>
+#include <cupti_callbacks.h>
+#include <cupti_driver_cbid.h>
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <ringside/ringside.h>
+
+#include <cstring>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "capture/current.h"
+#include "capture/recorder.h"
+
+namespace ringside::cupti {
+namespace {
+
+// The fields that are read have had the same places since CUDA 9.
+using KernelRecord = CUpti_ActivityKernel9;
+
+constexpr std::size_t kBufferBytes = 512 << 10, kMaxBuffers = 16, kMaxKernelsHeld = 32768;
+constexpr auto kLibraries = std::to_array({"libcupti.so.13", "libcupti.so.12", "libcupti.so"});
+constexpr auto kLaunches =
+    std::to_array({CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
+                   CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz});
+
+// A second copy beside the job's own would not see its subscriber. It stays loaded, as the driver keeps
+// pointers into it.
+void* open_library() {
+  for (const int already_loaded : {RTLD_NOLOAD, 0})
+    for (const char* name : kLibraries)
+      if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL | already_loaded)) return library;
+  throw std::runtime_error("libcupti.so.13 or .12 is not on the loader's path");
+}
+
+struct Library {
+  void* library = open_library();
+
+  void* find(const char* name) const {
+    if (void* function = dlsym(library, name)) return function;
+    throw std::runtime_error(std::string("this libcupti has no ") + name);
+  }
+#define FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
+  FUNCTION(cuptiGetResultString);
+  FUNCTION(cuptiSubscribe);
+  FUNCTION(cuptiUnsubscribe);
+  FUNCTION(cuptiEnableCallback);
+  FUNCTION(cuptiActivityRegisterCallbacks);
+  FUNCTION(cuptiActivityEnable);
+  FUNCTION(cuptiActivityDisable);
+  FUNCTION(cuptiActivityFlushAll);
+  FUNCTION(cuptiActivityGetNextRecord);
+  FUNCTION(cuptiActivityGetNumDroppedRecords);
+#undef FUNCTION
+
+  void check(CUptiResult result) const {
+    if (result == CUPTI_SUCCESS) return;
+    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
+      throw std::runtime_error("another tool has it, such as torch.profiler or Nsight");
+    const char* name = "an unknown error";
+    cuptiGetResultString(result, &name);
+    throw std::runtime_error(std::string("it answers ") + name);
+  }
+};
+
+const Library& library() {
+  static const Library loaded;
+  return loaded;
+}
+
+// CUPTI's buffer callbacks belong to the process and cannot be taken back, so this outlives subscriptions.
+struct Inbox {
+  std::mutex mutex;
+  bool is_open = false, all_kernels = false;
+  std::size_t buffers_out = 0;
+  Subscription::Harvest harvest;
+};
+Inbox& inbox() {
+  static auto* const only = new Inbox;
+  return *only;
+}
+
+bool is_nccl_kernel(const char* name) {
+  return name && (std::strstr(name, "ncclDevKernel") || std::strstr(name, "ncclKernel") ||
+                  std::strstr(name, "ncclSym"));
+}
+
+std::string readable(const char* name) {
+  const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(name, nullptr, nullptr, nullptr),
+                                                     std::free);
+  return std::string(std::string_view(plain ? plain.get() : name).substr(0, RINGSIDE_MAX_NAME_BYTES));
+}
+
+// NCCL reports a kernel's collectives right after launching it, on the same thread.
+void CUPTIAPI on_launch(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId /*id*/,
+                        const void* data) noexcept {
+  const auto* call = static_cast<const CUpti_CallbackData*>(data);
+  if (domain != CUPTI_CB_DOMAIN_DRIVER_API || call->callbackSite != CUPTI_API_ENTER ||
+      !is_nccl_kernel(call->symbolName))
+    return;
+  Capture* capture = current_capture();
+  if (ThreadState* thread = capture ? current_thread(*capture) : nullptr)
+    Recorder(*capture, *thread).note_launch(call->correlationId);
+}
+
+// With no buffer, CUPTI drops records and counts them.
+void CUPTIAPI give_buffer(std::uint8_t** buffer, std::size_t* bytes, std::size_t* most_records) noexcept {
+  const std::lock_guard lock(inbox().mutex);
+  *buffer =
+      inbox().buffers_out < kMaxBuffers ? static_cast<std::uint8_t*>(std::malloc(kBufferBytes)) : nullptr;
+  *bytes = *buffer ? kBufferBytes : 0;
+  *most_records = 0;
+  inbox().buffers_out += *buffer != nullptr;
+}
+
+void keep_kernel(const KernelRecord& kernel, Inbox& into) noexcept try {
+  const bool is_nccl = is_nccl_kernel(kernel.name);
+  if (!into.is_open || (!is_nccl && !into.all_kernels)) return;
+  if (into.harvest.kernels.size() == kMaxKernelsHeld) return void(++into.harvest.dropped);
+  into.harvest.kernels.push_back({static_cast<Nanos>(kernel.start), static_cast<Nanos>(kernel.end),
+                                  kernel.correlationId, kernel.deviceId, kernel.streamId, is_nccl,
+                                  readable(kernel.name ? kernel.name : "kernel")});
+} catch (const std::bad_alloc&) {
+  ++into.harvest.dropped;
+}
+
+void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t* buffer,
+                          std::size_t /*bytes*/, std::size_t used) noexcept {
+  std::size_t dropped = 0;
+  library().cuptiActivityGetNumDroppedRecords(context, stream, &dropped);
+  const std::lock_guard lock(inbox().mutex);
+  inbox().harvest.dropped += dropped;
+  for (CUpti_Activity* record = nullptr;
+       used > 0 && library().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;)
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+      keep_kernel(*reinterpret_cast<const KernelRecord*>(record), inbox());
+  inbox().buffers_out -= buffer != nullptr;
+  std::free(buffer);
+}
+
+void open_inbox(bool is_open, bool all_kernels) {
+  const std::lock_guard lock(inbox().mutex);
+  inbox().is_open = is_open;
+  inbox().all_kernels = all_kernels;
+  inbox().harvest = {};
+}
+
+}  // namespace
+
+// Subscribing comes first: it fails if another tool is there, before anything of that tool's is changed.
+Subscription::Subscription(bool all_kernels) {
+  const Library& calls = library();
+  CUpti_SubscriberHandle subscriber = nullptr;
+  calls.check(calls.cuptiSubscribe(&subscriber, on_launch, nullptr));
+  std::unique_ptr<CUpti_Subscriber_st, decltype(calls.cuptiUnsubscribe)> on_failure(subscriber,
+                                                                                    calls.cuptiUnsubscribe);
+  open_inbox(true, all_kernels);
+  for (const auto launch : kLaunches)
+    calls.check(calls.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, launch));
+  calls.check(calls.cuptiActivityRegisterCallbacks(give_buffer, take_buffer));
+  calls.check(calls.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+  subscriber_ = on_failure.release();
+}
+
+// No cuptiFinalize, which is unsafe while other threads use CUDA.
+Subscription::~Subscription() {
+  library().cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  library().cuptiUnsubscribe(static_cast<CUpti_SubscriberHandle>(subscriber_));
+  open_inbox(false, false);
+}
+
+// A forced flush also gives up the kernels that are still running, with no times.
+Subscription::Harvest Subscription::collect(bool last) {
+  if (last) library().cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  library().cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  const std::lock_guard lock(inbox().mutex);
+  return std::exchange(inbox().harvest, {});
+}
+
+}  // namespace ringside::cupti
+
+#else
+
+namespace ringside::cupti {
+
+Subscription::Subscription(bool /*all_kernels*/) {
+  throw std::runtime_error("Ringside was built without it");
+}
+Subscription::~Subscription() = default;
+Subscription::Harvest Subscription::collect(bool /*last*/) { return {}; }
+
+}  // namespace ringside::cupti
+
+#endif

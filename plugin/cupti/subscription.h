@@ -1,0 +1,37 @@
+// CUPTI itself, for as long as this object lives. A process can have one, used by one thread.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace ringside::cupti {
+
+struct KernelRun {
+  Nanos start, end;  // Unix times
+  std::uint32_t launch, device, stream;
+  bool is_nccl;
+  std::string name;
+};
+
+class Subscription {
+ public:
+  // Throws std::runtime_error with the reason, for a user.
+  explicit Subscription(bool all_kernels);
+  Subscription(const Subscription&) = delete;
+  Subscription& operator=(const Subscription&) = delete;
+  ~Subscription();
+
+  struct Harvest {
+    std::vector<KernelRun> kernels;
+    std::uint64_t dropped = 0;
+  };
+  // The kernels that have ended since the last call. With `last`, no more are recorded.
+  Harvest collect(bool last);
+
+ private:
+  void* subscriber_ = nullptr;
+};
+
+}  // namespace ringside::cupti

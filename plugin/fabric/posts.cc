@@ -1,0 +1,129 @@
+// The calls that post a send, a receive, a read or a write.
+#include <rdma/fi_errno.h>
+
+#include <tuple>
+
+#include "capture/current.h"
+#include "capture/recorder.h"
+#include "fabric/objects.h"
+#include "fabric/ties.h"
+
+namespace ringside::fabric {
+namespace {
+
+struct Request {
+  std::uint64_t bytes = 0, flags = 0;
+  const void* context = nullptr;
+  bool is_inject = false;
+};
+
+std::uint64_t bytes_in(const iovec* pieces, std::size_t count) {
+  std::uint64_t bytes = 0;
+  for (std::size_t index = 0; pieces && index < count; ++index) bytes += pieces[index].iov_len;
+  return bytes;
+}
+
+// A call has one of three forms. Its context comes last, but for an inject, which has none.
+template <typename First, typename... Rest>
+Request read_request(std::uint64_t default_flags, First first, Rest... rest) {
+  const std::tuple others(rest...);
+  const auto last = std::get<sizeof...(Rest) - 1>(others);
+  if constexpr (requires { first->msg_iov; })
+    return first ? Request{bytes_in(first->msg_iov, first->iov_count), last, first->context} : Request{};
+  else if constexpr (std::is_same_v<First, const iovec*>)
+    return {bytes_in(first, std::get<1>(others)), default_flags, last};
+  else if constexpr (std::is_pointer_v<decltype(last)>)
+    return {std::get<0>(others), default_flags, last};
+  else
+    return {.bytes = std::get<0>(others), .is_inject = true};
+}
+
+[[gnu::always_inline]] inline void record_post(Capture& capture, const Endpoint& endpoint, Side& side,
+                                               FabricCall call, const Request& request, Ticks began,
+                                               ssize_t result) {
+  if (result == -FI_EAGAIN) return void(side.refusals.add(1));
+  ThreadState* thread = current_thread(capture);
+  if (!thread) return;
+  const bool reports = !request.is_inject && (!side.selective || (request.flags & FI_COMPLETION));
+  const std::uint32_t queue = endpoint.is_shared_receiver ? kAnyQueue
+                              : side.queue                ? side.queue->id
+                                                          : kNoQueue;
+  const FabricRecord post{.context = reinterpret_cast<std::uintptr_t>(request.context),
+                          .bytes = request.bytes,
+                          .domain = endpoint.domain->id,
+                          .queue = reports && result == 0 ? queue : kNoQueue,
+                          .retries = side.refusals.get() == 0
+                                         ? 0
+                                         : side.refusals.ordered().exchange(0, std::memory_order_relaxed),
+                          .link_mbps = endpoint.domain->link_mbps,
+                          .error = static_cast<std::uint16_t>(-result),
+                          .nic = endpoint.domain->nic,
+                          .call = call};
+  const bool takes_many = is_receive(call) && (request.flags & FI_MULTI_RECV);
+  const Handle handle = Recorder(capture, *thread)
+                            .post_on_fabric(began, endpoint.id, takes_many ? fabric_flag::kMany : 0, post);
+  if (thread->posting_step != 0 && result == 0) note_post_in_step(*thread, handle, post);
+}
+
+template <auto Table, auto Entry, FabricCall Call, typename... Arguments>
+ssize_t post(fid_ep* object, Arguments... arguments) {
+  auto& endpoint = state_of<Endpoint>(object->fid);
+  const auto call = (endpoint.*Table).theirs().*Entry;
+  Side& side = is_receive(Call) ? endpoint.receive : endpoint.transmit;
+  // Before the call, after which another thread may see it complete and reuse its memory.
+  const Request request = read_request(side.default_flags, arguments...);
+  const Nesting nesting;
+  Capture* capture = current_capture();
+  // A peek, or a discard, moves no data.
+  if (!capture || !nesting.is_outermost() || (is_receive(Call) && (request.flags & (FI_PEEK | FI_DISCARD))))
+    return call(object, arguments...);
+  const Ticks began = read_ticks();
+  const ssize_t result = call(object, arguments...);
+  record_post(*capture, endpoint, side, Call, request, began, result);
+  return result;
+}
+
+constexpr FabricCall nth_after(FabricCall first, int count) {
+  return static_cast<FabricCall>(static_cast<int>(first) + count);
+}
+
+// Messages and tagged messages have the same nine calls.
+template <auto Table, FabricCall FirstReceive, FabricCall FirstSend, typename Ops>
+void hook_messages(Ops& ops) {
+  replace(ops.recv, post<Table, &Ops::recv, FirstReceive>);
+  replace(ops.recvv, post<Table, &Ops::recvv, nth_after(FirstReceive, 1)>);
+  replace(ops.recvmsg, post<Table, &Ops::recvmsg, nth_after(FirstReceive, 2)>);
+  replace(ops.send, post<Table, &Ops::send, FirstSend>);
+  replace(ops.sendv, post<Table, &Ops::sendv, nth_after(FirstSend, 1)>);
+  replace(ops.sendmsg, post<Table, &Ops::sendmsg, nth_after(FirstSend, 2)>);
+  replace(ops.senddata, post<Table, &Ops::senddata, nth_after(FirstSend, 3)>);
+  replace(ops.inject, post<Table, &Ops::inject, nth_after(FirstSend, 4)>);
+  replace(ops.injectdata, post<Table, &Ops::injectdata, nth_after(FirstSend, 5)>);
+}
+
+void hook_rma(fi_ops_rma& ops) {
+  using enum FabricCall;
+  constexpr auto kTable = &Endpoint::rma;
+  replace(ops.read, post<kTable, &fi_ops_rma::read, kRead>);
+  replace(ops.readv, post<kTable, &fi_ops_rma::readv, kReadV>);
+  replace(ops.readmsg, post<kTable, &fi_ops_rma::readmsg, kReadMsg>);
+  replace(ops.write, post<kTable, &fi_ops_rma::write, kWrite>);
+  replace(ops.writev, post<kTable, &fi_ops_rma::writev, kWriteV>);
+  replace(ops.writemsg, post<kTable, &fi_ops_rma::writemsg, kWriteMsg>);
+  replace(ops.writedata, post<kTable, &fi_ops_rma::writedata, kWriteData>);
+  replace(ops.inject, post<kTable, &fi_ops_rma::inject, kInjectWrite>);
+  replace(ops.injectdata, post<kTable, &fi_ops_rma::injectdata, kInjectWriteData>);
+}
+
+}  // namespace
+
+void hook_posts(Endpoint& endpoint) {
+  using enum FabricCall;
+  fid_ep& object = *endpoint.object;
+  endpoint.msg.apply(object.msg, sizeof(fi_ops_msg), hook_messages<&Endpoint::msg, kRecv, kSend, fi_ops_msg>);
+  endpoint.tagged.apply(object.tagged, sizeof(fi_ops_tagged),
+                        hook_messages<&Endpoint::tagged, kTRecv, kTSend, fi_ops_tagged>);
+  endpoint.rma.apply(object.rma, sizeof(fi_ops_rma), hook_rma);
+}
+
+}  // namespace ringside::fabric

@@ -1,0 +1,134 @@
+"""CUPTI: its fallback with the real library, and the rest with a stand-in built from its headers."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support import BUILD, PLUGIN, RINGSIDE, analyze, is_built_with, job, json_lines, run, traces
+
+TRACE_ALL = "--call ringside_trace_start@1 --call ringside_trace_stop@4"
+
+
+@pytest.fixture(autouse=True)
+def _asked_for(monkeypatch):
+    if not is_built_with("CUPTI"):
+        pytest.skip("built without CUPTI")
+    monkeypatch.setenv("RINGSIDE_EVENTS", "proxy_step,cupti")
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path):
+    Path("libcupti.so.13").symlink_to(BUILD / "test-bin/.libs/cupti-stand-in.so")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+
+
+@pytest.fixture
+def real_library(monkeypatch):
+    folders = re.findall(r"^CUPTI_LDFLAGS = -L(.*)", (BUILD / "GNUmakefile").read_text(), re.M)
+    found = [path for folder in folders for path in Path(folder).glob("libcupti.so.1[23]")]
+    if not found:
+        pytest.skip("there is no libcupti under --with-cupti's prefix")
+    if Path("/dev/nvidiactl").exists():
+        pytest.skip("this host has a GPU: see scripts/gpu-check")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(found[0].parent))
+    return found[0]
+
+
+def assert_goes_on_without_it(reason, warnings):
+    assert warnings.count("CUPTI cannot be used") == 1
+    assert reason in warnings
+    for trace in traces():
+        assert [one["duration_source"] for one in trace.args("coll")] == ["proxy"] * 100
+        assert reason in trace.metadata["notes"][0]
+        assert "cupti" not in trace.metadata["events"]
+
+
+@pytest.mark.unsanitized
+def test_the_real_library_with_no_gpu(real_library):
+    results, warnings = job("init start work stop start work stop finalize")
+    assert (results["start"], results["stop"], len(traces())) == (0, 0, 2)
+    assert_goes_on_without_it("CUPTI_ERROR_", warnings)
+
+
+def test_another_tools_subscription_is_left_alone(stand_in, monkeypatch):
+    monkeypatch.setenv("CUPTI_STAND_IN", "taken")
+    done = run(BUILD / "test-bin/job", PLUGIN, "init", "start", "work", "stop", "finalize", code=7)
+    assert "cupti:" not in done.stdout
+    assert_goes_on_without_it("another tool has it", done.stderr)
+
+
+@pytest.mark.unsanitized
+def test_a_library_that_cannot_be_used(monkeypatch, tmp_path):
+    Path("libcupti.so.13").symlink_to(BUILD / "test-bin/.libs/floor.so")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert_goes_on_without_it("has no cupti", job("init start work stop finalize")[1])
+
+
+def test_it_is_held_only_during_a_trace_that_names_it(stand_in, monkeypatch):
+    def said(actions):
+        return (
+            run(BUILD / "test-bin/job", PLUGIN, *actions.split(), code=7)
+            .stdout.replace(" 0\n", "\n")
+            .splitlines()
+        )
+
+    held = ["cupti: subscribe", "cupti: register", "start", "cupti: unsubscribe"]
+    assert said("init start stop start") == ["init", *held, "stop", *held]
+    monkeypatch.delenv("RINGSIDE_EVENTS")
+    assert said("init start-all stop") == ["init", "start-all", "stop"]
+
+
+def test_kernels_time_real_nccls_collectives(nccl, stand_in, monkeypatch, perfetto):
+    monkeypatch.setenv("RINGSIDE_EVENTS", "cupti_all")  # no proxy events, as with NVLink
+    monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
+    nccl(f"--op mixed --iters 4 {TRACE_ALL}")
+    assert len(traces()) == 2
+    for trace in traces():
+        kernels = {one["args"]["task"]: one for one in trace.slices("gpu_kernel") if one["args"].get("nccl")}
+        assert all(
+            one["name"].startswith("ncclDevKernel_AllReduce") and one["args"]["stream"] == 7
+            for one in kernels.values()
+        )
+        wholes = trace.slices("coll", "p2p_group")
+        assert len(wholes) == len(kernels) == 3 * 8
+        for whole in wholes:
+            kernel = kernels[whole["args"]["task"]]
+            assert (whole["ts"], whole["dur"], whole["args"]["duration_source"]) == (
+                kernel["ts"],
+                kernel["dur"],
+                "cupti",
+            )
+            assert whole["dur"] > 0 < whole["args"]["algbw_gbs"]
+        assert all(one["shared_kernel"] and "algbw_gbs" not in one for one in trace.args("p2p"))
+        assert sum(one["args"]["tasks"] for one in kernels.values()) == len(trace.slices("coll", "p2p"))
+    perfetto(trace)
+    assert {sample["duration_source"] for sample in json_lines("samples")} == {"enqueue_only"}
+    report = analyze("out")["jobs"][0]
+    assert [
+        row["exposed_ns"] / row["communication_ns"] for row in report["exposed_communication"]
+    ] == pytest.approx([0.5, 0.5], abs=0.001)
+    assert {row["duration_source"] for row in report["operations"]} == {"cupti"}
+    assert "EXPOSED" in run(RINGSIDE, "analyze", "out").stdout
+
+
+@pytest.mark.one_thread
+def test_a_slow_gpu_is_named_from_kernels_alone_up_to_the_exit(nccl, stand_in, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_EVENTS", "cupti")
+    monkeypatch.setenv("RINGSIDE_TRACE", "1")
+    nccl("--iters 30 --in-flight 2 --bytes 16K --slow-rank 1 --slow-us 20000 --slow-gpu", ranks=3)
+    for trace in traces():
+        assert [one["duration_source"] for one in trace.args("coll")] == ["cupti"] * 60
+        assert len(trace.slices("gpu_kernel")) == 60
+    finding = analyze("out")["findings"][0]
+    assert (finding["kind"], finding["rank"], finding["part"]) == ("late_rank", 1, "gpu")
+
+
+@pytest.mark.one_thread
+def test_times_from_another_clock_are_refused(nccl, stand_in, monkeypatch):
+    monkeypatch.setenv("CUPTI_STAND_IN", "other_clock")
+    nccl(f"--iters 4 {TRACE_ALL}")
+    trace = traces()[0]
+    assert [one["duration_source"] for one in trace.args("coll")] == ["proxy"] * 3
+    assert trace.slices("gpu_kernel") == []
+    assert "3 kernels were not on the wall clock" in trace.metadata["notes"][0]
