@@ -27,18 +27,36 @@ namespace {
 using KernelRecord = CUpti_ActivityKernel9;
 
 constexpr std::size_t kBufferBytes = 512 << 10, kMaxBuffers = 16, kMaxKernelsHeld = 32768;
-constexpr auto kLibraries = std::to_array({"libcupti.so.13", "libcupti.so.12", "libcupti.so"});
+constexpr int kOldestCuda = 12, kNewestCuda = 13;
 constexpr auto kLaunches =
     std::to_array({CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
                    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz});
 
+// CUPTI 13.2 overflows its stack if it cannot use the driver, so that is made sure of first. This does not
+// initialise CUDA, after which a job could not fork.
+int cuda_version_of_working_driver() {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  if (!driver) throw std::runtime_error("there is no GPU driver");
+  const auto ask = [driver](const char* name) {
+    const auto function = reinterpret_cast<int (*)(int*)>(dlsym(driver, name));
+    int answer = 0;
+    return function && function(&answer) == 0 ? answer : 0;
+  };
+  if (ask("cuDeviceGetCount") == 0)
+    throw std::runtime_error("there is no GPU, or the job has not used CUDA yet");
+  return ask("cuDriverGetVersion") / 1000;
+}
+
 // A second copy beside the job's own would not see its subscriber. It stays loaded, as the driver keeps
 // pointers into it.
 void* open_library() {
+  const int newest = std::min(cuda_version_of_working_driver(), kNewestCuda);
   for (const int already_loaded : {RTLD_NOLOAD, 0})
-    for (const char* name : kLibraries)
-      if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL | already_loaded)) return library;
-  throw std::runtime_error("libcupti.so.13 or .12 is not on the loader's path");
+    for (int major = newest; major >= kOldestCuda; --major)
+      if (void* library = dlopen(("libcupti.so." + std::to_string(major)).c_str(),
+                                 RTLD_NOW | RTLD_LOCAL | already_loaded))
+        return library;
+  throw std::runtime_error("the loader's path has no libcupti.so.12 or .13 that suits the driver");
 }
 
 struct Library {

@@ -52,7 +52,8 @@ void MapWriter::write_name(std::uint8_t id) {
 }
 
 void MapWriter::write_names_of(const ringside_sample& sample) {
-  for (const std::uint8_t id : {sample.function, sample.datatype, sample.algorithm, sample.protocol})
+  for (const std::uint8_t id :
+       {sample.function, sample.datatype, sample.algorithm, sample.protocol, sample.nic, sample.call})
     write_name(id);
 }
 

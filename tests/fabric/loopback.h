@@ -53,9 +53,8 @@ struct Loopback {
     fi_freeinfo(info);
   }
 
-  fid_cq* open_queue(fi_cq_format format) const {
-    fi_cq_attr attributes{.format = format, .wait_obj = FI_WAIT_UNSPEC};
-    if (std::string_view(info->fabric_attr->prov_name) == "shm") attributes.wait_obj = FI_WAIT_NONE;
+  fid_cq* open_queue(fi_cq_format format, bool can_wait = false) const {
+    fi_cq_attr attributes{.format = format, .wait_obj = can_wait ? FI_WAIT_UNSPEC : FI_WAIT_NONE};
     fid_cq* queue = nullptr;
     succeed(fi_cq_open(domain, &attributes, &queue, nullptr));
     return queue;

@@ -35,8 +35,10 @@ class Pair {
       : net_(provider,
              FI_MSG | FI_TAGGED | FI_RMA | FI_MULTI_RECV | (scenario == "contexts" ? FI_NAMED_RX_CTX : 0),
              scenario == "selective" ? FI_THREAD_COMPLETION : FI_THREAD_SAFE, device.name ? &nic : nullptr),
+        waits_(format == "msg"),
         entry_bytes_(kFormats.at(format).second),
-        queues_{net_.open_queue(kFormats.at(format).first), net_.open_queue(kFormats.at(format).first)},
+        queues_{net_.open_queue(kFormats.at(format).first, waits_),
+                net_.open_queue(kFormats.at(format).first, waits_)},
         a_(net_.open_endpoint(queues_[0], scenario == "selective" ? FI_SELECTIVE_COMPLETION : 0)),
         b_(net_.open_endpoint(queues_[1])),
         to_b_(net_.meet(Loopback::address_of(b_))) {
@@ -259,13 +261,19 @@ class Pair {
     for (; !condition(); read_queues()) require(std::chrono::steady_clock::now() < deadline, line);
   }
 
+  ssize_t read(fid_cq* queue, void* entries, std::size_t count, fi_addr_t* sources) const {
+    if (waits_)
+      return sources ? fi_cq_sreadfrom(queue, entries, count, sources, nullptr, 1)
+                     : fi_cq_sread(queue, entries, count, nullptr, 1);
+    return sources ? fi_cq_readfrom(queue, entries, count, sources) : fi_cq_read(queue, entries, count);
+  }
+
   void read_queues() {
     constexpr std::size_t kBatch = 4;
     for (fid_cq* queue : queues_) {
       std::array<fi_cq_tagged_entry, kBatch> entries{};
       std::array<fi_addr_t, kBatch> sources{};
-      const ssize_t count = ++reads_ % 3 == 0 ? fi_cq_readfrom(queue, entries.data(), kBatch, sources.data())
-                                              : fi_cq_read(queue, entries.data(), kBatch);
+      const ssize_t count = read(queue, entries.data(), kBatch, ++reads_ % 3 == 0 ? sources.data() : nullptr);
       if (count == -FI_EAVAIL) {
         fi_cq_err_entry failure{};
         require(fi_cq_readerr(queue, &failure, 0) == 1);
@@ -281,6 +289,7 @@ class Pair {
   }
 
   Loopback net_;
+  bool waits_;  // reads its queues with the calls that can block
   std::size_t entry_bytes_;
   std::array<fid_cq*, 2> queues_;
   fid_ep *a_, *b_;

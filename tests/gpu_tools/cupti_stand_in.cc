@@ -87,6 +87,10 @@ constexpr LaunchObserver kObserver{launching, kernel_ended};
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-identifier-naming)
+// For a job that is not on the rig, it is the driver too.
+CUresult cuDeviceGetCount(int* count) { return *count = 1, CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) { return *version = 13000, CUDA_SUCCESS; }
+
 CUptiResult cuptiGetResultString(CUptiResult /*result*/, const char** text) {
   return *text = "an error", CUPTI_SUCCESS;
 }

@@ -106,7 +106,8 @@ def hook(monkeypatch):
         pytest.skip("built without libfabric")
     monkeypatch.setenv("FI_HOOK", "ringside")
     monkeypatch.setenv("FI_PROVIDER_PATH", str(PLUGIN.parent))
-    monkeypatch.setenv("NCCL_NET_PLUGIN", str(BUILD / "test-bin/.libs/libnccl-net-fabric.so"))
+    monkeypatch.setenv("NCCL_NET_PLUGIN", "fabric")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "test-bin/.libs"))
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # libfabric does not free all at exit
     monkeypatch.setenv("TSAN_OPTIONS", "ignore_noninstrumented_modules=1")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import BUILD, PLUGIN, RINGSIDE, analyze, is_built_with, job, json_lines, run, traces
 
-TRACE_ALL = "--call ringside_trace_start@1 --call ringside_trace_stop@4"
+TRACE_THREE = "--call ringside_trace_start@1 --call ringside_trace_stop@4"
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,8 @@ def _asked_for(monkeypatch):
 
 @pytest.fixture
 def stand_in(monkeypatch, tmp_path):
-    Path("libcupti.so.13").symlink_to(BUILD / "test-bin/.libs/cupti-stand-in.so")
+    for name in ("libcupti.so.13", "libcuda.so.1"):
+        Path(name).symlink_to(BUILD / "test-bin/.libs/cupti-stand-in.so")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
 
 
@@ -48,7 +49,7 @@ def assert_goes_on_without_it(reason, warnings):
 def test_the_real_library_with_no_gpu(real_library):
     results, warnings = job("init start work stop start work stop finalize")
     assert (results["start"], results["stop"], len(traces())) == (0, 0, 2)
-    assert_goes_on_without_it("CUPTI_ERROR_", warnings)
+    assert_goes_on_without_it("there is no GPU", warnings)
 
 
 def test_another_tools_subscription_is_left_alone(stand_in, monkeypatch):
@@ -59,9 +60,9 @@ def test_another_tools_subscription_is_left_alone(stand_in, monkeypatch):
 
 
 @pytest.mark.unsanitized
-def test_a_library_that_cannot_be_used(monkeypatch, tmp_path):
+def test_a_library_that_cannot_be_used(stand_in):
+    Path("libcupti.so.13").unlink()
     Path("libcupti.so.13").symlink_to(BUILD / "test-bin/.libs/floor.so")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     assert_goes_on_without_it("has no cupti", job("init start work stop finalize")[1])
 
 
@@ -82,7 +83,7 @@ def test_it_is_held_only_during_a_trace_that_names_it(stand_in, monkeypatch):
 def test_kernels_time_real_nccls_collectives(nccl, stand_in, monkeypatch, perfetto):
     monkeypatch.setenv("RINGSIDE_EVENTS", "cupti_all")  # no proxy events, as with NVLink
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
-    nccl(f"--op mixed --iters 4 {TRACE_ALL}")
+    nccl(f"--op mixed --iters 4 {TRACE_THREE}")
     assert len(traces()) == 2
     for trace in traces():
         kernels = {one["args"]["task"]: one for one in trace.slices("gpu_kernel") if one["args"].get("nccl")}
@@ -127,7 +128,7 @@ def test_a_slow_gpu_is_named_from_kernels_alone_up_to_the_exit(nccl, stand_in, m
 @pytest.mark.one_thread
 def test_times_from_another_clock_are_refused(nccl, stand_in, monkeypatch):
     monkeypatch.setenv("CUPTI_STAND_IN", "other_clock")
-    nccl(f"--iters 4 {TRACE_ALL}")
+    nccl(f"--iters 4 {TRACE_THREE}")
     trace = traces()[0]
     assert [one["duration_source"] for one in trace.args("coll")] == ["proxy"] * 3
     assert trace.slices("gpu_kernel") == []

@@ -1,8 +1,8 @@
 """NVTX ranges, as a tool sees them through NVTX's injection interface."""
 
-import collections
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -47,8 +47,8 @@ def calls_of(pid):
     return found
 
 
-def count(items):
-    return collections.Counter(items)
+def task_of(args, function):
+    return args["comm"], function, args["seq"]  # with two ranks there is one peer
 
 
 @pytest.mark.parametrize("version", ["2.32.3", pytest.param("2.26.5", marks=pytest.mark.unsanitized)])
@@ -63,15 +63,15 @@ def test_ranges_match_real_nccls_trace_one_for_one(nccl, version):
 
         tasks, ops, steps = named(r"\w+ enqueue"), named(r"\w+ (send|recv)"), named(r"\w+ step")
         assert len(tasks + ops + steps + named("waits for .*")) == len(calls)
-        traced_tasks = {one["task"]: one for one in trace.args("coll", "p2p")}
-        assert count((call["text"], call["payload"]) for call in tasks) == count(
+        traced_tasks = {task_of(one, one["name"]): one for one in trace.args("coll", "p2p")}
+        assert Counter((call["text"], call["payload"]) for call in tasks) == Counter(
             (f"{one['name']} enqueue", one["bytes"]) for one in traced_tasks.values()
         )
-        assert count((call["text"].split()[0], call["row"], call["payload"]) for call in ops) == count(
+        assert Counter((call["text"].split()[0], call["row"], call["payload"]) for call in ops) == Counter(
             (
                 one["function"],
                 f"channel {one['channel']} {one['name'][:4]}",
-                traced_tasks[one["task"]]["bytes"],
+                traced_tasks[task_of(one, one["function"])]["bytes"],
             )
             for one in trace.args("proxy_op")
         )
@@ -79,13 +79,13 @@ def test_ranges_match_real_nccls_trace_one_for_one(nccl, version):
             (f"channel {one['channel']} {one['name'][:4]} steps {one['step'] % 8}", one["bytes"])
             for one in trace.args("proxy_step")
         ]
-        assert count(call["row"] for call in steps) == count(row for row, _ in rows)
+        assert Counter(call["row"] for call in steps) == Counter(row for row, _ in rows)
         if version != "2.26.5":  # which gives a step's size only on its operation
-            assert count(
+            assert Counter(
                 (call["row"], call["payload"])
                 for call in named("waits for .*")
                 if call["payload"] is not None
-            ) == count(rows)
+            ) == Counter(rows)
         assert len({call["colour"] for call in calls}) == 7
         assert len({call["domain"] for call in calls}) == 2
 

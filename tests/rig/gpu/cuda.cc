@@ -248,6 +248,7 @@ Status cuLaunchKernelEx(std::byte* config, void*, void**, void** extra) {
 // ---- Driver ----
 
 Status cuInit(unsigned) { return success; }
+Status cuDriverGetVersion(int* version) { return answer(version, cudaVersion); }
 Status cuDeviceGet(int* device, int) { return answer(device, 0); }
 Status cuDeviceGetCount(int* count) { return answer(count, 1); }
 Status cuCtxGetCurrent(const void** context) { return answer(context, &cudaVersion); }  // any address
