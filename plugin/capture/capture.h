@@ -32,6 +32,7 @@ struct alignas(128) ThreadState {
   Handle shown_ctrl;
 
   Handle posting_step;  // the one that the thread is handing to libfabric, or 0
+  bool in_fabric_call;
 
   // Keeps busy threads off the shared pool.
   std::uint32_t spare_slot_count;

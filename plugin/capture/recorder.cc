@@ -125,7 +125,7 @@ void Recorder::tie_to_step(Handle post, const FabricTie& tie) {
 
 void Recorder::close_fabric_endpoint(std::uint32_t endpoint) {
   const Ticks now = read_ticks();
-  if (!write_fabric(RecordType::kFabricClose, now, 0, endpoint, 0, {}))
+  if (!write_fabric(RecordType::kFabricClose, now, 0, endpoint, 0, [](FabricRecord&) {}))
     capture_.losses.last_completion.set(now);
 }
 

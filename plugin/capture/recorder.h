@@ -89,16 +89,18 @@ class Recorder {
   void annotate(RecordType type, std::uint32_t number, std::string_view name = {});
   void note_launch(std::uint32_t launch);
 
+  // These take fill(FabricRecord&), as a copy of what was just written would stall the core.
+  template <typename Fill>
   [[gnu::always_inline]] Handle post_on_fabric(Ticks began, std::uint32_t endpoint, std::uint8_t flags,
-                                               const FabricRecord& post) {
+                                               Fill fill) {
     const Handle event = next_handle(HandleType::kDetail);
-    if (!write_fabric(RecordType::kFabricPost, began, event, endpoint, flags, post))
+    if (!write_fabric(RecordType::kFabricPost, began, event, endpoint, flags, fill))
       capture_.losses.ring_full.add(1);
     return event;
   }
-  [[gnu::always_inline]] void complete_on_fabric(Ticks now, std::uint8_t flags,
-                                                 const FabricRecord& completion) {
-    if (write_fabric(RecordType::kFabricCompletion, now, 0, 0, flags, completion)) return;
+  template <typename Fill>
+  [[gnu::always_inline]] void complete_on_fabric(Ticks now, std::uint8_t flags, Fill fill) {
+    if (write_fabric(RecordType::kFabricCompletion, now, 0, 0, flags, fill)) return;
     capture_.losses.ring_full.add(1);
     capture_.losses.last_completion.set(now);
   }
@@ -125,12 +127,13 @@ class Recorder {
     return true;
   }
 
+  template <typename Fill>
   [[gnu::always_inline]] bool write_fabric(RecordType type, Ticks now, Handle event, std::uint32_t endpoint,
-                                           std::uint8_t flags, const FabricRecord& fabric) {
+                                           std::uint8_t flags, Fill fill) {
     return write(type, now, event, [&](Record& record) {
       record.comm = endpoint;
       record.flags = flags;
-      record.fabric = fabric;
+      fill(record.fabric);
     });
   }
 

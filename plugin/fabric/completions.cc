@@ -1,7 +1,6 @@
 // The calls that read a completion queue.
 #include <rdma/fi_errno.h>
 
-#include "capture/current.h"
 #include "capture/recorder.h"
 #include "fabric/objects.h"
 
@@ -15,21 +14,23 @@ std::uint8_t flags_of_completion(std::uint64_t flags) {
          bit(FI_MULTI_RECV, fabric_flag::kReleased);
 }
 
-FabricRecord completion_on(const Queue& queue, const void* context, std::uint64_t bytes) {
-  return {.context = reinterpret_cast<std::uintptr_t>(context),
-          .bytes = bytes,
-          .domain = queue.domain->id,
-          .queue = queue.id,
-          .link_mbps = queue.domain->link_mbps,
-          .nic = queue.domain->nic};
+[[gnu::always_inline]] inline auto completion_on(const Queue& queue, const void* context, std::uint64_t bytes,
+                                                 int error = 0) {
+  return [&queue, context, bytes, error](FabricRecord& completion) {
+    completion.context = reinterpret_cast<std::uintptr_t>(context);
+    completion.bytes = bytes;
+    completion.domain = queue.domain->id;
+    completion.queue = queue.id;
+    completion.retries = 0;
+    completion.link_mbps = queue.domain->link_mbps;
+    completion.error = static_cast<std::uint16_t>(error);
+    completion.nic = queue.domain->nic;
+  };
 }
 
 // Every format begins as the one before it does.
-void record_completions(const Queue& queue, const std::byte* entries, std::size_t count) {
-  Capture* capture = current_capture();
-  ThreadState* thread = capture ? current_thread(*capture) : nullptr;
-  if (!thread) return;
-  Recorder recorder(*capture, *thread);
+[[gnu::always_inline]] inline void record_completions(Recorder recorder, const Queue& queue,
+                                                      const std::byte* entries, std::size_t count) {
   const Ticks now = read_ticks();
   for (; count > 0; --count, entries += queue.entry_bytes) {
     const auto* entry = reinterpret_cast<const fi_cq_msg_entry*>(entries);
@@ -45,25 +46,23 @@ void record_completions(const Queue& queue, const std::byte* entries, std::size_
 template <auto Entry, typename... Rest>
 ssize_t read_queue(fid_cq* object, void* entries, Rest... rest) {
   const auto& queue = state_of<Queue>(object->fid);
-  const Nesting nesting;
+  const DataCall own;
   const ssize_t count = (queue.ops.theirs().*Entry)(object, entries, rest...);
-  if (count > 0 && nesting.is_outermost())
-    record_completions(queue, static_cast<const std::byte*>(entries), count);
+  if (count > 0 && own.thread)
+    record_completions({*own.capture, *own.thread}, queue, static_cast<const std::byte*>(entries), count);
   return count;
 }
 
 ssize_t read_error(fid_cq* object, fi_cq_err_entry* entry, std::uint64_t flags) {
   const auto& queue = state_of<Queue>(object->fid);
-  const Nesting nesting;
+  const DataCall own;
   const ssize_t count = queue.ops.theirs().readerr(object, entry, flags);
-  Capture* capture = current_capture();
   // FI_ENOMSG is how a peek says that nothing has come.
-  if (count <= 0 || !capture || !nesting.is_outermost() || (flags & FI_PEEK) || entry->err == FI_ENOMSG)
-    return count;
-  FabricRecord failure = completion_on(queue, entry->op_context, entry->len);
-  failure.error = entry->err == 0 ? FI_EOTHER : std::abs(entry->err);
-  if (ThreadState* thread = current_thread(*capture))
-    Recorder(*capture, *thread).complete_on_fabric(read_ticks(), flags_of_completion(entry->flags), failure);
+  if (count <= 0 || !own.thread || (flags & FI_PEEK) || entry->err == FI_ENOMSG) return count;
+  const auto failure =
+      completion_on(queue, entry->op_context, entry->len, entry->err == 0 ? FI_EOTHER : std::abs(entry->err));
+  Recorder(*own.capture, *own.thread)
+      .complete_on_fabric(read_ticks(), flags_of_completion(entry->flags), failure);
   return count;
 }
 

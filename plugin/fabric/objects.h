@@ -6,9 +6,10 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
-#include "base/relaxed.h"
+#include <utility>
+
+#include "capture/current.h"
 #include "fabric/patch.h"
-#include "model/names.h"
 
 namespace ringside::fabric {
 
@@ -68,20 +69,20 @@ struct Endpoint {
   Side transmit, receive;
 };
 
-// For a provider that calls libfabric itself, as layered ones do, or its own tables: only the outermost
-// call is the program's.
-class Nesting {
+// A provider may call its own tables, or those of one below it. Only the outermost call is the program's.
+class DataCall {
  public:
-  Nesting() : depth_(depth_of_thread) { ++depth_; }
-  Nesting(const Nesting&) = delete;
-  Nesting& operator=(const Nesting&) = delete;
-  ~Nesting() { --depth_; }
+  DataCall() : capture(current_capture()), thread(capture ? current_thread(*capture) : nullptr) {
+    if (thread && std::exchange(thread->in_fabric_call, true)) thread = nullptr;
+  }
+  DataCall(const DataCall&) = delete;
+  DataCall& operator=(const DataCall&) = delete;
+  ~DataCall() {
+    if (thread) thread->in_fabric_call = false;
+  }
 
-  bool is_outermost() const { return depth_ == 1; }
-
- private:
-  static inline thread_local unsigned depth_of_thread = 0;
-  unsigned& depth_;
+  Capture* const capture;
+  ThreadState* thread;  // null unless this call is to be recorded
 };
 
 // These apply the patches of the calls that move data.

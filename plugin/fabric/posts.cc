@@ -3,7 +3,6 @@
 
 #include <tuple>
 
-#include "capture/current.h"
 #include "capture/recorder.h"
 #include "fabric/objects.h"
 #include "fabric/ties.h"
@@ -38,31 +37,34 @@ Request read_request(std::uint64_t default_flags, First first, Rest... rest) {
     return {.bytes = std::get<0>(others), .is_inject = true};
 }
 
-[[gnu::always_inline]] inline void record_post(Capture& capture, const Endpoint& endpoint, Side& side,
-                                               FabricCall call, const Request& request, Ticks began,
-                                               ssize_t result) {
+[[gnu::always_inline]] inline void record_post(Capture& capture, ThreadState& thread,
+                                               const Endpoint& endpoint, Side& side, FabricCall call,
+                                               const Request& request, Ticks began, ssize_t result) {
   if (result == -FI_EAGAIN) return void(side.refusals.add(1));
-  ThreadState* thread = current_thread(capture);
-  if (!thread) return;
   const bool reports = !request.is_inject && (!side.selective || (request.flags & FI_COMPLETION));
   const std::uint32_t queue = endpoint.is_shared_receiver ? kAnyQueue
                               : side.queue                ? side.queue->id
                                                           : kNoQueue;
-  const FabricRecord post{.context = reinterpret_cast<std::uintptr_t>(request.context),
-                          .bytes = request.bytes,
-                          .domain = endpoint.domain->id,
-                          .queue = reports && result == 0 ? queue : kNoQueue,
-                          .retries = side.refusals.get() == 0
-                                         ? 0
-                                         : side.refusals.ordered().exchange(0, std::memory_order_relaxed),
-                          .link_mbps = endpoint.domain->link_mbps,
-                          .error = static_cast<std::uint16_t>(-result),
-                          .nic = endpoint.domain->nic,
-                          .call = call};
+  const std::uint32_t retries =
+      side.refusals.get() == 0 ? 0 : side.refusals.ordered().exchange(0, std::memory_order_relaxed);
+  const auto context = reinterpret_cast<std::uintptr_t>(request.context);
+  const Domain& domain = *endpoint.domain;
+  const auto fill = [&](FabricRecord& post) {
+    post.context = context;
+    post.bytes = request.bytes;
+    post.domain = domain.id;
+    post.queue = reports && result == 0 ? queue : kNoQueue;
+    post.retries = retries;
+    post.link_mbps = domain.link_mbps;
+    post.error = static_cast<std::uint16_t>(-result);
+    post.nic = domain.nic;
+    post.call = call;
+  };
   const bool takes_many = is_receive(call) && (request.flags & FI_MULTI_RECV);
-  const Handle handle = Recorder(capture, *thread)
-                            .post_on_fabric(began, endpoint.id, takes_many ? fabric_flag::kMany : 0, post);
-  if (thread->posting_step != 0 && result == 0) note_post_in_step(*thread, handle, post);
+  const Handle handle =
+      Recorder(capture, thread).post_on_fabric(began, endpoint.id, takes_many ? fabric_flag::kMany : 0, fill);
+  if (thread.posting_step != 0 && result == 0)
+    note_post_in_step(thread, {handle, context, request.bytes, domain.id, call});
 }
 
 template <auto Table, auto Entry, FabricCall Call, typename... Arguments>
@@ -72,14 +74,13 @@ ssize_t post(fid_ep* object, Arguments... arguments) {
   Side& side = is_receive(Call) ? endpoint.receive : endpoint.transmit;
   // Before the call, after which another thread may see it complete and reuse its memory.
   const Request request = read_request(side.default_flags, arguments...);
-  const Nesting nesting;
-  Capture* capture = current_capture();
+  const DataCall own;
   // A peek, or a discard, moves no data.
-  if (!capture || !nesting.is_outermost() || (is_receive(Call) && (request.flags & (FI_PEEK | FI_DISCARD))))
+  if (!own.thread || (is_receive(Call) && (request.flags & (FI_PEEK | FI_DISCARD))))
     return call(object, arguments...);
   const Ticks began = read_ticks();
   const ssize_t result = call(object, arguments...);
-  record_post(*capture, endpoint, side, Call, request, began, result);
+  record_post(*own.capture, *own.thread, endpoint, side, Call, request, began, result);
   return result;
 }
 

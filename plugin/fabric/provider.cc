@@ -7,7 +7,6 @@
 #include <new>
 
 #include "base/log.h"
-#include "capture/current.h"
 #include "capture/recorder.h"
 #include "fabric/objects.h"
 
@@ -16,6 +15,21 @@ namespace {
 
 std::atomic<void (*)() noexcept> start_ringside;
 std::atomic<std::uint32_t> last_object_id, last_endpoint_id;
+
+// What a provider opens for itself is not watched. This works before Ringside has started.
+class Nesting {
+ public:
+  Nesting() { ++depth; }
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+  ~Nesting() { --depth; }
+
+  bool is_outermost() const { return depth == 1 && (!call_.capture || call_.thread); }
+
+ private:
+  static inline thread_local unsigned depth = 0;
+  DataCall call_;
+};
 
 void hook(Fabric& state, fid_fabric& object);
 void hook(Domain& state, fid_domain& object);

@@ -12,13 +12,7 @@ namespace {
 constexpr std::size_t kMostPosts = 8;
 
 struct StepPosts {
-  struct Post {
-    Handle handle;
-    std::uint64_t context, bytes;
-    std::uint32_t domain;
-    FabricCall call;
-  };
-  std::array<Post, kMostPosts> posts;
+  std::array<StepPost, kMostPosts> posts;
   std::size_t count;
 };
 thread_local StepPosts step_posts;
@@ -29,11 +23,11 @@ void tie(Capture& capture, ThreadState& thread, Handle step, Belongs belongs, Is
   if (std::exchange(thread.posting_step, 0) != step || !slot || step_posts.count > kMostPosts) return;
   const auto posts = std::span(step_posts.posts).first(step_posts.count);
   std::uint64_t count = 0, bytes = 0;
-  for (const StepPosts::Post& post : posts)
+  for (const StepPost& post : posts)
     if (belongs(post.call)) ++count, bytes += post.bytes;
   if (!is_certain(count, bytes)) return;
   const Handle op = capture.slots[slot_of(step)].handle.get();
-  for (const StepPosts::Post& post : posts)
+  for (const StepPost& post : posts)
     if (belongs(post.call))
       Recorder(capture, thread)
           .tie_to_step(post.handle, {post.context, op, post.domain, slot->index.get(), post.call});
@@ -46,9 +40,8 @@ void begin_step_posts(ThreadState& thread, Handle step) {
   step_posts.count = 0;
 }
 
-void note_post_in_step(ThreadState& thread, Handle handle, const FabricRecord& post) {
-  if (step_posts.count < kMostPosts)
-    step_posts.posts[step_posts.count] = {handle, post.context, post.bytes, post.domain, post.call};
+void note_post_in_step(ThreadState& thread, const StepPost& post) {
+  if (step_posts.count < kMostPosts) step_posts.posts[step_posts.count] = post;
   if (++step_posts.count > kMostPosts) thread.posting_step = 0;
 }
 

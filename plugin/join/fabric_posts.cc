@@ -17,7 +17,7 @@ void fail(Event& event, std::uint16_t error) {
 
 Event FabricPosts::event_of(const Record& record, Name call) const {
   const FabricRecord& from = record.fabric;
-  Event event{.kind = Kind::kFabric, .source = Source::kEnqueueOnly, .label = call, .bytes = from.bytes};
+  Event event{.kind = Kind::kFabric, .label = call, .bytes = from.bytes};
   event.origin = event.start = event.end = context_.time_of(record);
   event.fabric = {.endpoint = record.comm,
                   .retries = from.retries,
@@ -45,55 +45,65 @@ void FabricPosts::on_post(const Record& record) {
     return context_.emit(event);
   }
   event.source = Source::kFabric;
-  if (posts_.size() >= kMaxPosts) [[unlikely]] {
-    std::vector<Nanos> starts;
-    for (const auto& [key, post] : posts_) starts.push_back(post.event.start);
-    const auto median = starts.begin() + std::ssize(starts) / 2;
-    std::ranges::nth_element(starts, median);
-    give_up(0, [&](const Post& post) { return post.event.start <= *median; });
-  }
-  posts_.emplace(
-      Key{from.context, from.domain, is_receive(from.call)},
-      Post{event, record.handle, record.ticks, from.queue, (record.flags & fabric_flag::kMany) != 0});
+  if (open_ == kMaxPosts) [[unlikely]]
+    make_room();
+  lines_[{from.context, from.domain, is_receive(from.call)}].push_back(
+      {event, record.handle, record.ticks, from.queue, (record.flags & fabric_flag::kMany) != 0});
+  ++open_;
   std::erase_if(early_,
                 [&](const Record& early) { return early.fabric.context == from.context && complete(early); });
+}
+
+void FabricPosts::make_room() {
+  std::vector<Ticks> times;
+  times.reserve(open_);
+  for (const auto& [key, line] : lines_)
+    std::ranges::transform(line, std::back_inserter(times), &Post::posted);
+  const auto median = times.begin() + std::ssize(times) / 2;
+  std::ranges::nth_element(times, median);
+  give_up(0, [&](const Post& post) { return post.posted <= *median; });
+}
+
+void FabricPosts::erase(Place place) {
+  --open_;
+  place.line->second.erase(place.post);
+  if (place.line->second.empty()) lines_.erase(place.line);
 }
 
 void FabricPosts::on_tie(const Record& record) {
   const FabricTie& tie = record.tie;
   const Event* op = transfers_.find(tie.op);
-  const auto [first, last] = posts_.equal_range({tie.context, tie.domain, is_receive(tie.call)});
-  for (auto post = last; op && post != first;) {
-    if ((--post)->second.handle != record.handle) continue;
-    Event& event = post->second.event;
-    std::tie(event.comm, event.rank, event.peer, event.channel) =
-        std::tie(op->comm, op->rank, op->peer, op->channel);
-    std::tie(event.function, event.seq, event.replay, event.task, event.origin) =
-        std::tie(op->function, op->seq, op->replay, op->task, op->origin);
-    event.flags |= op->flags & (flag::kLeftOut | flag::kGraph | flag::kForeign);
-    event.fabric.step = tie.step;
-    return;
-  }
+  const auto line = lines_.find({tie.context, tie.domain, is_receive(tie.call)});
+  if (!op || line == lines_.end()) return;
+  const auto post =
+      std::ranges::find(line->second.rbegin(), line->second.rend(), record.handle, &Post::handle);
+  if (post == line->second.rend()) return;
+  Event& event = post->event;
+  std::tie(event.comm, event.rank, event.peer, event.channel) =
+      std::tie(op->comm, op->rank, op->peer, op->channel);
+  std::tie(event.function, event.seq, event.replay, event.task, event.origin) =
+      std::tie(op->function, op->seq, op->replay, op->task, op->origin);
+  event.flags |= op->flags & (flag::kLeftOut | flag::kGraph | flag::kForeign);
+  event.fabric.step = tie.step;
 }
 
-FabricPosts::Posts::iterator FabricPosts::oldest_for(const Record& completion, bool receives) {
+std::optional<FabricPosts::Place> FabricPosts::oldest_for(const Record& completion, bool receives) {
   const FabricRecord& from = completion.fabric;
-  const Key key{from.context, from.domain, receives};
+  const auto line = lines_.find({from.context, from.domain, receives});
+  if (line == lines_.end()) return std::nullopt;
   const Nanos time = context_.time_of(completion);
-  auto found = posts_.end();
-  for (auto post = posts_.lower_bound(key); post != posts_.end() && post->first == key; ++post) {
-    const Post& open = post->second;
-    if ((open.queue != from.queue && open.queue != kAnyQueue) || open.posted > completion.ticks ||
-        time > open.closed_at)
-      continue;
-    if (found !=
-        posts_.end()) {  // its context has been used again, so the completion that was lost was its own
-      context_.emit(unfinished(found->second, 0));
-      posts_.erase(found);
-      post->second.event.flags |= flag::kPartial;
+  std::optional<Place> found;
+  for (auto post = line->second.begin(); post != line->second.end(); ++post) {
+    const bool on_its_queue = post->queue == from.queue || post->queue == kAnyQueue;
+    if (!on_its_queue || post->posted > completion.ticks || time > post->closed_at) continue;
+    // Its context has been used again, so the completion that was lost was most likely its own.
+    if (found) {
+      context_.emit(unfinished(*found->post, 0));
+      erase(*found);
+      post->event.flags |= flag::kPartial;
     }
-    found = post;
-    if (!may_have_completed(open)) break;
+    found = {line, post};
+    if (!may_have_completed(*post)) break;
   }
   return found;
 }
@@ -102,22 +112,19 @@ bool FabricPosts::complete(const Record& completion) {
   using namespace fabric_flag;
   const std::uint8_t flags = completion.flags;
   const bool inbound = flags & (kReceived | kReleased | kWrittenByPeer), outbound = flags & kTransmitted;
-  auto found = inbound && !outbound ? posts_.end() : oldest_for(completion, /*receives=*/false);
-  if (inbound || !outbound) {
-    const auto receive = oldest_for(completion, /*receives=*/true);
-    if (found == posts_.end())
-      found = receive;
-    else if (receive != posts_.end())  // it may be either's
-      found->second.event.flags |= flag::kPartial, receive->second.event.flags |= flag::kPartial;
-  }
-  if (found == posts_.end()) return false;
+  const auto transmitted = outbound || !inbound ? oldest_for(completion, /*receives=*/false) : std::nullopt;
+  const auto received = inbound || !outbound ? oldest_for(completion, /*receives=*/true) : std::nullopt;
+  if (!transmitted && !received) return false;
+  if (transmitted && received)  // it may be either's
+    for (const Place& place : {*transmitted, *received}) place.post->event.flags |= flag::kPartial;
 
-  Post& post = found->second;
+  const Place found = transmitted ? *transmitted : *received;
+  Post& post = *found.post;
   Event event = post.event;
   event.end = std::max(event.start, context_.time_of(completion));
   if (completion.fabric.error != 0) {
     fail(event, completion.fabric.error);
-  } else if (found->first.receives) {
+  } else if (!transmitted) {
     event.bytes = completion.fabric.bytes;
     if (!(flags & kSized)) event.flags |= flag::kSizeUnknown;
   }
@@ -130,7 +137,7 @@ bool FabricPosts::complete(const Record& completion) {
     post.event.fabric.retries = 0;
     post.event.flags &= ~flag::kRetried;
   } else {
-    posts_.erase(found);
+    erase(found);
   }
   return true;
 }
@@ -163,8 +170,9 @@ void FabricPosts::forget_early(Nanos before) {
 // Completions that other threads read before it may be yet to come.
 void FabricPosts::on_close(const Record& record) {
   const Nanos now = context_.time_of(record);
-  for (auto& [key, post] : posts_)
-    if (post.event.fabric.endpoint == record.comm) post.closed_at = now;
+  for (auto& [key, line] : lines_)
+    for (Post& post : line)
+      if (post.event.fabric.endpoint == record.comm) post.closed_at = now;
   next_look_at_closed_ = std::min(next_look_at_closed_, now + kQuietWhenComplete);
 }
 
@@ -181,12 +189,14 @@ Event FabricPosts::unfinished(const Post& post, Nanos now) const {
 
 template <typename Which>
 void FabricPosts::give_up(Nanos now, Which which) {
-  std::erase_if(posts_, [&](const auto& entry) {
-    const Post& post = entry.second;
-    if (!which(post)) return false;
-    context_.emit(unfinished(post, now));
-    return true;
-  });
+  for (auto& [key, line] : lines_) {
+    open_ -= line.remove_if([&](const Post& post) {
+      if (!which(post)) return false;
+      context_.emit(unfinished(post, now));
+      return true;
+    });
+  }
+  std::erase_if(lines_, [](const auto& entry) { return entry.second.empty(); });
 }
 
 void FabricPosts::sweep(Nanos now) {
@@ -207,14 +217,18 @@ void FabricPosts::abandon(Nanos now) {
 }
 
 void FabricPosts::show_open(Nanos now, EventSink& sink) const {
-  for (const auto& [key, post] : posts_) context_.emit(unfinished(post, now), sink);
+  for (const auto& [key, line] : lines_)
+    for (const Post& post : line) context_.emit(unfinished(post, now), sink);
   for (const Record& completion : early_)
     if (completion.fabric.error != 0) context_.emit(lone_error(completion), sink);
 }
 
 bool FabricPosts::any_in(const Window& window) const {
-  return std::ranges::any_of(posts_, [&](const auto& entry) {
-    return !entry.first.receives && window.holds(entry.second.event) && !may_have_completed(entry.second);
+  const auto is_awaited = [&](const Post& post) {
+    return window.holds(post.event) && !may_have_completed(post);
+  };
+  return std::ranges::any_of(lines_, [&](const auto& entry) {
+    return !entry.first.receives && std::ranges::any_of(entry.second, is_awaited);
   });
 }
 

@@ -2,8 +2,10 @@
 // one are taken to complete in order.
 #pragma once
 
-#include <map>
+#include <list>
+#include <unordered_map>
 
+#include "base/hash.h"
 #include "join/transfers.h"
 
 namespace ringside {
@@ -29,7 +31,12 @@ class FabricPosts {
     std::uint64_t context;
     std::uint32_t domain;
     bool receives;
-    auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
+    bool operator==(const Key&) const = default;
+  };
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const noexcept {
+      return mix(key.context + key.domain * kGoldenRatio) + key.receives;
+    }
   };
   struct Post {
     Event event;
@@ -39,10 +46,17 @@ class FabricPosts {
     bool takes_many;
     Nanos closed_at = kForever;
   };
-  using Posts = std::pmr::multimap<Key, Post>;
+  using Line = std::pmr::list<Post>;  // oldest first, and never empty
+  using Lines = std::pmr::unordered_map<Key, Line, KeyHash>;
+  struct Place {
+    Lines::iterator line;
+    Line::iterator post;
+  };
 
   Event event_of(const Record& record, Name call) const;
-  Posts::iterator oldest_for(const Record& completion, bool receives);
+  std::optional<Place> oldest_for(const Record& completion, bool receives);
+  void erase(Place place);
+  void make_room();
   // False if its post is not open.
   bool complete(const Record& completion);
   bool may_have_completed(const Post& post) const {
@@ -58,7 +72,8 @@ class FabricPosts {
   JoinContext& context_;
   const Transfers& transfers_;
   std::pmr::unsynchronized_pool_resource memory_;
-  Posts posts_{&memory_};
+  Lines lines_{&memory_};
+  std::size_t open_ = 0;
   // A post is recorded once its call returns, by when another thread may have read its completion.
   std::vector<Record> early_;
   std::array<Name, kFabricCallNames.size()> names_{};

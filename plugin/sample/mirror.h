@@ -29,7 +29,7 @@ class Mirror {
     if (!(kinds_ >> kind & 1) || (event.kind == Kind::kKernel && event.has(flag::kBadGpuStamps))) return;
     if (is_task(event.kind) && event.origin < resumed_at_) [[unlikely]]
       return;
-    if (event.kind != Kind::kProxyStep && !steps_always_) [[unlikely]]
+    if (event.kind != Kind::kProxyStep && event.kind != Kind::kFabric && !steps_always_) [[unlikely]]
       return take(without_traced_extras(event), comm);
     take(event, comm);
   }
