@@ -1,5 +1,6 @@
 # The front door: it sets up and builds in build/, and passes each goal on.
 #   make            make demo            make check            make bench
+#   make deb        make distcheck
 #   make install prefix=/opt/ringside    make CONFIGURE_FLAGS=--without-libbpf
 # After ./configure in this folder, make reads the GNUmakefile instead of this one.
 
@@ -13,11 +14,13 @@ in_build = $(MAKE) --no-print-directory -C $(BUILD) $(if $(filter -j%,$(MAKEFLAG
 source_from_build = $$(realpath --relative-to=$(BUILD) .)
 
 all install uninstall dist: needs = build
+deb: needs = package
 demo: needs = demo
 bench bench-analyze bench-agent: needs = bench
-test-programs check: needs = check
+test-programs check distcheck: needs = check
 
-all install uninstall dist demo bench bench-analyze bench-agent test-programs check:
+GOALS = all install uninstall dist distcheck deb demo bench bench-analyze bench-agent test-programs check
+$(GOALS):
 	@scripts/setup $(needs) $(BUILD)
 	@test -f configure || autoreconf --install
 	@mkdir -p $(BUILD)
@@ -30,4 +33,4 @@ clean:
 	rm -rf $(BUILD)
 
 .NOTPARALLEL:
-.PHONY: all install uninstall dist demo bench bench-analyze bench-agent test-programs check clean
+.PHONY: $(GOALS) clean

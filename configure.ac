@@ -40,6 +40,9 @@ AC_ARG_ENABLE([sanitizer],
      SANITIZER=$enableval
      SANITIZER_FLAGS="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
 AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZER"])
+AC_ARG_ENABLE([unity],
+  [AS_HELP_STRING([--enable-unity], [compile each program as one file, in a third of the time])])
+AM_CONDITIONAL([UNITY], [test "$enable_unity" = yes || test -n "$SANITIZER"])
 AC_SUBST([SANITIZER])
 AC_SUBST([SANITIZER_FLAGS])
 

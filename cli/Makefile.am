@@ -1,15 +1,17 @@
 bin_PROGRAMS = ringside
 ringside_SOURCES = %D%/main.cc
-if SANITIZED
+if UNITY
 nodist_ringside_SOURCES = unity/cli.cc
-unity/%-cli.o: override CXXFLAGS += -O0
 else
 ringside_SOURCES += $(cli_FILES)
+endif
+if SANITIZED
+unity/%-cli.o: override CXXFLAGS += -O0
 endif
 cli_FILES = \
   %D%/commands.h %D%/maps.cc %D%/maps.h %D%/output.cc %D%/output.h %D%/output_file.cc %D%/output_file.h \
   %D%/phrases.cc %D%/phrases.h %D%/recover.cc %D%/run.cc %D%/samples.cc %D%/settings.cc %D%/status.cc \
-  %D%/values.cc %D%/values.h \
+  %D%/percentile.h %D%/values.cc %D%/values.h \
   %D%/read/capture.cc %D%/read/capture.h %D%/read/inputs.cc %D%/read/inputs.h %D%/read/json_file.cc \
   %D%/read/json_file.h %D%/read/map_reader.cc %D%/read/member_builder.cc %D%/read/member_builder.h \
   %D%/read/parallel.cc %D%/read/parallel.h %D%/read/periods.cc %D%/read/periods.h \
@@ -22,7 +24,8 @@ cli_FILES = \
   %D%/analyze/hang.cc %D%/analyze/late_rank.cc %D%/analyze/lateness.cc %D%/analyze/lateness.h \
   %D%/analyze/mismatch.cc %D%/analyze/rails.cc %D%/analyze/rails.h \
   %D%/analyze/report.cc %D%/analyze/report.h %D%/analyze/slow_link.cc \
-  %D%/analyze/stalls.cc %D%/analyze/stalls.h %D%/analyze/stragglers.cc %D%/analyze/stragglers.h \
+  %D%/analyze/stalls.cc %D%/analyze/stalls.h %D%/analyze/steps.cc %D%/analyze/steps.h \
+  %D%/analyze/stragglers.cc %D%/analyze/stragglers.h \
   %D%/analyze/tables.cc %D%/analyze/tables.h %D%/analyze/text.cc \
   %D%/merge/arrows.cc %D%/merge/arrows.h %D%/merge/copier.cc %D%/merge/copier.h %D%/merge/layout.cc \
   %D%/merge/layout.h %D%/merge/merge.cc \

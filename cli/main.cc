@@ -127,7 +127,8 @@ void add_triggers(CLI::App& app, TriggerOptions& options) {
       "Example:\n  pdsh -w 'gpu[01-16]' ringside trace --job 4242 --duration 5s --at $(($(date +%s) + 5))");
 
   add_trigger(app, "dump", "Make running processes write their recent history and open operations",
-              Verb::kDump, options);
+              Verb::kDump, options)
+      .footer("Example:\n  ringside dump --job 4242 -o /shared/dumps");
 
   CLI::App& set =
       add_trigger(app, "set", "Change the sample weight of running processes, or pause them; or show both",
@@ -141,6 +142,7 @@ void add_triggers(CLI::App& app, TriggerOptions& options) {
   set.add_flag_callback(
          "--resume", [&request] { request.recording = Switch::kResume; }, "Start them again")
       ->excludes(pause);
+  set.footer("Example:\n  ringside set --job 4242 --sample-weight 10");
 }
 
 CLI::App& add_agent(CLI::App& app, AgentOptions& options) {
@@ -181,7 +183,7 @@ CLI::App& add_top(CLI::App& app, TopOptions& options) {
   add_period_option(command, "--interval", options.interval, 100 * ringside::kMillisecond, "Default: 1s");
   command.add_flag("--once", options.once, "Print it once, as it does into a pipe");
   command.add_flag("--json", options.json, "Once, with a JSON object on each line");
-  return command;
+  return *command.footer("Example:\n  ringside top --interval 5s");
 }
 
 CLI::App& add_merge(CLI::App& app, MergeOptions& options) {
@@ -234,7 +236,7 @@ int dispatch(int argc, char** argv) {
   run_command.add_flag("--trace", trace, "Trace from start to exit, as RINGSIDE_TRACE=1 does");
   run_command.add_flag("--fabric", fabric, "Also record libfabric's operations, as on EFA and Slingshot");
   run_command.prefix_command()->footer(
-      "Give the command last: ringside run [--trace] [--fabric] -- COMMAND [ARGUMENT...]");
+      "Example, with the command last:\n  ringside run --trace -- torchrun --nproc-per-node 8 train.py");
 
   AnalyzeOptions analysis;
   const CLI::App& analyze_command = add_analyze(app, analysis);
@@ -254,6 +256,7 @@ int dispatch(int argc, char** argv) {
           CLI::IsMember({"coll", "p2p", "proxy_op", "proxy_step", "kernel", "fabric"}, CLI::ignore_case));
   samples_command.add_option("--last", samples.last, "Start with only the latest N")
       ->check(CLI::PositiveNumber);
+  samples_command.footer("Example:\n  ringside samples --follow --kind coll,p2p");
 
   MapOptions status;
   CLI::App& status_command =
@@ -263,6 +266,8 @@ int dispatch(int argc, char** argv) {
   status_command
       .add_option("--save", save_in, "Also copy each map into this folder, as a file that `analyze` reads")
       ->type_name("FOLDER");
+
+  status_command.footer("Example:\n  srun ringside status --save /shared/maps");
 
   TriggerOptions triggering;
   add_triggers(app, triggering);
@@ -277,12 +282,15 @@ int dispatch(int argc, char** argv) {
   doctor_command.add_option("--nccl", nccl, "The job's libnccl.so.2. Default: Python's, or the loader's")
       ->type_name("FILE");
   doctor_command.add_flag("--json", json, "A JSON object on each line");
+  doctor_command.footer("Example:\n  ringside run -- ringside doctor");
 
   CLI::App& recover_command = *app.add_subcommand("recover", "Make a whole trace of one that was cut short");
   recover_command.add_option("PATH", words, ".partial files, or folders of them")->required();
   recover_command.add_flag("--json", json, "A JSON object on each line");
+  recover_command.footer("Example:\n  ringside recover ringside-traces");
 
   app.add_subcommand("settings", "Describe the environment variables, and check those that are set")
+      ->footer("Example:\n  RINGSIDE_HANG_TIMEOUT=90s ringside settings")
       ->add_flag("--json", json, "A JSON object on each line");
 
   // What follows "--" in `run` is the job's own command line, which must reach it untouched.

@@ -1,6 +1,6 @@
 # One internal library, which the plugin, the command and the unit tests all link.
 noinst_LTLIBRARIES += libringside-core.la
-if SANITIZED
+if UNITY
 nodist_libringside_core_la_SOURCES = unity/core.cc
 else
 libringside_core_la_SOURCES = $(core_FILES)

@@ -13,7 +13,7 @@ if HAVE_CATCH2
 check_PROGRAMS += test-bin/catch-tests
 endif
 test_bin_catch_tests_SOURCES = %D%/catch/main.cc
-if SANITIZED
+if UNITY
 nodist_test_bin_catch_tests_SOURCES = unity/abi.cc unity/unit.cc
 abi_FILES = $(filter-out $(unit_FILES),$(catch_FILES))
 unit_FILES = $(filter %D%/unit/%,$(catch_FILES))
@@ -23,12 +23,13 @@ endif
 catch_FILES = \
   %D%/catch/catch.h %D%/catch/job.cc %D%/catch/job.h %D%/catch/scratch.cc %D%/catch/scratch.h \
   %D%/catch/trace_reader.cc %D%/catch/trace_reader.h \
-  %D%/unit/collector_test.cc %D%/unit/map_test.cc %D%/unit/nccl_header_test.cc %D%/unit/sampler_test.cc \
+  %D%/unit/collector_test.cc %D%/unit/fabric_test.cc %D%/unit/rig.h \
+  %D%/unit/map_test.cc %D%/unit/nccl_header_test.cc %D%/unit/sampler_test.cc \
   %D%/unit/values_test.cc \
   %D%/abi/events_test.cc %D%/abi/flight_recorder_test.cc %D%/abi/gpu_timing_test.cc %D%/abi/graphs_test.cc \
   %D%/abi/handles_test.cc %D%/abi/lifetime_test.cc %D%/abi/random_test.cc %D%/abi/tracing_test.cc
 test_bin_catch_tests_CPPFLAGS = $(AM_CPPFLAGS) $(CATCH2_CPPFLAGS) $(NCCL_CPPFLAGS) \
-  -idirafter $(srcdir)/%D%/rig/cuda-headers
+  -I$(srcdir)/%D%/rig/cuda-headers
 test_bin_catch_tests_LDFLAGS = $(AM_LDFLAGS) $(CATCH2_LDFLAGS)
 test_bin_catch_tests_LDADD = libtest-driver.la libringside-core.la $(CATCH2_LIBS)
 # Optimising Catch2's macros takes far longer than running them.

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/analyze/findings.h"
 #include "cli/analyze/rails.h"
+#include "cli/analyze/steps.h"
 #include "cli/analyze/tables.h"
 #include "cli/phrases.h"
 
@@ -78,6 +79,18 @@ Json waits_json(const Job& job) {
   return rows;
 }
 
+Json steps_json(const Job& job) {
+  Json rows = Json::array();
+  for (const StepRow& row : step_rows(job))
+    rows.push_back({{"step", row.step},
+                    {"ranks", row.ranks},
+                    {"duration_ns", std::llround(row.duration)},
+                    {"communication_ns", std::llround(row.communication)},
+                    {"latest_rank", row.latest ? Json(row.latest->number) : Json()},
+                    {"late_ns", row.latest ? Json(std::llround(row.lateness)) : Json()}});
+  return rows;
+}
+
 Json rails_json(const Job& job) {
   Json rows = Json::array();
   for (const auto& [rank, nic, rail, slowness] : rail_rows(job)) {
@@ -134,6 +147,7 @@ Json job_json(const Job& job, bool with_heat_map) {
                {"operations", operations_json(job)},
                {"links", links_json(job)},
                {"waits", waits_json(job)},
+               {"steps", steps_json(job)},
                {"rails", rails_json(job)},
                {"exposed_communication", exposure_json(job)}};
   if (with_heat_map) json["lateness"] = heat_map_json(job);

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "cli/analyze/findings.h"
+#include "cli/percentile.h"
 #include "cli/phrases.h"
 
 namespace ringside::cli {
@@ -31,12 +32,6 @@ struct Load {
   double pace() const { return wire / bytes; }
 };
 
-double quantile(std::vector<double>& values, std::size_t tenths) {
-  const auto place = values.begin() + (std::ssize(values) * tenths - 1) / 10;
-  std::ranges::nth_element(values, place);
-  return *place;
-}
-
 std::map<Likeness, Load> loads_of(const Link& link) {
   std::vector<Transfer> transfers = link.transfers;
   std::erase_if(transfers, [](const Transfer& transfer) { return transfer.bytes == 0; });
@@ -50,7 +45,7 @@ std::map<Likeness, Load> loads_of(const Link& link) {
     load = {&link, load.wire + wire * link.weight, load.bytes + bytes * link.weight};
     paces[likeness].push_back(static_cast<double>(wire) / bytes);
   }
-  for (auto& [likeness, load] : loads) load.poor_pace = quantile(paces[likeness], 9);
+  for (auto& [likeness, load] : loads) load.poor_pace = percentile(paces[likeness], 90);
   return loads;
 }
 
@@ -69,8 +64,8 @@ Norm norm_among(const std::vector<Load>& loads, Counts counts) {
     poor_paces.push_back(load.poor_pace);
   }
   if (paces.empty()) return {};
-  const double typical = quantile(paces, 5);
-  return {typical, std::max(quantile(poor_paces, 5), std::min(quantile(paces, 9), kSharing * typical)),
+  const double typical = percentile(paces, 50);
+  return {typical, std::max(percentile(poor_paces, 50), std::min(percentile(paces, 90), kSharing * typical)),
           paces.size()};
 }
 

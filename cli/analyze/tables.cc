@@ -6,18 +6,13 @@
 
 #include "cli/analyze/lateness.h"
 #include "cli/job/clocks.h"
+#include "cli/percentile.h"
 #include "model/bandwidth.h"
 
 namespace ringside::cli {
 namespace {
 
 constexpr std::size_t kMaxSizesListed = 64;
-
-double percentile(std::vector<float>& values, double share) {
-  const auto place = values.begin() + std::lround(std::ceil(share * static_cast<double>(values.size()))) - 1;
-  std::ranges::nth_element(values, place);
-  return *place;
-}
 
 std::set<Name> functions_with_many_sizes(const Job& job) {
   std::map<Name, std::set<std::uint64_t>> sizes;
@@ -75,11 +70,11 @@ std::vector<OperationRow> operation_rows(const Job& job) {
         rows.emplace_back(OperationRow{function, bytes, in_classes.contains(function), ranks, timing.count});
     if (timing.durations.empty()) continue;
     row.sources = timing.sources;
-    row.p50 = percentile(timing.durations, 0.5);
-    row.p99 = percentile(timing.durations, 0.99);
+    row.p50 = percentile(timing.durations, 50);
+    row.p99 = percentile(timing.durations, 99);
     const auto bus_for_unit_rate = bandwidth_of(text_of(function), 1, timing.known_ranks, 1, 0).bus;
     if (bus_for_unit_rate && !timing.rates.empty())
-      row.bus_bandwidth = *bus_for_unit_rate * percentile(timing.rates, 0.5);
+      row.bus_bandwidth = *bus_for_unit_rate * percentile(timing.rates, 50);
   }
   std::ranges::stable_sort(rows, std::greater(), [](const OperationRow& row) {
     return row.p50.value_or(0) * static_cast<double>(row.count);

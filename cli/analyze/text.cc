@@ -91,6 +91,21 @@ void print_job(const Json& job, const std::string& label) {
                              or_dash(row["busbw_gbs"], number_text),
                              plain(row["duration_source"])};
               });
+  Json steps = job["steps"];
+  const bool too_many = steps.size() > kOperationsShown;
+  if (too_many)
+    std::ranges::stable_sort(steps.get_ref<Json::array_t&>(), std::greater(),
+                             [](const Json& row) { return row["duration_ns"].get<double>(); });
+  print_table(words("Training steps", too_many ? ", slowest first" : "", " (medians over the ranks)"),
+              {"STEP", "RANKS", "DURATION", "IN NCCL", "LATEST RANK", "LATE BY"}, steps, kOperationsShown,
+              [](const Json& row) {
+                return Cells{plain(row["step"]),
+                             plain(row["ranks"]),
+                             span_text(row["duration_ns"]),
+                             span_text(row["communication_ns"]),
+                             row["latest_rank"].is_null() ? "-" : plain(row["latest_rank"]),
+                             or_dash(row["late_ns"], span_text)};
+              });
   print_table("Links, slowest first", {"RANKS", "CHANNEL", "MESSAGES", "BYTES", "ON THE WIRE", "GB/s"},
               job["links"], kLinksShown, [](const Json& row) {
                 return Cells{plain(row["sender"]) + " to " + plain(row["receiver"]),

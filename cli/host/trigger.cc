@@ -11,7 +11,6 @@
 #include "cli/host/targets.h"
 #include "cli/output.h"
 #include "cli/phrases.h"
-#include "collect/tracing.h"
 
 namespace ringside::cli {
 namespace {

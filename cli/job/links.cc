@@ -4,6 +4,8 @@
 #include <map>
 #include <numeric>
 
+#include "cli/percentile.h"
+
 namespace ringside::cli {
 namespace {
 
@@ -57,11 +59,10 @@ std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
     if (sent.bytes > 0) paces.push_back(wire / static_cast<float>(sent.bytes));
   }
   if (paces.empty()) return transfers;
-  const auto limit = paces.begin() + (std::ssize(paces) * 3 - 1) / 4;
-  std::ranges::nth_element(paces, limit);
+  const float limit = percentile(paces, 75);
   for (std::size_t at = 0; at < transfers.size(); ++at) {
     auto& [bytes, wire] = transfers[at];
-    wire = std::min(wire, std::max(messages[at].sent.wait, *limit * static_cast<float>(bytes)));
+    wire = std::min(wire, std::max(messages[at].sent.wait, limit * static_cast<float>(bytes)));
   }
   return transfers;
 }

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/read/periods.h"
 #include "cli/read/rail.h"
 #include "model/event.h"
 
@@ -161,6 +162,7 @@ struct Capture {
   std::vector<Member> members;
   std::map<std::string, Rail> rails;  // by NIC
   std::vector<Exposure> exposures;
+  std::vector<std::pair<std::uint32_t, Period>> training_steps;    // those that ended
   std::map<unsigned, std::pair<std::uint64_t, int>> seats_by_pid;  // a communicator and a rank in it
   std::set<Shape> shapes;  // its elements stay where they are when it is moved
 

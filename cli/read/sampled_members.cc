@@ -73,7 +73,8 @@ void fill_from_samples(Capture& capture, std::vector<ringside_sample> samples) {
                       static_cast<double>(one.start_unix_ns), one.nic, one.bytes, one.duration_ns);
   };
   std::ranges::sort(samples, {}, identity);
-  samples.erase(std::ranges::unique(samples, {}, identity).begin(), samples.end());
+  const auto same = [&](const auto& left, const auto& right) { return identity(left) == identity(right); };
+  samples.erase(std::unique(samples.begin(), samples.end(), same), samples.end());
   capture.events = samples.size();
   for (const ringside_sample& sample : samples) {
     capture.first_event = std::min(capture.first_event, sample.start_unix_ns);

@@ -68,7 +68,7 @@ SliceArgs::SliceArgs(const Slice& slice) {
   if (!slice.args) return;
   for (const auto [key, value] : *slice.args) {
     if (key == "bytes") bytes = unsigned_of(value);
-    else if (key == "step") step = unsigned_of(value);
+    else if (key == "step" || key == "training_step") step = unsigned_of(value);
     else if (key == "peer" || key == "root") peer = rank_of(value);
     else if (key == "channel") channel = rank_of(value);
     else if (key == "seq") seq = unsigned_of(value);

@@ -48,6 +48,8 @@ class TraceReader {
       capture_.seats_by_pid[pid] = {member.comm, member.rank};
       capture_.members.push_back(std::move(builder).finish(capture_));
     }
+    for (auto& [step, period] : capture_.training_steps)
+      period = {time_after(capture_.base, period.start), time_after(capture_.base, period.end)};
     for (auto& [device, kernels] : kernels_)
       if (!kernels.others.empty() && !kernels.nccl.empty())
         capture_.exposures.push_back(exposure_of(device, std::move(kernels)));
@@ -163,6 +165,9 @@ class TraceReader {
                                        slice.start, slice.duration, slice.tid);
     } else if (const std::optional<Kind> kind = kind_of(slice.category); kind && !has_schema_) {
       on_operation(*kind, slice, event);
+    } else if (slice.category == "training_step") {
+      if (const SliceArgs args(slice); !(args.flags & flag::kUnfinished))
+        capture_.training_steps.emplace_back(args.step, Period{slice.start, slice.start + slice.duration});
     } else if (slice.category == trace_format::kGpuKernel && !has_schema_) {
       const SliceArgs args(slice);
       Kernels& kernels = kernels_[args.device];

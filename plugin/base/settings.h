@@ -17,6 +17,9 @@ enum class NvtxDomains : std::uint8_t { kOff, kPerComm, kPerDevice };
 // Below this a trace has no room for its own metadata.
 constexpr std::uint64_t kSmallestTraceLimit = 64 << 10;
 
+// How long a trace that has stopped follows the operations that are open.
+constexpr Nanos kDefaultStopTimeout = 5 * kSecond;
+
 constexpr std::uint32_t kLargestWeight = 1'000'000'000;
 
 struct Settings {

@@ -1,13 +1,12 @@
 // The running trace, as the collector sees it: which events belong to it, and when it is over.
 #pragma once
 
+#include "base/settings.h"
 #include "cupti/overlay.h"
 #include "join/joiner.h"
 #include "trace/output.h"
 
 namespace ringside {
-
-constexpr Nanos kDefaultStopTimeout = 5 * kSecond;
 
 class Tracing {
  public:

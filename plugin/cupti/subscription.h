@@ -31,7 +31,7 @@ class Subscription {
   Harvest collect(bool last);
 
  private:
-  void* subscriber_ = nullptr;
+  [[maybe_unused]] void* subscriber_ = nullptr;
 };
 
 }  // namespace ringside::cupti

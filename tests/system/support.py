@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 from simulation import Plan, generate
 
 HERE = Path(__file__).resolve().parent
@@ -33,6 +34,14 @@ def run(*command, code=0, timeout=300, **options):
 
 def is_built_with(feature):
     return f"#define HAVE_{feature} 1" in (BUILD / "config.h").read_text()
+
+
+def conda_package(*arguments):
+    """Their folder, or skips the test."""
+    fetched = run(SOURCE / "scripts/conda-package", *arguments, code=None, timeout=3600)
+    if fetched.returncode != 0:
+        pytest.skip(fetched.stderr.strip().splitlines()[-1])
+    return Path(fetched.stdout.strip())
 
 
 def json_lines(*arguments):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from fleet import JOB_AT, SAMPLES_AT, TOTALS_AT, VERSION_AT, Metrics, patch, proceed
-from support import RINGSIDE, SOURCE, eventually, job, json_lines, read_until, run
+from support import RINGSIDE, SOURCE, conda_package, eventually, job, json_lines, read_until, run
 
 OPERATIONS = "ringside_operations_total"
 
@@ -234,14 +234,12 @@ def test_a_full_disk_costs_the_log_its_samples_and_no_more(agent, mount, monkeyp
 @pytest.mark.unsanitized
 def test_the_manuals_duckdb_query(agent, monkeypatch):
     specs = ["duckdb-cli=1.5", "libduckdb=1.5", "icu=78", "openssl=3", "libstdcxx>=14", "libgcc>=14"]
-    fetched = run(SOURCE / "scripts/conda-package", "duckdb-1.5", *specs, code=None, timeout=3600)
-    if fetched.returncode != 0:
-        pytest.skip(fetched.stderr.strip().splitlines()[-1])
+    duckdb = conda_package("duckdb-1.5", *specs) / "bin/duckdb"
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "2")
     job("init work finalize")
     agent("--samples-dir", "samples").stop()
     query = re.search(r"```sql\n(.*?)```", (SOURCE / "docs/fleet.md").read_text(), re.S).group(1)
-    (row,) = json.loads(run(f"{fetched.stdout.strip()}/bin/duckdb", "-json", "-c", query).stdout)
+    (row,) = json.loads(run(duckdb, "-json", "-c", query).stdout)
     sends = [
         line for line in logged("samples") if line["kind"] == "proxy_step" and line["direction"] == "send"
     ]

@@ -9,7 +9,18 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import BUILD, RINGSIDE, SOURCE, Trace, analyze, eventually, json_lines, rewrite, run, traces
+from support import (
+    BUILD,
+    RINGSIDE,
+    Trace,
+    analyze,
+    conda_package,
+    eventually,
+    json_lines,
+    rewrite,
+    run,
+    traces,
+)
 
 pytestmark = pytest.mark.usefixtures("hook")
 USER = BUILD / "test-bin/fabric-user"
@@ -21,12 +32,9 @@ def libfabric(request, monkeypatch):
     """The system's library, or conda-forge's in its place."""
     if request.param == "system":
         return
-    specs = ["libfabric1=2.6", "libnl", "rdma-core", "libgcc>=14"]
-    fetched = run(SOURCE / "scripts/conda-package", "libfabric-2.6", *specs, code=None, timeout=3600)
-    if fetched.returncode != 0:
-        pytest.skip(fetched.stderr.strip().splitlines()[-1])
-    monkeypatch.setenv("LD_LIBRARY_PATH", fetched.stdout.strip() + "/lib")
-    assert fetched.stdout.strip() in run("ldd", USER).stdout
+    folder = conda_package("libfabric-2.6", "libfabric1=2.6", "libnl", "rdma-core", "libgcc>=14") / "lib"
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
+    assert str(folder) in run("ldd", USER).stdout
 
 
 def use(scenario, provider="tcp", queue_format="tagged"):

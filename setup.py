@@ -1,0 +1,48 @@
+"""Puts `make install` inside the package.
+
+RINGSIDE_BUILD names a build to use. Without it, CONFIGURE_FLAGS goes to a new one.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from setuptools import setup
+from setuptools.command.build_py import build_py
+
+SOURCE = Path(__file__).resolve().parent
+
+
+class BuildWithMake(build_py):  # type: ignore[misc]
+    def run(self) -> None:
+        super().run()
+        package = Path(self.build_lib, "ringside").resolve()
+        make = ["make", "--no-print-directory", "install", f"DESTDIR={package}", "prefix=/", "libdir=/lib"]
+        if built := os.environ.get("RINGSIDE_BUILD"):
+            make += ["-C", built]
+        else:
+            make += ["-C", str(SOURCE), "-f", "Makefile", f"BUILD={Path(self.build_lib).parent / 'native'}"]
+        # pip hides a build's output, so a prompt from sudo would look like a hang.
+        defaults = {"CONFIGURE_FLAGS": "--enable-unity CXXFLAGS=-O2", "RINGSIDE_NO_INSTALL": "1"}
+        subprocess.run(make, env={**defaults, **os.environ}, check=True)
+        for tied_to_a_prefix in ("lib/pkgconfig", "share"):
+            shutil.rmtree(package / tied_to_a_prefix)
+
+
+(version,) = re.findall(r"AC_INIT\(\[\w+], \[(.+?)]", (SOURCE / "configure.ac").read_text())
+# setuptools would work in build/, which is make's.
+with tempfile.TemporaryDirectory(prefix="ringside-wheel-") as scratch:
+    setup(
+        version=version,
+        cmdclass={"build_py": BuildWithMake},
+        options={
+            "build": {"build_base": scratch},
+            "egg_info": {"egg_base": scratch},
+            # It has native code, but none that is tied to a Python release.
+            "bdist_wheel": {"plat_name": sysconfig.get_platform()},
+        },
+    )
