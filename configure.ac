@@ -28,6 +28,7 @@ AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
   [AC_MSG_RESULT([no])
    AC_MSG_ERROR([Ringside needs 64-bit Linux, and GCC 11 or Clang 14 or later.])])
 AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([pthread_create], [pthread])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNING_FLAGS="-Wall -Wextra -Wno-missing-field-initializers"

@@ -38,7 +38,7 @@ cli_FILES = \
   %D%/agent/sample_log.cc %D%/agent/sample_log.h %D%/agent/series_table.h
 ringside_CPPFLAGS = $(AM_CPPFLAGS) $(CLI11_CPPFLAGS) $(SIMDJSON_CPPFLAGS) $(ZLIB_CPPFLAGS) \
   $(PROMETHEUS_CPP_CPPFLAGS) $(NCURSES_CPPFLAGS) -DRINGSIDE_LIBDIR='"$(libdir)"'
-ringside_LDFLAGS = $(AM_LDFLAGS) $(SIMDJSON_LDFLAGS) $(ZLIB_LDFLAGS) $(PROMETHEUS_CPP_LDFLAGS) $(NCURSES_LDFLAGS)
+ringside_LDFLAGS = $(SIMDJSON_LDFLAGS) $(ZLIB_LDFLAGS) $(PROMETHEUS_CPP_LDFLAGS) $(NCURSES_LDFLAGS)
 ringside_LDADD = libringside-core.la -lsimdjson -lz -lprometheus-cpp-pull -lprometheus-cpp-core -lncursesw -ltinfo
 
 # The report's page is built in, as a string literal.

@@ -56,7 +56,7 @@ libnccl_profiler_ringside_la_SOURCES = \
 libnccl_profiler_ringside_la_LIBADD = libringside-core.la
 # nodelete: NCCL closes the plugin with its last communicator, while our threads live on.
 # now: lazy binding would run the dynamic loader inside a callback.
-libnccl_profiler_ringside_la_LDFLAGS = $(AM_LDFLAGS) -avoid-version -Wl,-z,nodelete -Wl,-z,now \
+libnccl_profiler_ringside_la_LDFLAGS = -avoid-version -Wl,-z,nodelete -Wl,-z,now \
   -Wl,--version-script=$(srcdir)/%D%/exports.map
 EXTRA_libnccl_profiler_ringside_la_DEPENDENCIES = %D%/exports.map
 EXTRA_DIST += %D%/exports.map

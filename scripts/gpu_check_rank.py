@@ -1,6 +1,5 @@
-"""One rank of scripts/gpu-check:  gpu_check_rank.py events|speed FOLDER"""
+"""One rank of scripts/gpu-check:  gpu_check_rank.py events|cupti|speed FOLDER"""
 
-import ctypes
 import json
 import os
 import statistics
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import ringside
 import torch
 import torch.distributed as dist
 
@@ -19,10 +19,6 @@ FLOAT_BYTES = 4
 REPLAYS = 10
 
 Called = list[tuple[str, int]]
-
-
-class TraceOptions(ctypes.Structure):
-    _fields_ = (("size", ctypes.c_size_t), ("path", ctypes.c_char_p))
 
 
 def floats(size: int) -> torch.Tensor:
@@ -60,20 +56,22 @@ def capture_graph(size: int) -> Callable[[], Called]:
     return replay
 
 
-def traced(work: Callable[[], Called], path: Path) -> dict[str, Any]:
-    plugin = ctypes.CDLL(os.environ["NCCL_PROFILER_PLUGIN"])
-
-    def check(result: int) -> None:
-        if result != 0:
-            raise OSError(-result, os.strerror(-result))
-
+def traced(work: Callable[[], Called], path: Path, events: str = "") -> dict[str, Any]:
     torch.cuda.synchronize()
-    check(plugin.ringside_trace_start(ctypes.byref(TraceOptions(ctypes.sizeof(TraceOptions), bytes(path)))))
-    began = time.monotonic()
-    called = work()
-    torch.cuda.synchronize()
-    check(plugin.ringside_trace_stop(None))
-    return {"trace": str(path), "called": called, "wall_us": (time.monotonic() - began) * 1e6}
+    with ringside.trace(path, events=events) as trace:
+        began = time.monotonic()
+        called = work()
+        torch.cuda.synchronize()
+    return {"trace": str(trace.path), "called": called, "wall_us": (time.monotonic() - began) * 1e6}
+
+
+def check_cupti(folder: Path) -> dict[str, Any]:
+    eager()  # makes the connections
+    alone = traced(eager, folder / f"alone{RANK}.json", "cupti_all")
+    with torch.profiler.profile() as profiler:
+        beside = traced(eager, folder / f"beside{RANK}.json", "cupti_all")
+    kernels = sum("nccl" in event.name and "CUDA" in str(event.device_type) for event in profiler.events())
+    return {"alone": alone, "beside": beside, "pytorch_kernels": kernels}
 
 
 def check_events(folder: Path) -> dict[str, Any]:
@@ -102,7 +100,9 @@ def main() -> None:
     mode, folder = sys.argv[1], Path(sys.argv[2])
     torch.cuda.set_device(DEVICE)
     dist.init_process_group("nccl", init_method=(folder / "store").as_uri(), rank=RANK, world_size=RANKS)
-    report = check_events(folder) if mode == "events" else measure_speed()
+    report = (
+        measure_speed() if mode == "speed" else {"events": check_events, "cupti": check_cupti}[mode](folder)
+    )
     (folder / f"rank{RANK}.json").write_text(json.dumps(report))
     dist.destroy_process_group()
 

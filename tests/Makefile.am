@@ -5,7 +5,7 @@ libtest_driver_la_SOURCES = %D%/driver/comm.cc %D%/driver/comm.h %D%/driver/desc
 check_PROGRAMS += test-bin/job test-bin/replay
 test_bin_job_SOURCES = %D%/driver/job.cc
 test_bin_job_LDADD = libtest-driver.la
-test_bin_job_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+test_bin_job_LDFLAGS = -export-dynamic
 test_bin_replay_SOURCES = %D%/driver/replay.cc
 test_bin_replay_LDADD = libtest-driver.la
 
@@ -30,7 +30,7 @@ catch_FILES = \
   %D%/abi/handles_test.cc %D%/abi/lifetime_test.cc %D%/abi/random_test.cc %D%/abi/tracing_test.cc
 test_bin_catch_tests_CPPFLAGS = $(AM_CPPFLAGS) $(CATCH2_CPPFLAGS) $(NCCL_CPPFLAGS) \
   -I$(srcdir)/%D%/rig/cuda-headers
-test_bin_catch_tests_LDFLAGS = $(AM_LDFLAGS) $(CATCH2_LDFLAGS)
+test_bin_catch_tests_LDFLAGS = $(CATCH2_LDFLAGS)
 test_bin_catch_tests_LDADD = libtest-driver.la libringside-core.la $(CATCH2_LIBS)
 # Optimising Catch2's macros takes far longer than running them.
 tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o: override CXXFLAGS += -O0 -g1
@@ -45,7 +45,7 @@ check_PROGRAMS += test-bin/fabric-user
 check_LTLIBRARIES += test-bin/libnccl-net-fabric.la
 endif
 test_bin_fabric_user_SOURCES = %D%/fabric/loopback.h %D%/fabric/user.cc
-test_bin_fabric_user_LDFLAGS = $(AM_LDFLAGS) $(LIBFABRIC_LDFLAGS)
+test_bin_fabric_user_LDFLAGS = $(LIBFABRIC_LDFLAGS)
 test_bin_fabric_user_LDADD = -lfabric
 test_bin_libnccl_net_fabric_la_SOURCES = %D%/fabric/loopback.h %D%/fabric/net_plugin.cc
 test_bin_libnccl_net_fabric_la_LDFLAGS = $(TEST_MODULE) $(LIBFABRIC_LDFLAGS)

@@ -1,10 +1,11 @@
 """CUPTI: its fallback with the real library, and the rest with a stand-in built from its headers."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
-from support import BUILD, PLUGIN, RINGSIDE, analyze, is_built_with, job, json_lines, run, traces
+from support import BUILD, PLUGIN, RINGSIDE, SOURCE, analyze, is_built_with, job, json_lines, run, traces
 
 TRACE_THREE = "--call ringside_trace_start@1 --call ringside_trace_stop@4"
 
@@ -111,6 +112,14 @@ def test_kernels_time_real_nccls_collectives(nccl, stand_in, monkeypatch, perfet
     ] == pytest.approx([0.5, 0.5], abs=0.001)
     assert {row["duration_source"] for row in report["operations"]} == {"cupti"}
     assert "EXPOSED" in run(RINGSIDE, "analyze", "out").stdout
+
+    phase = {"trace": trace.path, "called": trace.slices("coll"), "wall_us": 1e9}
+    judge = runpy.run_path(SOURCE / "scripts/gpu-check")["judge_cupti"]
+    claims = judge({"alone": phase, "beside": phase, "pytorch_kernels": 0})
+    assert [claim for claim, holds in claims.items() if not holds] == [
+        "it backs off from torch.profiler",
+        "torch.profiler keeps its kernels",
+    ]
 
 
 @pytest.mark.one_thread
