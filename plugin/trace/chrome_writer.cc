@@ -81,8 +81,8 @@ void ChromeWriter::name_thread(std::uint32_t pid, std::uint32_t tid, const std::
 }
 
 void ChromeWriter::add(const Communicator& comm) {
-  const Process& process =
-      processes_[comm.id] = {comm, hex(comm.hash), comm.id + trace_format::kFirstCommPid, {}};
+  Process& process = processes_[comm.id];
+  process = {comm, hex(comm.hash), comm.id + trace_format::kFirstCommPid, std::move(process.tracks)};
   name_process(process.pid, title_of(comm));
   if (comm.id != 0) write_running_metadata(communicator_metadata(comm));
 }

@@ -17,7 +17,7 @@ class ChromeWriter {
  public:
   ChromeWriter(TraceFile& file, const CaptureInfo& info);
 
-  // Before its first event.
+  // Before its first event, and again if it changes.
   void add(const Communicator& comm);
   void add(const Event& event);
   void add(const Annotation& annotation);

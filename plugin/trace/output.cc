@@ -95,6 +95,7 @@ void Output::write_file(const OutputRequest& request) {
       limit -= std::min(limit, kCommunicatorBytes + comm.name.size());
       if (writer.size() >= limit) break;
       writer.add(comm);
+      std::erase_if(communicators, [&](const Communicator& known) { return known.id == comm.id; });
       communicators.push_back(comm);
     }
     for (const Event& event : batch->events) add(event, is_essential(event.kind));
@@ -194,9 +195,10 @@ bool OutputFeed::has_room(bool essential) {
 void OutputFeed::on_event(const Event& event, const Communicator& comm) {
   if (!has_room(is_essential(event.kind))) return;
   // Fabric slices have tracks of their own, so most need no communicator.
-  if (recent_comm_ != comm.id && (comm.id != 0 || event.kind != Kind::kFabric)) [[unlikely]] {
-    recent_comm_ = comm.id;
-    if (introduced_.insert(comm.id).second) batch_.communicators.push_back(comm);
+  if (const Identity identity{comm.id, comm.hash};
+      recent_comm_ != identity && (comm.id != 0 || event.kind != Kind::kFabric)) [[unlikely]] {
+    recent_comm_ = identity;
+    if (introduced_.insert(identity).second) batch_.communicators.push_back(comm);
   }
   batch_.events.emplace_back(event).comm = comm.id;  // 0 if its own is no longer known
 }
@@ -219,7 +221,7 @@ void OutputFeed::flush(std::uint64_t losses) {
 
 void OutputFeed::close(CaptureSummary summary) {
   for (const Communicator& comm : summary.communicators)
-    if (!comm.closed && introduced_.insert(comm.id).second) batch_.communicators.push_back(comm);
+    if (!comm.closed && introduced_.emplace(comm.id, comm.hash).second) batch_.communicators.push_back(comm);
   flush(summary.capture_losses);
   summary.output_losses = dropped_;
   output_->close(std::move(summary));

@@ -7,7 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <unordered_set>
+#include <set>
 
 #include "trace/metadata.h"
 
@@ -96,8 +96,10 @@ class OutputFeed final : public EventSink {
   OutputBatch batch_;
   std::size_t queued_ = 0;
   bool limited_ = true;
-  std::unordered_set<CommId> introduced_;
-  std::optional<CommId> recent_comm_;
+  // With its hash, which up to ABI v3 comes only with its first task.
+  using Identity = std::pair<CommId, std::uint64_t>;
+  std::set<Identity> introduced_;
+  std::optional<Identity> recent_comm_;
   std::uint64_t dropped_ = 0, losses_ = 0;
 };
 

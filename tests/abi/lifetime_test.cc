@@ -150,7 +150,7 @@ TEST_CASE("a mask overwritten from outside is coped with, and its KernelCh is le
   CHECK(job.plugin.mask == 0);
 }
 
-TEST_CASE("a hundred thousand short-lived threads reuse their rings", "[trap-26]") {
+TEST_CASE("a hundred thousand short-lived threads reuse their rings", "[trap-26][heavy]") {
   Job job;
   Comm comm(job.plugin);
   constexpr int kThreads = 100'000 / kSlowdown;

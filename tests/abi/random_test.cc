@@ -93,7 +93,7 @@ class Monkey {
 
 }  // namespace
 
-TEST_CASE("whatever the callbacks, every file parses, and written plus dropped equals offered") {
+TEST_CASE("whatever the callbacks, every file parses, and written plus dropped equals offered", "[heavy]") {
   const unsigned seed = GENERATE(range(1U, 8U));
   CAPTURE(seed);
   Job job(static_cast<int>(seed), kGpuTiming);

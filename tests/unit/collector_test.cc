@@ -106,3 +106,15 @@ TEST_CASE("the drain gives a parent before its child, whichever thread has the l
   proxy_thread.join();
   CHECK(orphans == 0);
 }
+
+TEST_CASE("a trace learns a communicator's hash even after its first slice") {
+  Rig rig;
+  rig.collector.open_communicator({.id = 2, .abi = 3}, events::kColl);
+  const Collector::OutputPtr output = rig.collector.start_trace({.events = events::kGroup});
+  rig.capture->wanted.set(events::kGroup);
+  rig.recorder.stop(rig.recorder.start_plan(2));
+  rig.collector.collect();
+  rig.recorder.identify(2, {.hash = 0xab, .rank = 1});
+  rig.recorder.start_task(2, {.task = {.function = Name::kAllReduce}});
+  CHECK(rig.finish_trace(output).only("coll").text("comm") == "0x00000000000000ab");
+}
