@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <prometheus/exposer.h>
 #include <prometheus/text_serializer.h>
 #include <sys/resource.h>
@@ -25,6 +26,10 @@ constexpr std::uint64_t kSkipsLogged = 1000;
 std::atomic<bool> agent_is_stopping;
 
 void prepare_process() {
+  // Every poll and scrape needs the memory of the last, and fresh pages are a tenth of the agent's time.
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { agent_is_stopping = true; });
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
   // Each map in a file takes a descriptor.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "base/clock.h"
@@ -43,18 +44,24 @@ class SeriesTable {
   // Makes the row with make() if it is new. Null if there is no room for that.
   template <typename Make>
   Row* find(Key key, Nanos now, Make make) {
-    auto found = rows_.find(key);
-    if (found == rows_.end()) {
-      if (!budget_.take(Row::kSeries)) return nullptr;
-      found = rows_.emplace(key, Used{make()}).first;
+    Entry*& recent = recent_[Hash()(key) % recent_.size()];
+    if (!recent || recent->first != key) [[unlikely]] {
+      auto found = rows_.find(key);
+      if (found == rows_.end()) {
+        if (!budget_.take(Row::kSeries)) return nullptr;
+        found = rows_.emplace(key, Used{make()}).first;
+      }
+      recent = &*found;
     }
-    found->second.time = now;
-    return &found->second.row;
+    recent->second.time = now;
+    return &recent->second.row;
   }
 
   void forget_unused_since(Nanos time) {
-    budget_.give_back(Row::kSeries *
-                      std::erase_if(rows_, [time](const auto& entry) { return entry.second.time < time; }));
+    const std::size_t forgotten =
+        std::erase_if(rows_, [time](const auto& entry) { return entry.second.time < time; });
+    budget_.give_back(Row::kSeries * forgotten);
+    if (forgotten > 0) recent_ = {};
   }
 
   template <typename Visit>
@@ -71,8 +78,11 @@ class SeriesTable {
     std::size_t operator()(const Key& key) const { return mix(key.first + key.second * kGoldenRatio); }
   };
 
+  using Entry = std::pair<const Key, Used>;
+
   SeriesBudget& budget_;
   std::unordered_map<Key, Used, Hash> rows_;
+  std::array<Entry*, 128> recent_{};  // spares most samples a walk through a bucket
 };
 
 // The weighted mean of the last half minute to minute that had any values.

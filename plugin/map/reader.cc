@@ -78,7 +78,8 @@ void MapReader::read(std::size_t offset, void* target, std::size_t bytes) const 
       const std::uint64_t word = std::atomic_ref(words[i]).load(std::memory_order_acquire);
       std::memcpy(static_cast<std::byte*>(target) + i * 8, &word, 8);
     }
-  } else if (pread(file_.get(), target, bytes, static_cast<off_t>(offset)) != static_cast<ssize_t>(bytes)) {
+  } else if (bytes > 0 &&
+             pread(file_.get(), target, bytes, static_cast<off_t>(offset)) != static_cast<ssize_t>(bytes)) {
     throw BadMap(BadMap::kShrunk, "cut short");
   }
 }
@@ -127,11 +128,11 @@ ringside_recorder MapReader::recorder() const {
 }
 
 std::vector<std::string> MapReader::names() const {
-  std::vector<std::string> names;
+  std::vector<std::string> names(256);
+  auto next = names.begin();
   for (const ringside_name& name :
        read_array<ringside_name>(offsetof(ringside_map, names), RINGSIDE_MAP_NAMES))
-    names.push_back(text_of(name.text));
-  names.resize(256);
+    if (std::string& text = *next++; name.text[0] != '\0') text = text_of(name.text);
   return names;
 }
 
