@@ -28,6 +28,19 @@ void note_gaps_in_data(const Job& job, Verdict& verdict) {
                                         " dropped ", count_of(dropped, "event"), "."));
 }
 
+// Samples of a link's two ends are of different steps, so a late sender can make both look slow.
+void doubt_links_of_late_senders(Verdict& verdict) {
+  std::map<int, double> late;
+  for (const Finding& finding : verdict.findings)
+    if (finding.kind == Finding::kLateRank) late[finding.rank] = finding.cost_share;
+  std::erase_if(verdict.findings, [&](const Finding& link) {
+    if (link.kind != Finding::kSlowLink || link.cost_share >= late[link.rank]) return false;
+    verdict.cannot_tell.push_back(words("whether a link from rank ", link.rank,
+                                        " is slow too, because samples cannot tell that from its lateness."));
+    return true;
+  });
+}
+
 }  // namespace
 
 Verdict judge(const Job& job) {
@@ -43,6 +56,7 @@ Verdict judge(const Job& job) {
   }
   find_slow_links(job, verdict);
   find_late_ranks(job, verdict);
+  if (job.is_sampled()) doubt_links_of_late_senders(verdict);
   note_gaps_in_data(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
   return verdict;

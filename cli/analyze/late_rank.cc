@@ -110,7 +110,7 @@ bool may_wait_for_link(const Straggler& straggler, const Finding& link) {
 
 void say_which_part(Finding& finding, const Habit& habit) {
   const char* part = "unknown";
-  if (finding.process->identity().type == Capture::kSamples) {
+  if (is_sampled(*finding.process)) {
     finding.evidence.emplace_back(
         "These are estimates from samples, which cannot tell whether its host or its GPU was late.");
     finding.next = "a trace of all ranks, from `ringside trace`.";
@@ -140,9 +140,10 @@ Finding describe(const Straggler& cause, const Habit& habit, const std::vector<i
   finding.cost_share = cause.cost();
   finding.cost_ns = cause.cost() * cause.span;
   const double how_often = static_cast<double>(habit.late_ops) / static_cast<double>(habit.ops);
-  finding.summary = words(rank_text(*cause.rank), " arrives ", span_text(habit.typical), " late in ",
-                          percent_text(how_often), " of ", text_of(habit.function), "s, which costs ",
-                          percent_text(cause.cost()), " of the run");
+  finding.summary =
+      words(rank_text(*cause.rank), " arrives ", span_text(habit.typical), " late in ",
+            percent_text(how_often), " of ", text_of(habit.function), "s, which costs ",
+            is_sampled(*cause.rank->process) ? "up to " : "", percent_text(cause.cost()), " of the run");
   finding.evidence = {
       words("It is late in ", habit.late_ops, " of ", habit.ops, " in ", comm.title(), "."),
       words("It spends ", percent_text(std::max(cause.own_share, 0.0)),

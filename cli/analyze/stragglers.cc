@@ -120,8 +120,7 @@ std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& r
     for (const Tally& tally : seen.tallies[seat]) {
       arrivals += tally.count;
       if (const double share = tally.late.worst / straggler.span;
-          share > result.worst_single_delay.share &&
-          straggler.rank->process->identity().type != Capture::kSamples)
+          share > result.worst_single_delay.share && !is_sampled(*straggler.rank->process))
         result.worst_single_delay = {seat, tally.late.worst, share};
       if (!tally.is_beyond_chance()) continue;
       late += std::max(tally.sum, tally.lasting());

@@ -19,6 +19,8 @@ struct Process {
   const Capture& identity() const { return *captures.front(); }
 };
 
+inline bool is_sampled(const Process& process) { return process.identity().type == Capture::kSamples; }
+
 struct Seat;
 struct Comm;
 
@@ -75,7 +77,7 @@ struct Job {
 
   std::vector<int> missing_ranks() const;
   std::vector<const Rank*> first_rank_of_each_process() const;
-  bool is_sampled() const { return processes.front().identity().type == Capture::kSamples; }
+  bool is_sampled() const { return cli::is_sampled(processes.front()); }
 };
 
 // Takes the members out of `captures`, which must outlive the result. Oldest job first. A job's samples

@@ -40,8 +40,8 @@ class Sampler {
   std::uint32_t weight_for(const Event& event) {
     if (event.has(flag::kFailed)) [[unlikely]]
       return favour(kForever, 1);
-    // It would drag the norm of its size to nothing.
-    if (event.source == Source::kEnqueueOnly) [[unlikely]]
+    // An inject would drag the norm of its size to nothing.
+    if (event.kind == Kind::kFabric && event.source == Source::kEnqueueOnly) [[unlikely]]
       return ++draws_, weight_;
     const std::size_t size_class = (std::bit_width(event.bytes) + 1) / 2;
     Nanos& norm = norms_[event.kind == Kind::kFabric ? 2 : event.kind == Kind::kProxyOp]

@@ -70,8 +70,29 @@ def test_a_rank_that_only_passes_a_wait_on_is_not_named(seed):
     write("healthy.jsonl", sampled_job(seed))
     report = analyze("healthy.jsonl")
     assert report["findings"] == []
-    seqs = [line["seq"] for line in sampled_job(seed)]
-    assert report["jobs"][0]["operations"][0]["count"] == pytest.approx(4 * (max(seqs) - min(seqs)), rel=0.03)
+    # It counts from each rank's first sample to its last.
+    seqs = [[line["seq"] for line in sampled_job(seed) if line["process_rank"] == rank] for rank in range(4)]
+    assert report["jobs"][0]["operations"][0]["count"] == pytest.approx(
+        sum(own[-1] - own[0] for own in seqs), rel=0.03
+    )
+
+
+def test_a_late_senders_link_is_doubted_and_another_is_named():
+    def with_slow_link_from(sender):
+        lines = sampled_job(0, late_rank=1)
+        for line in lines[:]:
+            for way in ("send", "recv"):
+                is_slow = line["comm"] in ("0x1", "0x2") and line["process_rank"] == (
+                    sender if way == "send" else sender ^ 1
+                )
+                step = {"kind": "proxy_step", "peer": 1 - line["rank"], "channel": 0, "direction": way}
+                lines.append(line | step | {"wait_wire_ns": 2 * MS if is_slow else MS // 10})
+        write("job.jsonl", lines)
+        return verdict("job.jsonl")
+
+    assert with_slow_link_from(2) == [("late_rank", 1), ("slow_link", 2, 3)]
+    assert with_slow_link_from(1) == [("late_rank", 1)]
+    assert "a link from rank 1" in analyze("job.jsonl")["cannot_tell"][0]["text"]
 
 
 def test_files_as_they_are_saved_and_gathered():

@@ -48,7 +48,7 @@ def calls_of(pid):
 
 
 def task_of(args, function):
-    return args["comm"], function, args["seq"]  # with two ranks there is one peer
+    return args["comm"], function, args["seq"], args["peer"] if function in ("Send", "Recv") else None
 
 
 @pytest.mark.parametrize("version", ["2.32.3", pytest.param("2.26.5", marks=pytest.mark.unsanitized)])

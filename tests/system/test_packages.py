@@ -46,10 +46,8 @@ def test_a_wheel(nccl, venv):
     (wheel,) = Path().glob("ringside-*-py3-none-linux_*.whl")
     run(*PIP, "install", "--no-index", wheel)
     assert list(venv.glob("lib/*/site-packages/ringside/py.typed"))
-    assert (
-        "SigIgn:\t0000000000000000"
-        in run(venv / "bin/ringside", "run", "--", "cat", "/proc/self/status").stdout
-    )
+    ignored = ["grep", "SigIgn", "/proc/self/status"]
+    assert run(venv / "bin/ringside", "run", "--", *ignored).stdout == run(*ignored).stdout
     assert_has_all_three(nccl, venv)
 
 
