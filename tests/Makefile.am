@@ -35,7 +35,8 @@ test_bin_catch_tests_LDADD = libtest-driver.la libringside-core.la $(CATCH2_LIBS
 # Optimising Catch2's macros takes far longer than running them.
 tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o: override CXXFLAGS += -O0 -g1
 unity/%-abi.o unity/%-unit.o: override CXXFLAGS += -O0 -g1
-tests/catch/%-main.o: override CXXFLAGS += -fno-sanitize=all
+# ThreadSanitizer stays on, as the linker may take this file's copy of shared_ptr for all.
+tests/catch/%-main.o: override CXXFLAGS += -fno-sanitize=address,undefined
 
 # An rpath makes libtool build a shared object, though none is installed.
 TEST_MODULE = -module -avoid-version -rpath /nowhere

@@ -66,6 +66,7 @@ struct Library {
     if (void* function = dlsym(library, name)) return function;
     throw std::runtime_error(std::string("this libcupti has no ") + name);
   }
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
 #define FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
   FUNCTION(cuptiGetResultString);
   FUNCTION(cuptiSubscribe);

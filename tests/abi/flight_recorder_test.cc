@@ -56,7 +56,7 @@ TEST_CASE("a dump has the recent history and every open operation, with no trace
     CHECK(step.text(key) == value);
 }
 
-TEST_CASE("the history is bounded, and steps do not crowd out collectives") {
+TEST_CASE("the history is bounded, and steps do not crowd out collectives", "[one-thread]") {
   Job job;
   Comm comm(job.plugin);
   for (int i = 0; i < 600; ++i) {

@@ -109,7 +109,8 @@ def main() -> int:
         time.sleep(10)
         # Files are read, so they are no part of the agent's memory. BPF maps are mapped.
         maps_mib = 2.07 * len(os.listdir(pins))
-        return 0 if measure(agent.pid, url, arguments.seconds, maps_mib) else 1
+        met = measure(agent.pid, url, arguments.seconds, maps_mib)
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ struct Properties {
   int most_connections, most_grouped_receives, offload_type, offload_version;
 };
 
-// It lasts as long as the process, with one endpoint for all connections.
+// It lasts as long as the process, with one endpoint for all connections. Every call takes its lock, as
+// ThreadSanitizer cannot see NCCL's own.
 struct Network {
   Loopback loopback{"tcp", FI_TAGGED};
   fid_cq* queue = loopback.open_queue(FI_CQ_FORMAT_TAGGED);
@@ -61,7 +62,10 @@ int start_request(int bytes, void** result, Post post) {
   return 0;
 }
 
-int close_connection(Connection* connection) { return delete connection, 0; }
+int close_connection(Connection* connection) {
+  const std::lock_guard lock(network->mutex);
+  return delete connection, 0;
+}
 
 struct NetPlugin {
   const char* name = "fabric";
@@ -88,6 +92,7 @@ struct NetPlugin {
     return *sender = new Connection{network->loopback.meet(rendezvous.address), rendezvous.tag}, 0;
   };
   int (*accept)(Connection*, Connection**, void**) = [](Connection* listener, Connection** receiver, void**) {
+    const std::lock_guard lock(network->mutex);
     return *receiver = new Connection(*listener), 0;
   };
   int (*register_memory)(void*, void*, std::size_t, int, void**) =

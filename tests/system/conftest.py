@@ -49,6 +49,7 @@ union all select 'count counter ' || count(*) from counter
 def pytest_configure(config):
     config.addinivalue_line("markers", "unsanitized: adds nothing, or cannot run, under a sanitizer")
     config.addinivalue_line("markers", "one_thread: tests code that TSan has nothing to say of")
+    config.addinivalue_line("markers", "every_build: CI runs it unsanitized too, for the optimiser's sake")
     config.option.reportchars += "s"
 
 

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from support import BUILD, HERE, run
+from support import BUILD, HERE, SANITIZER, run
 
 PROGRAM = BUILD / "test-bin/catch-tests"
 
@@ -18,11 +18,15 @@ def catch_tests():
     else:
         names = run(PROGRAM, "--list-test-names-only", code=None).stdout.splitlines()
     assert names
+    if SANITIZER == "thread":
+        alone = run(PROGRAM, "--list-tests", "[one-thread]", "--reporter", "xml", code=None).stdout
+        names = [name for name in names if name[:50] not in alone]
     if not any("nccl.h" in name for name in names):
         names.append(pytest.param("nccl.h", marks=pytest.mark.skip(reason="configured without nccl.h")))
     return names
 
 
+@pytest.mark.every_build
 @pytest.mark.parametrize("name", catch_tests())
 def test_catch(name):
     assert "All tests passed" in run(PROGRAM, name.replace(",", "\\,")).stdout

@@ -55,6 +55,7 @@ def test_a_file_that_was_saved_again_gives_the_same_report(files, how):
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.one_thread
 def test_a_file_that_is_cut_short_is_used_as_far_as_it_goes(files, pack):
     data = pack(files[1].read_bytes())
     files[1].unlink()
@@ -67,6 +68,7 @@ def test_a_file_that_is_cut_short_is_used_as_far_as_it_goes(files, pack):
     assert json.loads(Path("merged.json").read_text())["traceEvents"]
 
 
+@pytest.mark.one_thread
 def test_one_damaged_event_costs_only_itself(files):
     expected = analyze("job")["jobs"]
     files[0].write_bytes(files[0].read_bytes().replace(b'"cat":"kernel"', b'"cat":kernel', 1))
@@ -75,6 +77,7 @@ def test_one_damaged_event_costs_only_itself(files):
     assert re.match(r"1 damaged value left out, the first at byte \d+", report["file_problems"][0]["cause"])
 
 
+@pytest.mark.one_thread
 def test_an_event_with_no_time_is_counted_and_not_put_at_zero(files):
     rewrite(files[0], lambda whole: whole["traceEvents"][-1].update(ts=None))
     assert [problem["cause"] for problem in analyze("job")["file_problems"]] == [
@@ -82,6 +85,7 @@ def test_an_event_with_no_time_is_counted_and_not_put_at_zero(files):
     ]
 
 
+@pytest.mark.one_thread
 def test_copies_count_once_and_the_fullest_is_used(files):
     expected = analyze("job")["jobs"]
     Path("job/a copy.json.gz").write_bytes(gzip.compress(files[0].read_bytes()))
@@ -99,18 +103,21 @@ def test_jobs_in_one_folder_are_kept_apart():
     assert [(finding["job"], finding["rank"]) for finding in report["findings"]] == [(1, 1)]
 
 
+@pytest.mark.one_thread
 def test_runs_with_the_same_communicator_hash_are_kept_apart():
     job("init start work stop finalize")
     job("init start work work stop finalize")
     assert [job["operations"][0]["count"] for job in analyze("out")["jobs"]] == [100, 200]
 
 
+@pytest.mark.one_thread
 def test_captures_of_one_process_add_up_and_overlaps_count_once():
     job("init work start work stop start work stop dump finalize")
     assert [job["operations"][0]["count"] for job in analyze(*Path("out").glob("trace*"))["jobs"]] == [200]
     assert [job["operations"][0]["count"] for job in analyze("out", "run")["jobs"]] == [300]
 
 
+@pytest.mark.one_thread
 def test_the_time_between_captures_is_no_part_of_the_run(files):
     (whole,) = analyze("job")["findings"]
     for path in files:
@@ -139,6 +146,7 @@ STRAYS = {
 }
 
 
+@pytest.mark.one_thread
 def test_other_files_are_named_and_change_nothing(files):
     for name, (data, _) in STRAYS.items():
         Path("job", name).write_bytes(data)

@@ -35,6 +35,7 @@ def test_every_slice_is_there_with_ranks_in_order_by_host(perfetto):
 
 
 @pytest.mark.parametrize("drift", [0, 1e-4])
+@pytest.mark.one_thread
 def test_clock_offsets_are_found_within_the_error_that_is_stated(drift):
     simulation = Simulation(
         Plan(data=6, steps=40, clock_skew=1e6, clock_drift=drift, slow_ranks=[3]), Path("job")
@@ -53,6 +54,7 @@ def test_clock_offsets_are_found_within_the_error_that_is_stated(drift):
     assert max(ends) - min(ends) < 2 * worst_error + 20  # the simulated ranks end up to 10 us apart
 
 
+@pytest.mark.one_thread
 def test_processes_of_one_host_whose_clocks_disagree_are_set_apart():
     files = simulate(gpus_per_host=4, steps=3)
     assert len(merge("job")[1]["clocks"]) == 1
@@ -60,12 +62,14 @@ def test_processes_of_one_host_whose_clocks_disagree_are_set_apart():
     assert [round(clock["offset_ns"], -6) for clock in merge("job")[1]["clocks"]] == [0, 0, 10**9, 0]
 
 
+@pytest.mark.one_thread
 def test_a_clock_that_nothing_bounds_is_said_to_be_unknown():
     files = simulate(gpu_timing=False, steps=3)
     assert [clock["error_ns"] for clock in merge(files[0], files[2])[1]["clocks"]] == [0, None]
     assert "can't tell" in run(RINGSIDE, "merge", files[0], files[2], "-o", "merged.json").stdout
 
 
+@pytest.mark.one_thread
 def test_filters_keep_what_they_name_and_leave_a_clean_file(perfetto):
     simulate(**JOB)
     whole, _ = merge("job")
@@ -106,6 +110,7 @@ def test_filters_keep_what_they_name_and_leave_a_clean_file(perfetto):
         ("--to soon", 2, "not a time"),
     ],
 )
+@pytest.mark.one_thread
 def test_a_filter_that_is_wrong_says_so_and_keeps_the_earlier_output(arguments, code, cause):
     simulate(steps=1)
     Path("merged.json").write_text("earlier")
@@ -113,6 +118,7 @@ def test_a_filter_that_is_wrong_says_so_and_keeps_the_earlier_output(arguments, 
     assert [path.read_text() for path in Path().glob("merged*")] == ["earlier"]
 
 
+@pytest.mark.one_thread
 def test_the_output_may_be_gzipped_or_lie_among_the_inputs_but_not_be_one():
     files = simulate(steps=1)
     for _ in range(2):
@@ -122,6 +128,7 @@ def test_the_output_may_be_gzipped_or_lie_among_the_inputs_but_not_be_one():
     assert "No space left" in run(RINGSIDE, "merge", "job", "-o", "/dev/full", code=1).stderr
 
 
+@pytest.mark.one_thread
 def test_a_dump_adds_only_what_the_traces_lack(perfetto):
     job("init work start work annotate stop start work stop dump finalize")
     assert sorted(len(trace.slices("coll")) for trace in traces()) == [100, 101, 301]
@@ -131,6 +138,7 @@ def test_a_dump_adds_only_what_the_traces_lack(perfetto):
     assert (counts["proxy_step"], counts["mark"]) == (len(traces("dump-*")[0].slices("proxy_step")), 1)
 
 
+@pytest.mark.one_thread
 def test_a_trace_of_pytorchs_is_lined_up_with_ringsides(perfetto_query):
     """See tests/kept/README.md: each of Ringside's ranges was opened inside one of PyTorch's."""
     for name in ("pytorch.json", "beside-pytorch.json"):
@@ -152,6 +160,7 @@ def test_a_trace_of_pytorchs_is_lined_up_with_ringsides(perfetto_query):
     assert "only `ringside merge`" in run(RINGSIDE, "analyze", "pytorch.json", code=1).stderr
 
 
+@pytest.mark.one_thread
 def test_a_trace_of_pytorchs_follows_the_clock_of_its_rank():
     files = simulate(steps=3)
     source = gzip.decompress((SOURCE / "tests/kept/pytorch.json.gz").read_bytes())

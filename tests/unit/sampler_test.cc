@@ -48,7 +48,7 @@ Event load_event(const std::string& load, int index, std::mt19937_64& random) {
 
 }  // namespace
 
-TEST_CASE("weighted counts, bytes and time are unbiased") {
+TEST_CASE("weighted counts, bytes and time are unbiased", "[one-thread]") {
   const std::string load = GENERATE("steady", "periodic", "periodic stalls", "heavy-tailed", "slowing down");
   CAPTURE(load);
   std::array<Ratios, 3> ratios;
