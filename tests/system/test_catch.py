@@ -12,15 +12,13 @@ PROGRAM = BUILD / "test-bin/catch-tests"
 def catch_tests():
     if not PROGRAM.exists():
         return [pytest.param(None, marks=pytest.mark.skip(reason="built without Catch2"))]
+    which = ["~[one-thread]"] * (SANITIZER == "thread")
     if "#define HAVE_CATCH2_V3" in (BUILD / "config.h").read_text():
-        listing = ElementTree.fromstring(run(PROGRAM, "--list-tests", "--reporter", "xml").stdout)
+        listing = ElementTree.fromstring(run(PROGRAM, *which, "--list-tests", "--reporter", "xml").stdout)
         names = [name.text for name in listing.iter("Name")]
     else:
-        names = run(PROGRAM, "--list-test-names-only", code=None).stdout.splitlines()
+        names = run(PROGRAM, *which, "--list-test-names-only", code=None).stdout.splitlines()
     assert names
-    if SANITIZER == "thread":
-        alone = run(PROGRAM, "--list-tests", "[one-thread]", "--reporter", "xml", code=None).stdout
-        names = [name for name in names if name[:50] not in alone]
     if not any("nccl.h" in name for name in names):
         names.append(pytest.param("nccl.h", marks=pytest.mark.skip(reason="configured without nccl.h")))
     return names
