@@ -46,7 +46,6 @@ if HAVE_LIBFABRIC
 core_FILES += %D%/fabric/completions.cc %D%/fabric/objects.h %D%/fabric/patch.h %D%/fabric/posts.cc \
   %D%/fabric/provider.cc %D%/fabric/provider.h
 endif
-EXTRA_DIST += %D%/fabric %D%/nvtx
 
 lib_LTLIBRARIES = libnccl-profiler-ringside.la
 libnccl_profiler_ringside_la_SOURCES = \
