@@ -5,6 +5,7 @@ namespace {
 
 // With the joiner's patience, this bounds what a SIGKILL can take from the file.
 constexpr Nanos kFlushEvery = 100 * kMillisecond;
+constexpr Nanos kLastFlushTime = 500 * kMillisecond;
 
 struct Relay final : EventSink {
   explicit Relay(Tracing& to) : tracing(to) {}
@@ -42,6 +43,8 @@ bool Tracing::advance(Nanos now, Joiner& joiner, std::uint64_t losses) {
   if (!stopping() && (now >= window_.to || status.nearly_full)) stop(now, kDefaultStopTimeout, "size_limit");
   if (!stopping() || now < window_.to) return false;
   joiner.hurry(window_);
+  // On a busy GPU, CUPTI may keep its last buffer until it is made to give it up.
+  if (kernels_ && now + kLastFlushTime >= deadline_) kernels_->wind_down();
   if (now >= deadline_) return true;
   if (joiner.follows(window_)) return false;
   return !kernels_ || (!kernels_->holds_events() && kernels_->wind_down());

@@ -1,6 +1,7 @@
 // Answers to CUPTI's name with the rig's kernels, in records laid out by CUPTI's own headers. With each it
 // invents a compute kernel over its first half.
 //   CUPTI_STAND_IN=taken: another tool has subscribed. =other_clock: times are a day off.
+//   =busy: only a forced flush gives anything.
 #include <dlfcn.h>
 
 #include <atomic>
@@ -139,7 +140,8 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityFlushAll(std::uint32_t /*flags*/) {
+CUptiResult cuptiActivityFlushAll(std::uint32_t flags) {
+  if (is_mode("busy") && !(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)) return CUPTI_SUCCESS;
   std::unique_lock lock(mutex);
   const std::vector<Kernel> kernels = std::exchange(ended, {});
   lock.unlock();

@@ -142,3 +142,10 @@ def test_times_from_another_clock_are_refused(nccl, stand_in, monkeypatch):
     assert [one["duration_source"] for one in trace.args("coll")] == ["proxy"] * 3
     assert trace.slices("gpu_kernel") == []
     assert "3 kernels were not on the wall clock" in trace.metadata["notes"][0]
+
+
+@pytest.mark.unsanitized
+def test_kernels_that_cupti_holds_back_are_forced_out_before_the_stop_gives_up(nccl, stand_in, monkeypatch):
+    monkeypatch.setenv("CUPTI_STAND_IN", "busy")
+    nccl(f"--iters 4 {TRACE_THREE}")
+    assert [one["duration_source"] for one in traces()[0].args("coll")] == ["cupti"] * 3
