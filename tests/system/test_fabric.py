@@ -235,7 +235,7 @@ def test_real_nccl_steps_own_their_posts(nccl, monkeypatch, perfetto, version):
     for trace in traces():
 
         def identities(category, direction, trace=trace):
-            keys = ("task", "channel", "peer", "step", "bytes")
+            keys = ("seq", "channel", "peer", "step", "bytes")
             return sorted((direction(one), *(one[key] for key in keys)) for one in trace.args(category))
 
         steps = identities("proxy_step", lambda one: one["name"].split()[0])
