@@ -103,10 +103,10 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
 
     def firing():
         found = {one["alertname"]: one for one, _ in query('ALERTS{alertstate="firing"}')}
-        return len(found) >= 2 and found
+        return len(found) >= 2 and (found, running.metrics())
 
     monkeypatch.setenv("SLURM_JOB_ID", "2")
-    alerts = nccl(f"{slow} --op mixed --iters 20 --hang-rank 1 --hang-at 12", ranks=3, until=firing)
+    alerts, metrics = nccl(f"{slow} --op mixed --iters 20 --hang-rank 1 --hang-at 12", ranks=3, until=firing)
     assert sorted(alerts) == ["RingsideHostSlowAcrossJobs", "RingsideJobStuck"]
     assert (alerts["RingsideJobStuck"]["job_id"], alerts["RingsideHostSlowAcrossJobs"]["instance"]) == (
         "2",
@@ -120,7 +120,6 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
     variable = re.fullmatch(r"label_values\((\w+), (\w+)\)", dashboard["templating"]["list"][1]["query"])
     assert {one[variable[2]] for one, _ in query(variable[1])} == {"1", "2"}
 
-    metrics = running.metrics()
     assert metrics.find(
         "nccl_p2p_bus_bandwidth_gbs", p2p_operation="Send", gpu="GPU0", slurm_job_id="2", n_nodes="3"
     )
