@@ -115,8 +115,7 @@ std::uint32_t ChromeWriter::place_in_application(std::uint64_t track, Nanos star
 }
 
 void ChromeWriter::add_fabric(const Event& event) {
-  static const Process no_communicator{.comm_hex = hex(0)};
-  const Process& process = event.comm == 0 ? no_communicator : process_of(event.comm);
+  const Process& process = event.comm == 0 ? no_communicator_ : process_of(event.comm);
   const std::uint64_t track =
       std::uint64_t{1} << 63 | static_cast<unsigned>(event.fabric.nic) << 1 | event.has(flag::kSend);
   const std::uint32_t tid =

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/text.h"
 #include "trace/file.h"
 #include "trace/in_flight.h"
 #include "trace/metadata.h"
@@ -70,6 +71,7 @@ class ChromeWriter {
   InFlight in_flight_;
   std::map<CommId, Process> processes_;
   Process* recent_ = nullptr;
+  const Process no_communicator_{.comm_hex = hex(0)};
   bool application_is_named_ = false;
   std::set<std::uint32_t> application_threads_;
   std::map<std::uint64_t, std::pair<std::uint32_t, Lanes>> application_tracks_;  // each with its first tid
