@@ -31,6 +31,11 @@ constexpr std::uint32_t kMaxThreads = 1 << kThreadBits;
 // Handles that need no slot have the id | serial | thread |.
 constexpr std::uint32_t thread_of(Handle handle) { return handle % kMaxThreads; }
 
+// A place in a table, modulo its size. A thread's handles come in a row, so they spread evenly.
+constexpr std::uint64_t spread_of(Handle handle) {
+  return (handle >> kThreadBits) + std::uint64_t{thread_of(handle)} * 613;
+}
+
 namespace handle {
 
 constexpr unsigned kIdBits = 38, kTypeShift = 41, kTagShift = 45;

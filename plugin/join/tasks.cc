@@ -132,10 +132,7 @@ void Tasks::on_extras(const Record& record) {
   if (record.extras.symmetric) event.flags |= flag::kSymmetric;
 }
 
-Tasks::Lineage& Tasks::lineage_of(Handle task) {
-  // A thread's tasks come in a row, so they spread evenly.
-  return retired_[((task >> kThreadBits) + thread_of(task) * 613) % kRetiredKept];
-}
+Tasks::Lineage& Tasks::lineage_of(Handle task) { return retired_[spread_of(task) % kRetiredKept]; }
 
 Task* Tasks::adopt(Event& child, Handle parent) {
   const auto inherit = [&](const auto& from) {

@@ -87,8 +87,7 @@ Domain& domain_of(CommId comm) {
   return own ? *own : shared->common;
 }
 
-std::size_t place_of(Handle task) { return (task >> kThreadBits) + std::size_t{thread_of(task)} * 613; }
-TaskNote& note_of(Handle task) { return shared->notes[place_of(task) % shared->notes.size()]; }
+TaskNote& note_of(Handle task) { return shared->notes[spread_of(task) % shared->notes.size()]; }
 
 StepRange* find_step(Handle step) {
   ThreadRanges* ranges = handle::type_of(step) == HandleType::kStep && step != 0 ? own_ranges() : nullptr;
@@ -128,7 +127,7 @@ void begin_task(CommId comm, Handle task, Name function, std::uint64_t bytes) no
   note.bytes = bytes;
   note.function = function;
   note.task = task;
-  Range& range = ranges->tasks[place_of(task) % kTasksKept];
+  Range& range = ranges->tasks[spread_of(task) % kTasksKept];
   range.end();
   range = {task, &domain_of(comm), domain_of(comm).begin_task(function, bytes)};
 }
@@ -174,7 +173,7 @@ void end(Handle event) noexcept {
   ThreadRanges* ranges = event != 0 ? own_ranges() : nullptr;
   if (!ranges) return;
   if (OpRanges& op = ranges->ops[slot_of(event)]; op.event == event) op.end_all();
-  if (Range& task = ranges->tasks[place_of(event) % kTasksKept]; task.event == event) task.end();
+  if (Range& task = ranges->tasks[spread_of(event) % kTasksKept]; task.event == event) task.end();
 }
 
 }  // namespace ringside::nvtx
