@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <future>
 #include <mutex>
+#include <variant>
 #include <vector>
 
 #include "collect/collector.h"
@@ -22,18 +23,25 @@ class Worker {
   // for reply(value), which may come later. Throws what the job throws, or ETIMEDOUT.
   template <typename T, typename Job>
   T ask(Nanos timeout, Job job) {
-    const auto promise = std::make_shared<std::promise<T>>();
-    std::future<T> answer = promise->get_future();
+    // An error moves to the caller. set_exception() would share it, by a count that ThreadSanitizer cannot
+    // see.
+    using Answer = std::variant<T, std::exception_ptr>;
+    const auto promise = std::make_shared<std::promise<Answer>>();
+    std::future<Answer> future = promise->get_future();
     post([promise, job](Collector& collector) {
+      std::exception_ptr error;
       try {
         job(collector, [promise](T value) { promise->set_value(std::move(value)); });
       } catch (const std::system_error&) {
-        promise->set_exception(std::current_exception());
+        error = std::current_exception();
       }
+      if (error) promise->set_value(std::move(error));
     });
-    if (answer.wait_for(std::chrono::nanoseconds(timeout)) != std::future_status::ready)
+    if (future.wait_for(std::chrono::nanoseconds(timeout)) != std::future_status::ready)
       throw_error(ETIMEDOUT, "the collector does not answer");
-    return answer.get();
+    Answer answer = future.get();
+    if (const auto* error = std::get_if<std::exception_ptr>(&answer)) std::rethrow_exception(*error);
+    return std::get<T>(std::move(answer));
   }
 
   // For a job to call: the thread ends after it.
