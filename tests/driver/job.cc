@@ -50,6 +50,10 @@ int hang() {
 }
 
 int in_child(const std::function<void()>& body) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  // GCC's sanitizers do not lock their allocator for a fork, so about one such child in 500 would hang.
+  throw std::logic_error("a test whose child allocates must be marked unsanitized");
+#endif
   const pid_t child = fork();
   if (child == 0) {
     body();

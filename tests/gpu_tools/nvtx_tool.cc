@@ -64,6 +64,7 @@ void end_range(nvtxDomainHandle_t domain, nvtxRangeId_t range) { log_event("end"
 extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(
     NvtxGetExportTableFunc_t get_table) {  // NOLINT(readability-identifier-naming)
   if (!log_file) log_file = std::fopen(("nvtx-" + std::to_string(getpid()) + ".jsonl").c_str(), "we");
+  if (log_file) std::setvbuf(log_file, nullptr, _IOLBF, 0);  // or a forked child would write the buffer again
   NvtxFunctionTable table = nullptr;
   unsigned size = 0;
   const auto* callbacks = static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS));

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import BUILD, is_built_with, job, traces
+from support import BUILD, JOB_EXIT_CODE, is_built_with, job, traces
 
 
 @pytest.fixture(autouse=True)
@@ -114,5 +114,13 @@ def test_off_makes_no_call_and_no_tool_does_no_harm(monkeypatch):
     assert list(Path().glob("nvtx-*")) == []
     monkeypatch.setenv("RINGSIDE_NVTX", "per_comm")
     monkeypatch.delenv("NVTX_INJECTION64_PATH")
-    job("init work every-event fork finalize")
-    assert all(len(trace.slices("proxy_step")) >= 1600 for trace in traces())
+    job("init work every-event finalize")
+    assert [len(trace.slices("proxy_step")) >= 1600 for trace in traces()] == [True, True]
+
+
+@pytest.mark.unsanitized
+def test_a_forked_child_opens_no_range():
+    results, _ = job("init work fork finalize")
+    (trace,) = traces()
+    assert results["fork"] == JOB_EXIT_CODE
+    assert sum(call["text"].endswith(" step") for call in calls_of(trace.metadata["pid"])) == 1600

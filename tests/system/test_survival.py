@@ -110,8 +110,14 @@ def test_no_descriptors_or_no_threads(actions, error, warning):
     assert warning in warnings
 
 
-def test_a_forked_child_leaves_its_parents_trace_and_map_alone(monkeypatch):
-    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # the child has lost the threads that own things
+def test_refusals_reach_the_caller_and_leave_the_trace_running():
+    results, _ = job("init start work " + "start " * 300 + "stop finalize")
+    assert (results["start"], results["stop"]) == (-errno.EBUSY, 0)
+    assert [len(trace.slices("coll")) for trace in traces()] == [100]
+
+
+@pytest.mark.unsanitized
+def test_a_forked_child_leaves_its_parents_trace_and_map_alone():
     results, _ = job("init start work fork work stop finalize")
     assert results["fork"] == JOB_EXIT_CODE
     (trace,) = traces()
@@ -119,7 +125,7 @@ def test_a_forked_child_leaves_its_parents_trace_and_map_alone(monkeypatch):
     assert [status["totals"]["coll"]["count"] for status in json_lines("status")] == [200]
 
 
-@pytest.mark.unsanitized  # ThreadSanitizer forbids threads after a fork
+@pytest.mark.unsanitized
 def test_a_forked_child_that_uses_nccl_gets_its_own(monkeypatch):
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
     job("init work fork-own-job")
