@@ -23,6 +23,8 @@ from support import (
 KEPT_VARIABLES = {"RINGSIDE_CACHE", "RINGSIDE_NO_INSTALL", "RINGSIDE_RIG_BUILD"}
 RIG = [SOURCE / "tests/rig/run", "--build", os.environ.get("RINGSIDE_RIG_BUILD") or BUILD / "rig"]
 NEWEST_NCCL = "2.32.3"
+# By default every process would sleep for a second at its exit.
+TSAN_OPTIONS = f"atexit_sleep_ms=50 suppressions='{HERE}/tsan-suppressions.txt'"
 
 PERFETTO_PROBLEMS = """
 select 'stat ' || name from stats where value > 0 and (severity != 'info' or name glob 'flow_*')
@@ -82,6 +84,7 @@ def _private_settings(tmp_path, monkeypatch):
     for name, folder in {"OUTPUT": "out", "RUN": "run", "BPF": "no-bpf"}.items():
         monkeypatch.setenv(f"RINGSIDE_{name}_DIR", str(tmp_path / folder))
     monkeypatch.setenv("RINGSIDE_AGENT_SOCKET", str(tmp_path / "agent/socket"))
+    monkeypatch.setenv("TSAN_OPTIONS", TSAN_OPTIONS)
     monkeypatch.chdir(tmp_path)
 
 
@@ -123,7 +126,7 @@ def hook(monkeypatch):
     monkeypatch.setenv("NCCL_NET_PLUGIN", "fabric")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "test-bin/.libs"))
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # libfabric does not free all at exit
-    monkeypatch.setenv("TSAN_OPTIONS", "ignore_noninstrumented_modules=1")
+    monkeypatch.setenv("TSAN_OPTIONS", f"{TSAN_OPTIONS} ignore_noninstrumented_modules=1")
 
 
 @pytest.fixture
@@ -197,7 +200,9 @@ def nccl(monkeypatch, spawn):
             ]
             options += ["--preload", ":".join(paths)]
             # NCCL itself is not instrumented, and does not free all at exit.
-            monkeypatch.setenv("TSAN_OPTIONS", "ignore_noninstrumented_modules=1 report_thread_leaks=0")
+            monkeypatch.setenv(
+                "TSAN_OPTIONS", f"{TSAN_OPTIONS} ignore_noninstrumented_modules=1 report_thread_leaks=0"
+            )
             monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
         command = [*prefix, *RIG, *options, "--", *workload.split()]
         if not until:
