@@ -9,6 +9,7 @@ namespace {
 constexpr std::size_t kReadBytes = 256 << 10;
 // Small enough that the parsed form stays in a core's cache.
 constexpr std::size_t kBatchBytes = 48 << 10;
+constexpr std::size_t kMaxBannerBytes = 64 << 10, kSmallObjectBytes = 4096;
 constexpr std::size_t kNone = std::string_view::npos;
 constexpr std::string_view kSpace = " \n\r\t";
 
@@ -45,6 +46,28 @@ std::size_t likely_event_end(std::string_view text) {
     if (open != kNone && text[open] == '{') return close + 1;
   }
   return kNone;
+}
+
+// The length of what may come before an object in a list of them: an array's punctuation, or the label that
+// pdsh and `srun --label` give each line.
+std::size_t lead_in(std::string_view text) {
+  const std::string_view word = text.substr(0, text.find_first_of(" \t\r\n{\""));
+  const std::string_view rest = text.substr(word.size());
+  if (word.ends_with(':') && (rest.starts_with(" {") || rest.starts_with('{'))) return word.size();
+  return text.starts_with('[') || text.starts_with(',') || text.starts_with(']') ? 1 : 0;
+}
+
+std::size_t line_length(std::string_view text) { return std::min(text.find('\n'), text.size()); }
+
+// Passes over lines that hold no object, such as a login banner.
+std::size_t first_object(std::string_view text) {
+  std::size_t at = 0;
+  while ((at = text.find_first_not_of(kSpace, at)) != kNone && text[at] != '{') {
+    const std::size_t lead = lead_in(text.substr(at));
+    at += lead > 0 ? lead : line_length(text.substr(at));
+  }
+  const bool is_archive = text.substr(0, at).find('\0') != kNone;
+  return is_archive ? kNone : at;
 }
 
 }  // namespace
@@ -146,26 +169,28 @@ void JsonFile::read_members(const OnMember& on_member, const OnEvent& on_event) 
   ++begin_;
 }
 
-void JsonFile::expect_object() {
+void JsonFile::expect_text() {
   if (bytes_read_ == 0 && !read_more()) throw NotATrace(read_error_.empty() ? "it is empty" : read_error_);
   if (unread().starts_with("\xef\xbb\xbf")) begin_ += 3;
   if (unread().starts_with("\xff\xfe") || unread().starts_with("\xfe\xff"))
     throw NotATrace("it is saved as UTF-16; save it as UTF-8");
   if (unread().starts_with("RINGSIDE")) throw NotATrace("it is a sample map, which must be a plain file");
+}
+
+void JsonFile::expect_object() {
+  expect_text();
   if (peek() == '[') throw NotATrace("it is a bare JSON array, and a trace is an object");
   if (peek() != '{') throw NotATrace("it is not JSON; unpack archives first, and any compression but gzip");
 }
 
-bool JsonFile::begins_with(std::string_view key) try {
-  constexpr std::size_t kSmall = 4096;
-  expect_object();
-  const std::string_view start = unread().substr(0, kSmall);
+bool JsonFile::begins_with(std::string_view key) {
+  expect_text();
+  const std::size_t at = first_object(unread().substr(0, kMaxBannerBytes));
+  if (at == kNone) return false;
+  const std::string_view start = unread().substr(at, kSmallObjectBytes);
   const std::size_t length = start.find(key) == kNone ? kNone : value_length(start);
   Element value;
-  return length != kNone &&
-         !parser_.parse(&buffer_[begin_], length, /*realloc_if_needed=*/false)[key].get(value);
-} catch (const Stop&) {
-  return false;
+  return length != kNone && !parser_.parse(start.data(), length, /*realloc_if_needed=*/false)[key].get(value);
 }
 
 std::vector<std::string> JsonFile::read_lines(const OnEvent& on_object) {
@@ -173,8 +198,10 @@ std::vector<std::string> JsonFile::read_lines(const OnEvent& on_object) {
   for (bool in_line = false;; in_line = false) try {
       // A line that is no object, such as a warning, must not take the next one with it.
       if (peek() != '{') {
-        if (damaged_++ == 0) first_damage_ = offset();
-        begin_ += std::min(unread().find('\n'), unread().size());
+        if (unread().size() < kSmallObjectBytes) read_more();
+        const std::size_t lead = lead_in(unread());
+        if (lead == 0 && damaged_++ == 0) first_damage_ = offset();
+        begin_ += lead > 0 ? lead : line_length(unread());
         continue;
       }
       in_line = true;

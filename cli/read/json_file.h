@@ -36,7 +36,7 @@ class JsonFile {
 
   JsonFile(const std::string& path, Progress& progress);
 
-  // Whether it begins with a small object that has this key. Throws NotATrace if it begins with no object.
+  // Whether its first object is small and has this key. Throws NotATrace if it is empty or not UTF-8.
   bool begins_with(std::string_view key);
   // For such a file: hands over one object after another, and returns problems as `read` does.
   std::vector<std::string> read_lines(const OnEvent& on_object);
@@ -54,6 +54,7 @@ class JsonFile {
   std::uint64_t offset() const { return bytes_read_ - unread().size(); }
   bool read_more();
   char peek();
+  void expect_text();
   void expect_object();
   void note_damage(std::vector<std::string>& problems) const;
   std::optional<Element> take_value();

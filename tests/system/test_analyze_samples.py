@@ -129,6 +129,41 @@ def test_files_as_they_are_saved_and_gathered():
     )
 
 
+def labelled(text, label):
+    return "".join(label + line for line in text.splitlines(keepends=True))
+
+
+@pytest.mark.parametrize(
+    ("gather", "left_out"),
+    [
+        (lambda text: labelled(text, "gpu-01.example: "), 0),
+        (lambda text: labelled(text, "  7: "), 0),
+        (lambda text: run("jq", "--slurp", input=text).stdout, 0),
+        (lambda text: run("jq", "--slurp", "--compact-output", input=text).stdout, 0),
+        (lambda text: "[notice] Welcome {user\r\n\nWarning: added a key\n" + labelled(text, "h0: "), 2),
+    ],
+    ids=["pdsh", "srun --label", "array", "compact array", "banner"],
+)
+def test_samples_as_a_remote_shell_or_jq_passes_them_on(gather, left_out):
+    # Times that survive jq, which keeps 17 digits of a double; and more lines than one read takes.
+    lines = [
+        line | {"start_unix_ns": line["start_unix_ns"] // 3200 * 3200} for line in sampled_job(0, late_rank=1)
+    ]
+    write("clean.jsonl", lines * 8)
+    Path("all.txt").write_text(gather(Path("clean.jsonl").read_text()))
+    clean, report = analyze("clean.jsonl"), analyze("all.txt")
+    assert (report["findings"], report["jobs"]) == (clean["findings"], clean["jobs"])
+    assert [problem["cause"].split(" left out")[0] for problem in report["file_problems"]] == (
+        [f"{left_out} damaged values"] if left_out else []
+    )
+
+
+def test_samples_in_an_archive_are_not_half_read():
+    write("clean.jsonl", sampled_job(0))
+    run("tar", "czf", "all.tar.gz", "clean.jsonl")
+    assert "unpack archives first" in run(RINGSIDE, "analyze", "all.tar.gz", code=1).stderr
+
+
 def test_too_few_samples_say_so_and_traces_beside_them_are_another_job():
     write("few.jsonl", sampled_job(0, late_rank=1)[:12])
     simulate()
