@@ -25,7 +25,7 @@ std::vector<Captures> by_process(std::vector<Capture>& captures, bool sampled) {
   return processes;
 }
 
-// For each process, the oldest process of its job. Those with no communicator are kept together.
+// For each process, the oldest process of its job. Those with no communicator go by their job's name.
 std::vector<std::size_t> find_jobs(const std::vector<Captures>& processes) {
   std::vector<std::size_t> leader(processes.size());
   std::iota(leader.begin(), leader.end(), 0);
@@ -36,11 +36,13 @@ std::vector<std::size_t> find_jobs(const std::vector<Captures>& processes) {
   // A seat that is taken twice shows another run with the same hash.
   std::map<SeatId, int> runs;
   std::map<std::pair<std::uint64_t, int>, std::size_t> first_in_comm;
+  std::map<std::string, std::size_t> first_with_name;
   for (std::size_t index = 0; index < processes.size(); ++index) {
     std::set<SeatId> seats;
     for (const Capture* capture : processes[index])
       for (const Member& member : capture->members) seats.emplace(member.comm, member.rank);
-    if (seats.empty()) seats.emplace(0, index);
+    if (seats.empty())
+      leader[index] = first_with_name.try_emplace(processes[index].front()->job, index).first->second;
     for (const SeatId& seat : seats) {
       const std::size_t other =
           root(first_in_comm.try_emplace({seat.first, runs[seat]++}, index).first->second);

@@ -192,6 +192,15 @@ def test_the_hook_named_twice_counts_once(monkeypatch):
 
 
 @pytest.mark.one_thread
+def test_rails_of_other_jobs_are_not_compared(monkeypatch):
+    monkeypatch.setenv("RINGSIDE_TRACE", "1")
+    for name in ("a", "b", "a"):
+        monkeypatch.setenv("RINGSIDE_JOB", name)
+        run(USER, "messages", "tcp", "tagged")
+    assert [(job["name"], len(job["rails"])) for job in analyze("out")["jobs"]] == [("a", 2), ("b", 1)]
+
+
+@pytest.mark.one_thread
 def test_rails_are_labelled_and_compared(monkeypatch, perfetto, agent):
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     monkeypatch.setenv("NIC_NAME", 'efa"0\\')
