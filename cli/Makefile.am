@@ -11,7 +11,7 @@ endif
 cli_FILES = \
   %D%/commands.h %D%/maps.cc %D%/maps.h %D%/output.cc %D%/output.h %D%/output_file.cc %D%/output_file.h \
   %D%/phrases.cc %D%/phrases.h %D%/recover.cc %D%/run.cc %D%/samples.cc %D%/settings.cc %D%/status.cc \
-  %D%/percentile.h %D%/values.cc %D%/values.h \
+  %D%/values.cc %D%/values.h \
   %D%/read/capture.cc %D%/read/capture.h %D%/read/inputs.cc %D%/read/inputs.h %D%/read/json_file.cc \
   %D%/read/json_file.h %D%/read/map_reader.cc %D%/read/member_builder.cc %D%/read/member_builder.h \
   %D%/read/parallel.cc %D%/read/parallel.h %D%/read/periods.cc %D%/read/periods.h \

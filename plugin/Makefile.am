@@ -8,7 +8,8 @@ endif
 core_FILES = \
   %D%/base/clock.cc %D%/base/clock.h %D%/base/descriptor.h %D%/base/event_set.cc %D%/base/event_set.h \
   %D%/base/gpu.cc %D%/base/gpu.h %D%/base/hash.h %D%/base/local_socket.cc %D%/base/local_socket.h \
-  %D%/base/log.cc %D%/base/log.h %D%/base/prefetch.h %D%/base/process.cc %D%/base/process.h \
+  %D%/base/log.cc %D%/base/log.h %D%/base/percentile.h \
+  %D%/base/prefetch.h %D%/base/process.cc %D%/base/process.h \
   %D%/base/relaxed.h %D%/base/settings.cc %D%/base/settings.h %D%/base/text.cc %D%/base/text.h \
   %D%/base/thread.cc %D%/base/thread.h \
   %D%/model/bandwidth.cc %D%/model/bandwidth.h %D%/model/event.cc %D%/model/event.h \

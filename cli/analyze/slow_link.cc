@@ -1,8 +1,8 @@
 #include <bit>
 #include <map>
 
+#include "base/percentile.h"
 #include "cli/analyze/findings.h"
-#include "cli/percentile.h"
 #include "cli/phrases.h"
 
 namespace ringside::cli {

@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
+#include "base/percentile.h"
 #include "cli/analyze/lateness.h"
-#include "cli/percentile.h"
 
 namespace ringside::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <map>
 
+#include "base/percentile.h"
 #include "cli/analyze/lateness.h"
 #include "cli/job/clocks.h"
-#include "cli/percentile.h"
 #include "model/bandwidth.h"
 
 namespace ringside::cli {

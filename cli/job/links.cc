@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "cli/percentile.h"
+#include "base/percentile.h"
 
 namespace ringside::cli {
 namespace {

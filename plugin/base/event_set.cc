@@ -78,6 +78,6 @@ std::string event_set_text(EventSet set) {
   return text;
 }
 
-std::string event_set_syntax() { return "all, none, or any of " + event_set_text(kAll | kCupti | kCuptiAll); }
+std::string event_set_syntax() { return "all, none, or any of " + event_set_text(kAll | kFromCupti); }
 
 }  // namespace ringside

@@ -14,7 +14,8 @@ namespace events {
 constexpr EventSet kColl = 1 << 0, kP2p = 1 << 1, kProxyOp = 1 << 2, kProxyStep = 1 << 3, kKernel = 1 << 4,
                    kKernelPhase = 1 << 5, kProxyCtrl = 1 << 6, kNet = 1 << 7, kApi = 1 << 8, kGroup = 1 << 9,
                    kLaunch = 1 << 10, kCopyEngine = 1 << 11, kCupti = 1 << 12, kCuptiAll = 1 << 13;
-}
+constexpr EventSet kFromCupti = kCupti | kCuptiAll;
+}  // namespace events
 
 // The kinds that cannot be had beside `always`: kernel events are on for a process's life, or never.
 constexpr EventSet unavailable_beside(EventSet always) {

@@ -138,7 +138,6 @@ void Collector::open_communicator(const Communicator& comm, EventSet always) {
 void Collector::open_map() {
   has_map_ = true;
   recorder_.job_is_slurms = is_slurm_job(process_);
-  mirror_.take_only(always_);
   add_map(create_map(settings_, process_));
   remove_old_maps(settings_);
   on_map_();
@@ -209,7 +208,7 @@ Collector::OutputPtr Collector::start_trace(const TraceRequest& request) {
   if (last_trace_) trace_overflow_ += last_trace_->status().dropped;
   last_trace_ = std::move(next);
   if (!request.is_remote) untold_trace_ = last_trace_;
-  const EventSet from_settings = with_ancestors(settings_.events) & (events::kCupti | events::kCuptiAll);
+  const EventSet from_settings = with_ancestors(settings_.events) & events::kFromCupti;
   tracing_.emplace(last_trace_, request.events | from_settings, started, request.duration,
                    capture_.losses.dropped_events());
   want_extras_(request.events | with_ancestors(settings_.events));

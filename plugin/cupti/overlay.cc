@@ -115,7 +115,7 @@ void Overlay::close(Nanos now, CaptureSummary& summary) {
   if (!ended_) summary.notes.emplace_back("CUPTI did not give its last kernels in time.");
   if (problem_.empty()) return;
   summary.notes.push_back(problem_);
-  summary.events &= ~(events::kCupti | events::kCuptiAll);
+  summary.events &= ~events::kFromCupti;
 }
 
 }  // namespace ringside::cupti

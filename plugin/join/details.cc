@@ -1,5 +1,7 @@
 #include "join/details.h"
 
+#include "base/percentile.h"
+
 namespace ringside {
 namespace {
 
@@ -58,10 +60,9 @@ void Details::make_room(Nanos now) {
   std::vector<Nanos> starts;
   starts.reserve(details_.size());
   for (const auto& [handle, detail] : details_) starts.push_back(detail.event.start);
-  const auto median = starts.begin() + std::ssize(starts) / 2;
-  std::ranges::nth_element(starts, median);
+  const Nanos median = percentile(starts, 50);
   std::erase_if(details_, [&](const auto& entry) {
-    if (entry.second.event.start > *median) return false;
+    if (entry.second.event.start > median) return false;
     context_.emit(unfinished(entry.second.event, now));
     return true;
   });

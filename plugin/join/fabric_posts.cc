@@ -2,6 +2,8 @@
 
 #include <cerrno>
 
+#include "base/percentile.h"
+
 namespace ringside {
 namespace {
 
@@ -59,9 +61,8 @@ void FabricPosts::make_room() {
   times.reserve(open_);
   for (const auto& [key, line] : lines_)
     std::ranges::transform(line, std::back_inserter(times), &Post::posted);
-  const auto median = times.begin() + std::ssize(times) / 2;
-  std::ranges::nth_element(times, median);
-  give_up(0, [&](const Post& post) { return post.posted <= *median; });
+  const Ticks median = percentile(times, 50);
+  give_up(0, [&](const Post& post) { return post.posted <= median; });
 }
 
 void FabricPosts::erase(Place place) {

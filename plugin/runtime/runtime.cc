@@ -113,7 +113,7 @@ Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) 
   std::unique_lock lock(mutex_);
   if (last_comm_ == 0) {
     const bool gpu_timing = comm.abi >= 3 && wants_gpu_timing(settings_, comm);
-    always_ = with_ancestors(settings_.events) & ~(events::kCupti | events::kCuptiAll);
+    always_ = with_ancestors(settings_.events) & ~events::kFromCupti;
     always_ = gpu_timing ? always_ | events::kKernel : always_ & ~(events::kKernel | events::kKernelPhase);
     apply_wanted();
   }

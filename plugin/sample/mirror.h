@@ -14,7 +14,7 @@ struct Recording {
 
 class Mirror {
  public:
-  Mirror(std::uint32_t weight, std::uint64_t seed) : sampler_(weight, seed) {}
+  Mirror(std::uint32_t weight, std::uint64_t seed) : sampler_(weight, seed) { take_only(0); }
 
   // `always` is what is recorded with no trace running. Whatever a trace adds is ignored here.
   void take_only(EventSet always);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace ringside::cli {
+namespace ringside {
 
 // The least value that `percent` of them do not exceed. It reorders them, and there must be one.
 template <typename T>
@@ -13,4 +13,4 @@ T percentile(std::vector<T>& values, int percent) {
   return *place;
 }
 
-}  // namespace ringside::cli
+}  // namespace ringside
