@@ -12,9 +12,11 @@ std::string_view pick(Enum value, std::initializer_list<std::string_view> names)
 }  // namespace
 
 std::string_view category_of(Kind kind) {
-  return pick(
-      kind, {"coll", "p2p", "proxy_op", "proxy_step", "kernel", "fabric", "p2p_group", "api", "api", "group",
-             "launch", "proxy_ctrl", "net", "net", "net", "kernel_phase", "copy_engine", "copy_engine"});
+  static const std::initializer_list<std::string_view> kCategories{
+      "coll",      "p2p", "proxy_op", "proxy_step",   "kernel",      "fabric",
+      "p2p_group", "api", "api",      "group",        "launch",      "proxy_ctrl",
+      "net",       "net", "net",      "kernel_phase", "copy_engine", "copy_engine"};
+  return pick(kind, kCategories);
 }
 
 std::string_view text_of(Source source) {

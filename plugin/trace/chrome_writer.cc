@@ -20,6 +20,33 @@ constexpr std::uint32_t kTrainingStepTid = 2;
 constexpr std::uint32_t kFirstTrackTid = 1 << 23;
 constexpr std::size_t kMaxApplicationTracks = 4096;
 
+// Each wait's slice, up to the end of its name.
+constexpr auto kWaitHeads = [] {
+  constexpr std::string_view kStart = R"(,{"ph":"X","cat":"wait","name":")";
+  std::array<Padded<48>, kTimedWaits> heads{};
+  for (unsigned wait = 0; wait < kTimedWaits; ++wait) {
+    auto& [bytes, length] = heads[wait];
+    const auto* end =
+        std::ranges::copy(trace_format::kWaitNames[wait], std::ranges::copy(kStart, bytes.data()).out).out;
+    length = end - bytes.data();
+  }
+  return heads;
+}();
+
+// From the end of a slice's name to its start time.
+using Place = Padded<64>;
+
+JsonCursor write_waits(JsonCursor out, const Place& place, const Event& step, Nanos start) {
+  if (start < 0) return out;
+  for (const Wait wait : waits_of_step(step.has(flag::kSend))) {
+    const Nanos length = step.waits[wait];
+    if (length > kRoundingMargin)
+      out(kWaitHeads[wait], place, Micros{start}, R"(,"dur":)", Micros{length - kRoundingMargin}, "}\n");
+    start += length;
+  }
+  return out;
+}
+
 std::string nic_track_name(const Event& event) {
   const std::uint32_t mbps = event.fabric.link_mbps;
   const std::string speed =
@@ -121,14 +148,7 @@ void ChromeWriter::add_fabric(const Event& event) {
   const std::uint32_t tid =
       place_in_application(track, event.start, event.end, [&] { return nic_track_name(event); });
   if (tid == 0) return write_async(trace_format::kApplicationPid, process, event);
-  const Micros start = timestamp(event.start);
-  JsonCursor out = cursor();
-  out(R"(,{"ph":"X","cat":"fabric","name":")");
-  text_.name(out, event);
-  out(R"(","pid":)", trace_format::kApplicationPid, R"(,"tid":)", tid, R"(,"ts":)", start, R"(,"dur":)",
-      Micros{timestamp(event.end).value - start.value}, R"(,"args":{)");
-  text_.args(out, event, process.comm, process.comm_hex);
-  commit(out("}}\n"));
+  write_slice(trace_format::kApplicationPid, tid, process, event);
 }
 
 void ChromeWriter::add_kernel(const Annotation& kernel) {
@@ -156,27 +176,15 @@ void ChromeWriter::add(const Event& event) {
     process.tracks.resize(track + 1);
   Lanes& lanes = process.tracks[track];
   const std::size_t lanes_before = lanes.size();
-  const Micros start = timestamp(event.start), end = timestamp(event.end);
-  const std::uint32_t lane =
-      lanes.place(start.value, end.value, is_task(event.kind) || event.kind == Kind::kP2pGroup);
+  const std::uint32_t lane = lanes.place(timestamp(event.start).value, timestamp(event.end).value,
+                                         is_task(event.kind) || event.kind == Kind::kP2pGroup);
   if (lane == kLanesPerTrack) [[unlikely]]
     return write_async(process.pid, process, event);
   const std::uint32_t tid = track * kLanesPerTrack + lane;
   if (lane == lanes_before) [[unlikely]]
     name_thread(process.pid, tid, track_name(event));
 
-  JsonCursor out = cursor();
-  out(R"(,{"ph":"X","cat":")", category_of(event.kind), R"(","name":")");
-  text_.name(out, event);
-  const char* place = out.position();
-  out(R"(","pid":)", process.pid, R"(,"tid":)", tid, R"(,"ts":)");
-  const std::string_view place_text(place, out.position());
-  out(start, R"(,"dur":)", Micros{end.value - start.value}, R"(,"args":{)");
-  text_.args(out, event, process.comm, process.comm_hex);
-  out("}}\n");
-  if (event.kind == Kind::kProxyStep) write_waits(out, place_text, event);
-  commit(out);
-
+  write_slice(process.pid, tid, process, event);
   if (event.kind == Kind::kProxyStep) {
     in_flight_.add(event);
     if (in_flight_.full()) write_in_flight(/*all=*/false);
@@ -191,16 +199,18 @@ void ChromeWriter::add(const Event& event) {
   }
 }
 
-void ChromeWriter::write_waits(JsonCursor& out, std::string_view place, const Event& step) const {
-  Nanos start = step.start - base_;
-  if (start < 0) return;
-  for (const Wait wait : waits_of_step(step.has(flag::kSend))) {
-    const Nanos length = step.waits[wait];
-    if (length > kRoundingMargin)
-      out(R"(,{"ph":"X","cat":"wait","name":")", trace_format::kWaitNames[wait], place, Micros{start},
-          R"(,"dur":)", Micros{length - kRoundingMargin}, "}\n");
-    start += length;
-  }
+void ChromeWriter::write_slice(std::uint32_t pid, std::uint32_t tid, const Process& process,
+                               const Event& event) {
+  Place place{};
+  place.length =
+      JsonCursor(place.bytes.data())(R"(","pid":)", pid, R"(,"tid":)", tid, R"(,"ts":)").position() -
+      place.bytes.data();
+  const Micros start = timestamp(event.start);
+  JsonCursor out = cursor()(R"(,{"ph":"X","cat":")", category_of(event.kind), R"(","name":")");
+  out = text_.name(out, event);
+  out(place, start, R"(,"dur":)", Micros{timestamp(event.end).value - start.value}, R"(,"args":{)");
+  out = text_.args(out, event, process.comm, process.comm_hex)("}}\n");
+  commit(event.kind == Kind::kProxyStep ? write_waits(out, place, event, event.start - base_) : out);
 }
 
 // For the rare slice that finds every lane taken.
@@ -210,10 +220,10 @@ void ChromeWriter::write_async(std::uint32_t pid, const Process& process, const 
   for (const bool begin : {true, false}) {
     out(R"(,{"ph":")", std::string_view(begin ? "b" : "e"), R"(","cat":")", category_of(event.kind),
         R"(","name":")");
-    text_.name(out, event);
+    out = text_.name(out, event);
     out(R"(","pid":)", pid, R"(,"tid":0,"id2":{"local":"0x)", ids_, R"("},"ts":)",
         timestamp(begin ? event.start : event.end), R"(,"args":{)");
-    if (begin) text_.args(out, event, process.comm, process.comm_hex);
+    if (begin) out = text_.args(out, event, process.comm, process.comm_hex);
     out("}}\n");
   }
   commit(out);

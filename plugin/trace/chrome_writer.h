@@ -56,7 +56,7 @@ class ChromeWriter {
   void add_fabric(const Event& event);
   void add_kernel(const Annotation& kernel);
   void write_async(std::uint32_t pid, const Process& process, const Event& event);
-  void write_waits(JsonCursor& out, std::string_view place, const Event& step) const;
+  void write_slice(std::uint32_t pid, std::uint32_t tid, const Process& process, const Event& event);
   std::vector<Placed> claim_arrows(const Event& task);
   void write_arrows(const Process& process, const Event& task, std::uint32_t tid);
   void write_in_flight(bool all);

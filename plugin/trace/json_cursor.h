@@ -18,6 +18,14 @@ struct Micros {
   Nanos value;
 };
 
+// Text that is copied whole with what follows it, up to N bytes, as that needs no call and no branch.
+template <std::size_t N>
+struct Padded {
+  std::array<char, N> bytes;
+  std::size_t length;
+};
+
+// Hot code passes it by value, as through a reference each byte written makes the compiler load it again.
 class JsonCursor {
  public:
   explicit JsonCursor(char* at) : at_(at) {}
@@ -48,6 +56,11 @@ class JsonCursor {
   void put(std::string_view text) {
     std::memcpy(at_, text.data(), text.size());
     at_ += text.size();
+  }
+  template <std::size_t N>
+  [[gnu::always_inline]] void put(const Padded<N>& text) {
+    std::memcpy(at_, text.bytes.data(), N);
+    at_ += text.length;
   }
   [[gnu::always_inline]] void put(std::integral auto number) {
     auto magnitude = static_cast<std::uint64_t>(number);

@@ -8,7 +8,7 @@
 namespace ringside {
 namespace {
 
-void flag_args(JsonCursor& out, const Event& event) {
+[[gnu::always_inline]] inline void flag_args(JsonCursor& out, const Event& event) {
   if (!(event.flags & ~flag::kSend)) [[likely]]
     return;
   for (const auto& [flag, name] : kFlagNames)
@@ -28,7 +28,7 @@ void bandwidth_args(JsonCursor& out, const Bandwidth& bandwidth) {
   if (bandwidth.bus) out(",\"busbw_gbs\":", *bandwidth.bus);
 }
 
-void lineage_args(JsonCursor& out, const Event& event) {
+[[gnu::always_inline]] inline void lineage_args(JsonCursor& out, const Event& event) {
   if (event.function != Name::kNone && event.kind != Kind::kP2pGroup) out(",\"seq\":", event.seq);
   if (event.task != 0) out(",\"task\":", event.task & handle::kIdMask);
 }
@@ -54,40 +54,49 @@ void SliceText::named_arg(JsonCursor& out, std::string_view key, Name value) {
   if (value != Name::kNone) out(",\"", key, "\":\"", escaped(value), "\"");
 }
 
-void SliceText::name(JsonCursor& out, const Event& event) {
+JsonCursor SliceText::name(JsonCursor out, const Event& event) {
   const bool sends = event.has(flag::kSend);
   using enum Kind;
   switch (event.kind) {
-    case kProxyStep: sends ? out("send step") : out("recv step"); return;
-    case kProxyOp: sends ? out("send to ", event.peer) : out("recv from ", event.peer); return;
+    case kProxyStep: return sends ? out("send step") : out("recv step");
+    case kProxyOp: return sends ? out("send to ", event.peer) : out("recv from ", event.peer);
     case kColl:
     case kP2p:
-    case kP2pGroup: out(escaped(event.function)); return;
-    case kKernel: out("kernel"); return;
-    case kFabric: out(escaped(event.label)); return;
-    case kGroupApi: out("ncclGroup"); return;
-    case kCallApi: out("nccl", escaped(event.label)); return;
-    case kPlan: out("plan"); return;
-    case kLaunch: out("launch"); return;
-    case kNetIb: out("IB request"); return;
-    case kNetSocket: out("socket request"); return;
-    case kNetOther: out("net request"); return;
-    case kCopySync: out("sync"); return;
-    case kCopyBatch: out("batch"); return;
+    case kP2pGroup: return out(escaped(event.function));
+    case kKernel: return out("kernel");
+    case kFabric: return out(escaped(event.label));
+    case kGroupApi: return out("ncclGroup");
+    case kCallApi: return out("nccl", escaped(event.label));
+    case kPlan: return out("plan");
+    case kLaunch: return out("launch");
+    case kNetIb: return out("IB request");
+    case kNetSocket: return out("socket request");
+    case kNetOther: return out("net request");
+    case kCopySync: return out("sync");
+    case kCopyBatch: return out("batch");
     case kProxyCtrl:
-    case kKernelPhase: out(escaped(event.label == Name::kNone ? Name::kUnknown : event.label)); return;
+    case kKernelPhase: return out(escaped(event.label == Name::kNone ? Name::kUnknown : event.label));
   }
+  return out;
 }
 
-void SliceText::args(JsonCursor& out, const Event& event, const Communicator& comm,
-                     std::string_view comm_hex) {
-  // Steps are most of a file, so they leave the rest to their operation.
-  if (event.kind == Kind::kProxyStep && !event.has(flag::kUnfinished)) [[likely]] {
-    out("\"bytes\":", event.bytes, ",\"step\":", event.transfer.step, ",\"peer\":", event.peer,
-        ",\"channel\":", event.channel);
-    lineage_args(out, event);
-    return flag_args(out, event);
+JsonCursor SliceText::args(JsonCursor out, const Event& event, const Communicator& comm,
+                           std::string_view comm_hex) {
+  if (event.kind != Kind::kProxyStep || event.has(flag::kUnfinished)) [[unlikely]] {
+    JsonCursor in_memory = out;  // so that a step's can stay in a register
+    all_args(in_memory, event, comm, comm_hex);
+    return in_memory;
   }
+  // Steps are most of a file, so they leave the rest to their operation.
+  out("\"bytes\":", event.bytes, ",\"step\":", event.transfer.step, ",\"peer\":", event.peer,
+      ",\"channel\":", event.channel);
+  lineage_args(out, event);
+  flag_args(out, event);
+  return out;
+}
+
+void SliceText::all_args(JsonCursor& out, const Event& event, const Communicator& comm,
+                         std::string_view comm_hex) {
   if (event.kind == Kind::kFabric) return fabric_args(out, event, comm_hex);
   out("\"comm\":\"", comm_hex, "\",\"rank\":", event.rank);
   lineage_args(out, event);

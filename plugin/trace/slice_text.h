@@ -9,11 +9,13 @@ namespace ringside {
 class SliceText {
  public:
   // Without the quotes.
-  void name(JsonCursor& out, const Event& event);
+  [[nodiscard]] JsonCursor name(JsonCursor out, const Event& event);
   // The members of "args", without the braces. `comm_hex` is the communicator's hash as text.
-  void args(JsonCursor& out, const Event& event, const Communicator& comm, std::string_view comm_hex);
+  [[nodiscard]] JsonCursor args(JsonCursor out, const Event& event, const Communicator& comm,
+                                std::string_view comm_hex);
 
  private:
+  void all_args(JsonCursor& out, const Event& event, const Communicator& comm, std::string_view comm_hex);
   void task_args(JsonCursor& out, const Event& event, const Communicator& comm);
   void fabric_args(JsonCursor& out, const Event& event, std::string_view comm_hex);
   void detail_args(JsonCursor& out, const Event& event);
