@@ -34,7 +34,8 @@ core_FILES = \
   %D%/trace/chrome_writer.cc %D%/trace/chrome_writer.h %D%/trace/file.cc %D%/trace/file.h \
   %D%/trace/format.h %D%/trace/in_flight.h %D%/trace/json_cursor.h %D%/trace/metadata.cc \
   %D%/trace/metadata.h %D%/trace/output.cc %D%/trace/output.h %D%/trace/slice_text.cc \
-  %D%/trace/slice_text.h %D%/trace/tracks.cc %D%/trace/tracks.h \
+  %D%/trace/slice_text.h %D%/trace/tracks.cc %D%/trace/tracks.h %D%/trace/write_behind.cc \
+  %D%/trace/write_behind.h \
   %D%/cupti/overlay.cc %D%/cupti/overlay.h %D%/cupti/session.cc %D%/cupti/session.h \
   %D%/cupti/subscription.cc %D%/cupti/subscription.h %D%/fabric/ties.cc %D%/fabric/ties.h \
   %D%/collect/collector.cc %D%/collect/collector.h %D%/collect/history.h %D%/collect/tracing.cc \

@@ -34,8 +34,9 @@ class Descriptor {
   static Descriptor adopt(int fd) {
     Descriptor opened(fd);
     if (!opened.valid() || opened.fd_ > STDERR_FILENO) return opened;
-    return Descriptor(fcntl(opened.fd_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+    return opened.duplicate();
   }
+  Descriptor duplicate() const { return Descriptor(fcntl(fd_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)); }
 
   bool valid() const { return fd_ >= 0; }
   int get() const { return fd_; }

@@ -20,6 +20,7 @@ class TraceFile {
 
   const std::string& path() const { return path_; }
   std::uint64_t size() const { return size_; }
+  const Descriptor& descriptor() const { return file_; }
 
  private:
   void choose_next_name();

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "trace/chrome_writer.h"
+#include "trace/write_behind.h"
 
 namespace ringside {
 namespace {
@@ -78,6 +79,7 @@ void Output::run(const OutputRequest& request) noexcept {
 void Output::write_file(const OutputRequest& request) {
   TraceFile file(file_path(request));
   ChromeWriter writer(file, request.info);
+  WriteBehind write_behind(file);
   update([&] { open_ = true; });
 
   std::uint64_t limit = request.max_bytes ? request.max_bytes - kClosingBytes : kForever;
@@ -103,6 +105,7 @@ void Output::write_file(const OutputRequest& request) {
       add(annotation, annotation.type != Annotation::kOtherKernel);
     if (writer.size() < limit) writer.note_dropped(batch->dropped_so_far + dropped);
     writer.flush();
+    write_behind.follow(file.size());
     update([&] {
       ++progress_;
       status_.queued -= batch->weight();

@@ -46,13 +46,31 @@ def test_a_limit_on_file_size_raises_no_signal():
     assert "no samples will be kept" in warnings
 
 
-def test_a_stalled_disk_stops_neither_the_job_nor_its_samples(mount, monkeypatch, spawn, tmp_path):
+@pytest.fixture
+def disk(mount, monkeypatch, tmp_path):
+    """The output folder, on an ext4 of its own."""
     image = tmp_path / "image"
     run("truncate", "--size=300M", image)
     if run("sh", "-c", 'PATH=$PATH:/usr/sbin mkfs.ext4 -q "$0"', image, code=None).returncode != 0:
         pytest.skip("mkfs.ext4 is not installed")
-    disk = mount("disk", "-o", "loop", image)
-    monkeypatch.setenv("RINGSIDE_OUTPUT_DIR", str(disk))
+    folder = mount("disk", "-o", "loop", image)
+    monkeypatch.setenv("RINGSIDE_OUTPUT_DIR", str(folder))
+    return folder
+
+
+def test_a_long_trace_gives_its_page_cache_back(disk, spawn):
+    process = spawn("init start work-long wait work-long stop finalize")
+    read_until(process, "work-long")
+    os.sync()  # so that the test does not depend on the disk's speed
+    print(file=process.stdin, flush=True)
+    assert process.wait() == JOB_EXIT_CODE
+    (path,) = disk.glob("*.json")
+    cached = int(run("fincore", "--bytes", "--noheadings", "--output", "RES", path).stdout)
+    assert cached < path.stat().st_size - (16 << 20)
+    assert path.read_bytes().endswith(b"}}\n")
+
+
+def test_a_stalled_disk_stops_neither_the_job_nor_its_samples(disk, spawn):
     process = spawn("init start wait work-long stop finalize wait")
     assert read_until(process, "start") == 0
     run("fsfreeze", "--freeze", disk)
