@@ -51,10 +51,12 @@ std::size_t likely_event_end(std::string_view text) {
 // The length of what may come before an object in a list of them: an array's punctuation, or the label that
 // pdsh and `srun --label` give each line.
 std::size_t lead_in(std::string_view text) {
+  constexpr std::size_t kLongest = 300;
+  text = text.substr(0, kLongest);
   const std::string_view word = text.substr(0, text.find_first_of(" \t\r\n{\""));
   const std::string_view rest = text.substr(word.size());
   if (word.ends_with(':') && (rest.starts_with(" {") || rest.starts_with('{'))) return word.size();
-  return text.starts_with('[') || text.starts_with(',') || text.starts_with(']') ? 1 : 0;
+  return std::min(text.find_first_not_of("[,]"), text.size());
 }
 
 std::size_t line_length(std::string_view text) { return std::min(text.find('\n'), text.size()); }

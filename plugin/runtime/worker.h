@@ -23,8 +23,7 @@ class Worker {
   // for reply(value), which may come later. Throws what the job throws, or ETIMEDOUT.
   template <typename T, typename Job>
   T ask(Nanos timeout, Job job) {
-    // An error moves to the caller. set_exception() would share it, by a count that ThreadSanitizer cannot
-    // see.
+    // An error moves to the caller: set_exception() would share it, by a count that TSan cannot see.
     using Answer = std::variant<T, std::exception_ptr>;
     const auto promise = std::make_shared<std::promise<Answer>>();
     std::future<Answer> future = promise->get_future();

@@ -133,6 +133,7 @@ STRAYS = {
     "config.json": (b'{"learning_rate": 0.1}', "not a trace"),
     "chrome.json": (b'{"traceEvents": [{"ph": "X", "cat": "coll", "ts": 1}]}', "not a trace"),
     "list.json": (b"[1, 2]", "bare JSON array"),
+    "brackets.json": (b"[" * 10**6, "bare JSON array"),
     "log.jsonl": (b'{"kind": "coll"}\n{"kind": "coll"}\n', "not a trace"),
     "empty.json": (b"", "empty"),
     "wide.json": ('{"traceEvents": []}'.encode("utf-16"), "UTF-16"),
