@@ -11,6 +11,8 @@ FAULTS = ["host", "gpu", "link", "one channel of a link", "intermittent rank", "
 # Tensor, data and pipeline parallel sizes.
 LAYOUTS = [(1, 8, 1), (1, 32, 1), (4, 4, 1), (8, 8, 1), (1, 4, 4), (2, 4, 2), (4, 4, 4), (8, 4, 2)]
 LARGEST = (8, 32, 4)
+SAMPLED_STEPS = 2000
+SAMPLED_LAYOUTS = [(1, 8, 1), (4, 4, 1), (1, 4, 4), (2, 4, 2)]
 
 
 def choose_job(seed: int, pick: random.Random) -> Plan:
@@ -22,9 +24,13 @@ def choose_job(seed: int, pick: random.Random) -> Plan:
     return plan
 
 
-def record(seed: int, _build: Path, folder: Path) -> None:
+def record(seed: int, _build: Path, folder: Path, sampled: bool = False) -> None:
     pick, fault = random.Random(seed), FAULTS[seed % len(FAULTS)]
     plan = choose_job(seed, pick)
+    if sampled:
+        plan.sampled, plan.steps = True, SAMPLED_STEPS
+        plan.tensor, plan.data, plan.stages = pick.choice(SAMPLED_LAYOUTS)
+        plan.gpus_per_host = plan.tensor
     healthy = generate(plan, folder / f"{seed}-healthy")
     Truth(None, label="healthy", setup=repr(plan)).save(folder / f"{seed}-healthy")
 
@@ -44,7 +50,7 @@ def record(seed: int, _build: Path, folder: Path) -> None:
         )
         # Without GPU timing, the ranks of one tensor-parallel group cannot be told apart.
         hidden = plan.tensor > 1 and not plan.gpu_timing
-        truth = Truth("late_rank", rank, part=None if plan.graphs or hidden else part, tie=hidden)
+        truth = Truth("late_rank", rank, part=None if plan.graphs or hidden or sampled else part, tie=hidden)
     plan.fault_share = share
     truth.cost = 1 - healthy / generate(plan, folder / f"{seed}-faulty")
     truth.label, truth.setup = fault, repr(plan)

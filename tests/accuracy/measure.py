@@ -24,6 +24,7 @@ RECORDERS: dict[str, Callable[[int, Path, Path], None]] = {
     "rig": rig_runs.record,
     "samples": functools.partial(rig_runs.record, sampled=True),
     "generator": generated_runs.record,
+    "generated-samples": functools.partial(generated_runs.record, sampled=True),
 }
 
 

@@ -1,4 +1,4 @@
-"""Simulates a training job of any size, with or without a fault, and writes its traces.
+"""Simulates a training job of any size, with or without a fault, and writes its traces or samples.
 
 Ranks are laid out as Megatron does: tensor-parallel groups within a host, then data-parallel groups, then
 pipeline stages. Times are microseconds, and each host's clock is off by its own amount.
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Optional
 
+from sample_writer import RankSamples
 from trace_writer import Group, Message, Operation, RankTrace
 
 MESSAGE_BYTES = 512 << 10
@@ -41,6 +42,7 @@ class Plan:
     slow_channels: tuple[int, ...] = (0, 1)
     link_slowdown: float = 8
     fault_share: float = 1
+    sampled: bool = False
     seed: int = 0
 
     @property
@@ -57,8 +59,9 @@ class Simulation:
         self.offsets = [clock_random.uniform(-1, 1) * plan.clock_skew for _ in hosts]
         drifts = [clock_random.uniform(-1, 1) * plan.clock_drift for _ in hosts]
         folder.mkdir(parents=True, exist_ok=True)
+        writer = RankSamples if plan.sampled else RankTrace
         self.traces = [
-            RankTrace(folder, plan.seed, rank, plan.ranks, host, self.offsets[host], drifts[host])
+            writer(folder, plan.seed, rank, plan.ranks, host, self.offsets[host], drifts[host])
             for rank in range(plan.ranks)
             for host in [rank // plan.gpus_per_host]
         ]
