@@ -25,6 +25,7 @@ cli_FILES = \
   %D%/analyze/mismatch.cc %D%/analyze/rails.cc %D%/analyze/rails.h \
   %D%/analyze/report.cc %D%/analyze/report.h %D%/analyze/slow_link.cc \
   %D%/analyze/stalls.cc %D%/analyze/stalls.h %D%/analyze/steps.cc %D%/analyze/steps.h \
+  %D%/analyze/sampling_error.cc %D%/analyze/sampling_error.h \
   %D%/analyze/stragglers.cc %D%/analyze/stragglers.h \
   %D%/analyze/tables.cc %D%/analyze/tables.h %D%/analyze/text.cc \
   %D%/merge/arrows.cc %D%/merge/arrows.h %D%/merge/copier.cc %D%/merge/copier.h %D%/merge/layout.cc \

@@ -15,7 +15,8 @@ struct Finding {
   int rank = -1;
   const Process* process = nullptr;  // none for a rank with no file
   const Comm* comm = nullptr;
-  std::vector<int> suspects;  // the rank, and those that cannot be told from it
+  std::vector<int> suspects;       // the rank, and those that cannot be told from it
+  const Rank* receiver = nullptr;  // of a slow link
   double cost_share = 1, cost_ns = 0;
   std::string summary, next;
   std::vector<std::string> evidence;

@@ -103,6 +103,8 @@ std::vector<const Rank*> hidden_behind(const Rank& rank) {
 bool may_wait_for_link(const Straggler& straggler, const Finding& link) {
   if (link.kind != Finding::kSlowLink || link.cost_share < straggler.cost() / 3) return false;
   if (link.rank == straggler.rank->number) return false;
+  // Its receiver ends last and so comes last to the next operation, which is rarely sampled too.
+  if (is_sampled(*link.process) && link.receiver == straggler.rank) return true;
   return std::ranges::any_of(link.comm->seats, [&](const Seat* seat) {
     return is_on_host_of(*seat, *straggler.rank) && !has_gpu_times(*seat);
   });
@@ -144,11 +146,11 @@ Finding describe(const Straggler& cause, const Habit& habit, const std::vector<i
       words(rank_text(*cause.rank), " arrives ", span_text(habit.typical), " late in ",
             percent_text(how_often), " of ", text_of(habit.function), "s, which costs ",
             is_sampled(*cause.rank->process) ? "up to " : "", percent_text(cause.cost()), " of the run");
+  const auto outside = [&](double share) { return percent_text(1 - (1 - share) / cause.overlap()); };
   finding.evidence = {
       words("It is late in ", habit.late_ops, " of ", habit.ops, " in ", comm.title(), "."),
-      words("It spends ", percent_text(std::max(cause.own_share, 0.0)),
-            " of its time outside NCCL, and its peers ", percent_text(std::max(cause.peers_own_share, 0.0)),
-            ", so it is not passing on a wait.")};
+      words("It spends ", outside(cause.own_share), " of its time outside NCCL, and its peers ",
+            outside(cause.peers_own_share), ", so it is not passing on a wait.")};
   say_which_part(finding, habit);
   if (!victims.empty())
     finding.evidence.push_back(words("Late too, but only after waiting: ", list_of("rank", victims), "."));
@@ -166,15 +168,21 @@ void note_doubts(const Stragglers& stragglers, const ByRank& excused, bool found
         " is late, because too few of their arrivals can be compared. Trace or sample more steps on all "
         "ranks at once; NVLink work, broadcasts and lone receives also need RINGSIDE_GPU_TIMING=on."));
   if (found) return;
-  std::vector<int> unsure;
+  std::vector<int> unsure, by_chance;
   for (const auto& [rank, straggler] : excused) {
-    if (straggler->proven_cost >= kLeastNoticed)
+    if (straggler->may_be_chance) {
+      if (straggler->proven_cost >= kLeastCost) by_chance.push_back(rank->number);
+    } else if (straggler->proven_cost >= kLeastNoticed)
       verdict.cannot_tell.push_back(words("whether ", rank_text(*rank),
                                           " is slow, because its lateness costs only ",
                                           percent_text(straggler->proven_cost), " of the run."));
     else if (straggler->unsure_share >= kLeastNoticed)
       unsure.push_back(rank->number);
   }
+  if (!by_chance.empty())
+    verdict.cannot_tell.push_back(words("whether any of ", list_of("rank", by_chance),
+                                        " is slow, because so few samples can differ that much by chance. "
+                                        "Sample for longer, or trace all ranks."));
   if (!unsure.empty())
     verdict.cannot_tell.push_back(words("why ", list_of("rank", unsure),
                                         " came late, because receives and broadcasts show no arrival without "
@@ -194,7 +202,8 @@ void find_late_ranks(const Job& job, Verdict& verdict) {
   std::map<const Comm*, std::map<const Seat*, std::vector<Lateness>>> arrivals;
   for (const Straggler& straggler : stragglers.late) {
     const auto explains = [&](const Finding& finding) { return may_wait_for_link(straggler, finding); };
-    if (straggler.proven_cost < kLeastCost || std::ranges::any_of(verdict.findings, explains)) {
+    if (straggler.proven_cost < kLeastCost || straggler.may_be_chance ||
+        std::ranges::any_of(verdict.findings, explains)) {
       excused[straggler.rank] = &straggler;
       continue;
     }

@@ -123,11 +123,13 @@ Finding describe(const std::vector<Comparison>& slow, double span) {
   const Comparison& worst = slow.front();
   const auto [sender, receiver] = pair_of(*worst.link);
   Finding finding = blame(Finding::kSlowLink, *sender, worst.link->sender->communicator);
+  finding.receiver = receiver;
   // Channels run side by side, so only the worst of each counts.
   std::set<std::pair<const Seat*, bool>> counted;
   std::set<int> channels;
   for (const Comparison& one : slow) {
-    if (counted.emplace(one.link->sender, one.link->is_p2p).second) finding.cost_ns += one.excess();
+    if (counted.emplace(one.link->sender, one.link->is_p2p).second)
+      finding.cost_ns += one.excess() / one.link->overlap;
     channels.insert(one.link->channel);
   }
   finding.cost_ns = std::min(finding.cost_ns, span);

@@ -6,6 +6,7 @@
 
 #include "cli/analyze/findings.h"
 #include "cli/analyze/lateness.h"
+#include "cli/analyze/sampling_error.h"
 
 namespace ringside::cli {
 namespace {
@@ -171,18 +172,22 @@ Stragglers find_stragglers(const Job& job) {
   if (all.size() < 2) result.late.clear();
   const bool is_pipeline =
       std::ranges::any_of(by_role, [](const auto& entry) { return entry.first.has_lone_receives; });
+  std::unordered_map<const Rank*, double> margins;
+  if (job.is_sampled()) margins = margins_of_error(job);
   for (std::size_t index = 0; index < result.late.size(); ++index) {
     Straggler& one = result.late[index];
     // One other rank may be slow itself, so it takes two to stand for the role.
     const Peers& alike = by_role.at(roles[index]);
     one.peers_own_share = (alike.size() > 2 ? alike : all).typical_beside(one.own_share);
     one.proven_cost = one.cost();
+    one.may_be_chance =
+        job.is_sampled() && one.own_share - one.peers_own_share < margins[one.rank] / one.span;
     if (alike.size() > 2) continue;
     // Roles differ in how much of their own time hides in operations with no known arrival, so it must also
     // stand out with that time counted. In a pipeline, that time of its own may all be waiting.
     const double at_most = one.own_share + one.unsure_share;
     const double excess = (is_pipeline ? one.own_share : at_most) - all_at_most.typical_beside(at_most);
-    one.proven_cost = std::min(one.proven_cost, excess);
+    one.proven_cost = std::min(one.proven_cost, excess / one.overlap());
   }
   return result;
 }

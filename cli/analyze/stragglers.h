@@ -15,8 +15,11 @@ struct Straggler {
   double own_share = 0, peers_own_share = 0;  // outside NCCL
   double unsure_share = 0;                    // in operations that the GPU may not have reached
   double proven_cost = 0;                     // whatever happened in those
+  bool may_be_chance = false;                 // which samples were kept could explain its own share
 
-  double cost() const { return std::min({late_share, own_share - peers_own_share, 1.0}); }
+  // Samples do not show which operations overlap, but those that add up to more than the run must.
+  double overlap() const { return std::max(1 - peers_own_share, 1.0); }
+  double cost() const { return std::min(std::min(late_share, own_share - peers_own_share) / overlap(), 1.0); }
 };
 
 struct Stragglers {

@@ -53,6 +53,7 @@ struct Link {
   std::vector<Transfer> transfers;
   std::optional<Nanos> least_delay;  // from a post by the sender's clock to its arrival by the receiver's
   double weight = 1;                 // how many messages each transfer stands for
+  double overlap = 1;                // how many sampled transfers are on the wire at once, at least
 };
 
 struct Comm {

@@ -108,14 +108,15 @@ void add_sampled_link(Link link, const SampledSteps& sent, const SampledSteps& r
 
 void add_sampled_links(const Comm& comm, std::vector<Link>& links) {
   for (const Seat* sender : comm.seats) {
-    for (const auto& [connection, sent] : sender->sampled_steps) {
+    for (const auto& [connection, sent] : sender->sampled) {
       const Seat* receiver = connection.sends ? comm.seat(connection.peer) : nullptr;
       if (!receiver) continue;
       const auto received =
-          receiver->sampled_steps.find({sender->rank, connection.channel, false, connection.is_p2p});
-      if (received != receiver->sampled_steps.end())
-        add_sampled_link({sender, receiver, connection.channel, connection.is_p2p}, sent, received->second,
-                         links);
+          receiver->sampled.find({sender->rank, connection.channel, false, connection.is_p2p});
+      if (received == receiver->sampled.end()) continue;
+      Link link{sender, receiver, connection.channel, connection.is_p2p};
+      if (sent.busy > 0) link.overlap = sent.waited / sent.busy;
+      add_sampled_link(std::move(link), sent.steps, received->second.steps, links);
     }
   }
 }

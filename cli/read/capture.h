@@ -36,6 +36,7 @@ struct Shape {
   Source source{};
   bool arrival_known = false;
   bool only_position = false;    // from a map, which names the last operations and says no more of them
+  bool is_counted = false;       // its weight is from the numbers of its series, and not only from chance
   std::uint16_t group_size = 1;  // the sends and receives that were launched with it
   std::uint32_t weight = 1;      // how many operations a sample stands for
   auto operator<=>(const Shape&) const = default;  // NOLINT(modernize-use-nullptr)
@@ -111,6 +112,12 @@ struct SampledStep {
   float wait;  // on the wire
 };
 
+// Sampled proxy operations show how far a connection's steps overlap.
+struct SampledConnection {
+  std::vector<SampledStep> steps;
+  double waited = 0, busy = 0;  // on the wire: summed over the steps, and as far as it fits in the operations
+};
+
 // A proxy operation or a kernel that had not ended.
 struct OpenWork {
   Name function;
@@ -135,7 +142,7 @@ struct Member {
   unsigned viewer_pid = 0;  // also the order in which the process made its communicators
   std::vector<Op> ops;
   std::vector<ConnectionSteps> connections;
-  std::map<Connection, std::vector<SampledStep>> sampled_steps;
+  std::map<Connection, SampledConnection> sampled;
   std::vector<OpenWork> open;
   Nanos last_progress = 0;
   WaitTotals waits{};

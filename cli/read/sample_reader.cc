@@ -99,8 +99,8 @@ bool SampleSet::add(Object object, const std::string& path) {
     capture.world_size = std::max(checked_rank(line.number("world_size")), 0);
   }
   const Kind kind{sample->kind};
-  const bool is_of_nccl =
-      (is_task(kind) || kind == Kind::kProxyStep) && sample->comm != 0 && sample->rank >= 0;
+  const bool is_of_nccl = (is_task(kind) || kind == Kind::kProxyOp || kind == Kind::kProxyStep) &&
+                          sample->comm != 0 && sample->rank >= 0;
   if ((is_of_nccl || kind == Kind::kFabric) && !(sample->flags & flag::kUnfinished))
     samples.push_back(*sample);
   return true;

@@ -77,7 +77,76 @@ def test_a_rank_that_only_passes_a_wait_on_is_not_named(seed):
     )
 
 
-def test_a_late_senders_link_is_doubted_and_another_is_named():
+@pytest.mark.unsanitized
+def test_a_healthy_pipelines_uneven_waits_are_doubted_and_a_slow_stage_is_named():
+    # A stage's first receive of a step waits for long and its second does not, so a few of them mislead.
+    plan = {"data": 3, "stages": 4, "steps": 1000, "messages": 1, "sampled": True}
+    simulate("healthy", **plan)
+    report = analyze("healthy")
+    assert report["findings"] == []
+    assert "so few samples can differ that much by chance" in report["cannot_tell"][0]["text"]
+    simulate("faulty", **plan, slow_ranks=[7], slow_by=4000)
+    assert verdict("faulty") == [("late_rank", 7)]
+
+
+def overlapping_job(seed, operations, delay=0, share=1):
+    """Two ranks run two communicators side by side, and rank 1 starts a share of the rounds late."""
+    pick, lines, now = random.Random(seed), [], 10**18
+    for seq in range(operations):
+        late, ends = delay * (pick.random() < share), []
+        for comm in ("0x1", "0x2"):
+            arrivals = [now + int(pick.expovariate(1 / MS)) + late * rank for rank in range(2)]
+            ends.append(max(arrivals) + 5 * MS)
+            for rank in range(2 * (pick.random() < 0.01)):
+                line = {"kind": "coll", "weight": 100, "function": "AllGather", "seq": seq, "bytes": 4096}
+                line |= {"comm": comm, "rank": rank, "ranks": 2, "duration_source": "gpu"}
+                line |= {"start_unix_ns": arrivals[rank], "duration_ns": ends[-1] - arrivals[rank]}
+                lines.append(line | {"host": f"h{rank}", "pid": 1, "process_rank": rank, "world_size": 2})
+        now = max(ends)
+    write("job.jsonl", lines)
+    return analyze("job.jsonl")
+
+
+def test_communicators_that_overlap_neither_make_a_late_rank_nor_double_its_cost():
+    assert [seed for seed in range(30) if overlapping_job(seed, 1200)["findings"]] == []
+    (finding,) = overlapping_job(0, 5000, delay=7 * MS)["findings"]
+    assert (finding["rank"], finding["cost_share"]) == (1, pytest.approx(0.5, abs=0.1))
+
+
+def test_a_rank_that_is_late_now_and_then_is_named_once_there_are_enough_samples():
+    few, many = (overlapping_job(1, operations, delay=20 * MS, share=0.3) for operations in (1500, 15000))
+    assert few["findings"] == []
+    assert "any of rank 1 is slow" in few["cannot_tell"][0]["text"]
+    assert [finding["rank"] for finding in many["findings"]] == [1]
+
+
+def test_graph_replays_are_counted_by_whichever_number_advances():
+    lines = sampled_job(0, late_rank=1)
+    reports = []
+    for numbers in (lambda seq: (seq, 0), lambda seq: (seq, 1), lambda seq: (7, seq + 1)):
+        write("job.jsonl", [line | dict(zip(("seq", "replay"), numbers(line["seq"]))) for line in lines])
+        report = analyze("job.jsonl")
+        reports.append((report["findings"][0]["cost_share"], report["jobs"][0]["operations"][0]["count"]))
+    assert reports[1:] == reports[:1] * 2
+
+
+def test_a_links_steps_that_wait_at_once_cost_their_time_once():
+    lines = sampled_job(0)
+    for line in [line for line in lines if line["comm"] in ("0x1", "0x2")]:
+        for way in ("send", "recv"):
+            wait = MS if line["process_rank"] == (way == "recv") else MS // 100
+            end = {"peer": 1 - line["rank"], "channel": 0, "direction": way, "duration_ns": wait}
+            lines += [
+                line | end | {"kind": "proxy_step", "step": step, "wait_wire_ns": wait} for step in range(8)
+            ]
+            lines.append(line | end | {"kind": "proxy_op", "wait_wire_ns": 8 * wait})
+    write("job.jsonl", lines)
+    (finding,) = analyze("job.jsonl")["findings"]
+    assert (finding["kind"], finding["rank"], finding["peer"]) == ("slow_link", 0, 1)
+    assert finding["cost_share"] == pytest.approx(1 / 4.1, abs=0.06)
+
+
+def test_a_late_senders_link_is_doubted_a_late_receiver_is_excused_and_another_link_is_named():
     def with_slow_link_from(sender):
         lines = sampled_job(0, late_rank=1)
         for line in lines[:]:
@@ -91,6 +160,7 @@ def test_a_late_senders_link_is_doubted_and_another_is_named():
         return verdict("job.jsonl")
 
     assert with_slow_link_from(2) == [("late_rank", 1), ("slow_link", 2, 3)]
+    assert with_slow_link_from(0) == [("slow_link", 0, 1)]
     assert with_slow_link_from(1) == [("late_rank", 1)]
     assert "a link from rank 1" in analyze("job.jsonl")["cannot_tell"][0]["text"]
 
