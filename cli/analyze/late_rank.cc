@@ -180,8 +180,9 @@ void note_doubts(const Stragglers& stragglers, const ByRank& excused, bool found
       unsure.push_back(rank->number);
   }
   if (!by_chance.empty())
-    verdict.cannot_tell.push_back(words("whether any of ", list_of("rank", by_chance),
-                                        " is slow, because so few samples can differ that much by chance. "
+    verdict.cannot_tell.push_back(words("whether ", list_of("rank", by_chance),
+                                        by_chance.size() == 1 ? " is" : " are",
+                                        " slow, because so few samples can differ that much by chance. "
                                         "Sample for longer, or trace all ranks."));
   if (!unsure.empty())
     verdict.cannot_tell.push_back(words("why ", list_of("rank", unsure),

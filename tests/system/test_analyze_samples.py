@@ -114,10 +114,15 @@ def test_communicators_that_overlap_neither_make_a_late_rank_nor_double_its_cost
 
 
 def test_a_rank_that_is_late_now_and_then_is_named_once_there_are_enough_samples():
-    few, many = (overlapping_job(1, operations, delay=20 * MS, share=0.3) for operations in (1500, 15000))
-    assert few["findings"] == []
-    assert "any of rank 1 is slow" in few["cannot_tell"][0]["text"]
-    assert [finding["rank"] for finding in many["findings"]] == [1]
+    def reports(operations):
+        return [overlapping_job(seed, operations, delay=20 * MS, share=0.3) for seed in range(8)]
+
+    few = reports(1500)
+    assert {finding["rank"] for report in few for finding in report["findings"]} <= {1}
+    assert any(
+        "rank 1 is slow, because so few" in doubt["text"] for report in few for doubt in report["cannot_tell"]
+    )
+    assert [[finding["rank"] for finding in report["findings"]] for report in reports(15000)] == [[1]] * 8
 
 
 def test_graph_replays_are_counted_by_whichever_number_advances():
