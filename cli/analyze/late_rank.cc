@@ -161,8 +161,23 @@ Finding describe(const Straggler& cause, const Habit& habit, const std::vector<i
   return finding;
 }
 
-void note_doubts(const Stragglers& stragglers, const ByRank& excused, bool found, Verdict& verdict) {
-  if (!stragglers.untimed.empty())
+// In a trace a receive arrives with the sends of its group, which samples rarely hold too.
+bool waits_unseen_in_samples(const Rank& rank) {
+  double waited = 0;
+  for (const Seat* seat : rank.seats)
+    for (const Op& op : seat->ops)
+      if (op.shape->function == Name::kRecv && !op.shape->arrival_known)
+        waited += static_cast<double>(op.blocked) * op.shape->weight;
+  return waited > kLeastCost * time_within(rank.process->traced, {0, kForever});
+}
+
+void note_doubts(const Job& job, const Stragglers& stragglers, const ByRank& excused, Verdict& verdict) {
+  const bool found = !verdict.findings.empty();
+  if (!found && job.is_sampled() && std::ranges::any_of(job.ranks, waits_unseen_in_samples))
+    verdict.cannot_tell.emplace_back(
+        "whether a rank is late in sends and receives, as of an all-to-all, because a sampled receive shows "
+        "no arrival without GPU stamps. Trace all ranks.");
+  else if (!stragglers.untimed.empty())
     verdict.cannot_tell.push_back(words(
         "whether any of ", list_of("rank", stragglers.untimed),
         " is late, because too few of their arrivals can be compared. Trace or sample more steps on all "
@@ -232,7 +247,7 @@ void find_late_ranks(const Job& job, Verdict& verdict) {
         words("; the cause may be any of ", list_of("rank", finding.suspects), " on that host");
     finding.evidence.emplace_back("Waits within a host cannot be seen without RINGSIDE_GPU_TIMING=on.");
   }
-  note_doubts(stragglers, excused, !verdict.findings.empty(), verdict);
+  note_doubts(job, stragglers, excused, verdict);
 }
 
 }  // namespace ringside::cli

@@ -44,6 +44,16 @@ def test_real_nccl_at_the_default_weight_with_no_trace(nccl, fault, finding):
     assert verdict("samples")[0] == finding
 
 
+@pytest.mark.unsanitized
+def test_a_rank_that_is_late_in_all_to_alls_is_left_to_a_trace(nccl):
+    nccl("--no-check --op alltoall --bytes 16K --iters 1000 --slow-rank 1 --slow-us 1500", ranks=2)
+    save_by_host()
+    report = analyze("samples")
+    assert report["findings"] == []
+    (doubt,) = [doubt["text"] for doubt in report["cannot_tell"] if "late" in doubt["text"]]
+    assert doubt.endswith("a sampled receive shows no arrival without GPU stamps. Trace all ranks.")
+
+
 def sampled_job(seed, late_rank=None):
     """Four ranks meet in pairs {0, 1} and {2, 3}, and then in {0, 2} and {1, 3}, 4,000 times."""
     pick, lines, now = random.Random(seed), [], [10**18] * 4
