@@ -7,7 +7,7 @@ pipeline stages. Times are microseconds, and each host's clock is off by its own
 import random
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Optional
+from typing import Optional, Union
 
 from sample_writer import RankSamples
 from trace_writer import Group, Message, Operation, RankTrace
@@ -59,7 +59,7 @@ class Simulation:
         self.offsets = [clock_random.uniform(-1, 1) * plan.clock_skew for _ in hosts]
         drifts = [clock_random.uniform(-1, 1) * plan.clock_drift for _ in hosts]
         folder.mkdir(parents=True, exist_ok=True)
-        writer = RankSamples if plan.sampled else RankTrace
+        writer: type[Union[RankSamples, RankTrace]] = RankSamples if plan.sampled else RankTrace
         self.traces = [
             writer(folder, plan.seed, rank, plan.ranks, host, self.offsets[host], drifts[host])
             for rank in range(plan.ranks)
