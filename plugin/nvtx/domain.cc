@@ -36,22 +36,27 @@ nvtxEventAttributes_t Domain::attributes(Message& message, std::string_view firs
           .message = {.registered = registered}};
 }
 
+// The flag is set last, or another thread could use the category before the tool has its name.
+void Domain::name_category(std::uint32_t category, const char* name) {
+  nvtxDomainNameCategoryA(handle_, category, name);
+  category_named_[category].store(true, std::memory_order_release);
+}
+
 std::uint32_t Domain::category_of(Row row, std::optional<std::uint32_t> lane) {
   const std::uint32_t category =
       kFirstRow + (row.channel * 2 + !row.sends) * kRowsPerConnection + (lane ? *lane + 1 : 0);
-  if (category_named_[category].load(std::memory_order_relaxed)) return category;
-  category_named_[category].store(true, std::memory_order_relaxed);
+  if (category_named_[category].load(std::memory_order_acquire)) return category;
   std::array<char, 64> name{};
   const int length =
       std::snprintf(name.data(), name.size(), "channel %u %s", row.channel, row.sends ? "send" : "recv");
   if (lane) std::snprintf(&name[length], name.size() - length, " steps %u", *lane);
-  nvtxDomainNameCategoryA(handle_, category, name.data());
+  name_category(category, name.data());
   return category;
 }
 
 nvtxRangeId_t Domain::begin_task(Name function, std::uint64_t bytes) {
-  if (!category_named_[kTaskCategory].exchange(true, std::memory_order_relaxed))
-    nvtxDomainNameCategoryA(handle_, kTaskCategory, "collectives");
+  if (!category_named_[kTaskCategory].load(std::memory_order_acquire))
+    name_category(kTaskCategory, "collectives");
   const bool is_p2p = function == Name::kSend || function == Name::kRecv;
   const nvtxEventAttributes_t event =
       attributes(tasks_[static_cast<unsigned>(function)], text_of(function), " enqueue", kTaskCategory,

@@ -36,6 +36,7 @@ class Domain {
   nvtxEventAttributes_t attributes(Message& message, std::string_view first, const char* second,
                                    std::uint32_t category, std::uint32_t colour,
                                    std::optional<std::uint64_t> bytes);
+  void name_category(std::uint32_t category, const char* name);
   std::uint32_t category_of(Row row, std::optional<std::uint32_t> lane);
 
   nvtxDomainHandle_t handle_;

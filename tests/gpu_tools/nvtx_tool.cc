@@ -1,11 +1,12 @@
 // An NVTX tool, loaded through NVTX_INJECTION64_PATH as Nsight Systems is. It writes each call as a line
-// of JSON to nvtx-PID.jsonl.
+// of JSON to nvtx-PID.jsonl. NVTX_TOOL_SLOW makes it slow to learn a name, so that threads race for one.
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 
 namespace {
@@ -18,17 +19,23 @@ const char* text_of(const void* handle) {
   return handle ? static_cast<const std::string*>(handle)->c_str() : "";
 }
 
+void delay_if_slow() {
+  if (std::getenv("NVTX_TOOL_SLOW")) usleep(20'000);
+}
+
 nvtxDomainHandle_t create_domain(const char* name) {
   return reinterpret_cast<nvtxDomainHandle_t>(new std::string(name));
 }
 
 nvtxStringHandle_t register_string(nvtxDomainHandle_t domain, const char* text) {
-  std::fprintf(log_file, "{\"call\":\"register\",\"domain\":\"%s\",\"text\":\"%s\"}\n", text_of(domain),
-               text);
+  delay_if_slow();
+  std::fprintf(log_file, "{\"call\":\"register\",\"domain\":\"%s\",\"thread\":%d,\"text\":\"%s\"}\n",
+               text_of(domain), gettid(), text);
   return reinterpret_cast<nvtxStringHandle_t>(new std::string(text));
 }
 
 void name_category(nvtxDomainHandle_t domain, std::uint32_t category, const char* name) {
+  delay_if_slow();
   std::fprintf(log_file, "{\"call\":\"category\",\"domain\":\"%s\",\"category\":%u,\"text\":\"%s\"}\n",
                text_of(domain), category, name);
 }

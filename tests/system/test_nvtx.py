@@ -38,8 +38,9 @@ def calls_of(pid):
                 opened[call["range"]] = call
                 busy_rows.add(row)
     assert opened == {}
+    # Threads that share a domain may each register a text, once.
     registered = [
-        (call["domain"], call["text"])
+        (call["domain"], call["thread"], call["text"])
         for call in calls
         if call["call"] == "register" and call["domain"].startswith("Ringside")
     ]
@@ -93,6 +94,7 @@ def test_ranges_match_real_nccls_trace_one_for_one(nccl, version):
 @pytest.mark.one_thread
 def test_a_domain_for_each_gpu_and_an_abort_closes_all(nccl, monkeypatch):
     monkeypatch.setenv("RINGSIDE_NVTX", " Per_Dev\r")
+    monkeypatch.setenv("NVTX_TOOL_SLOW", "1")
     nccl("--iters 2 --comms 2 --bytes 32M --abort")
     for trace in traces("trace-*"):
         calls = calls_of(trace.metadata["pid"])
