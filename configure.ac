@@ -7,6 +7,8 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+# Line numbers and no more: full debugging data takes half as long again to build.
+: "${CXXFLAGS=-O2 -g1}"
 AC_PROG_CC
 AC_PROG_CXX
 AM_PROG_AR
@@ -41,9 +43,6 @@ AC_ARG_ENABLE([sanitizer],
      SANITIZER=$enableval
      SANITIZER_FLAGS="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
 AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZER"])
-AC_ARG_ENABLE([unity],
-  [AS_HELP_STRING([--enable-unity], [compile each program as one file, in a third of the time])])
-AM_CONDITIONAL([UNITY], [test "$enable_unity" = yes || test -n "$SANITIZER"])
 AC_SUBST([SANITIZER])
 AC_SUBST([SANITIZER_FLAGS])
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "control/protocol.h"
+#include "common/control/protocol.h"
 
 namespace ringside::cli {
 

@@ -1,11 +1,11 @@
 #include <CLI/CLI.hpp>
 
-#include "base/process.h"
-#include "base/settings.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/values.h"
+#include "common/base/process.h"
+#include "common/base/settings.h"
+#include "common/base/text.h"
 #include "config.h"
 
 using namespace ringside::cli;

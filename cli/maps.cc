@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
 #include "cli/host/places.h"
-#include "model/bandwidth.h"
+#include "common/base/text.h"
+#include "common/model/bandwidth.h"
 
 namespace ringside::cli {
 

@@ -5,10 +5,10 @@
 #include <map>
 #include <optional>
 
-#include "base/settings.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "map/reader.h"
+#include "common/base/settings.h"
+#include "common/map/reader.h"
 
 namespace ringside::cli {
 

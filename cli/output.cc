@@ -4,9 +4,9 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
-#include "base/clock.h"
-#include "base/descriptor.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/descriptor.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 

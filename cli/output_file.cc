@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "base/descriptor.h"
-#include "base/text.h"
 #include "cli/phrases.h"
+#include "common/base/descriptor.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 

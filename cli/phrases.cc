@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstdio>
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 

@@ -3,11 +3,11 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "trace/file.h"
-#include "trace/format.h"
+#include "common/base/atomic_file.h"
+#include "common/base/text.h"
+#include "common/trace/format.h"
 
 namespace ringside::cli {
 namespace {

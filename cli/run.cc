@@ -3,11 +3,11 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/descriptor.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/host/loading.h"
 #include "cli/output.h"
+#include "common/base/descriptor.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

@@ -2,9 +2,9 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "base/text.h"
 #include "cli/maps.h"
-#include "model/bandwidth.h"
+#include "common/base/text.h"
+#include "common/model/bandwidth.h"
 
 namespace ringside::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/settings.h"
+#include "common/base/settings.h"
 
 #include <nlohmann/json.hpp>
 

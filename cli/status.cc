@@ -2,10 +2,10 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
-#include "base/text.h"
 #include "cli/maps.h"
-#include "model/event.h"
-#include "trace/file.h"
+#include "common/base/atomic_file.h"
+#include "common/base/text.h"
+#include "common/model/event.h"
 
 namespace ringside::cli {
 namespace {

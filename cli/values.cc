@@ -3,8 +3,8 @@
 #include <charconv>
 #include <ctime>
 
-#include "base/settings.h"
-#include "base/text.h"
+#include "common/base/settings.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 namespace ringside::cli {
 

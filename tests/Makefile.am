@@ -13,28 +13,15 @@ if HAVE_CATCH2
 check_PROGRAMS += test-bin/catch-tests
 endif
 test_bin_catch_tests_SOURCES = %D%/catch/main.cc
-if UNITY
-nodist_test_bin_catch_tests_SOURCES = unity/abi.cc unity/unit.cc
-abi_FILES = $(filter-out $(unit_FILES),$(catch_FILES))
-unit_FILES = $(filter %D%/unit/%,$(catch_FILES))
-else
-test_bin_catch_tests_SOURCES += $(catch_FILES)
-endif
-catch_FILES = \
-  %D%/catch/catch.h %D%/catch/job.cc %D%/catch/job.h %D%/catch/scratch.cc %D%/catch/scratch.h \
-  %D%/catch/trace_reader.cc %D%/catch/trace_reader.h \
-  %D%/unit/collector_test.cc %D%/unit/fabric_test.cc %D%/unit/rig.h \
-  %D%/unit/map_test.cc %D%/unit/nccl_header_test.cc %D%/unit/sampler_test.cc \
-  %D%/unit/values_test.cc \
-  %D%/abi/events_test.cc %D%/abi/flight_recorder_test.cc %D%/abi/gpu_timing_test.cc %D%/abi/graphs_test.cc \
-  %D%/abi/handles_test.cc %D%/abi/lifetime_test.cc %D%/abi/random_test.cc %D%/abi/tracing_test.cc
+nodist_test_bin_catch_tests_SOURCES = batch/tests_abi.cc batch/tests_unit.cc
+tests_abi_BATCH = %D%/abi/*.cc %D%/catch/job.cc %D%/catch/scratch.cc %D%/catch/trace_reader.cc
+tests_unit_BATCH = %D%/unit/*.cc
 test_bin_catch_tests_CPPFLAGS = $(AM_CPPFLAGS) $(CATCH2_CPPFLAGS) $(NCCL_CPPFLAGS) \
   -I$(srcdir)/%D%/rig/cuda-headers
 test_bin_catch_tests_LDFLAGS = $(CATCH2_LDFLAGS)
-test_bin_catch_tests_LDADD = libtest-driver.la libringside-core.la $(CATCH2_LIBS)
+test_bin_catch_tests_LDADD = libtest-driver.la libplugin.la libcommon.la $(CATCH2_LIBS)
 # Optimising Catch2's macros takes far longer than running them.
-tests/catch/%.o tests/unit/%.o tests/abi/%.o tests/driver/repl%.o: override CXXFLAGS += -O0 -g1
-unity/%-abi.o unity/%-unit.o: override CXXFLAGS += -O0 -g1
+tests/catch/%.o tests/driver/repl%.o batch/test_bin_%.o: override CXXFLAGS += -O0 -g1
 # ThreadSanitizer stays on, as the linker may take this file's copy of shared_ptr for all.
 tests/catch/%-main.o: override CXXFLAGS += -fno-sanitize=address,undefined
 
@@ -66,8 +53,6 @@ test_bin_cupti_stand_in_la_LDFLAGS = $(TEST_MODULE)
 
 include tests/bench/Makefile.am
 
-EXTRA_DIST += %D%/accuracy %D%/bench/agent.py %D%/bench/analyze.py %D%/bench/report.py %D%/kept %D%/rig %D%/system
-
 test-programs: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(check_LTLIBRARIES)
 
@@ -81,4 +66,4 @@ demo: all
 .PHONY: demo test-programs
 
 clean-local:
-	rm -rf rig demo unity
+	rm -rf rig demo batch

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <csignal>
 
-#include "base/text.h"
 #include "cli/agent/grants.h"
 #include "cli/agent/metrics.h"
 #include "cli/agent/sample_log.h"
@@ -14,6 +13,7 @@
 #include "cli/output.h"
 #include "cli/output_file.h"
 #include "cli/phrases.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/agent/inspector.h"
-#include "model/event.h"
+#include "common/model/event.h"
 
 namespace ringside::cli {
 

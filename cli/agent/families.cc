@@ -2,7 +2,7 @@
 
 #include <simdjson.h>
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 

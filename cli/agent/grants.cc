@@ -5,11 +5,11 @@
 
 #include <filesystem>
 
-#include "base/text.h"
 #include "cli/host/places.h"
 #include "cli/output.h"
 #include "cli/phrases.h"
-#include "map/libbpf.h"
+#include "common/base/text.h"
+#include "common/map/libbpf.h"
 
 namespace ringside::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "base/local_socket.h"
-#include "base/settings.h"
-#include "map/handover.h"
+#include "common/base/local_socket.h"
+#include "common/base/settings.h"
+#include "plugin/map/handover.h"
 
 namespace ringside::cli {
 

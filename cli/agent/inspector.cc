@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "base/text.h"
 #include "cli/phrases.h"
-#include "model/bandwidth.h"
+#include "common/base/text.h"
+#include "common/model/bandwidth.h"
 
 namespace ringside::cli {
 namespace {

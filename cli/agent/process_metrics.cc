@@ -1,8 +1,8 @@
 #include "cli/agent/process_metrics.h"
 
-#include "base/text.h"
 #include "cli/host/places.h"
 #include "cli/phrases.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

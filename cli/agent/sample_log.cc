@@ -7,7 +7,7 @@
 #include "cli/maps.h"
 #include "cli/output_file.h"
 #include "cli/phrases.h"
-#include "map/store.h"
+#include "common/map/store.h"
 
 namespace ringside::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <array>
 #include <unordered_map>
 
-#include "base/clock.h"
-#include "base/hash.h"
+#include "common/base/clock.h"
+#include "common/base/hash.h"
 
 namespace ringside::cli {
 

@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
 #include "cli/analyze/findings.h"
 #include "cli/analyze/rails.h"
 #include "cli/analyze/steps.h"
 #include "cli/analyze/tables.h"
 #include "cli/phrases.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

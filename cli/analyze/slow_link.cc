@@ -1,9 +1,9 @@
 #include <bit>
 #include <map>
 
-#include "base/percentile.h"
 #include "cli/analyze/findings.h"
 #include "cli/phrases.h"
+#include "common/base/percentile.h"
 
 namespace ringside::cli {
 namespace {

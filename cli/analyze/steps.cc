@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "base/percentile.h"
 #include "cli/analyze/lateness.h"
+#include "common/base/percentile.h"
 
 namespace ringside::cli {
 namespace {

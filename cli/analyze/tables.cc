@@ -4,10 +4,10 @@
 #include <cmath>
 #include <map>
 
-#include "base/percentile.h"
 #include "cli/analyze/lateness.h"
 #include "cli/job/clocks.h"
-#include "model/bandwidth.h"
+#include "common/base/percentile.h"
+#include "common/model/bandwidth.h"
 
 namespace ringside::cli {
 namespace {

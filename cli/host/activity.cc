@@ -1,9 +1,9 @@
 #include "cli/host/activity.h"
 
-#include "base/text.h"
 #include "cli/maps.h"
 #include "cli/phrases.h"
-#include "model/bandwidth.h"
+#include "common/base/text.h"
+#include "common/model/bandwidth.h"
 
 namespace ringside::cli {
 namespace {

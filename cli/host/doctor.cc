@@ -3,14 +3,14 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "base/local_socket.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/host/loading.h"
 #include "cli/output.h"
 #include "cli/phrases.h"
-#include "map/libbpf.h"
-#include "map/store.h"
+#include "common/base/local_socket.h"
+#include "common/base/text.h"
+#include "common/map/libbpf.h"
+#include "common/map/store.h"
 
 namespace ringside::cli {
 namespace {

@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <memory>
 
-#include "base/text.h"
 #include "cli/phrases.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/settings.h"
+#include "common/base/settings.h"
 
 namespace ringside::cli {
 

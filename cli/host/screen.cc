@@ -7,7 +7,7 @@
 #include <clocale>
 #include <stdexcept>
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 

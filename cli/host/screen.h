@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 namespace ringside::cli {
 

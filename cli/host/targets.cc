@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <set>
 
-#include "base/text.h"
 #include "cli/host/places.h"
 #include "cli/phrases.h"
-#include "map/reader.h"
+#include "common/base/text.h"
+#include "common/map/reader.h"
 
 namespace ringside::cli {
 namespace {

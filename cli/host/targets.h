@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "control/protocol.h"
+#include "common/control/protocol.h"
 
 namespace ringside::cli {
 

@@ -3,14 +3,14 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "base/process.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/host/activity.h"
 #include "cli/host/places.h"
 #include "cli/host/screen.h"
 #include "cli/output.h"
 #include "cli/phrases.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

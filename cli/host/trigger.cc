@@ -4,13 +4,13 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "base/local_socket.h"
-#include "base/process.h"
-#include "base/settings.h"
-#include "base/text.h"
 #include "cli/host/targets.h"
 #include "cli/output.h"
 #include "cli/phrases.h"
+#include "common/base/local_socket.h"
+#include "common/base/process.h"
+#include "common/base/settings.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

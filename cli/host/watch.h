@@ -6,9 +6,9 @@
 #include <map>
 #include <optional>
 
-#include "base/settings.h"
-#include "map/reader.h"
-#include "model/sample.h"
+#include "common/base/settings.h"
+#include "common/map/reader.h"
+#include "common/model/sample.h"
 
 namespace ringside::cli {
 

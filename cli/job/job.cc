@@ -1,6 +1,6 @@
 #include "cli/job/job.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {

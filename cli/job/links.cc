@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "base/percentile.h"
+#include "common/base/percentile.h"
 
 namespace ringside::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include "cli/merge/arrows.h"
 
-#include "base/hash.h"
-#include "base/text.h"
 #include "cli/phrases.h"
-#include "trace/json_cursor.h"
-#include "trace/tracks.h"
+#include "common/base/hash.h"
+#include "common/base/text.h"
+#include "common/trace/json_cursor.h"
+#include "plugin/trace/tracks.h"
 
 namespace ringside::cli {
 

@@ -3,11 +3,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/hash.h"
-#include "base/text.h"
 #include "cli/phrases.h"
-#include "trace/format.h"
-#include "trace/metadata.h"
+#include "common/base/hash.h"
+#include "common/base/text.h"
+#include "common/trace/format.h"
+#include "plugin/trace/metadata.h"
 
 namespace ringside::cli {
 namespace {

@@ -1,9 +1,9 @@
 #include "cli/merge/layout.h"
 
-#include "base/text.h"
 #include "cli/output.h"
 #include "cli/phrases.h"
-#include "trace/format.h"
+#include "common/base/text.h"
+#include "common/trace/format.h"
 
 namespace ringside::cli {
 namespace {

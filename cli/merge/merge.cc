@@ -4,7 +4,7 @@
 #include "cli/output.h"
 #include "cli/phrases.h"
 #include "cli/read/inputs.h"
-#include "trace/format.h"
+#include "common/trace/format.h"
 
 namespace ringside::cli {
 namespace {

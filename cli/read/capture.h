@@ -11,7 +11,7 @@
 
 #include "cli/read/periods.h"
 #include "cli/read/rail.h"
-#include "model/event.h"
+#include "common/model/event.h"
 
 namespace ringside::cli {
 

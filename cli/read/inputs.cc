@@ -5,15 +5,15 @@
 #include <fstream>
 #include <map>
 
-#include "base/descriptor.h"
-#include "base/text.h"
 #include "cli/output.h"
 #include "cli/phrases.h"
 #include "cli/read/json_file.h"
 #include "cli/read/readers.h"
 #include "cli/read/sample_reader.h"
-#include "map/libbpf.h"
-#include "map/reader.h"
+#include "common/base/descriptor.h"
+#include "common/base/text.h"
+#include "common/map/libbpf.h"
+#include "common/map/reader.h"
 
 namespace ringside::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/read/json_file.h"
 
-#include "base/descriptor.h"
 #include "cli/phrases.h"
+#include "common/base/descriptor.h"
 
 namespace ringside::cli {
 namespace {

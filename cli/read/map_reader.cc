@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "base/text.h"
 #include "cli/read/readers.h"
-#include "map/reader.h"
+#include "common/base/text.h"
+#include "common/map/reader.h"
 
 namespace ringside::cli {
 namespace {

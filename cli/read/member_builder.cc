@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "base/hash.h"
-#include "capture/handle.h"
+#include "common/base/hash.h"
+#include "plugin/capture/handle.h"
 
 namespace ringside::cli {
 namespace {

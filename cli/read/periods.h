@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 namespace ringside::cli {
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <map>
 
-#include "model/event.h"
+#include "common/model/event.h"
 
 namespace ringside::cli {
 

@@ -1,8 +1,8 @@
 #include "cli/read/sample_reader.h"
 
-#include "base/settings.h"
 #include "cli/read/sampled_members.h"
 #include "cli/read/slice.h"
+#include "common/base/settings.h"
 
 namespace ringside::cli {
 namespace {

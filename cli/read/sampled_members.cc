@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "model/sample.h"
+#include "common/model/sample.h"
 
 namespace ringside::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "cli/read/member_builder.h"
 #include "cli/read/periods.h"
 #include "cli/read/readers.h"
-#include "trace/format.h"
+#include "common/trace/format.h"
 
 namespace ringside::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/gpu.h"
+#include "plugin/base/gpu.h"
 
 #include <dlfcn.h>
 

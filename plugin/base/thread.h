@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 namespace ringside {
 

@@ -1,4 +1,4 @@
-#include "capture/capture.h"
+#include "plugin/capture/capture.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "base/event_set.h"
-#include "capture/op_slot.h"
-#include "capture/ring.h"
+#include "common/base/event_set.h"
+#include "plugin/capture/op_slot.h"
+#include "plugin/capture/ring.h"
 
 namespace ringside {
 

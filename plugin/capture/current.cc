@@ -1,8 +1,8 @@
-#include "capture/current.h"
+#include "plugin/capture/current.h"
 
 #include <unistd.h>
 
-#include "base/descriptor.h"
+#include "common/base/descriptor.h"
 
 namespace ringside {
 

@@ -5,8 +5,8 @@
 
 #include <atomic>
 
-#include "base/hash.h"
-#include "capture/capture.h"
+#include "common/base/hash.h"
+#include "plugin/capture/capture.h"
 
 namespace ringside {
 

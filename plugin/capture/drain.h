@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "capture/capture.h"
+#include "plugin/capture/capture.h"
 
 namespace ringside {
 

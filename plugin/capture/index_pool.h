@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "base/relaxed.h"
+#include "plugin/base/relaxed.h"
 
 namespace ringside {
 

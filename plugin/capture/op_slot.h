@@ -5,8 +5,8 @@
 // at any time, and a stale handle must do no worse than spoil a number.
 #pragma once
 
-#include "base/relaxed.h"
-#include "capture/record.h"
+#include "plugin/base/relaxed.h"
+#include "plugin/capture/record.h"
 
 namespace ringside {
 

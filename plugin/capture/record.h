@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "capture/handle.h"
-#include "model/event.h"
-#include "model/fabric_call.h"
+#include "common/model/event.h"
+#include "plugin/base/fabric_call.h"
+#include "plugin/capture/handle.h"
 
 namespace ringside {
 

@@ -1,4 +1,4 @@
-#include "capture/recorder.h"
+#include "plugin/capture/recorder.h"
 
 namespace ringside {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "capture/capture.h"
+#include "plugin/capture/capture.h"
 
 namespace ringside {
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/prefetch.h"
-#include "capture/index_pool.h"
-#include "capture/record.h"
+#include "plugin/base/prefetch.h"
+#include "plugin/capture/index_pool.h"
+#include "plugin/capture/record.h"
 
 namespace ringside {
 

@@ -1,8 +1,8 @@
 // The hot path: nine in ten callbacks are a proxy step's. Only a stop needs the thread's ring.
 #pragma once
 
-#include "capture/current.h"
-#include "capture/recorder.h"
+#include "plugin/capture/current.h"
+#include "plugin/capture/recorder.h"
 
 namespace ringside {
 

@@ -1,10 +1,10 @@
-#include "collect/collector.h"
+#include "plugin/collect/collector.h"
 
 #include <ringside/ringside.h>
 
-#include "base/log.h"
-#include "base/process.h"
-#include "base/thread.h"
+#include "common/base/process.h"
+#include "plugin/base/log.h"
+#include "plugin/base/thread.h"
 
 namespace ringside {
 namespace {

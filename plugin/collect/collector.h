@@ -4,11 +4,11 @@
 
 #include <functional>
 
-#include "capture/drain.h"
-#include "collect/history.h"
-#include "collect/tracing.h"
-#include "collect/watchdog.h"
-#include "sample/mirror.h"
+#include "plugin/capture/drain.h"
+#include "plugin/collect/history.h"
+#include "plugin/collect/tracing.h"
+#include "plugin/collect/watchdog.h"
+#include "plugin/sample/mirror.h"
 
 struct ringside_counters;
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "base/prefetch.h"
-#include "join/communicators.h"
+#include "plugin/base/prefetch.h"
+#include "plugin/join/communicators.h"
 
 namespace ringside {
 

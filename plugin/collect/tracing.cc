@@ -1,4 +1,4 @@
-#include "collect/tracing.h"
+#include "plugin/collect/tracing.h"
 
 namespace ringside {
 namespace {

@@ -1,10 +1,10 @@
 // The running trace, as the collector sees it: which events belong to it, and when it is over.
 #pragma once
 
-#include "base/settings.h"
-#include "cupti/overlay.h"
-#include "join/joiner.h"
-#include "trace/output.h"
+#include "common/base/settings.h"
+#include "plugin/cupti/overlay.h"
+#include "plugin/join/joiner.h"
+#include "plugin/trace/output.h"
 
 namespace ringside {
 

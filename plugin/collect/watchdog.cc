@@ -1,8 +1,8 @@
-#include "collect/watchdog.h"
+#include "plugin/collect/watchdog.h"
 
 #include <map>
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "join/joiner.h"
+#include "plugin/join/joiner.h"
 
 namespace ringside {
 

@@ -1,10 +1,10 @@
-#include "control/server.h"
+#include "plugin/control/server.h"
 
 #include <filesystem>
 #include <thread>
 
-#include "base/text.h"
-#include "base/thread.h"
+#include "common/base/text.h"
+#include "plugin/base/thread.h"
 
 namespace ringside::control {
 namespace {

@@ -6,8 +6,8 @@
 #include <atomic>
 #include <functional>
 
-#include "base/local_socket.h"
-#include "control/protocol.h"
+#include "common/base/local_socket.h"
+#include "common/control/protocol.h"
 
 namespace ringside::control {
 

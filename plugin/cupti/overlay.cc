@@ -1,4 +1,4 @@
-#include "cupti/overlay.h"
+#include "plugin/cupti/overlay.h"
 
 #include <utility>
 

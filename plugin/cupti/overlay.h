@@ -6,9 +6,9 @@
 #include <map>
 #include <unordered_map>
 
-#include "cupti/session.h"
-#include "join/context.h"
-#include "trace/metadata.h"
+#include "plugin/cupti/session.h"
+#include "plugin/join/context.h"
+#include "plugin/trace/metadata.h"
 
 namespace ringside::cupti {
 

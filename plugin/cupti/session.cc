@@ -1,12 +1,12 @@
-#include "cupti/session.h"
+#include "plugin/cupti/session.h"
 
 #include <unistd.h>
 
 #include <atomic>
 #include <utility>
 
-#include "base/log.h"
-#include "base/thread.h"
+#include "plugin/base/log.h"
+#include "plugin/base/thread.h"
 
 namespace ringside::cupti {
 namespace {

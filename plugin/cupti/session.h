@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "cupti/subscription.h"
+#include "plugin/cupti/subscription.h"
 
 namespace ringside::cupti {
 

@@ -1,4 +1,4 @@
-#include "cupti/subscription.h"
+#include "plugin/cupti/subscription.h"
 
 #include <stdexcept>
 
@@ -17,8 +17,8 @@
 #include <mutex>
 #include <utility>
 
-#include "capture/current.h"
-#include "capture/recorder.h"
+#include "plugin/capture/current.h"
+#include "plugin/capture/recorder.h"
 
 namespace ringside::cupti {
 namespace {

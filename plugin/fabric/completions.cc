@@ -1,8 +1,8 @@
 // The calls that read a completion queue.
 #include <rdma/fi_errno.h>
 
-#include "capture/recorder.h"
-#include "fabric/objects.h"
+#include "plugin/capture/recorder.h"
+#include "plugin/fabric/objects.h"
 
 namespace ringside::fabric {
 namespace {

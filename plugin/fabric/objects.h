@@ -8,8 +8,8 @@
 
 #include <utility>
 
-#include "capture/current.h"
-#include "fabric/patch.h"
+#include "plugin/capture/current.h"
+#include "plugin/fabric/patch.h"
 
 namespace ringside::fabric {
 

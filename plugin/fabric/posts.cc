@@ -3,9 +3,9 @@
 
 #include <tuple>
 
-#include "capture/recorder.h"
-#include "fabric/objects.h"
-#include "fabric/ties.h"
+#include "plugin/capture/recorder.h"
+#include "plugin/fabric/objects.h"
+#include "plugin/fabric/ties.h"
 
 namespace ringside::fabric {
 namespace {

@@ -1,14 +1,14 @@
 // Follows the opening, binding and closing of libfabric's objects. A failure here leaves one unwatched.
-#include "fabric/provider.h"
+#include "plugin/fabric/provider.h"
 
 #include <rdma/providers/fi_prov.h>
 
 #include <atomic>
 #include <new>
 
-#include "base/log.h"
-#include "capture/recorder.h"
-#include "fabric/objects.h"
+#include "plugin/base/log.h"
+#include "plugin/capture/recorder.h"
+#include "plugin/fabric/objects.h"
 
 namespace ringside::fabric {
 namespace {

@@ -1,9 +1,9 @@
-#include "fabric/ties.h"
+#include "plugin/fabric/ties.h"
 
 #include <span>
 #include <utility>
 
-#include "capture/steps.h"
+#include "plugin/capture/steps.h"
 
 namespace ringside::fabric {
 namespace {

@@ -2,7 +2,7 @@
 // plugin and another just after, but the plugin may post other work in between.
 #pragma once
 
-#include "capture/capture.h"
+#include "plugin/capture/capture.h"
 
 namespace ringside::fabric {
 

@@ -1,4 +1,4 @@
-#include "join/annotations.h"
+#include "plugin/join/annotations.h"
 
 namespace ringside {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "join/context.h"
+#include "plugin/join/context.h"
 
 namespace ringside {
 

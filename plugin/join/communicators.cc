@@ -1,4 +1,4 @@
-#include "join/communicators.h"
+#include "plugin/join/communicators.h"
 
 namespace ringside {
 namespace {

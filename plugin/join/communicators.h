@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "join/gpu_clock.h"
-#include "model/event.h"
+#include "common/model/event.h"
+#include "plugin/join/gpu_clock.h"
 
 namespace ringside {
 

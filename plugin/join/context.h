@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "capture/capture.h"
-#include "join/communicators.h"
+#include "plugin/capture/capture.h"
+#include "plugin/join/communicators.h"
 
 namespace ringside {
 

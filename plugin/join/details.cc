@@ -1,6 +1,6 @@
-#include "join/details.h"
+#include "plugin/join/details.h"
 
-#include "base/percentile.h"
+#include "common/base/percentile.h"
 
 namespace ringside {
 namespace {

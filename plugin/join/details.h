@@ -1,8 +1,8 @@
 // The open events of the optional kinds: API calls, launches, proxy states, net requests and the like.
 #pragma once
 
-#include "join/kernels.h"
-#include "join/transfers.h"
+#include "plugin/join/kernels.h"
+#include "plugin/join/transfers.h"
 
 namespace ringside {
 

@@ -1,8 +1,8 @@
-#include "join/fabric_posts.h"
+#include "plugin/join/fabric_posts.h"
 
 #include <cerrno>
 
-#include "base/percentile.h"
+#include "common/base/percentile.h"
 
 namespace ringside {
 namespace {

@@ -5,8 +5,8 @@
 #include <list>
 #include <unordered_map>
 
-#include "base/hash.h"
-#include "join/transfers.h"
+#include "common/base/hash.h"
+#include "plugin/join/transfers.h"
 
 namespace ringside {
 

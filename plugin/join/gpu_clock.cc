@@ -1,4 +1,4 @@
-#include "join/gpu_clock.h"
+#include "plugin/join/gpu_clock.h"
 
 #include <algorithm>
 

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 namespace ringside {
 

@@ -1,4 +1,4 @@
-#include "join/joiner.h"
+#include "plugin/join/joiner.h"
 
 namespace ringside {
 

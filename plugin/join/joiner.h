@@ -1,9 +1,9 @@
 // Joins records into events. It goes by the records' own times, so a late collector gets the same events.
 #pragma once
 
-#include "join/annotations.h"
-#include "join/details.h"
-#include "join/fabric_posts.h"
+#include "plugin/join/annotations.h"
+#include "plugin/join/details.h"
+#include "plugin/join/fabric_posts.h"
 
 namespace ringside {
 

@@ -1,4 +1,4 @@
-#include "join/kernels.h"
+#include "plugin/join/kernels.h"
 
 namespace ringside {
 namespace {

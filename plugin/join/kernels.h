@@ -1,7 +1,7 @@
 // The open kernels: one channel's share of a task, as the GPU stamps it.
 #pragma once
 
-#include "join/tasks.h"
+#include "plugin/join/tasks.h"
 
 namespace ringside {
 

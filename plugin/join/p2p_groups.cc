@@ -1,4 +1,4 @@
-#include "join/p2p_groups.h"
+#include "plugin/join/p2p_groups.h"
 
 namespace ringside {
 

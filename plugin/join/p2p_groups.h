@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "join/task.h"
+#include "plugin/join/task.h"
 
 namespace ringside {
 

@@ -1,4 +1,4 @@
-#include "join/task.h"
+#include "plugin/join/task.h"
 
 namespace ringside {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "join/context.h"
+#include "plugin/join/context.h"
 
 namespace ringside {
 

@@ -1,8 +1,8 @@
-#include "join/tasks.h"
+#include "plugin/join/tasks.h"
 
 #include <utility>
 
-#include "base/hash.h"
+#include "common/base/hash.h"
 
 namespace ringside {
 namespace {

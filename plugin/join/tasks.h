@@ -5,7 +5,7 @@
 #include <memory_resource>
 #include <unordered_map>
 
-#include "join/p2p_groups.h"
+#include "plugin/join/p2p_groups.h"
 
 namespace ringside {
 

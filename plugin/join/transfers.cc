@@ -1,8 +1,8 @@
-#include "join/transfers.h"
+#include "plugin/join/transfers.h"
 
 #include <tuple>
 
-#include "capture/steps.h"
+#include "plugin/capture/steps.h"
 
 namespace ringside {
 namespace {

@@ -1,7 +1,7 @@
 // The open proxy operations, and their steps.
 #pragma once
 
-#include "join/tasks.h"
+#include "plugin/join/tasks.h"
 
 namespace ringside {
 

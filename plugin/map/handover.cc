@@ -1,9 +1,9 @@
-#include "map/handover.h"
+#include "plugin/map/handover.h"
 
 #include <filesystem>
 
-#include "base/local_socket.h"
-#include "base/text.h"
+#include "common/base/local_socket.h"
+#include "common/base/text.h"
 
 namespace ringside {
 namespace {

@@ -1,7 +1,7 @@
 // How a job with no BPF rights gets a BPF map from `ringside agent`.
 #pragma once
 
-#include "map/store.h"
+#include "common/map/store.h"
 
 namespace ringside {
 

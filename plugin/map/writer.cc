@@ -1,9 +1,9 @@
-#include "map/writer.h"
+#include "plugin/map/writer.h"
 
 #include <atomic>
 
-#include "base/text.h"
-#include "model/names.h"
+#include "common/base/text.h"
+#include "common/model/names.h"
 
 namespace ringside {
 namespace {

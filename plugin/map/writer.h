@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "map/store.h"
+#include "common/map/store.h"
 
 namespace ringside {
 

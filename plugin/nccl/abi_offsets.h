@@ -1,7 +1,7 @@
 // Holds abi.h to the offsets in NCCL's released binaries, counted from the start of a descriptor.
 #pragma once
 
-#include "nccl/abi.h"
+#include "plugin/nccl/abi.h"
 
 namespace ringside::nccl {
 

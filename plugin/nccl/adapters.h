@@ -1,8 +1,8 @@
 // Reads each version's descriptors into the recorder's terms. What differs by version stops here.
 #pragma once
 
-#include "capture/steps.h"
-#include "nccl/abi_offsets.h"
+#include "plugin/capture/steps.h"
+#include "plugin/nccl/abi_offsets.h"
 
 namespace ringside::nccl {
 

@@ -2,8 +2,8 @@
 // all else leaves by a tail call.
 #pragma once
 
-#include "nccl/adapters.h"
-#include "nccl/states.h"
+#include "plugin/nccl/adapters.h"
+#include "plugin/nccl/states.h"
 
 namespace ringside::nccl {
 

@@ -1,9 +1,9 @@
-#include "nccl/mask.h"
+#include "plugin/nccl/mask.h"
 
 #include <algorithm>
 #include <atomic>
 
-#include "nccl/abi.h"
+#include "plugin/nccl/abi.h"
 
 namespace ringside::nccl {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "base/event_set.h"
-#include "model/event.h"
+#include "common/base/event_set.h"
+#include "common/model/event.h"
 
 namespace ringside::nccl {
 

@@ -1,6 +1,6 @@
-#include "nccl/states.h"
+#include "plugin/nccl/states.h"
 
-#include "capture/steps.h"
+#include "plugin/capture/steps.h"
 
 namespace ringside::nccl {
 namespace {

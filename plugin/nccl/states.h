@@ -1,8 +1,8 @@
 // The callbacks that are off the quick paths.
 #pragma once
 
-#include "capture/capture.h"
-#include "nccl/abi.h"
+#include "plugin/capture/capture.h"
+#include "plugin/nccl/abi.h"
 
 namespace ringside::nccl {
 

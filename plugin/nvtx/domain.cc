@@ -1,8 +1,8 @@
-#include "nvtx/domain.h"
+#include "plugin/nvtx/domain.h"
 
 #include <cstdio>
 
-#include "trace/format.h"
+#include "common/trace/format.h"
 
 namespace ringside::nvtx {
 namespace {

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <optional>
 
-#include "capture/op_slot.h"
+#include "plugin/capture/op_slot.h"
 
 namespace ringside::nvtx {
 

@@ -1,12 +1,12 @@
-#include "nvtx/ranges.h"
+#include "plugin/nvtx/ranges.h"
 
 #include <pthread.h>
 
 #include <cstdlib>
 
-#include "base/descriptor.h"
-#include "base/text.h"
-#include "nvtx/domain.h"
+#include "common/base/descriptor.h"
+#include "common/base/text.h"
+#include "plugin/nvtx/domain.h"
 
 namespace ringside::nvtx {
 namespace {

@@ -1,9 +1,9 @@
 // Mirrors NCCL's events into NVTX, on the thread that reports them. See docs/gpu-tools.md.
 #pragma once
 
-#include "base/settings.h"
-#include "capture/handle.h"
-#include "model/event.h"
+#include "common/base/settings.h"
+#include "common/model/event.h"
+#include "plugin/capture/handle.h"
 
 namespace ringside::nvtx {
 

@@ -4,9 +4,9 @@
 #include <cstdio>
 #include <cstring>
 
-#include "capture/current.h"
-#include "capture/recorder.h"
-#include "runtime/runtime.h"
+#include "plugin/capture/current.h"
+#include "plugin/capture/recorder.h"
+#include "plugin/runtime/runtime.h"
 
 namespace ringside {
 namespace {

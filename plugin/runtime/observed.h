@@ -2,9 +2,9 @@
 #pragma once
 
 #include "config.h"
-#include "fabric/ties.h"
-#include "nccl/callbacks.h"
-#include "nvtx/ranges.h"
+#include "plugin/fabric/ties.h"
+#include "plugin/nccl/callbacks.h"
+#include "plugin/nvtx/ranges.h"
 
 namespace ringside::nccl {
 

@@ -2,11 +2,11 @@
 // adapters.
 #include <cstring>
 
-#include "base/gpu.h"
-#include "base/text.h"
-#include "fabric/provider.h"
-#include "runtime/observed.h"
-#include "runtime/runtime.h"
+#include "common/base/text.h"
+#include "plugin/base/gpu.h"
+#include "plugin/fabric/provider.h"
+#include "plugin/runtime/observed.h"
+#include "plugin/runtime/runtime.h"
 
 namespace ringside::nccl {
 namespace {

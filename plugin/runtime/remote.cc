@@ -1,10 +1,10 @@
-#include "runtime/remote.h"
+#include "plugin/runtime/remote.h"
 
 #include <thread>
 
-#include "base/text.h"
-#include "base/thread.h"
-#include "map/handover.h"
+#include "common/base/text.h"
+#include "plugin/base/thread.h"
+#include "plugin/map/handover.h"
 
 namespace ringside {
 namespace {

@@ -1,8 +1,8 @@
 // What a process does for those outside it: the commands on its control socket, and the agent.
 #pragma once
 
-#include "control/server.h"
-#include "runtime/runtime.h"
+#include "plugin/control/server.h"
+#include "plugin/runtime/runtime.h"
 
 namespace ringside {
 

@@ -1,12 +1,12 @@
-#include "runtime/runtime.h"
+#include "plugin/runtime/runtime.h"
 
 #include <pthread.h>
 
 #include <thread>
 
-#include "base/thread.h"
-#include "capture/current.h"
-#include "runtime/remote.h"
+#include "plugin/base/thread.h"
+#include "plugin/capture/current.h"
+#include "plugin/runtime/remote.h"
 
 namespace ringside {
 namespace {

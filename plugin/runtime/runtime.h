@@ -4,10 +4,10 @@
 
 #include <ringside/ringside.h>
 
-#include "base/log.h"
-#include "control/server.h"
-#include "nccl/mask.h"
-#include "runtime/worker.h"
+#include "plugin/base/log.h"
+#include "plugin/control/server.h"
+#include "plugin/nccl/mask.h"
+#include "plugin/runtime/worker.h"
 
 namespace ringside {
 

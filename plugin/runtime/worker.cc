@@ -1,7 +1,7 @@
-#include "runtime/worker.h"
+#include "plugin/runtime/worker.h"
 
-#include "base/log.h"
-#include "base/thread.h"
+#include "plugin/base/log.h"
+#include "plugin/base/thread.h"
 
 namespace ringside {
 namespace {

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "collect/collector.h"
+#include "plugin/collect/collector.h"
 
 namespace ringside {
 

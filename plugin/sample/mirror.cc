@@ -1,6 +1,6 @@
-#include "sample/mirror.h"
+#include "plugin/sample/mirror.h"
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside {
 namespace {

@@ -1,9 +1,9 @@
 // Mirrors the process into its sample map: samples, exact totals, and what is open.
 #pragma once
 
-#include "join/joiner.h"
-#include "map/writer.h"
-#include "sample/sampler.h"
+#include "plugin/join/joiner.h"
+#include "plugin/map/writer.h"
+#include "plugin/sample/sampler.h"
 
 namespace ringside {
 

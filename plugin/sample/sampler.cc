@@ -1,4 +1,4 @@
-#include "sample/sampler.h"
+#include "plugin/sample/sampler.h"
 
 #include <cmath>
 #include <utility>

@@ -5,8 +5,8 @@
 #include <array>
 #include <bit>
 
-#include "base/hash.h"
-#include "model/event.h"
+#include "common/base/hash.h"
+#include "common/model/event.h"
 
 namespace ringside {
 

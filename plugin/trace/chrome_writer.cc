@@ -1,8 +1,8 @@
-#include "trace/chrome_writer.h"
+#include "plugin/trace/chrome_writer.h"
 
-#include "base/text.h"
-#include "capture/handle.h"
-#include "trace/format.h"
+#include "common/base/text.h"
+#include "common/trace/format.h"
+#include "plugin/capture/handle.h"
 
 namespace ringside {
 namespace {

@@ -4,12 +4,12 @@
 #include <map>
 #include <set>
 
-#include "base/text.h"
-#include "trace/file.h"
-#include "trace/in_flight.h"
-#include "trace/metadata.h"
-#include "trace/slice_text.h"
-#include "trace/tracks.h"
+#include "common/base/atomic_file.h"
+#include "common/base/text.h"
+#include "plugin/trace/in_flight.h"
+#include "plugin/trace/metadata.h"
+#include "plugin/trace/slice_text.h"
+#include "plugin/trace/tracks.h"
 
 namespace ringside {
 

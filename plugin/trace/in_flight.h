@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "model/event.h"
+#include "common/model/event.h"
 
 namespace ringside {
 

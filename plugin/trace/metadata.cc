@@ -1,11 +1,11 @@
-#include "trace/metadata.h"
+#include "plugin/trace/metadata.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
+#include "common/base/text.h"
+#include "common/trace/format.h"
 #include "config.h"
-#include "trace/format.h"
 
 namespace ringside {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/event_set.h"
-#include "model/event.h"
+#include "common/base/event_set.h"
+#include "common/model/event.h"
 
 namespace ringside {
 

@@ -1,13 +1,13 @@
-#include "trace/output.h"
+#include "plugin/trace/output.h"
 
 #include <ctime>
 #include <filesystem>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "base/thread.h"
-#include "trace/chrome_writer.h"
-#include "trace/write_behind.h"
+#include "common/base/text.h"
+#include "plugin/base/log.h"
+#include "plugin/base/thread.h"
+#include "plugin/trace/chrome_writer.h"
+#include "plugin/trace/write_behind.h"
 
 namespace ringside {
 namespace {

@@ -9,7 +9,7 @@
 #include <optional>
 #include <set>
 
-#include "trace/metadata.h"
+#include "plugin/trace/metadata.h"
 
 namespace ringside {
 

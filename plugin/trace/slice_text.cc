@@ -1,9 +1,9 @@
-#include "trace/slice_text.h"
+#include "plugin/trace/slice_text.h"
 
-#include "base/text.h"
-#include "capture/handle.h"
-#include "model/bandwidth.h"
-#include "trace/metadata.h"
+#include "common/base/text.h"
+#include "common/model/bandwidth.h"
+#include "plugin/capture/handle.h"
+#include "plugin/trace/metadata.h"
 
 namespace ringside {
 namespace {

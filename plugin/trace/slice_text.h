@@ -1,8 +1,8 @@
 // The name and the args of each kind of slice.
 #pragma once
 
-#include "model/event.h"
-#include "trace/json_cursor.h"
+#include "common/model/event.h"
+#include "common/trace/json_cursor.h"
 
 namespace ringside {
 

@@ -1,4 +1,4 @@
-#include "trace/tracks.h"
+#include "plugin/trace/tracks.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "model/event.h"
+#include "common/model/event.h"
 
 namespace ringside {
 

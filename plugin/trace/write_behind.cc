@@ -1,6 +1,6 @@
-#include "trace/write_behind.h"
+#include "plugin/trace/write_behind.h"
 
-#include "base/thread.h"
+#include "plugin/base/thread.h"
 
 namespace ringside {
 

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "trace/file.h"
+#include "common/base/atomic_file.h"
 
 namespace ringside {
 

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <thread>
 
-#include "base/settings.h"
+#include "common/base/settings.h"
 
 namespace fs = std::filesystem;
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "map/reader.h"
+#include "common/map/reader.h"
 
 using Environment = std::map<std::string, std::string>;
 

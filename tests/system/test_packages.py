@@ -70,7 +70,7 @@ def test_a_git_url_built_by_clang_with_nothing_optional(nccl, venv, monkeypatch)
         f"--without-{name}" for name in ("libbpf", "libfabric", "nvtx", "cupti", "catch2", "nccl")
     )
     monkeypatch.setenv(
-        "CONFIGURE_FLAGS", f"--enable-werror --enable-unity {without} CC=clang-14 CXX=clang++-14 CXXFLAGS=-O0"
+        "CONFIGURE_FLAGS", f"--enable-werror {without} CC=clang-14 CXX=clang++-14 CXXFLAGS=-O0"
     )
     run(*PIP, "install", *FROM_DEBIAN, f"git+{Path('repo').resolve().as_uri()}", timeout=900)
     assert_has_all_three(nccl, venv)

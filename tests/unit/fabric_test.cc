@@ -1,5 +1,5 @@
 // What real libfabric cannot be made to do on cue: races, overload, and posts that are not a step's own.
-#include "fabric/ties.h"
+#include "plugin/fabric/ties.h"
 #include "tests/unit/rig.h"
 
 namespace {

@@ -1,8 +1,8 @@
 #include <fstream>
 #include <thread>
 
-#include "base/process.h"
-#include "map/writer.h"
+#include "common/base/process.h"
+#include "plugin/map/writer.h"
 #include "tests/catch/catch.h"
 #include "tests/catch/scratch.h"
 

@@ -4,8 +4,8 @@
 #ifdef HAVE_NCCL
 #include <nccl.h>
 
-#include "model/names.h"
-#include "nccl/abi.h"
+#include "common/model/names.h"
+#include "plugin/nccl/abi.h"
 
 using namespace ringside;
 

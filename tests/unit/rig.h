@@ -3,8 +3,8 @@
 
 #include <ringside/ringside.h>
 
-#include "capture/steps.h"
-#include "collect/collector.h"
+#include "plugin/capture/steps.h"
+#include "plugin/collect/collector.h"
 #include "tests/catch/catch.h"
 #include "tests/catch/scratch.h"
 #include "tests/catch/trace_reader.h"

@@ -1,11 +1,11 @@
 // Settings, clocks and text.
-#include "base/settings.h"
-#include "base/text.h"
-#include "join/gpu_clock.h"
+#include "common/base/settings.h"
+#include "common/base/text.h"
+#include "common/trace/json_cursor.h"
+#include "plugin/join/gpu_clock.h"
+#include "plugin/trace/tracks.h"
 #include "tests/catch/catch.h"
 #include "tests/catch/scratch.h"
-#include "trace/json_cursor.h"
-#include "trace/tracks.h"
 
 using namespace ringside;
 

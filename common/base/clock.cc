@@ -1,4 +1,4 @@
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>

@@ -1,10 +1,10 @@
-#include "control/protocol.h"
+#include "common/control/protocol.h"
 
 #include <cinttypes>
 #include <cstdio>
 
-#include "base/hash.h"
-#include "base/text.h"
+#include "common/base/hash.h"
+#include "common/base/text.h"
 
 namespace ringside::control {
 

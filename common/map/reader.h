@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "map/mapping.h"
+#include "common/map/mapping.h"
 
 namespace ringside {
 

@@ -1,12 +1,12 @@
-#include "map/store.h"
+#include "common/map/store.h"
 
 #include <sys/stat.h>
 
 #include <filesystem>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "map/libbpf.h"
+#include "common/base/text.h"
+#include "common/map/libbpf.h"
+#include "plugin/base/log.h"
 
 namespace ringside {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.h"
-#include "base/event_set.h"
+#include "common/base/clock.h"
+#include "common/base/event_set.h"
 
 namespace ringside {
 

@@ -1,4 +1,4 @@
-#include "base/local_socket.h"
+#include "common/base/local_socket.h"
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside {
 namespace {

@@ -1,4 +1,4 @@
-#include "trace/file.h"
+#include "common/base/atomic_file.h"
 
 #include <cstdio>
 #include <filesystem>

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "base/clock.h"
+#include "common/base/clock.h"
 
 namespace ringside {
 

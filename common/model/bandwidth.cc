@@ -1,4 +1,4 @@
-#include "model/bandwidth.h"
+#include "common/model/bandwidth.h"
 
 namespace ringside {
 

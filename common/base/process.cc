@@ -1,4 +1,4 @@
-#include "base/process.h"
+#include "common/base/process.h"
 
 #include <sys/stat.h>
 
@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "base/clock.h"
-#include "base/descriptor.h"
-#include "base/text.h"
+#include "common/base/clock.h"
+#include "common/base/descriptor.h"
+#include "common/base/text.h"
 
 namespace ringside {
 namespace {

@@ -1,4 +1,4 @@
-#include "map/reader.h"
+#include "common/map/reader.h"
 
 #include <sys/stat.h>
 
@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <thread>
 
-#include "base/clock.h"
-#include "base/process.h"
-#include "base/text.h"
-#include "map/libbpf.h"
+#include "common/base/clock.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+#include "common/map/libbpf.h"
 
 namespace ringside {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/clock.h"
-#include "base/event_set.h"
+#include "common/base/clock.h"
+#include "common/base/event_set.h"
 
 namespace ringside::control {
 

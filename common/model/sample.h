@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "model/event.h"
+#include "common/model/event.h"
 
 namespace ringside {
 

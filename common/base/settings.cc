@@ -1,4 +1,4 @@
-#include "base/settings.h"
+#include "common/base/settings.h"
 
 #include <ringside/sample_map.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside {
 namespace {

@@ -1,4 +1,4 @@
-#include "map/libbpf.h"
+#include "common/map/libbpf.h"
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -17,7 +17,7 @@
 #include <memory>
 #include <vector>
 
-#include "map/map_fields.h"
+#include "common/map/map_fields.h"
 #endif
 
 namespace ringside::bpf {

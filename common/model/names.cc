@@ -1,11 +1,11 @@
-#include "model/names.h"
+#include "common/model/names.h"
 
 #include <link.h>
 
 #include <cstring>
 #include <span>
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside {
 namespace {

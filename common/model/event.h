@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/clock.h"
-#include "model/names.h"
+#include "common/base/clock.h"
+#include "common/model/names.h"
 
 namespace ringside {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/descriptor.h"
-#include "trace/format.h"
+#include "common/base/descriptor.h"
+#include "common/trace/format.h"
 
 namespace ringside {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "model/event.h"
+#include "common/model/event.h"
 
 namespace ringside {
 

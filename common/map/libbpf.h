@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "base/descriptor.h"
+#include "common/base/descriptor.h"
 
 namespace ringside::bpf {
 

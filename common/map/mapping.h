@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "base/descriptor.h"
+#include "common/base/descriptor.h"
 
 namespace ringside {
 

@@ -1,9 +1,9 @@
-#include "base/event_set.h"
+#include "common/base/event_set.h"
 
 #include <algorithm>
 #include <array>
 
-#include "base/text.h"
+#include "common/base/text.h"
 
 namespace ringside {
 namespace {

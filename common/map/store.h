@@ -1,8 +1,8 @@
 // Where a process's sample map lives: pinned in a bpffs, or else in a file.
 #pragma once
 
-#include "base/settings.h"
-#include "map/reader.h"
+#include "common/base/settings.h"
+#include "common/map/reader.h"
 
 namespace ringside {
 

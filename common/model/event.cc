@@ -1,4 +1,4 @@
-#include "model/event.h"
+#include "common/model/event.h"
 
 namespace ringside {
 namespace {

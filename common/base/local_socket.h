@@ -7,8 +7,8 @@
 #include <string>
 #include <type_traits>
 
-#include "base/clock.h"
-#include "base/descriptor.h"
+#include "common/base/clock.h"
+#include "common/base/descriptor.h"
 
 namespace ringside {
 
