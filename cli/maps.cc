@@ -122,7 +122,7 @@ Json sample_json(const ringside_sample& sample, const Names& names) {
                                   {"algorithm", sample.algorithm},
                                   {"protocol", sample.protocol}})
       if (!names[id].empty()) json[key] = names[id];
-    const Bandwidth bandwidth = bandwidth_of(names[sample.function], sample.bytes, sample.ranks,
+    const Bandwidth bandwidth = bandwidth_of(Name{sample.function}, sample.bytes, sample.ranks,
                                              static_cast<Nanos>(sample.duration_ns), sample.flags);
     if (bandwidth.algorithm) json["algbw_gbs"] = *bandwidth.algorithm;
     if (bandwidth.bus) json["busbw_gbs"] = *bandwidth.bus;

@@ -76,7 +76,7 @@ Recovered recover_one(const fs::path& input) {
     throw std::runtime_error("written by a newer Ringside (format version " + std::to_string(version) + ")");
 
   // The input holds the temporary name that goes with the one we want.
-  TraceFile output(output_path(input), ".recovering");
+  AtomicFile output(output_path(input), AtomicFile::IfTaken::kNumberIt, ".recovering");
   Recovered result;
   std::string pending = head + first + "\n";
   for (std::string_view line = lines.next(); line.starts_with(',') && Json::accept(line.substr(1));

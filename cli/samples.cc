@@ -32,7 +32,7 @@ void print_table_row(const Row& row) {
   const auto duration = static_cast<Nanos>(sample.duration_ns);
   char bus[32] = "-";
   const auto rate =
-      bandwidth_of(names[sample.function], sample.bytes, sample.ranks, duration, sample.flags).bus;
+      bandwidth_of(Name{sample.function}, sample.bytes, sample.ranks, duration, sample.flags).bus;
   if (rate && is_task(Kind{sample.kind})) std::snprintf(bus, sizeof bus, "%.3g", *rate);
   std::string what = operation_text(sample, names);
   for (const auto& [flag, name] : kFlagNames)

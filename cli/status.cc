@@ -129,7 +129,8 @@ int print_status(const MapOptions& options, const std::string& save_in) {
   maps.for_each([&](const std::string& path, const MapReader& map) {
     options.json ? print_as_json(path, map) : print_as_text(path, map);
     if (save_in.empty()) return;
-    TraceFile copy(std::filesystem::path(save_in) / std::filesystem::path(path).filename(), ".draft");
+    AtomicFile copy(std::filesystem::path(save_in) / std::filesystem::path(path).filename(),
+                    AtomicFile::IfTaken::kNumberIt);
     copy.write(map.contents());
     copy.commit();
   });

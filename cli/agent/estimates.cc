@@ -72,7 +72,7 @@ bool Estimates::add_task(const ringside_sample& task, const Reading& reading, Na
   while (bucket < kBuckets && duration > bucket_limit(bucket)) ++bucket;
   row->buckets[bucket] += task.weight;
   row->seconds += seconds;
-  if (const auto bus = bandwidth_of(function, task.bytes, task.ranks, duration, task.flags).bus) {
+  if (const auto bus = bandwidth_of(Name{task.function}, task.bytes, task.ranks, duration, task.flags).bus) {
     row->bus_bytes += *bus * 1e9 * seconds;
     row->bus_bandwidth.add(*bus * 1e9, seconds, now);
   }

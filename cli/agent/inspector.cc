@@ -66,8 +66,7 @@ bool add_for_inspector(SeriesTable<InspectorRow>& table, const ringside_sample& 
   // Inspector times the kernel, which a proxy's span can begin long before.
   const Nanos duration = blocked_time(task).value_or(task.duration_ns);
   row->microseconds.add(static_cast<double>(duration) / kMicrosecond, task.weight, now);
-  const auto bus =
-      bandwidth_of(reading.names[task.function], task.bytes, task.ranks, duration, task.flags).bus;
+  const auto bus = bandwidth_of(Name{task.function}, task.bytes, task.ranks, duration, task.flags).bus;
   if (bus && *bus > 0) row->log_bandwidth.add(std::log(*bus), task.weight, now);
   return true;
 }

@@ -72,7 +72,7 @@ std::vector<OperationRow> operation_rows(const Job& job) {
     row.sources = timing.sources;
     row.p50 = percentile(timing.durations, 50);
     row.p99 = percentile(timing.durations, 99);
-    const auto bus_for_unit_rate = bandwidth_of(text_of(function), 1, timing.known_ranks, 1, 0).bus;
+    const auto bus_for_unit_rate = bandwidth_of(function, 1, timing.known_ranks, 1, 0).bus;
     if (bus_for_unit_rate && !timing.rates.empty())
       row.bus_bandwidth = *bus_for_unit_rate * percentile(timing.rates, 50);
   }

@@ -32,7 +32,7 @@ void note_open(ActivityRow& row, const Reading& reading, Nanos now) {
 
 }  // namespace
 
-void ActivitySums::add(const ringside_sample& sample, const std::string& function) {
+void ActivitySums::add(const ringside_sample& sample) {
   if (sample.flags & flag::kUnfinished) return;
   const double weight = sample.weight;
   if (Kind{sample.kind} == Kind::kProxyStep) {
@@ -48,7 +48,8 @@ void ActivitySums::add(const ringside_sample& sample, const std::string& functio
   timed_operations += weight;
   duration += weight * static_cast<double>(own);
   longest = std::max(longest, own);
-  if (const auto bus = bandwidth_of(function, sample.bytes, sample.ranks, own, sample.flags).bus) {
+  if (const auto bus =
+          bandwidth_of(Name{sample.function}, sample.bytes, sample.ranks, own, sample.flags).bus) {
     bus_bytes += weight * *bus * static_cast<double>(own);
     bus_duration += weight * static_cast<double>(own);
   }
@@ -77,8 +78,7 @@ void Activity::take(const Reading& reading, Nanos now) {
       std::max({followed.since, reading.process.start_unix_ns, now / kSecond * kSecond - kActivityWindow});
   followed.taken = now;
   for (const ringside_sample& sample : samples)
-    followed.by_second[{sample.comm, sample.rank, std::min(end_of(sample), now) / kSecond}].add(
-        sample, reading.names[sample.function]);
+    followed.by_second[{sample.comm, sample.rank, std::min(end_of(sample), now) / kSecond}].add(sample);
   std::erase_if(followed.by_second,
                 [&](const auto& entry) { return std::get<2>(entry.first) < followed.since / kSecond; });
 

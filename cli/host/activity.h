@@ -16,7 +16,7 @@ struct ActivitySums {
   std::uint64_t samples = 0;
   Nanos longest = 0;
 
-  void add(const ringside_sample& sample, const std::string& function);
+  void add(const ringside_sample& sample);
   void add(const ActivitySums& other);
 };
 

@@ -3,10 +3,12 @@
 #include "cli/phrases.h"
 #include "common/base/hash.h"
 #include "common/base/text.h"
+#include "common/trace/format.h"
 #include "common/trace/json_cursor.h"
-#include "plugin/trace/tracks.h"
 
 namespace ringside::cli {
+
+using trace_format::kRoundingMargin;
 
 std::string timestamp_text(Nanos time) {
   char text[64];

@@ -7,7 +7,7 @@
 #include "common/base/hash.h"
 #include "common/base/text.h"
 #include "common/trace/format.h"
-#include "plugin/trace/metadata.h"
+#include "common/trace/json_cursor.h"
 
 namespace ringside::cli {
 namespace {

@@ -12,20 +12,10 @@
 #include "cli/read/periods.h"
 #include "cli/read/rail.h"
 #include "common/model/event.h"
+#include "common/model/limits.h"
+#include "plugin/base/interned_names.h"
 
 namespace ringside::cli {
-
-// Larger numbers in a file are taken as not known.
-constexpr int kMaxRanks = 1 << 20;
-constexpr int checked_rank(std::int64_t number) {
-  return number >= 0 && number <= kMaxRanks ? static_cast<int>(number) : -1;
-}
-
-// What a file says of time is bounded, so that no sum or difference of a few times overflows.
-constexpr Nanos kLongestDuration = Nanos{1} << 55;
-constexpr Nanos time_after(Nanos base, Nanos span) {
-  return std::clamp<Nanos>(std::clamp<Nanos>(base, 0, kForever) + span, 0, kForever / 4 * 3);
-}
 
 // All that many operations have in common, stored once.
 struct Shape {

@@ -1,19 +1,28 @@
-// A trace on its way to disk: under a temporary name until it is whole, and never over another file.
+// A file on its way to disk, under the name of a draft until it is whole. No link is ever followed to it.
 #pragma once
 
 #include <string>
 #include <string_view>
 
 #include "common/base/descriptor.h"
-#include "common/trace/format.h"
 
 namespace ringside {
 
-// Every method throws std::system_error. A file that is not committed stays, for `ringside recover`.
-class TraceFile {
+// Every method throws std::system_error.
+class AtomicFile {
  public:
-  // Makes the folder if need be. If `wanted` is taken, x.json becomes x-1.json, and so on.
-  explicit TraceFile(std::string wanted, std::string_view temporary_suffix = trace_format::kPartialSuffix);
+  enum class IfTaken {
+    // x.json becomes x-1.json, and so on. The folder is made, and a draft that is not committed stays, for
+    // `ringside recover`.
+    kNumberIt,
+    // Whatever has the name goes, a link too. A draft that is not committed is removed.
+    kReplaceIt,
+  };
+
+  AtomicFile(std::string wanted, IfTaken if_taken, std::string_view draft_suffix = ".draft");
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
 
   void write(std::string_view bytes);
   void commit();
@@ -23,9 +32,13 @@ class TraceFile {
   const Descriptor& descriptor() const { return file_; }
 
  private:
-  void choose_next_name();
+  // Empty at the first attempt, then "-1", "-2" and so on.
+  std::string next_number();
+  void choose_free_name();
+  void rename_beside_others();
 
-  std::string wanted_, path_, partial_path_;
+  std::string wanted_, path_, draft_;
+  IfTaken if_taken_;
   unsigned attempts_ = 0;
   Descriptor file_;
   std::uint64_t size_ = 0;

@@ -40,6 +40,9 @@ class Descriptor {
 
   bool valid() const { return fd_ >= 0; }
   int get() const { return fd_; }
+  int release() { return std::exchange(fd_, -1); }
+  // Leads to the very file that was opened, whatever has happened to its name since.
+  std::string proc_path() const { return "/proc/thread-self/fd/" + std::to_string(fd_); }
   // Network file systems report write errors as late as this.
   int close() { return valid() ? ::close(std::exchange(fd_, -1)) : 0; }
 

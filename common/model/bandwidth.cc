@@ -1,14 +1,15 @@
 #include "common/model/bandwidth.h"
 
+#include <algorithm>
+
 namespace ringside {
 
-Bandwidth bandwidth_of(std::string_view function, std::uint64_t bytes, int ranks, Nanos duration,
-                       Flags flags) {
+Bandwidth bandwidth_of(Name function, std::uint64_t bytes, int ranks, Nanos duration, Flags flags) {
   if (duration <= 0 ||
       (flags & (flag::kUnfinished | flag::kPartial | flag::kSizeUnknown | flag::kSharedKernel)))
     return {};
   const double rate = static_cast<double>(bytes) / static_cast<double>(duration);
-  const auto is = [function](auto... names) { return ((function == text_of(names)) || ...); };
+  const auto is = [function](auto... names) { return ((function == names) || ...); };
 
   using enum Name;
   if (is(kBroadcast, kReduce, kSend, kRecv)) return {rate, rate};
@@ -17,6 +18,14 @@ Bandwidth bandwidth_of(std::string_view function, std::uint64_t bytes, int ranks
   if (is(kAllGather, kReduceScatter, kAllToAll, kScatter, kGather) && ranks > 0)
     return {rate * ranks, rate * (ranks - 1)};
   return {};
+}
+
+Bandwidth bandwidth_of(const Event& event, int ranks) {
+  if (event.kind == Kind::kP2pGroup) {
+    const std::uint64_t sent = event.group.sent_bytes, received = event.bytes - sent;
+    return bandwidth_of(Name::kSend, std::max(sent, received), 0, event.duration(), event.flags);
+  }
+  return bandwidth_of(event.function, event.bytes, ranks, event.duration(), event.flags);
 }
 
 }  // namespace ringside

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "common/model/event.h"
 
@@ -14,7 +13,8 @@ struct Bandwidth {
 };
 
 // `bytes` is NCCL's count times the element's size; `ranks` is 0 if not known.
-Bandwidth bandwidth_of(std::string_view function, std::uint64_t bytes, int ranks, Nanos duration,
-                       Flags flags);
+Bandwidth bandwidth_of(Name function, std::uint64_t bytes, int ranks, Nanos duration, Flags flags);
+// Of a task, or of a group of sends and receives.
+Bandwidth bandwidth_of(const Event& event, int ranks);
 
 }  // namespace ringside

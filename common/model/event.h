@@ -82,6 +82,13 @@ constexpr Flags kSharedKernel = 1 << 14;  // only in traces: its times are those
 constexpr Flags kLeftOut = 1 << 15;       // never leaves the process
 }  // namespace flag
 
+// Whether it has yet to end, and its end will be seen.
+constexpr bool is_open(Flags flags) { return (flags & flag::kUnfinished) && !(flags & flag::kEndUnseen); }
+// Whether it has a duration, and that is of the whole of it.
+constexpr bool is_timed(Source source, Flags flags) {
+  return source != Source::kEnqueueOnly && !(flags & (flag::kUnfinished | flag::kPartial | flag::kEndUnseen));
+}
+
 struct FlagName {
   Flags flag;
   std::string_view name;
@@ -119,6 +126,12 @@ struct Communicator {
   bool captured_graphs = false;
   bool closed = false;
 };
+
+// The bits of Event::task that a trace has: | serial | thread |. A thread's serials follow its launches.
+constexpr unsigned kTaskIdBits = 38, kThreadBits = 12;
+constexpr std::uint64_t kTaskIdMask = (std::uint64_t{1} << kTaskIdBits) - 1;
+constexpr std::uint32_t kMaxThreads = 1 << kThreadBits;
+constexpr std::uint32_t thread_of(std::uint64_t task) { return task % kMaxThreads; }
 
 struct TaskFacts {
   std::uint64_t user_tag;

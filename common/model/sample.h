@@ -1,12 +1,29 @@
-// What a sample says, for those who read maps.
+// Events as a map holds them.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 
 #include "common/model/event.h"
 
 namespace ringside {
+
+// What files and maps say of an event's communicator.
+struct StoredComm {
+  std::uint64_t hash = 0;
+  int ranks = 0;  // 0 if NCCL does not say
+};
+
+// An event that has been read back. Its names are those of its file or map, and `event.comm` is not used.
+struct StoredEvent {
+  Event event;
+  StoredComm comm;
+  std::uint32_t weight = 1;
+};
+
+// With no weight yet. `unix_offset` is added to its times.
+ringside_sample sample_of(const Event& event, StoredComm comm, Nanos unix_offset);
+// With Unix times. The sample may hold anything.
+StoredEvent event_of(const ringside_sample& sample);
 
 inline Nanos end_of(const ringside_sample& sample) {
   return sample.start_unix_ns + static_cast<Nanos>(sample.duration_ns);
@@ -17,28 +34,13 @@ inline std::array<std::uint64_t, kTimedWaits> waits_of(const ringside_sample& sa
   return {sample.wait_gpu_ns, sample.wait_credit_ns, sample.wait_wire_ns, sample.wait_flush_ns};
 }
 
-// Whether it has yet to end, and its end will be seen.
-inline bool is_pending(const ringside_sample& open) {
-  return (open.flags & flag::kUnfinished) && !(open.flags & flag::kEndUnseen) && open.start_unix_ns > 0;
-}
+inline bool is_pending(const ringside_sample& open) { return is_open(open.flags) && open.start_unix_ns > 0; }
 
-// Whether it is a whole collective, send or receive with a duration.
 inline bool is_timed_task(const ringside_sample& sample) {
-  return is_task(Kind{sample.kind}) && Source{sample.duration_source} != Source::kEnqueueOnly &&
-         !(sample.flags & (flag::kUnfinished | flag::kPartial | flag::kEndUnseen));
+  return is_task(Kind{sample.kind}) && is_timed(Source{sample.duration_source}, sample.flags);
 }
 
-// From when the GPU reached a task to its end, where that is known. Every release has given the
-// functions in Name the same ids.
-inline std::optional<Nanos> blocked_time(const ringside_sample& task) {
-  const Source source{task.duration_source};
-  if (source != Source::kProxy)
-    return source == Source::kEnqueueOnly ? std::nullopt : std::optional<Nanos>(task.duration_ns);
-  const Name function{task.function};
-  // The other functions pass data on, so when theirs was ready says nothing of their own GPU.
-  if (task.data_ready_unix_ns <= 0 || !(involves_all(function) || function == Name::kSend))
-    return std::nullopt;
-  return end_of(task) - std::clamp(task.data_ready_unix_ns, task.start_unix_ns, end_of(task));
-}
+// From a task's arrival to its end, where the arrival is known.
+std::optional<Nanos> blocked_time(const ringside_sample& task);
 
 }  // namespace ringside

@@ -4,6 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include "common/base/clock.h"
+
 namespace ringside::trace_format {
 
 constexpr int kVersion = 1;
@@ -11,6 +13,9 @@ constexpr int kVersion = 1;
 constexpr unsigned kApplicationPid = 1, kFirstCommPid = 2;
 constexpr std::string_view kPartialSuffix = ".partial";
 constexpr std::string_view kGpuKernel = "gpu_kernel";  // the category of what CUPTI saw
+// Viewers pass times through doubles, which can move one by a nanosecond. Slices that must not overlap
+// are kept this far apart.
+constexpr Nanos kRoundingMargin = 3;
 // In the order of enum ringside_wait.
 constexpr std::array<std::string_view, 4> kWaitNames{"own GPU", "peer's credit", "wire", "flush"};
 

@@ -7,11 +7,15 @@
 #include <concepts>
 #include <cstdint>
 #include <cstring>
+#include <string>
 #include <string_view>
 
 #include "common/base/clock.h"
 
 namespace ringside {
+
+// A JSON string, with any invalid UTF-8 replaced.
+std::string json_string(std::string_view text);
 
 // Nanoseconds, not negative, to be written as microseconds.
 struct Micros {

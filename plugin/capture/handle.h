@@ -5,7 +5,7 @@
 // The tag's top bit is set, so no user-space address is a handle.
 #pragma once
 
-#include <cstdint>
+#include "common/model/event.h"
 
 namespace ringside {
 
@@ -25,11 +25,7 @@ enum class HandleType : std::uint8_t {
   kDetail,
 };
 
-constexpr unsigned kThreadBits = 12;
-constexpr std::uint32_t kMaxThreads = 1 << kThreadBits;
-
-// Handles that need no slot have the id | serial | thread |.
-constexpr std::uint32_t thread_of(Handle handle) { return handle % kMaxThreads; }
+// Handles that need no slot have an id like a task's, so thread_of() takes them too.
 
 // A place in a table, modulo its size. A thread's handles come in a row, so they spread evenly.
 constexpr std::uint64_t spread_of(Handle handle) {
@@ -38,7 +34,7 @@ constexpr std::uint64_t spread_of(Handle handle) {
 
 namespace handle {
 
-constexpr unsigned kIdBits = 38, kTypeShift = 41, kTagShift = 45;
+constexpr unsigned kIdBits = kTaskIdBits, kTypeShift = 41, kTagShift = 45;
 constexpr Handle kIdMask = (Handle{1} << kIdBits) - 1;
 
 // Marks travel in the handle because NCCL may use it as a parent for as long as it likes.

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "common/base/text.h"
+#include "plugin/base/interned_names.h"
 
 namespace ringside {
 namespace {

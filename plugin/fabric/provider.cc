@@ -6,6 +6,7 @@
 #include <atomic>
 #include <new>
 
+#include "plugin/base/interned_names.h"
 #include "plugin/base/log.h"
 #include "plugin/capture/recorder.h"
 #include "plugin/fabric/objects.h"

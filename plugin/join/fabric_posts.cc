@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "common/base/percentile.h"
+#include "plugin/base/interned_names.h"
 
 namespace ringside {
 namespace {

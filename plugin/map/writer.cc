@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "common/base/text.h"
-#include "common/model/names.h"
+#include "plugin/base/interned_names.h"
 
 namespace ringside {
 namespace {

@@ -1,6 +1,7 @@
 // Reads each version's descriptors into the recorder's terms. What differs by version stops here.
 #pragma once
 
+#include "plugin/base/interned_names.h"
 #include "plugin/capture/steps.h"
 #include "plugin/nccl/abi_offsets.h"
 

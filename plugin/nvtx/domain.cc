@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "common/trace/format.h"
+#include "plugin/base/interned_names.h"
 
 namespace ringside::nvtx {
 namespace {

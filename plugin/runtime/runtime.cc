@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "plugin/base/interned_names.h"
 #include "plugin/base/thread.h"
 #include "plugin/capture/current.h"
 #include "plugin/runtime/remote.h"

@@ -1,6 +1,7 @@
 #include "plugin/sample/mirror.h"
 
 #include "common/base/text.h"
+#include "common/model/sample.h"
 
 namespace ringside {
 namespace {
@@ -9,45 +10,6 @@ constexpr unsigned bit(Kind kind) { return 1U << static_cast<unsigned>(kind); }
 static_assert(bit(Kind::kColl) == events::kColl && bit(Kind::kP2p) == events::kP2p &&
               bit(Kind::kProxyOp) == events::kProxyOp && bit(Kind::kProxyStep) == events::kProxyStep &&
               bit(Kind::kKernel) == events::kKernel);
-
-ringside_sample sample_of(const Event& event, const Communicator& comm, Nanos unix_offset) {
-  const auto byte = [](auto value) { return static_cast<std::uint8_t>(value); };
-  ringside_sample sample{};
-  sample.start_unix_ns = event.start + unix_offset;
-  sample.duration_ns = event.duration();
-  sample.bytes = event.bytes;
-  sample.comm = comm.hash;
-  sample.seq = event.seq;
-  sample.wait_gpu_ns = event.waits[kGpuWait];
-  sample.wait_credit_ns = event.waits[kCreditWait];
-  sample.wait_wire_ns = event.waits[kWireWait];
-  sample.wait_flush_ns = event.waits[kFlushWait];
-  sample.replay = event.replay;
-  sample.rank = event.rank;
-  sample.ranks = comm.ranks;
-  sample.peer = event.peer;
-  sample.channel = event.channel;
-  sample.flags = event.flags & ~flag::kLeftOut;
-  sample.kind = byte(event.kind);
-  sample.duration_source = byte(event.source);
-  sample.waiting_for = event.has(flag::kUnfinished) ? event.waiting_for : kUnknownWait;
-  sample.function = byte(event.function);
-  if (event.kind == Kind::kProxyStep) sample.step = event.transfer.step;
-  if (event.kind == Kind::kFabric) {
-    sample.step = std::max(event.fabric.step, 0);
-    sample.nic = byte(event.fabric.nic);
-    sample.call = byte(event.label);
-    sample.endpoint = event.fabric.endpoint;
-  }
-  if (!is_task(event.kind)) return sample;
-  const TaskFacts& facts = event.task_facts;
-  sample.data_ready_unix_ns = facts.data_ready ? facts.data_ready + unix_offset : 0;
-  sample.step = facts.training_step;
-  sample.datatype = byte(facts.datatype);
-  sample.algorithm = byte(facts.algorithm);
-  sample.protocol = byte(facts.protocol);
-  return sample;
-}
 
 // Sorts what the joiner holds into the open and the ended, which it has merely not retired yet.
 struct OpenOperations final : EventSink {
@@ -98,7 +60,7 @@ void Mirror::set_recording(Recording recording, Nanos now) {
 
 void Mirror::keep(const Event& event, const Communicator& comm, std::uint32_t weight) {
   if (!map_) return;
-  ringside_sample sample = sample_of(event, comm, unix_offset_);
+  ringside_sample sample = sample_of(event, {comm.hash, comm.ranks}, unix_offset_);
   sample.weight = weight;
   map_.append(sample);
   ++samples_;
@@ -134,7 +96,8 @@ void Mirror::write_state(Joiner& joiner, Nanos now) {
       open, shown, {}, [](const Event& event) { return std::tuple(event.origin, event.kind, event.start); });
   std::vector<ringside_sample> samples;
   std::transform(open.begin(), shown, std::back_inserter(samples), [&](const Event& event) {
-    return sample_of(event, joiner.communicators()[event.comm].info, unix_offset_);
+    const Communicator& comm = joiner.communicators()[event.comm].info;
+    return sample_of(event, {comm.hash, comm.ranks}, unix_offset_);
   });
 
   std::vector<ringside_communicator> rows;

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "plugin/base/interned_names.h"
+
 namespace ringside {
 namespace {
 

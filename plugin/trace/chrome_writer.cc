@@ -2,7 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/trace/format.h"
-#include "plugin/capture/handle.h"
+#include "plugin/base/interned_names.h"
 
 namespace ringside {
 namespace {
@@ -65,7 +65,7 @@ std::string title_of(const Communicator& comm) {
 
 }  // namespace
 
-ChromeWriter::ChromeWriter(TraceFile& file, const CaptureInfo& info)
+ChromeWriter::ChromeWriter(AtomicFile& file, const CaptureInfo& info)
     : file_(file), info_(info), base_(info.base_unix_time() - info.unix_offset), buffer_(kBufferBytes) {
   commit(cursor()(trace_format::kBegin, info.base_unix_time(), trace_format::kEventsBegin,
                   R"({"ph":"M","name":")", trace_format::kRunningMetadata, R"(","pid":1,"tid":0,"args":)",
@@ -164,7 +164,7 @@ void ChromeWriter::add_kernel(const Annotation& kernel) {
       Micros{timestamp(kernel.end).value - start.value}, R"(,"args":{"device":)", kernel.number,
       R"(,"stream":)", stream);
   if (kernel.type == Annotation::kNcclKernel) out(R"(,"nccl":true)");
-  if (kernel.task != 0) out(R"(,"task":)", kernel.task & handle::kIdMask, R"(,"tasks":)", kernel.tasks);
+  if (kernel.task != 0) out(R"(,"task":)", kernel.task & kTaskIdMask, R"(,"tasks":)", kernel.tasks);
   commit(out("}}\n"));
 }
 
@@ -208,8 +208,8 @@ void ChromeWriter::write_slice(std::uint32_t pid, std::uint32_t tid, const Proce
   const Micros start = timestamp(event.start);
   JsonCursor out = cursor()(R"(,{"ph":"X","cat":")", category_of(event.kind), R"(","name":")");
   out = text_.name(out, event);
-  out(place, start, R"(,"dur":)", Micros{timestamp(event.end).value - start.value}, R"(,"args":{)");
-  out = text_.args(out, event, process.comm, process.comm_hex)("}}\n");
+  out(place, start, R"(,"dur":)", Micros{timestamp(event.end).value - start.value}, R"(,"args":)");
+  out = text_.args(out, event, process.comm, process.comm_hex)("}\n");
   commit(event.kind == Kind::kProxyStep ? write_waits(out, place, event, event.start - base_) : out);
 }
 
@@ -222,9 +222,9 @@ void ChromeWriter::write_async(std::uint32_t pid, const Process& process, const 
         R"(","name":")");
     out = text_.name(out, event);
     out(R"(","pid":)", pid, R"(,"tid":0,"id2":{"local":"0x)", ids_, R"("},"ts":)",
-        timestamp(begin ? event.start : event.end), R"(,"args":{)");
-    if (begin) out = text_.args(out, event, process.comm, process.comm_hex);
-    out("}}\n");
+        timestamp(begin ? event.start : event.end), R"(,"args":)");
+    out = begin ? text_.args(out, event, process.comm, process.comm_hex) : out("{}");
+    out("}\n");
   }
   commit(out);
   if (is_task(event.kind)) claim_arrows(event);

@@ -13,10 +13,10 @@
 
 namespace ringside {
 
-// Every method throws what TraceFile throws.
+// Every method throws what AtomicFile throws.
 class ChromeWriter {
  public:
-  ChromeWriter(TraceFile& file, const CaptureInfo& info);
+  ChromeWriter(AtomicFile& file, const CaptureInfo& info);
 
   // Before its first event, and again if it changes.
   void add(const Communicator& comm);
@@ -61,7 +61,7 @@ class ChromeWriter {
   void write_arrows(const Process& process, const Event& task, std::uint32_t tid);
   void write_in_flight(bool all);
 
-  TraceFile& file_;
+  AtomicFile& file_;
   CaptureInfo info_;
   Nanos base_;  // monotonic
   std::vector<char> buffer_;

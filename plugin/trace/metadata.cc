@@ -43,8 +43,6 @@ Json describe(const Communicator& comm) {
 
 }  // namespace
 
-std::string json_string(std::string_view text) { return dump(text); }
-
 std::string opening_metadata(const CaptureInfo& info) { return dump(describe(info)); }
 
 std::string communicator_metadata(const Communicator& comm) {

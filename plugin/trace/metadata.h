@@ -33,9 +33,6 @@ struct CaptureSummary {
   std::vector<std::string> notes;
 };
 
-// A JSON string, with any invalid UTF-8 replaced.
-std::string json_string(std::string_view text);
-
 std::string opening_metadata(const CaptureInfo& info);
 std::string communicator_metadata(const Communicator& comm);
 std::string final_metadata(const CaptureInfo& info, const CaptureSummary& summary);

@@ -77,7 +77,7 @@ void Output::run(const OutputRequest& request) noexcept {
 }
 
 void Output::write_file(const OutputRequest& request) {
-  TraceFile file(file_path(request));
+  AtomicFile file(file_path(request), AtomicFile::IfTaken::kNumberIt, trace_format::kPartialSuffix);
   ChromeWriter writer(file, request.info);
   WriteBehind write_behind(file);
   update([&] { open_ = true; });

@@ -6,14 +6,13 @@
 #include <vector>
 
 #include "common/model/event.h"
+#include "common/trace/format.h"
 
 namespace ringside {
 
 using TrackId = std::uint32_t;
 
-// Viewers pass times through doubles, which can move one by a nanosecond. Slices that must not overlap
-// are kept this far apart.
-constexpr Nanos kRoundingMargin = 3;
+using trace_format::kRoundingMargin;
 
 // How many lanes a track may have, and so how far apart the tids of tracks are.
 constexpr std::uint32_t kLanesPerTrack = 1000;

@@ -14,7 +14,7 @@ class WriteBehind {
 
   // It must outlive the file's commit: closing its descriptor sooner would use up a network file system's
   // error.
-  explicit WriteBehind(const TraceFile& file)
+  explicit WriteBehind(const AtomicFile& file)
       : own_(std::make_shared<Descriptor>(file.descriptor().duplicate())) {}
 
   // Never waits or fails: where the disk is slow, the cache takes the rest as it otherwise would.

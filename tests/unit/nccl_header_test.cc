@@ -11,7 +11,7 @@ using namespace ringside;
 
 TEST_CASE("datatype codes and the success code are those of nccl.h") {
   const auto named = [](ncclDataType_t type) {
-    return text_of(name_from_code(type, Name::kInt8, Name::kFloat8e5m2));
+    return known_text(name_from_code(type, Name::kInt8, Name::kFloat8e5m2));
   };
   CHECK(named(ncclUint8) == "ncclUint8");
   CHECK(named(ncclInt32) == "ncclInt32");
