@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "analysis/merge/selection.h"
+#include "cli/agent/options.h"
 #include "common/control/protocol.h"
 
 namespace ringside::cli {
@@ -29,14 +31,10 @@ struct AnalyzeOptions {
   bool json = false;
 };
 
-enum class Detail { kCollectives, kChannels, kSteps };
-
 struct MergeOptions {
-  std::vector<std::string> paths, comms;
+  std::vector<std::string> paths;
   std::string output;
-  std::vector<std::pair<int, int>> ranks;  // first and last
-  Nanos from = 0, to = kForever;
-  Detail detail = Detail::kSteps;
+  analysis::Selection selection;
   bool json = false;
 };
 
@@ -53,15 +51,6 @@ struct TriggerOptions {
 struct TopOptions {
   Nanos interval = kSecond;
   bool once = false, json = false;
-};
-
-struct AgentOptions {
-  std::string listen, textfile, node;
-  Nanos textfile_interval = 15 * kSecond, expire = 300 * kSecond;
-  std::size_t max_series = 64000, maps_per_user = 128;
-  std::string samples_dir;
-  std::uint64_t samples_file_bytes = 100 << 20;
-  std::size_t samples_files = 20;
 };
 
 int agent(const AgentOptions& options);

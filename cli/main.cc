@@ -1,8 +1,8 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/values.h"
+#include "cli/io/output.h"
+#include "cli/io/values.h"
 #include "common/base/process.h"
 #include "common/base/settings.h"
 #include "common/base/text.h"
@@ -166,10 +166,14 @@ CLI::App& add_agent(CLI::App& app, AgentOptions& options) {
       ->check(CLI::Range(1, 2048))
       ->capture_default_str();
   command
+      .add_option("--max-maps", options.max_maps,
+                  "For all users. Default: 512, or --maps-per-user if that is more")
+      ->check(CLI::Range(1, 65536));
+  command
       .add_option("--samples-dir", options.samples_dir, "Also append every sample to JSON-lines files here")
       ->type_name("FOLDER");
   add_size_option(command, "--samples-file-size", options.samples_file_bytes, "Default: 100MiB");
-  command.add_option("--samples-files", options.samples_files, "How many to keep")
+  command.add_option("--samples-files", options.samples_files, "How many to keep, shared evenly among users")
       ->check(CLI::Range(1, 1'000'000))
       ->capture_default_str();
   command.final_callback([&options] {
@@ -194,22 +198,21 @@ CLI::App& add_merge(CLI::App& app, MergeOptions& options) {
       ->type_name("FILE")
       ->required();
   const auto add_ranks = [&options](const std::vector<std::string>& texts) {
-    std::ranges::transform(texts, std::back_inserter(options.ranks), rank_range);
+    std::ranges::transform(texts, std::back_inserter(options.selection.ranks), rank_range);
   };
   command
       .add_option_function<std::vector<std::string>>("--ranks,--rank", add_ranks,
                                                      "Only these, such as 0-7,37")
       ->delimiter(',')
       ->allow_extra_args(false);
-  command.add_option("--comm", options.comms, "Only these communicators, by name or hash")
+  command.add_option("--comm", options.selection.comms, "Only these communicators, by name or hash")
       ->delimiter(',')
       ->allow_extra_args(false);
-  add_time_option(command, "--from", options.from, "Only from this long after the first event");
-  add_time_option(command, "--to", options.to, "Only up to this long after the first event");
+  add_time_option(command, "--from", options.selection.from, "Only from this long after the first event");
+  add_time_option(command, "--to", options.selection.to, "Only up to this long after the first event");
   const auto set_detail = [&options](const std::string& name) {
-    options.detail = name == "collectives" ? Detail::kCollectives
-                     : name == "channels"  ? Detail::kChannels
-                                           : Detail::kSteps;
+    if (name == "collectives") options.selection.detail = ringside::analysis::Detail::kCollectives;
+    if (name == "channels") options.selection.detail = ringside::analysis::Detail::kChannels;
   };
   command
       .add_option_function<std::string>("--detail", set_detail,

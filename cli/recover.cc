@@ -1,10 +1,12 @@
 // Makes a whole trace from the .partial file of a process that was killed, or whose disk filled up.
+#include <fmt/core.h>
+
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "cli/output.h"
+#include "cli/io/output.h"
 #include "common/base/atomic_file.h"
 #include "common/base/text.h"
 #include "common/trace/format.h"
@@ -73,7 +75,7 @@ Recovered recover_one(const fs::path& input) {
   const int version = metadata.value("format_version", 0);
   if (version == 0) throw std::runtime_error("cut short before its first event");
   if (version > trace_format::kVersion)
-    throw std::runtime_error("written by a newer Ringside (format version " + std::to_string(version) + ")");
+    throw std::runtime_error(fmt::format("written by a newer Ringside (format version {})", version));
 
   // The input holds the temporary name that goes with the one we want.
   AtomicFile output(output_path(input), AtomicFile::IfTaken::kNumberIt, ".recovering");
@@ -87,8 +89,8 @@ Recovered recover_one(const fs::path& input) {
     if (pending.size() >= kWriteBytes) output.write(std::exchange(pending, {}));
   }
   if (!lines.at_end() && !lines.last_was("]"))
-    complain(input.string() + ": line " + std::to_string(result.events + 3) +
-             " is damaged, so the trace ends before it");
+    complain(fmt::format("{}: line {} is damaged, so the trace ends before it", input.string(),
+                         result.events + 3));
   metadata["reason"] = "cut_short";
   output.write(pending + "],\"ringside\":" + json_text(metadata) + "}\n");
   output.commit();
@@ -117,7 +119,7 @@ int recover(const std::vector<std::string>& paths, bool json) {
         if (json)
           print_json({{"from", input.string()}, {"path", recovered.path}, {"events", recovered.events}});
         else
-          print_line(recovered.path + ": " + std::to_string(recovered.events) + " events");
+          print_line(fmt::format("{}: {} events", recovered.path, recovered.events));
       } catch (const std::exception& error) {
         complain(input.string() + ": " + error.what());
         code = kFailed;

@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/host/loading.h"
-#include "cli/output.h"
+#include "cli/io/output.h"
 #include "common/base/descriptor.h"
 #include "common/base/text.h"
 

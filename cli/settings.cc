@@ -1,9 +1,11 @@
 #include "common/base/settings.h"
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "cli/output.h"
+#include "cli/io/output.h"
 
 namespace ringside::cli {
 
@@ -13,14 +15,15 @@ int print_settings(bool json) {
     print_line("|---|---|---|---|");
   }
   for (const SettingSpec& spec : setting_specs()) {
-    if (json)
+    if (json) {
       print_json({{"name", spec.name},
                   {"default", spec.default_value},
                   {"takes", spec.accepts},
                   {"meaning", spec.meaning}});
-    else
-      print_line(std::string("| `") + spec.name + "` | `" + spec.default_value + "` | " + spec.accepts +
-                 " | " + spec.meaning + " |");
+    } else {
+      print_line(fmt::format("| `{}` | `{}` | {} | {} |", spec.name, spec.default_value, spec.accepts,
+                             spec.meaning));
+    }
   }
   const Settings settings = read_settings();
   for (const std::string& problem : settings.problems) complain(problem);

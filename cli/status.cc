@@ -2,7 +2,11 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
-#include "cli/maps.h"
+#include "analysis/render/samples.h"
+#include "analysis/text/phrases.h"
+#include "cli/commands.h"
+#include "cli/host/maps.h"
+#include "cli/io/output.h"
 #include "common/base/atomic_file.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
@@ -10,23 +14,28 @@
 namespace ringside::cli {
 namespace {
 
+using analysis::MapReading;
+
 constexpr std::size_t kOpenListed = 20;
 
 const char* state_text(Liveness liveness) {
-  return liveness == Liveness::kRunning ? "running" : liveness == Liveness::kExited ? "exited" : "dead";
+  switch (liveness) {
+    case Liveness::kRunning: return "running";
+    case Liveness::kExited: return "exited";
+    default: return "dead";
+  }
 }
 
-Json position_json(const ringside_position& position, const Names& names) {
+Json position_json(const ringside_position& position, const NameTable& names) {
   if (position.unix_ns == 0) return nullptr;
   Json json = {{"function", names[position.function]}, {"seq", position.seq}, {"unix_ns", position.unix_ns}};
   if (Kind{position.kind} == Kind::kP2p) json["peer"] = position.peer;
   return json;
 }
 
-std::string position_text(const ringside_position& position, const Names& names) {
+std::string position_text(const ringside_position& position, const NameTable& names) {
   if (position.unix_ns == 0) return "none";
-  return names[position.function] + " #" + std::to_string(position.seq) + " at " +
-         time_text(position.unix_ns);
+  return fmt::format("{} #{} at {}", names[position.function], position.seq, time_text(position.unix_ns));
 }
 
 Json losses_json(const ringside_losses& losses) {
@@ -35,15 +44,14 @@ Json losses_json(const ringside_losses& losses) {
           {"stale_handles", losses.stale_handles}, {"bad_gpu_stamps", losses.bad_gpu_stamps}};
 }
 
-void print_as_json(const std::string& path, const MapReader& map) {
-  const ringside_process& process = map.process();
-  const ringside_map_header header = map.header();
-  const ringside_losses losses = map.losses();
-  const MapReader::State state = map.state();
-  const Names names = map.names();
-  Json json = {{"path", path},
-               {"store", map.is_bpf() ? "bpf" : "file"},
-               {"state", state_text(map.liveness())},
+void print_as_json(const MapReading& reading) {
+  const ringside_process& process = reading.process;
+  const ringside_map_header& header = reading.header;
+  const MapReader::State& state = reading.state;
+  const NameTable& names = reading.names;
+  Json json = {{"path", reading.path},
+               {"store", reading.map.is_bpf() ? "bpf" : "file"},
+               {"state", state_text(reading.liveness)},
                {"host", text_of(process.host)},
                {"pid", process.pid},
                {"job", text_of(process.job)},
@@ -52,14 +60,14 @@ void print_as_json(const std::string& path, const MapReader& map) {
                {"heartbeat_unix_ns", header.heartbeat_unix_ns},
                {"sample_weight", header.sample_weight},
                {"samples_written", header.samples_written},
-               {"dropped_events", dropped_events(losses)},
-               {"losses", losses_json(losses)},
+               {"dropped_events", dropped_events(reading.losses)},
+               {"losses", losses_json(reading.losses)},
                {"torn", state.torn},
                {"communicator_count", state.communicator_count},
                {"open_count", state.open_count},
                {"communicators", Json::array()},
                {"open", Json::array()}};
-  const std::vector<ringside_total> totals = map.totals();
+  const std::vector<ringside_total>& totals = reading.totals;
   for (std::uint8_t kind = 0; kind < kOperationKinds; ++kind)
     json["totals"][std::string(category_of(Kind{kind}))] = {{"count", totals[kind].count},
                                                             {"bytes", totals[kind].bytes},
@@ -72,69 +80,72 @@ void print_as_json(const std::string& path, const MapReader& map) {
                                      {"closed", comm.closed != 0},
                                      {"last_enqueued", position_json(comm.last_enqueued, names)},
                                      {"last_finished", position_json(comm.last_finished, names)}});
-  for (const ringside_sample& open : state.open) json["open"].push_back(sample_json(open, names));
+  for (const ringside_sample& open : state.open) json["open"].push_back(analysis::sample_json(open, names));
   print_json(json);
 }
 
-void print_open(const MapReader::State& state, const Names& names) {
+void print_open(const MapReader::State& state, const NameTable& names) {
   const std::size_t listed = std::min(state.open.size(), kOpenListed);
   for (const ringside_sample& open : std::span(state.open).first(listed)) {
-    const std::string wait =
-        open.waiting_for < kUnknownWait ? ", waits for: " + std::string(text_of(Wait{open.waiting_for})) : "";
-    print_line("  open " + std::string(category_of(Kind{open.kind})) + " in " + hex(open.comm) + ": " +
-               operation_text(open, names) + ", for " + duration_text(static_cast<Nanos>(open.duration_ns)) +
-               wait);
+    const std::string wait = open.waiting_for < kUnknownWait
+                                 ? fmt::format(", waits for: {}", text_of(Wait{open.waiting_for}))
+                                 : "";
+    print_line(fmt::format("  open {} in {}: {}, for {}{}", category_of(Kind{open.kind}), hex(open.comm),
+                           analysis::operation_text(open, names),
+                           duration_text(static_cast<Nanos>(open.duration_ns)), wait));
   }
-  if (state.open_count > listed)
-    print_line("  and " + std::to_string(state.open_count - listed) + " more open");
+  if (state.open_count > listed) print_line(fmt::format("  and {} more open", state.open_count - listed));
   if (state.torn) print_line("  (the process stopped while writing these, so they may mix two moments)");
 }
 
-void print_as_text(const std::string& path, const MapReader& map) {
-  const ringside_process& process = map.process();
-  const ringside_map_header header = map.header();
-  const std::string rank = process.rank >= 0 ? ", rank " + std::to_string(process.rank) : "";
-  print_line("pid " + std::to_string(process.pid) + rank + " on " + text_of(process.host) + ": " +
-             state_text(map.liveness()) + ", last heard at " + time_text(header.heartbeat_unix_ns));
-  print_line(std::string(map.is_bpf() ? "  BPF map " : "  file ") + path + ", " +
-             std::to_string(header.samples_written) + " samples at weight " +
-             std::to_string(header.sample_weight));
-
+void print_counts(const MapReading& reading) {
   std::string counts;
-  const std::vector<ringside_total> totals = map.totals();
   for (std::uint8_t kind = 0; kind < kOperationKinds; ++kind)
-    counts += std::to_string(totals[kind].count) + " " + std::string(category_of(Kind{kind})) + ", ";
-  const ringside_losses losses = map.losses();
-  print_line("  " + counts + std::to_string(dropped_events(losses)) + " dropped");
-  const Json causes = losses_json(losses);
+    counts += fmt::format("{} {}, ", reading.totals[kind].count, category_of(Kind{kind}));
+  print_line(fmt::format("  {}{} dropped", counts, dropped_events(reading.losses)));
+  const Json causes = losses_json(reading.losses);
   for (const auto& [cause, count] : causes.items())
-    if (count != 0) print_line("  " + cause + ": " + count.dump());
+    if (count != 0) print_line(fmt::format("  {}: {}", cause, count.dump()));
+}
 
-  const MapReader::State state = map.state();
-  const Names names = map.names();
-  for (const ringside_communicator& comm : state.communicators) {
-    const std::string name = text_of(comm.name);
-    print_line("  communicator " + hex(comm.comm) + (name.empty() ? "" : " (" + name + ")") + ", rank " +
-               std::to_string(comm.rank) + (comm.closed ? ", closed" : ""));
-    print_line("    last enqueued " + position_text(comm.last_enqueued, names) + "; last finished " +
-               position_text(comm.last_finished, names));
-  }
-  print_open(state, names);
+void print_communicator(const ringside_communicator& comm, const NameTable& names) {
+  const std::string name = text_of(comm.name);
+  print_line(fmt::format("  communicator {}{}, rank {}{}", hex(comm.comm),
+                         name.empty() ? "" : " (" + name + ")", comm.rank, comm.closed ? ", closed" : ""));
+  print_line(fmt::format("    last enqueued {}; last finished {}", position_text(comm.last_enqueued, names),
+                         position_text(comm.last_finished, names)));
+}
+
+void print_as_text(const MapReading& reading) {
+  const ringside_process& process = reading.process;
+  print_line(fmt::format("pid {}{} on {}: {}, last heard at {}", process.pid,
+                         process.rank >= 0 ? fmt::format(", rank {}", process.rank) : "",
+                         text_of(process.host), state_text(reading.liveness),
+                         time_text(reading.header.heartbeat_unix_ns)));
+  print_line(fmt::format("  {} {}, {} samples at weight {}", reading.map.is_bpf() ? "BPF map" : "file",
+                         reading.path, reading.header.samples_written, reading.header.sample_weight));
+  print_counts(reading);
+  for (const ringside_communicator& comm : reading.state.communicators)
+    print_communicator(comm, reading.names);
+  print_open(reading.state, reading.names);
+}
+
+void save_copy(const MapReading& reading, const std::filesystem::path& folder) {
+  AtomicFile copy(folder / std::filesystem::path(reading.path).filename(), AtomicFile::IfTaken::kNumberIt);
+  copy.write(reading.map.contents());
+  copy.commit();
 }
 
 }  // namespace
 
 int print_status(const MapOptions& options, const std::string& save_in) {
-  MapSet maps(options);
-  maps.for_each([&](const std::string& path, const MapReader& map) {
-    options.json ? print_as_json(path, map) : print_as_text(path, map);
-    if (save_in.empty()) return;
-    AtomicFile copy(std::filesystem::path(save_in) / std::filesystem::path(path).filename(),
-                    AtomicFile::IfTaken::kNumberIt);
-    copy.write(map.contents());
-    copy.commit();
+  ChosenMaps maps({.paths = options.paths, .reads_samples = false, .waits_for_writers = true}, options.pids);
+  const auto print = options.json ? print_as_json : print_as_text;
+  maps.poll([&](const MapReading& reading) {
+    print(reading);
+    if (!save_in.empty()) save_copy(reading, save_in);
   });
-  return maps.exit_code();
+  return maps.finish() ? kDone : kFailed;
 }
 
 }  // namespace ringside::cli

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "cli/phrases.h"
+#include "analysis/text/phrases.h"
 #include "common/base/text.h"
 #include "common/model/bandwidth.h"
 
@@ -36,13 +36,13 @@ unsigned size_class_of(std::uint64_t bytes) {
   return (std::bit_width((std::max<std::uint64_t>(bytes, 1) - 1) >> 10) + 1) / 2;
 }
 std::string size_class_text(unsigned size_class) {
-  return words(1 << 2 * (size_class % 5),
-               std::array{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}[size_class / 5]);
+  return fmt::format("{}{}", 1 << 2 * (size_class % 5),
+                     std::array{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}[size_class / 5]);
 }
 
 }  // namespace
 
-bool Estimates::add_task(const ringside_sample& task, const Reading& reading, Nanos now) {
+bool Estimates::add_task(const ringside_sample& task, const analysis::MapReading& reading, Nanos now) {
   const std::string function = label_text(reading.names[task.function]);
   const bool timed = is_timed_task(task);
   const Source source = timed ? Source{task.duration_source} : Source::kEnqueueOnly;
@@ -96,7 +96,7 @@ bool Estimates::add_step(const ringside_sample& step, Nanos now) {
   return true;
 }
 
-bool Estimates::add_fabric(const ringside_sample& sample, const Reading& reading, Nanos now) {
+bool Estimates::add_fabric(const ringside_sample& sample, const analysis::MapReading& reading, Nanos now) {
   const bool sends = sample.flags & flag::kSend;
   const std::string nic = label_text(reading.names[sample.nic]);
   RailRow* row = rails_.find({std::hash<std::string>()(nic), sends}, now, [&] {
@@ -112,9 +112,9 @@ bool Estimates::add_fabric(const ringside_sample& sample, const Reading& reading
   return true;
 }
 
-std::uint64_t Estimates::take(const Reading& reading, Nanos now) {
+std::uint64_t Estimates::take(const analysis::MapReading& reading, Nanos now) {
   std::uint64_t homeless = 0;
-  for (const ringside_sample& sample : reading.batch.samples) {
+  for (const ringside_sample& sample : reading.samples) {
     if (sample.flags & flag::kUnfinished) continue;  // as the exact totals do
     if (Kind{sample.kind} == Kind::kProxyStep) homeless += !add_step(sample, now);
     if (Kind{sample.kind} == Kind::kFabric) homeless += !add_fabric(sample, reading, now);

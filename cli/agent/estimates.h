@@ -12,7 +12,7 @@ class Estimates {
       : collectives_(budget), peers_(budget), rails_(budget), inspector_(budget) {}
 
   // Returns how many samples found no room for a series.
-  std::uint64_t take(const Reading& reading, Nanos now);
+  std::uint64_t take(const analysis::MapReading& reading, Nanos now);
   void forget_unused_since(Nanos time);
   // Means older than `since` are left out.
   void collect(const Labels& process, Nanos since, Families& families, InspectorMerger& inspector) const;
@@ -43,8 +43,8 @@ class Estimates {
     double operations = 0, bytes = 0, seconds = 0, errors = 0, retried = 0;
   };
 
-  bool add_fabric(const ringside_sample& sample, const Reading& reading, Nanos now);
-  bool add_task(const ringside_sample& task, const Reading& reading, Nanos now);
+  bool add_fabric(const ringside_sample& sample, const analysis::MapReading& reading, Nanos now);
+  bool add_task(const ringside_sample& task, const analysis::MapReading& reading, Nanos now);
   bool add_step(const ringside_sample& step, Nanos now);
 
   SeriesTable<CollectiveRow> collectives_;

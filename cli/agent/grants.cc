@@ -5,39 +5,50 @@
 
 #include <filesystem>
 
-#include "cli/host/places.h"
-#include "cli/output.h"
-#include "cli/phrases.h"
+#include "analysis/text/phrases.h"
+#include "cli/host/users.h"
+#include "cli/io/output.h"
 #include "common/base/text.h"
 #include "common/map/libbpf.h"
+#include "common/map/store.h"
 
 namespace ringside::cli {
 namespace {
 
 constexpr std::size_t kMostCallers = 256, kMostCallersOfAUser = 32;
+constexpr std::size_t kDefaultMaxMaps = 512;  // 1.1 GiB
 constexpr Nanos kTimeToAsk = 2 * kSecond;
 
 }  // namespace
 
-Grants::Grants(const Settings& settings, std::size_t maps_per_user)
-    : bpf_dir_(settings.bpf_dir), socket_path_(settings.agent_socket), maps_per_user_(maps_per_user) {
+Grants::Grants(const Settings& settings, const AgentOptions& options)
+    : bpf_dir_(settings.bpf_dir),
+      socket_path_(settings.agent_socket),
+      maps_per_user_(options.maps_per_user),
+      max_maps_(options.max_maps != 0 ? options.max_maps : std::max(kDefaultMaxMaps, maps_per_user_)) {
   namespace fs = std::filesystem;
   if (!bpf::is_on_bpffs(bpf_dir_)) throw std::runtime_error(bpf_dir_ + " is not on a bpffs");
   bpf::create_map();
-  fs::create_directories(bpf_dir_);
+  if (fs::create_directories(bpf_dir_))
+    fs::permissions(bpf_dir_, fs::perms::others_write, fs::perm_options::remove);
+  if (!is_safe_for_grants(bpf_dir_))
+    throw std::runtime_error(bpf_dir_ + " is another user's, or anyone can rename what is in it");
   if (LocalSocket::connect_to(socket_path_).valid())
     throw std::runtime_error("another agent answers on " + socket_path_);
   if (const auto status = fs::symlink_status(socket_path_); fs::exists(status) && !fs::is_socket(status))
     throw std::runtime_error(socket_path_ + " is not a socket, and would be lost");
-  if (const fs::path folder = fs::path(socket_path_).parent_path(); fs::create_directories(folder))
-    fs::permissions(folder, fs::perms{0755});
-  listener_ = LocalSocket::listen_at(socket_path_, 0666);
+  const fs::path socket = socket_path_;
+  if (fs::create_directories(socket.parent_path())) fs::permissions(socket.parent_path(), fs::perms{0755});
+  const std::optional<Folder> folder = Folder::named(socket.parent_path());
+  if (!folder) throw_error(ENOENT, "cannot listen on " + socket_path_);
+  listener_ = LocalSocket::listen_at(*folder, socket.filename(), 0666);
 }
 
 Grants::~Grants() { unlink(socket_path_.c_str()); }
 
 void Grants::serve_until(Nanos time) {
-  if (std::exchange(is_crowded_, false)) remove_old_maps();
+  if (std::exchange(user_is_full_, false)) remove_old_maps();
+  if (std::exchange(host_is_full_, false)) remove_oldest_dead_maps();
   for (Nanos now = monotonic_now(); now < time; now = monotonic_now()) {
     std::vector<pollfd> sockets{{listener_.fd(), POLLIN}};
     for (const Caller& caller : callers_) sockets.push_back({caller.socket.fd(), POLLIN});
@@ -53,7 +64,10 @@ void Grants::serve_until(Nanos time) {
 
 void Grants::admit() {
   LocalSocket socket = listener_.accept();
-  if (!socket.valid()) return void(usleep(10'000));  // out of descriptors
+  if (!socket.valid()) {
+    usleep(10'000);  // out of descriptors
+    return;
+  }
   const ucred peer = socket.peer();
   const std::size_t own =
       std::ranges::count(callers_, peer.uid, [](const Caller& caller) { return caller.peer.uid; });
@@ -74,17 +88,36 @@ void Grants::answer(const Caller& caller) {
     caller.socket.send(refusal);
     ++refused;
     if (told_of_.insert(caller.peer.uid).second)
-      complain(words("no map for ", user_name(caller.peer.uid), ": ", error.what()));
+      complain(fmt::format("no map for {}: {}", user_name(caller.peer.uid), error.what()));
   }
 }
 
-void Grants::check_quota(uid_t user, const std::string& folder) {
-  std::set<std::uint32_t>& ids = ids_by_user_[user];
-  std::erase_if(ids, [](std::uint32_t id) { return !bpf::map_exists(id); });
-  if (std::max(list_maps(folder).size(), ids.size()) < maps_per_user_) return;
-  is_crowded_ = true;
-  throw std::runtime_error(
-      words("this user has reached the limit of ", count_of(maps_per_user_, "map"), " (--maps-per-user)"));
+std::map<uid_t, std::size_t> Grants::count_maps() {
+  std::map<uid_t, std::size_t> counts;
+  for (const MapPlace& place : grant_places(bpf_dir_))
+    if (const std::optional<Folder> folder = place.granted_to ? place.open() : std::nullopt)
+      counts[*place.granted_to] = folder->list(kMapPrefix).size();
+  for (auto& [user, ids] : ids_by_user_) {
+    std::erase_if(ids, [](std::uint32_t id) { return !bpf::map_exists(id); });
+    counts[user] = std::max(counts[user], ids.size());
+  }
+  return counts;
+}
+
+void Grants::check_limits(uid_t user) {
+  std::map<uid_t, std::size_t> counts = count_maps();
+  if (counts[user] >= maps_per_user_) {
+    user_is_full_ = true;
+    throw std::runtime_error(fmt::format("this user has reached the limit of {} (--maps-per-user)",
+                                         count_of(maps_per_user_, "map")));
+  }
+  std::size_t total = 0;
+  for (const auto& [owner, count] : counts) total += count;
+  if (total >= max_maps_) {
+    host_is_full_ = true;
+    throw std::runtime_error(
+        fmt::format("this host has reached the limit of {} (--max-maps)", count_of(max_maps_, "map")));
+  }
 }
 
 // The pins stay root's, in a folder for each user. So the descriptor is the only way to a map, and the
@@ -92,12 +125,16 @@ void Grants::check_quota(uid_t user, const std::string& folder) {
 Descriptor Grants::map_for(const ucred& peer, const MapRequest& request) {
   if (request.map_version != RINGSIDE_MAP_VERSION)
     throw std::runtime_error(
-        words("the agent makes maps of version ", RINGSIDE_MAP_VERSION, ", not ", request.map_version));
+        fmt::format("the agent makes maps of version {}, not {}", RINGSIDE_MAP_VERSION, request.map_version));
   const std::string folder = grant_folder_of(bpf_dir_, peer.uid),
                     path = folder + "/" + map_name(peer.pid, request.process);
+  try {
+    Folder::make_private(folder);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(folder + ": " + error.what());
+  }
   if (!std::filesystem::exists(path)) {
-    check_quota(peer.uid, folder);
-    make_private_folder(folder);
+    check_limits(peer.uid);
     ringside_process process = request.process;
     process.uid = peer.uid;
     create_pinned_map(path, process, /*weight=*/0);
@@ -108,8 +145,27 @@ Descriptor Grants::map_for(const ucred& peer, const MapRequest& request) {
 }
 
 void Grants::remove_old_maps() {
-  for (const GrantFolder& folder : grant_folders(bpf_dir_))
-    remove_dead_maps(folder.path, std::min(kDeadMapsKept, maps_per_user_ / 4), kDeadMapAge);
+  for (const MapPlace& place : grant_places(bpf_dir_))
+    remove_dead_maps(place, std::min(kDeadMapsKept, maps_per_user_ / 4), kDeadMapAge);
+}
+
+// Whoever's they are, until the dead hold at most a quarter of the limit. Their jobs' files stay.
+void Grants::remove_oldest_dead_maps() {
+  std::multimap<Nanos, std::string, std::greater<>> newest_first;
+  for (const MapPlace& place : grant_places(bpf_dir_)) {
+    try {
+      if (const std::optional<Folder> folder = place.granted_to ? place.open() : std::nullopt)
+        for (const DeadMap& map : find_dead_maps(*folder))
+          newest_first.emplace(map.last_heard, folder->path_of(map.name));
+    } catch (const std::runtime_error&) {
+      continue;  // no map of ours is counted in it either
+    }
+  }
+  // One goes in any case, as a job that lives is waiting for its place.
+  const std::size_t keep = std::min(max_maps_ / 4, newest_first.size() * 3 / 4);
+  std::size_t place = 0;
+  for (const auto& [last_heard, path] : newest_first)
+    if (place++ >= keep) unlink(path.c_str());
 }
 
 }  // namespace ringside::cli

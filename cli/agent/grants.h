@@ -4,16 +4,17 @@
 #include <map>
 #include <set>
 
+#include "cli/agent/options.h"
 #include "common/base/local_socket.h"
 #include "common/base/settings.h"
-#include "plugin/map/handover.h"
+#include "common/control/grant.h"
 
 namespace ringside::cli {
 
 class Grants {
  public:
   // Throws std::runtime_error if it can make no maps, or cannot listen.
-  Grants(const Settings& settings, std::size_t maps_per_user);
+  Grants(const Settings& settings, const AgentOptions& options);
   Grants(const Grants&) = delete;
   Grants& operator=(const Grants&) = delete;
   ~Grants();
@@ -34,16 +35,18 @@ class Grants {
   void admit();
   void answer(const Caller& caller);
   Descriptor map_for(const ucred& peer, const MapRequest& request);
-  void check_quota(uid_t user, const std::string& folder);
+  std::map<uid_t, std::size_t> count_maps();
+  void check_limits(uid_t user);
+  void remove_oldest_dead_maps();
 
   std::string bpf_dir_, socket_path_;
-  std::size_t maps_per_user_;
+  std::size_t maps_per_user_, max_maps_;
   LocalSocket listener_;
   std::vector<Caller> callers_;
   // A map that is no longer pinned still takes memory for as long as a job holds it.
   std::map<uid_t, std::set<std::uint32_t>> ids_by_user_;
   std::set<uid_t> told_of_;
-  bool is_crowded_ = false;
+  bool user_is_full_ = false, host_is_full_ = false;
 };
 
 }  // namespace ringside::cli

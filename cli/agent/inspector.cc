@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "cli/phrases.h"
+#include "analysis/text/phrases.h"
 #include "common/base/text.h"
 #include "common/model/bandwidth.h"
 
@@ -24,16 +24,18 @@ struct SizeRange {
     for (; count >= 1024 && unit < 4; count /= 1024) ++unit;
   }
   std::string text() const {
-    return count == 0 ? "0B" : words(count, "-", count + 1, std::array{"B", "KB", "MB", "GB", "TB"}[unit]);
+    return count == 0
+               ? "0B"
+               : fmt::format("{}-{}{}", count, count + 1, std::array{"B", "KB", "MB", "GB", "TB"}[unit]);
   }
 
   std::uint64_t count;
   unsigned unit = 0;
 };
 
-std::string or_unknown(const std::string& text) { return text.empty() ? "unknown" : label_text(text); }
+std::string or_unknown(std::string_view text) { return text.empty() ? "unknown" : label_text(text); }
 
-InspectorRow new_inspector_row(const ringside_sample& task, const Reading& reading) {
+InspectorRow new_inspector_row(const ringside_sample& task, const analysis::MapReading& reading) {
   const auto& comms = reading.state.communicators;
   const auto found = std::ranges::find(comms, task.comm, &ringside_communicator::comm);
   const ringside_communicator comm = found == comms.end() ? ringside_communicator{} : *found;
@@ -42,7 +44,7 @@ InspectorRow new_inspector_row(const ringside_sample& task, const Reading& readi
   Labels labels{
       {"version", "v5.1"},
       {"slurm_job_id", or_unknown(reading.recorder.job_is_slurms ? text_of(reading.process.job) : "")},
-      {"gpu", gpu ? words("GPU", gpu - 1) : "unknown"},
+      {"gpu", gpu ? fmt::format("GPU{}", gpu - 1) : "unknown"},
       {"comm_name", or_unknown(text_of(comm.name))},
       {"n_nodes", std::to_string(comm.nodes)},
       {"nranks", std::to_string(task.ranks)},
@@ -56,8 +58,8 @@ InspectorRow new_inspector_row(const ringside_sample& task, const Reading& readi
 
 }  // namespace
 
-bool add_for_inspector(SeriesTable<InspectorRow>& table, const ringside_sample& task, const Reading& reading,
-                       Nanos now) {
+bool add_for_inspector(SeriesTable<InspectorRow>& table, const ringside_sample& task,
+                       const analysis::MapReading& reading, Nanos now) {
   const SizeRange size(task.bytes);
   const std::uint64_t shape =
       size.count << 32 | size.unit << 24 | task.function << 16 | task.algorithm << 8 | task.protocol;

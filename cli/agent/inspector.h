@@ -1,9 +1,9 @@
 // NCCL Inspector's four metrics with its labels, so that its dashboards go on working.
 #pragma once
 
+#include "analysis/read/map_follower.h"
 #include "cli/agent/families.h"
 #include "cli/agent/series_table.h"
-#include "cli/host/watch.h"
 
 namespace ringside::cli {
 
@@ -15,8 +15,8 @@ struct InspectorRow {
 };
 
 // False if there is no room for its series.
-bool add_for_inspector(SeriesTable<InspectorRow>& table, const ringside_sample& task, const Reading& reading,
-                       Nanos now);
+bool add_for_inspector(SeriesTable<InspectorRow>& table, const ringside_sample& task,
+                       const analysis::MapReading& reading, Nanos now);
 
 // Its labels do not tell processes or unnamed communicators apart, so equal rows become one.
 class InspectorMerger {

@@ -26,33 +26,59 @@ Metrics::Metrics(const AgentOptions& options)
     : node_(label_text(options.node)),
       expiry_(options.expire),
       most_series_(options.max_series),
-      budget_(most_series_, nullptr) {}
+      budget_(most_series_, nullptr, [this] { return forget_oldest_ended_of_all(); }) {}
 
-void Metrics::take(const Reading& reading) {
-  if (!reading.running && reading.header.heartbeat_unix_ns < unix_now() - expiry_ &&
-      !processes_.contains(reading.id))
-    return;
+Metrics::User::User(std::size_t most_series, Metrics& metrics)
+    : budget(most_series, &metrics.budget_, [this, &metrics] { return metrics.forget_oldest_ended(*this); }) {
+}
+
+bool Metrics::forget_oldest_ended(User& user) {
+  if (user.ended.empty()) return false;
+  processes_.erase(user.ended.extract(user.ended.begin()).value().second);
+  return true;
+}
+
+bool Metrics::forget_oldest_ended_of_all() {
+  User* oldest = nullptr;
+  for (auto& [uid, user] : users_)
+    if (!user.ended.empty() && (!oldest || *user.ended.begin() < *oldest->ended.begin())) oldest = &user;
+  return oldest && forget_oldest_ended(*oldest);
+}
+
+void Metrics::take(const analysis::MapReading& reading) {
   const std::lock_guard lock(mutex_);
-  SeriesBudget& users =
-      users_budgets_.try_emplace(reading.id.user, most_series_ / kUsersPart, &budget_).first->second;
-  const auto process = processes_.try_emplace(reading.id, reading, most_series_ / kProcessPart, users).first;
-  if (process->second.has_room()) {
-    homeless_samples_ += process->second.take(reading, monotonic_now(), expiry_);
-    return;
+  auto known = processes_.find(reading.id);
+  const bool has_expired = !reading.is_running() && reading.header.heartbeat_unix_ns < unix_now() - expiry_;
+  if (known == processes_.end() && has_expired) return;
+  User& user = users_.try_emplace(reading.id.user, most_series_ / kUsersPart, *this).first->second;
+  if (known == processes_.end()) {
+    // Not in place, as making room for it takes others out of the map.
+    auto added = std::make_unique<ProcessMetrics>(reading, most_series_ / kProcessPart, user.budget);
+    if (!added->has_room()) {
+      homeless_samples_ += reading.samples.size();
+      ++homeless_in_round_;
+      return;
+    }
+    known = processes_.emplace(reading.id, std::move(added)).first;
   }
-  processes_.erase(process);
-  homeless_samples_ += reading.batch.samples.size();
-  ++homeless_in_round_;
+  ProcessMetrics& process = *known->second;
+  user.ended.erase({process.last_read(), reading.id});  // it must not give way to itself
+  homeless_samples_ += process.take(reading, monotonic_now(), expiry_);
+  if (!reading.is_running()) user.ended.emplace(process.last_read(), reading.id);
 }
 
 void Metrics::end_round(const AgentCounts& counts) {
   const std::lock_guard lock(mutex_);
   counts_ = counts;
   homeless_processes_ = std::exchange(homeless_in_round_, 0);
-  std::erase_if(processes_, [since = monotonic_now() - expiry_](const auto& entry) {
-    return entry.second.last_read() < since;
-  });
-  std::erase_if(users_budgets_, [](const auto& entry) { return entry.second.used() == 0; });
+  const Nanos now = monotonic_now();
+  // One that was not read in this round has ended, or has lost its map.
+  for (const auto& [id, process] : processes_)
+    if (process->last_read() < round_began_) users_.at(id.user).ended.emplace(process->last_read(), id);
+  for (auto& [uid, user] : users_)
+    while (!user.ended.empty() && user.ended.begin()->first < now - expiry_) forget_oldest_ended(user);
+  std::erase_if(users_, [](const auto& entry) { return entry.second.budget.used() == 0; });
+  round_began_ = now;
 }
 
 std::vector<prometheus::MetricFamily> Metrics::Collect() const {
@@ -60,14 +86,14 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   const Nanos since = monotonic_now() - expiry_;
   Families families;
   InspectorMerger inspector(since);
-  for (const auto& [id, process] : processes_) process.collect(since, families, inspector);
+  for (const auto& [id, process] : processes_) process->collect(since, families, inspector);
   inspector.collect(node_, families);
 
   const auto add = [&](const Metric& metric, std::uint64_t count, Labels labels = {}) {
     families.add(metric, std::move(labels), static_cast<double>(count));
   };
-  constexpr std::array<const char*, Watch::kSkips> kCauses{"corrupt", "shrunk", "newer_version", "unreadable",
-                                                           "over_limit"};
+  constexpr std::array<const char*, analysis::MapFollower::kSkips> kCauses{
+      "corrupt", "shrunk", "newer_version", "unreadable", "over_limit"};
   for (std::size_t cause = 0; cause < kCauses.size(); ++cause)
     add(kAgentSkips, counts_.skipped_maps[cause], {{"cause", kCauses[cause]}});
   add(kAgentMaps, counts_.maps);

@@ -4,15 +4,16 @@
 #include <prometheus/collectable.h>
 
 #include <mutex>
+#include <set>
 
+#include "cli/agent/options.h"
 #include "cli/agent/process_metrics.h"
-#include "cli/commands.h"
 
 namespace ringside::cli {
 
 struct AgentCounts {
   std::size_t maps = 0;
-  std::array<std::uint64_t, Watch::kSkips> skipped_maps{};
+  std::array<std::uint64_t, analysis::MapFollower::kSkips> skipped_maps{};
   std::uint64_t maps_granted = 0, maps_refused = 0, unlogged_samples = 0;
 };
 
@@ -20,22 +21,34 @@ class Metrics final : public prometheus::Collectable {
  public:
   explicit Metrics(const AgentOptions& options);
 
-  void take(const Reading& reading);
+  void take(const analysis::MapReading& reading);
   // After each round of readings. Also lets go of the processes that have expired.
   void end_round(const AgentCounts& counts);
 
   std::vector<prometheus::MetricFamily> Collect() const override;
 
  private:
+  struct User {
+    User(std::size_t most_series, Metrics& metrics);
+
+    SeriesBudget budget;
+    // Its processes that have ended, by when each was last read. They give way when series run out.
+    std::set<std::pair<Nanos, analysis::ProcessId>> ended;
+  };
+
+  bool forget_oldest_ended(User& user);
+  bool forget_oldest_ended_of_all();
+
   std::string node_;
   Nanos expiry_;
   std::size_t most_series_;
 
   mutable std::mutex mutex_;
   SeriesBudget budget_;
-  std::map<uid_t, SeriesBudget> users_budgets_;
-  std::map<ProcessId, ProcessMetrics> processes_;
+  std::map<uid_t, User> users_;
+  std::map<analysis::ProcessId, std::unique_ptr<ProcessMetrics>> processes_;
   AgentCounts counts_;
+  Nanos round_began_ = 0;
   std::uint64_t homeless_samples_ = 0;
   std::size_t homeless_processes_ = 0, homeless_in_round_ = 0;
 };

@@ -1,7 +1,7 @@
 #include "cli/agent/process_metrics.h"
 
-#include "cli/host/places.h"
-#include "cli/phrases.h"
+#include "analysis/text/phrases.h"
+#include "cli/host/users.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
@@ -45,15 +45,16 @@ double in_seconds(auto nanoseconds) { return static_cast<double>(nanoseconds) / 
 
 }  // namespace
 
-ProcessMetrics::ProcessMetrics(const Reading& first, std::size_t most_series, SeriesBudget& users_budget)
+ProcessMetrics::ProcessMetrics(const analysis::MapReading& first, std::size_t most_series,
+                               SeriesBudget& users_budget)
     : labels_{{"user", label_text(user_name(first.id.user))},
               {"job_id", label_text(text_of(first.process.job))},
               {"rank", std::to_string(first.process.rank)},
-              {"process", words(first.id.pid, "-", first.id.start)}},
+              {"process", fmt::format("{}-{}", first.id.pid, first.id.start)}},
       budget_(most_series, &users_budget),
       has_room_(budget_.take(kOwnSeries)) {}
 
-void ProcessMetrics::take_totals(const Reading& reading) {
+void ProcessMetrics::take_totals(const analysis::MapReading& reading) {
   for (unsigned kind = 0; kind < kOperationKinds; ++kind)
     for (const auto total : {&ringside_total::count, &ringside_total::bytes, &ringside_total::duration_ns})
       raise(totals_[kind].*total, reading.totals[kind].*total);
@@ -63,8 +64,8 @@ void ProcessMetrics::take_totals(const Reading& reading) {
   raise(recorded_seconds_, in_seconds(reading.header.heartbeat_unix_ns) - in_seconds(reading.id.start));
 }
 
-void ProcessMetrics::take_state(const Reading& reading, Nanos now) {
-  running_ = reading.running;
+void ProcessMetrics::take_state(const analysis::MapReading& reading, Nanos now) {
+  running_ = reading.is_running();
   paused_ = reading.recorder.paused;
   sample_weight_ = reading.header.sample_weight;
   heartbeat_ = std::max<Nanos>(reading.header.heartbeat_unix_ns, 0);
@@ -83,7 +84,7 @@ void ProcessMetrics::take_state(const Reading& reading, Nanos now) {
   }
 }
 
-std::uint64_t ProcessMetrics::take(const Reading& reading, Nanos now, Nanos expiry) {
+std::uint64_t ProcessMetrics::take(const analysis::MapReading& reading, Nanos now, Nanos expiry) {
   last_read_ = now;
   take_totals(reading);
   take_state(reading, now);
@@ -91,7 +92,7 @@ std::uint64_t ProcessMetrics::take(const Reading& reading, Nanos now, Nanos expi
   // An earlier agent may have counted more than the map still holds. From zero, Prometheus sees a plain
   // reset.
   if (reading.joined_late) return 0;
-  missed_samples_ += static_cast<double>(reading.batch.overwritten);
+  missed_samples_ += static_cast<double>(reading.overwritten + reading.damaged);
   const std::uint64_t homeless = estimates_.take(reading, now);
   estimates_.forget_unused_since(now - expiry * (homeless > 0 ? 1 : kIdleExpiries));
   return homeless;

@@ -10,12 +10,12 @@ class ProcessMetrics {
   // Those that every process has.
   static constexpr std::size_t kOwnSeries = 3 * kOperationKinds + 15;
 
-  ProcessMetrics(const Reading& first, std::size_t most_series, SeriesBudget& users_budget);
+  ProcessMetrics(const analysis::MapReading& first, std::size_t most_series, SeriesBudget& users_budget);
 
   // False if there was no room even for those.
   bool has_room() const { return has_room_; }
   // Returns how many samples found no room for a series.
-  std::uint64_t take(const Reading& reading, Nanos now, Nanos expiry);
+  std::uint64_t take(const analysis::MapReading& reading, Nanos now, Nanos expiry);
   Nanos last_read() const { return last_read_; }
   void collect(Nanos since, Families& families, InspectorMerger& inspector) const;
 
@@ -25,8 +25,8 @@ class ProcessMetrics {
     Labels labels;
   };
 
-  void take_totals(const Reading& reading);
-  void take_state(const Reading& reading, Nanos now);
+  void take_totals(const analysis::MapReading& reading);
+  void take_state(const analysis::MapReading& reading, Nanos now);
 
   Labels labels_;
   SeriesBudget budget_;

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "cli/commands.h"
-#include "cli/host/watch.h"
+#include "analysis/read/map_follower.h"
+#include "cli/agent/log_files.h"
 
 namespace ringside::cli {
 
@@ -14,32 +14,26 @@ class SampleLog {
   explicit SampleLog(const AgentOptions& options);
 
   // Neither throws: what cannot be written is counted.
-  void take(const Reading& reading);
+  void take(const analysis::MapReading& reading);
   void end_round();
 
   std::uint64_t dropped() const { return dropped_; }
 
  private:
-  void append(const std::string& lines);
-  void open_next_file();
-  void save_places();
-  void report(const std::exception& error);
-
-  std::filesystem::path folder_;
-  std::string node_, prefix_, places_path_;
-  std::uint64_t file_limit_;
-  std::size_t files_kept_;
-
-  Descriptor file_;
-  std::uint64_t file_bytes_ = 0;
-  Nanos file_began_ = 0;
-
-  struct Place {
+  struct Cursor {
     std::uint64_t written = 0;  // the last sample's sequence
     Nanos seen = 0;
   };
-  std::map<ProcessId, Place> places_;
-  bool places_changed_ = false, failing_ = false;
+
+  void forget_old_cursors();
+  void save_cursors();
+  void report(const std::exception& error);
+
+  std::filesystem::path folder_;
+  std::string node_, cursors_path_;
+  LogFiles files_;
+  std::map<analysis::ProcessId, Cursor> cursors_;
+  bool cursors_changed_ = false, failing_ = false;
   std::uint64_t dropped_ = 0;
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <unordered_map>
 
 #include "common/base/clock.h"
@@ -12,13 +13,19 @@ namespace ringside::cli {
 
 class SeriesBudget {
  public:
-  SeriesBudget(std::size_t limit, SeriesBudget* parent) : limit_(limit), parent_(parent) {}
+  // Asked when the budget is used up. It has some series given back, or returns false.
+  using MakeRoom = std::function<bool()>;
+
+  SeriesBudget(std::size_t limit, SeriesBudget* parent, MakeRoom make_room = {})
+      : limit_(limit), parent_(parent), make_room_(std::move(make_room)) {}
   SeriesBudget(const SeriesBudget&) = delete;
   SeriesBudget& operator=(const SeriesBudget&) = delete;
   ~SeriesBudget() { give_back(used_); }
 
   bool take(std::size_t count) {
-    if (used_ + count > limit_ || (parent_ && !parent_->take(count))) return false;
+    while (used_ + count > limit_)
+      if (!make_room_ || !make_room_()) return false;
+    if (parent_ && !parent_->take(count)) return false;
     used_ += count;
     return true;
   }
@@ -31,6 +38,7 @@ class SeriesBudget {
  private:
   std::size_t limit_, used_ = 0;
   SeriesBudget* parent_;
+  MakeRoom make_room_;
 };
 
 // Row::kSeries is the most that a row shows.

@@ -1,7 +1,6 @@
 #include "cli/host/activity.h"
 
-#include "cli/maps.h"
-#include "cli/phrases.h"
+#include "analysis/text/phrases.h"
 #include "common/base/text.h"
 #include "common/model/bandwidth.h"
 
@@ -10,24 +9,31 @@ namespace {
 
 constexpr Nanos kStuckAfter = 3 * kSecond;
 
-void note_open(ActivityRow& row, const Reading& reading, Nanos now) {
+bool has_known_wait(const ringside_sample& open) { return open.waiting_for < kQueueWait; }
+
+bool waits_for_peer(const ringside_sample& open) {
+  const bool has_peer = open.peer >= 0 && Kind{open.kind} != Kind::kColl;
+  return has_peer && (open.waiting_for == kWireWait || open.waiting_for == kCreditWait);
+}
+
+bool says_more_of_the_wait(const ringside_sample& one, const ringside_sample& other) {
+  return std::pair(waits_for_peer(one), has_known_wait(one)) >
+         std::pair(waits_for_peer(other), has_known_wait(other));
+}
+
+void note_open(ActivityRow& row, const analysis::MapReading& reading, Nanos now) {
   const ringside_sample *oldest = nullptr, *waiting = nullptr;
-  // A step that waits for another rank says most.
-  const auto telling = [](const ringside_sample& open) {
-    const bool has_peer = open.peer >= 0 && Kind{open.kind} != Kind::kColl;
-    return std::pair(has_peer && (open.waiting_for == kWireWait || open.waiting_for == kCreditWait),
-                     open.waiting_for < kQueueWait);
-  };
   for (const ringside_sample& open : reading.state.open) {
     if (open.comm != row.comm || open.rank != row.comm_rank || !is_pending(open)) continue;
     if (!oldest) oldest = &open;
-    if (!waiting || telling(open) > telling(*waiting)) waiting = &open;
+    if (!waiting || says_more_of_the_wait(open, *waiting)) waiting = &open;
     row.oldest_open = std::max(row.oldest_open, now - open.start_unix_ns);
   }
   if (row.oldest_open < kStuckAfter) return;
-  row.stuck = words(reading.names[oldest->function], " #", oldest->seq);
-  if (telling(*waiting).second) row.stuck += words(" waits for ", text_of(Wait{waiting->waiting_for}));
-  if (telling(*waiting).first) row.stuck += words(", peer ", waiting->peer);
+  row.stuck = fmt::format("{} #{}", reading.names[oldest->function], oldest->seq);
+  if (has_known_wait(*waiting))
+    row.stuck += fmt::format(" waits for {}", text_of(Wait{waiting->waiting_for}));
+  if (waits_for_peer(*waiting)) row.stuck += fmt::format(", peer {}", waiting->peer);
 }
 
 }  // namespace
@@ -65,12 +71,12 @@ void ActivitySums::add(const ActivitySums& other) {
   longest = std::max(longest, other.longest);
 }
 
-void Activity::take(const Reading& reading, Nanos now) {
-  if (!reading.running) return;
+void Activity::take(const analysis::MapReading& reading, Nanos now) {
+  if (!reading.is_running()) return;
   Followed& followed = processes_[reading.id];
-  const std::vector<ringside_sample>& samples = reading.batch.samples;
+  const std::vector<ringside_sample>& samples = reading.samples;
   // Rates count only from the last gap in the samples.
-  if (reading.batch.overwritten > 0 && !samples.empty()) {
+  if (reading.overwritten + reading.damaged > 0 && !samples.empty()) {
     followed.since = end_of(samples.front());
     followed.by_second.clear();
   }

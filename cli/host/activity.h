@@ -1,7 +1,7 @@
 // What each rank has done in each communicator of late, for `ringside top`.
 #pragma once
 
-#include "cli/host/watch.h"
+#include "analysis/read/map_follower.h"
 #include "common/model/event.h"
 
 namespace ringside::cli {
@@ -34,7 +34,7 @@ struct ActivityRow {
 
 class Activity {
  public:
-  void take(const Reading& reading, Nanos now);
+  void take(const analysis::MapReading& reading, Nanos now);
   // Of the processes that were taken at `now`; stuck ones first.
   std::vector<ActivityRow> rows(Nanos now);
 
@@ -44,7 +44,7 @@ class Activity {
     std::vector<ActivityRow> rows;
     std::map<std::tuple<std::uint64_t, int, Nanos>, ActivitySums> by_second;  // after communicator and rank
   };
-  std::map<ProcessId, Followed> processes_;
+  std::map<analysis::ProcessId, Followed> processes_;
 };
 
 }  // namespace ringside::cli

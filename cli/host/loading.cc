@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "cli/phrases.h"
+#include "analysis/text/phrases.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
@@ -31,17 +31,17 @@ std::string path_of_library(void* library) {
 std::string find_plugin_folder() {
   namespace fs = std::filesystem;
   const fs::path own = fs::read_symlink("/proc/self/exe").parent_path();
-  std::string tried;
+  std::vector<std::string> tried;
   for (const fs::path& folder : {own / ".libs", own.parent_path() / "lib", fs::path(RINGSIDE_LIBDIR)}) {
     if (fs::exists(folder / kPluginName)) return folder;
-    tried += (tried.empty() ? "" : ", ") + folder.string();
+    tried.push_back(folder);
   }
-  throw std::runtime_error(words("cannot find ", kPluginName, " in ", tried));
+  throw std::runtime_error(fmt::format("cannot find {} in {}", kPluginName, joined(tried, ", ")));
 }
 
 std::string Nccl::version_text() const {
   const int per_major = version < 10000 ? 1000 : 10000;  // up to 2.8
-  return words(version / per_major, ".", version % per_major / 100, ".", version % 100);
+  return fmt::format("{}.{}.{}", version / per_major, version % per_major / 100, version % 100);
 }
 
 Nccl open_nccl(const std::string& path) {
@@ -58,7 +58,7 @@ std::string likely_nccl() {
   const std::unique_ptr<FILE, int (*)(FILE*)> python(popen(kAskPython, "re"), pclose);
   std::array<char, 4096> folder{};
   if (!python || !std::fgets(folder.data(), folder.size(), python.get())) return "libnccl.so.2";
-  return words(trimmed(folder.data()), "/lib/libnccl.so.2");
+  return fmt::format("{}/lib/libnccl.so.2", trimmed(folder.data()));
 }
 
 std::vector<std::string> names_tried(const std::string& setting, int nccl_version) {
@@ -73,13 +73,13 @@ std::vector<std::string> names_tried(const std::string& setting, int nccl_versio
 }
 
 LoadedLibrary open_profiler(const std::vector<std::string>& names) {
-  std::string errors;
+  std::vector<std::string> errors;
   for (const std::string& name : names) {
     if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL))
       return {path_of_library(library), dlsym(library, "ringside_trace_start") != nullptr};
-    errors += words(errors.empty() ? "" : "; ", dlerror());
+    errors.emplace_back(dlerror());
   }
-  throw std::runtime_error(errors);
+  throw std::runtime_error(joined(errors, "; "));
 }
 
 }  // namespace ringside::cli

@@ -4,8 +4,6 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <filesystem>
-
 #include "common/base/text.h"
 
 namespace ringside {
@@ -16,7 +14,7 @@ constexpr int kBacklog = 128;
 // Reaches a file through an open descriptor, as an address holds only 107 bytes.
 sockaddr_un address_through(const Descriptor& opened, const std::string& rest = "") {
   sockaddr_un address{.sun_family = AF_UNIX};
-  copy_text(address.sun_path, "/proc/thread-self/fd/" + std::to_string(opened.get()) + rest);
+  copy_text(address.sun_path, opened.proc_path() + rest);
   return address;
 }
 
@@ -39,24 +37,27 @@ LocalSocket LocalSocket::make() {
 }
 
 // It gets its name last, so whoever is refused by a socket knows that its owner has gone.
-LocalSocket LocalSocket::listen_at(const std::string& path, mode_t mode) {
+LocalSocket LocalSocket::listen_at(const Folder& folder, const std::string& name, mode_t mode) {
   const std::string draft = ".socket-" + std::to_string(unix_now()) + "-" + std::to_string(getpid());
-  const Descriptor folder = Descriptor::open(std::filesystem::path(path).parent_path(), O_PATH | O_DIRECTORY);
-  LocalSocket listener = folder.valid() ? make() : LocalSocket();
-  const sockaddr_un address = address_through(folder, "/" + draft);
+  const sockaddr_un address = address_through(folder.descriptor(), "/" + draft);
+  const int at = folder.descriptor().get();
+  LocalSocket listener = make();
   if (!listener.valid() ||
       bind(listener.fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      fchmodat(folder.get(), draft.c_str(), mode, 0) != 0 || listen(listener.fd(), kBacklog) != 0 ||
-      renameat(folder.get(), draft.c_str(), AT_FDCWD, path.c_str()) != 0) {
+      chmod(folder.open(draft, O_PATH).proc_path().c_str(), mode) != 0 ||
+      listen(listener.fd(), kBacklog) != 0 || renameat(at, draft.c_str(), at, name.c_str()) != 0) {
     const int error = errno;
-    unlinkat(folder.get(), draft.c_str(), 0);
-    throw_error(error, "cannot listen on " + path);
+    folder.remove(draft);
+    throw_error(error, "cannot listen on " + folder.path_of(name));
   }
   return listener;
 }
 
 LocalSocket LocalSocket::connect_to(const std::string& path) {
-  const Descriptor file = Descriptor::open(path, O_PATH | O_NOFOLLOW);
+  return connect_to(Descriptor::open(path, O_PATH | O_NOFOLLOW));
+}
+
+LocalSocket LocalSocket::connect_to(const Descriptor& file) {
   LocalSocket connection = file.valid() ? make() : LocalSocket();
   const sockaddr_un address = address_through(file);
   if (connection.valid() &&

@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "common/base/clock.h"
-#include "common/base/descriptor.h"
+#include "common/base/folder.h"
 
 namespace ringside {
 
@@ -16,10 +16,11 @@ class LocalSocket {
  public:
   LocalSocket() = default;
 
-  // Replaces what is at `path`, which may be longer than a socket's address. Throws std::system_error.
-  static LocalSocket listen_at(const std::string& path, mode_t mode);
-  // On failure these two give a socket that is not valid, and errno says why.
+  // Replaces what has that name. Throws std::runtime_error.
+  static LocalSocket listen_at(const Folder& folder, const std::string& name, mode_t mode);
+  // On failure these three give a socket that is not valid, and errno says why.
   static LocalSocket connect_to(const std::string& path);
+  static LocalSocket connect_to(const Descriptor& file);
   LocalSocket accept() const;
 
   bool valid() const { return fd_.valid(); }

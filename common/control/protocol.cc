@@ -16,7 +16,7 @@ std::uint64_t hash_of_job(std::string_view job) {
 }
 
 std::string socket_name(const ringside_process& process) {
-  return "control-" + std::to_string(process.pid) + "-" + std::to_string(process.rank) + "-" +
+  return std::string(kSocketPrefix) + std::to_string(process.pid) + "-" + std::to_string(process.rank) + "-" +
          hex(hash_of_job(text_of(process.job))) + "-" + std::to_string(process.start_unix_ns);
 }
 

@@ -35,6 +35,8 @@ struct Reply {
   char text[PATH_MAX];  // the file's path, or what went wrong
 };
 
+constexpr std::string_view kSocketPrefix = "control-";
+
 // A socket's name says whose it is, so that a frozen process can be picked out and named.
 struct SocketName {
   int pid, rank;

@@ -32,6 +32,11 @@ bool is_on_bpffs(const std::string& path) {
   return static_cast<std::uint32_t>(status.f_type) == BPF_FS_MAGIC;
 }
 
+bool is_on_bpffs(const Descriptor& file) {
+  struct statfs status {};
+  return fstatfs(file.get(), &status) == 0 && static_cast<std::uint32_t>(status.f_type) == BPF_FS_MAGIC;
+}
+
 #ifdef HAVE_LIBBPF
 namespace {
 

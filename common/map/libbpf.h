@@ -24,5 +24,6 @@ bool map_exists(std::uint32_t id);
 
 // Whether `path` is on a bpffs, or would be if it were made.
 bool is_on_bpffs(const std::string& path);
+bool is_on_bpffs(const Descriptor& file);
 
 }  // namespace ringside::bpf

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <atomic>
-#include <filesystem>
 #include <thread>
 
 #include "common/base/clock.h"
@@ -17,34 +16,31 @@ namespace {
 // How long a process whose pid we cannot check may go without a heartbeat.
 constexpr Nanos kSilence = 10 * kSecond;
 
-}  // namespace
+// A pin cannot be opened as a file can, and no pipe must hold us up.
+int flags_to_open(bool is_pin) { return is_pin ? O_PATH : O_RDONLY | O_NONBLOCK | O_NOCTTY; }
 
-std::vector<std::string> list_maps(const std::string& folder, std::size_t most_entries) {
-  std::vector<std::string> paths;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (most_entries-- == 0) break;
-    if (entry.path().filename().string().starts_with(kMapPrefix)) paths.push_back(entry.path());
-  }
-  if (error && error != std::errc::no_such_file_or_directory)
-    throw std::system_error(error, "cannot list it");
-  std::ranges::sort(paths);
-  return paths;
+Descriptor open_named_map(const std::string& path) {
+  Descriptor file = Descriptor::open(path, flags_to_open(bpf::is_on_bpffs(path)));
+  if (!file.valid()) throw_error(errno, "cannot open it");
+  return file;
 }
 
-MapReader::MapReader(const std::string& path, Links links) {
-  struct stat status {};
-  if (links == Links::kRefuse && std::filesystem::is_symlink(path)) throw std::runtime_error("it is a link");
-  if (bpf::is_on_bpffs(path)) {
-    const bpf::PinnedMap pinned = bpf::open_pinned(path);
+}  // namespace
+
+MapReader::MapReader(const std::string& path) : MapReader(open_named_map(path)) {}
+
+MapReader::MapReader(const Folder& folder, const std::string& name)
+    : MapReader(folder.open(name, flags_to_open(bpf::is_on_bpffs(folder.descriptor())))) {}
+
+MapReader::MapReader(Descriptor file) {
+  const struct stat status = status_of(file);
+  if (bpf::is_on_bpffs(file)) {
+    const bpf::PinnedMap pinned = bpf::open_pinned(file.proc_path());
     bytes_ = pinned.bytes;
     mapping_ = map_shared(pinned.fd, bytes_, PROT_READ);
-    if (stat(path.c_str(), &status) != 0) throw_error(errno, "cannot open it");
   } else {
     // A file is read, not mapped: its owner could shrink it under us.
-    file_ =
-        Descriptor::open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | (links == Links::kRefuse ? O_NOFOLLOW : 0));
-    if (!file_.valid() || fstat(file_.get(), &status) != 0) throw_error(errno, "cannot open it");
+    file_ = std::move(file);
     bytes_ = S_ISREG(status.st_mode) ? status.st_size : 0;
   }
   owner_ = status.st_uid;
@@ -127,13 +123,13 @@ ringside_recorder MapReader::recorder() const {
   return read_one<ringside_recorder>(offsetof(ringside_map, recorder));
 }
 
-std::vector<std::string> MapReader::names() const {
-  std::vector<std::string> names(256);
-  auto next = names.begin();
-  for (const ringside_name& name :
-       read_array<ringside_name>(offsetof(ringside_map, names), RINGSIDE_MAP_NAMES))
-    if (std::string& text = *next++; name.text[0] != '\0') text = text_of(name.text);
-  return names;
+NameTable MapReader::names() const {
+  constexpr auto kKnown = static_cast<std::size_t>(Name::kFirstLearned);
+  std::vector<std::string> learned;
+  for (const ringside_name& name : read_array<ringside_name>(
+           offsetof(ringside_map, names) + kKnown * sizeof(ringside_name), RINGSIDE_MAP_NAMES - kKnown))
+    learned.push_back(text_of(name.text));
+  return NameTable(std::move(learned));
 }
 
 MapReader::State MapReader::state(int attempts) const {

@@ -7,15 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "common/base/folder.h"
 #include "common/map/mapping.h"
+#include "common/model/name_table.h"
 
 namespace ringside {
 
 constexpr std::string_view kMapPrefix = "samples-";
-
-// The maps among the first `most_entries` of `folder`, by name; none if it is missing. Throws if it cannot be
-// listed.
-std::vector<std::string> list_maps(const std::string& folder, std::size_t most_entries = SIZE_MAX);
 
 inline std::uint64_t dropped_events(const ringside_losses& losses) {
   return losses.ring_full + losses.no_slot + losses.no_parent;
@@ -28,13 +26,12 @@ struct BadMap : std::runtime_error {
   BadMap(Cause why, const std::string& message) : std::runtime_error(message), cause(why) {}
 };
 
-// A link in another user's folder could lead root to open any device.
-enum class Links { kFollow, kRefuse };
-
 // Every method throws BadMap, or another std::runtime_error if the map cannot be opened.
 class MapReader {
  public:
-  explicit MapReader(const std::string& path, Links links = Links::kFollow);
+  // One that the user has named, which may be a link.
+  explicit MapReader(const std::string& path);
+  MapReader(const Folder& folder, const std::string& name);
 
   bool is_bpf() const { return mapping_ != nullptr; }
   // Of the file or the pin.
@@ -48,8 +45,7 @@ class MapReader {
   std::vector<ringside_total> totals() const;
   ringside_losses losses() const;
   ringside_recorder recorder() const;
-  // Has an entry for every value of a byte.
-  std::vector<std::string> names() const;
+  NameTable names() const;
 
   struct State {
     std::vector<ringside_communicator> communicators;
@@ -73,6 +69,7 @@ class MapReader {
   void skip_to(std::uint64_t sample) { next_sample_ = std::max(next_sample_, sample); }
 
  private:
+  explicit MapReader(Descriptor file);
   void read(std::size_t offset, void* target, std::size_t bytes) const;
   template <typename T>
   std::vector<T> read_array(std::size_t offset, std::size_t count) const;

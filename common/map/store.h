@@ -1,7 +1,7 @@
 // Where a process's sample map lives: pinned in a bpffs, or else in a file.
 #pragma once
 
-#include "common/base/settings.h"
+#include "common/map/places.h"
 #include "common/map/reader.h"
 
 namespace ringside {
@@ -12,11 +12,13 @@ struct StoredMap {
   bool is_bpf = false;
 };
 
+std::size_t map_bytes(std::uint32_t capacity);
+void initialise_map(const StoredMap& stored, const ringside_process& process, std::uint32_t weight);
+
 // These throw std::runtime_error.
 StoredMap map_for_writing(const Descriptor& file, std::uint32_t capacity, bool is_bpf);
 // A new BPF map, pinned at `path`.
 Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight);
-void make_private_folder(const std::string& folder);
 
 std::string map_name(int pid, const ringside_process& process);
 
@@ -25,11 +27,16 @@ constexpr std::uintmax_t kRoomyBytes = 1 << 30, kScarceBytes = 16 << 20;
 constexpr std::size_t kDeadMapsKept = 32;
 constexpr Nanos kDeadMapAge = 24 * 3600 * kSecond;
 
-// Says through the log where the map went, or why there is none.
-StoredMap create_map(const Settings& settings, const ringside_process& process);
+struct DeadMap {
+  Nanos last_heard;
+  std::string name;
+  auto operator<=>(const DeadMap&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+// Newest first. Throws std::runtime_error if the folder cannot be listed.
+std::vector<DeadMap> find_dead_maps(const Folder& folder);
 
 // Removes the maps of dead processes, except the newest `keep` that died less than `age` ago.
-void remove_dead_maps(const std::string& folder, std::size_t keep, Nanos age);
+void remove_dead_maps(const MapPlace& place, std::size_t keep, Nanos age);
 // The same for both folders, with the limits in docs/samples.md.
 void remove_old_maps(const Settings& settings);
 

@@ -22,6 +22,11 @@ class NameTable {
   // Empty for an id that it does not have.
   std::string_view operator[](Name name) const;
   std::string_view operator[](std::uint8_t id) const { return (*this)[Name{id}]; }
+  // Equal in every table for one text.
+  std::uint64_t fingerprint(Name name) const {
+    return name < Name::kFirstLearned ? static_cast<std::uint64_t>(name)
+                                      : std::hash<std::string_view>()((*this)[name]);
+  }
 
  private:
   std::vector<std::string> learned_;

@@ -5,6 +5,7 @@
 #include "common/base/process.h"
 #include "plugin/base/log.h"
 #include "plugin/base/thread.h"
+#include "plugin/map/create.h"
 
 namespace ringside {
 namespace {
@@ -36,11 +37,11 @@ Collector::Collector(Capture& capture, const Settings& settings, std::uint64_t s
       want_extras_(std::move(want_extras)),
       on_map_(std::move(on_map)),
       process_(identify_this_process(settings.job)),
-      mirror_(settings.sample_weight, seed),
+      sample_writer_(settings.sample_weight, seed),
       watchdog_(settings.hang_timeout) {}
 
 void Collector::on_event(const Event& event, const Communicator& comm) {
-  mirror_.on_event(event, comm);
+  sample_writer_.on_event(event, comm);
   history_.on_event(event);
   if (tracing_) tracing_->on_event(event, comm);
 }
@@ -93,9 +94,9 @@ void Collector::publish() {
     recorder_.cpu_ns = background_cpu_time();
     next_cpu_reading_ = seen_until_ + kSecond;
   }
-  mirror_.write_counters(losses(), recorder_);
+  sample_writer_.write_counters(losses(), recorder_);
   if (state_changed_ && seen_until_ >= next_state_) {
-    mirror_.write_state(joiner_, seen_until_);
+    sample_writer_.write_state(joiner_, seen_until_);
     state_changed_ = false;
     next_state_ = seen_until_ + kStateEvery;
   }
@@ -110,12 +111,12 @@ void Collector::publish_now() {
 }
 
 void Collector::add_map(StoredMap map) {
-  mirror_.add_map(std::move(map));
+  sample_writer_.add_map(std::move(map));
   publish_now();
 }
 
 void Collector::set_recording(Recording recording) {
-  mirror_.set_recording(recording, seen_until_);
+  sample_writer_.set_recording(recording, seen_until_);
   publish_now();
 }
 
@@ -131,7 +132,7 @@ void Collector::open_communicator(const Communicator& comm, EventSet always) {
     process_.rank = comm.rank;
     process_.world_size = comm.ranks;
   }
-  mirror_.take_only(always);
+  sample_writer_.take_only(always);
   if (!has_map_) open_map();
 }
 
@@ -280,13 +281,13 @@ ringside_losses Collector::losses() const {
 }
 
 void Collector::read_counters(ringside_counters& counters) {
-  counters.collectives = mirror_.total(Kind::kColl).count;
-  counters.p2p = mirror_.total(Kind::kP2p).count;
-  counters.proxy_ops = mirror_.total(Kind::kProxyOp).count;
-  counters.proxy_steps = mirror_.total(Kind::kProxyStep).count;
-  counters.kernels = mirror_.total(Kind::kKernel).count;
-  counters.fabric_operations = mirror_.total(Kind::kFabric).count;
-  counters.samples = mirror_.samples();
+  counters.collectives = sample_writer_.total(Kind::kColl).count;
+  counters.p2p = sample_writer_.total(Kind::kP2p).count;
+  counters.proxy_ops = sample_writer_.total(Kind::kProxyOp).count;
+  counters.proxy_steps = sample_writer_.total(Kind::kProxyStep).count;
+  counters.kernels = sample_writer_.total(Kind::kKernel).count;
+  counters.fabric_operations = sample_writer_.total(Kind::kFabric).count;
+  counters.samples = sample_writer_.samples();
   counters.dropped_events = capture_.losses.dropped_events();
   counters.trace_dropped_events = losses().trace_overflow;
   counters.bad_gpu_stamps = joiner_.bad_gpu_stamps();
@@ -294,13 +295,14 @@ void Collector::read_counters(ringside_counters& counters) {
 
 std::vector<Collector::OutputPtr> Collector::finish() {
   finish_closings(/*force=*/true);
-  mirror_.write_state(joiner_, seen_until_);  // before what is open is closed, so that the map keeps it
+  sample_writer_.write_state(joiner_,
+                             seen_until_);  // before what is open is closed, so that the map keeps it
   if (tracing_) tracing_->stop(seen_until_, 0, "exit");
   joiner_.abandon(seen_until_, std::nullopt);
   close_trace();
   recorder_.cpu_ns = background_cpu_time();
-  mirror_.write_counters(losses(), recorder_);
-  mirror_.mark_exited();
+  sample_writer_.write_counters(losses(), recorder_);
+  sample_writer_.mark_exited();
   return {last_trace_, last_dump_};
 }
 

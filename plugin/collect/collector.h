@@ -8,7 +8,7 @@
 #include "plugin/collect/history.h"
 #include "plugin/collect/tracing.h"
 #include "plugin/collect/watchdog.h"
-#include "plugin/sample/mirror.h"
+#include "plugin/sample/sample_writer.h"
 
 struct ringside_counters;
 
@@ -49,9 +49,9 @@ class Collector final : private EventSink {
   void forget_trace(const OutputPtr& output);
 
   const ringside_process& process() const { return process_; }
-  bool has_bpf_map() const { return mirror_.has_bpf_map(); }
+  bool has_bpf_map() const { return sample_writer_.has_bpf_map(); }
   void add_map(StoredMap map);
-  Recording recording() const { return mirror_.recording(); }
+  Recording recording() const { return sample_writer_.recording(); }
   void set_recording(Recording recording);
 
   void read_counters(ringside_counters& counters);
@@ -90,7 +90,7 @@ class Collector final : private EventSink {
   TickClock clock_;
   Drain drain_{capture_};
   Joiner joiner_{capture_, clock_, *this};
-  Mirror mirror_;
+  SampleWriter sample_writer_;
   History history_;
   Watchdog watchdog_;
 

@@ -1,6 +1,6 @@
 #include "plugin/control/server.h"
 
-#include <filesystem>
+#include <memory>
 #include <thread>
 
 #include "common/base/text.h"
@@ -12,21 +12,32 @@ namespace {
 constexpr int kMostAtOnce = 8;
 constexpr Nanos kRequestTime = kSecond, kTimeToAnswerAtExit = 500 * kMillisecond;
 
-void remove_dead_sockets(const std::string& folder) {
-  for (const auto& entry : std::filesystem::directory_iterator(folder))
-    if (parse_socket_name(entry.path().filename()) && !LocalSocket::connect_to(entry.path()).valid() &&
-        errno == ECONNREFUSED)
-      unlink(entry.path().c_str());
+void remove_dead_sockets(const Folder& folder) {
+  for (const std::string& name : folder.list(kSocketPrefix)) {
+    try {
+      const Descriptor file = folder.open(name, O_PATH);
+      if (parse_socket_name(name) && !LocalSocket::connect_to(file).valid() && errno == ECONNREFUSED)
+        folder.remove(name);
+    } catch (const std::runtime_error&) {
+      continue;  // gone since, or not ours to remove
+    }
+  }
+}
+
+// In a user namespace the host's root has another number, which is that of the owner of /proc.
+bool may_command(uid_t user) {
+  struct stat proc {};
+  return user == geteuid() || user == 0 || (stat("/proc", &proc) == 0 && user == proc.st_uid);
 }
 
 }  // namespace
 
-void Server::start(const std::string& folder, const ringside_process& process, Handler handler) {
+void Server::start(const Folder& folder, const ringside_process& process, Handler handler) {
   remove_dead_sockets(folder);
   process_ = process;
   handler_ = std::move(handler);
-  path_ = std::filesystem::path(folder) / socket_name(process);
-  listener_ = LocalSocket::listen_at(path_, S_IRUSR | S_IWUSR);
+  path_ = folder.path_of(socket_name(process));
+  listener_ = LocalSocket::listen_at(folder, socket_name(process), S_IRUSR | S_IWUSR);
   fstat(listener_.fd(), &listener_status_);
   try {
     start_background_thread("ringside-ctl", [this] { run(); });
@@ -57,6 +68,7 @@ void Server::run() noexcept {
 }
 
 void Server::take(LocalSocket connection) {
+  if (!may_command(connection.peer().uid)) return;
   const auto request = connection.wait(kRequestTime) ? connection.receive<Request>() : std::nullopt;
   // A process that was frozen must not act on what was given up long ago.
   if (!request || connection.peer_has_left()) return;

@@ -1,4 +1,4 @@
-// A process's control socket. Only its owner and root can connect: the socket file's mode sees to that.
+// A process's control socket. Its mode lets in only its user and root, and it checks each caller too.
 #pragma once
 
 #include <sys/stat.h>
@@ -19,7 +19,7 @@ class Server {
       std::function<void(const Request& request, Reply& reply, const std::function<void()>& send)>;
 
   // Throws std::runtime_error.
-  void start(const std::string& folder, const ringside_process& process, Handler handler);
+  void start(const Folder& folder, const ringside_process& process, Handler handler);
   // At exit: removes the socket, and gives requests a moment to be answered.
   void close();
   // A child that kept the socket open would pass for the process after its death.

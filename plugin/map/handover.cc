@@ -4,6 +4,7 @@
 
 #include "common/base/local_socket.h"
 #include "common/base/text.h"
+#include "common/control/grant.h"
 
 namespace ringside {
 namespace {
@@ -13,8 +14,7 @@ constexpr Nanos kGrantTime = 5 * kSecond;
 // Anything else could shrink under the job, and kill it with SIGBUS.
 bool is_bpf_map(const Descriptor& file) {
   std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/thread-self/fd/" + std::to_string(file.get()), ignored) ==
-         "anon_inode:bpf-map";
+  return std::filesystem::read_symlink(file.proc_path(), ignored) == "anon_inode:bpf-map";
 }
 
 }  // namespace

@@ -141,8 +141,7 @@ Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) 
 void Runtime::open_to_outside() {
   const Collector& collector = collector_;
   try {
-    make_private_folder(settings_.run_dir);
-    control_.start(settings_.run_dir, collector.process(), control_handler(*this));
+    control_.start(make_run_folder(settings_), collector.process(), control_handler(*this));
   } catch (const std::runtime_error& error) {
     warn(std::string("`ringside trace`, `dump` and `set` cannot reach this process: ") + error.what());
   }

@@ -40,8 +40,15 @@ std::vector<fs::path> Scratch::outputs() const {
   return files;
 }
 
+std::vector<std::string> Scratch::maps() const {
+  std::vector<std::string> paths;
+  if (const auto folder = ringside::Folder::named(path / "run"))
+    for (const std::string& name : folder->list(ringside::kMapPrefix)) paths.push_back(folder->path_of(name));
+  return paths;
+}
+
 ringside::MapReader Scratch::map() const {
-  const std::vector<std::string> maps = ringside::list_maps(path / "run");
+  const std::vector<std::string> maps = this->maps();
   if (maps.size() != 1) throw std::runtime_error(std::to_string(maps.size()) + " maps, not 1");
   return ringside::MapReader(maps.front());
 }

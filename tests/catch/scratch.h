@@ -22,6 +22,7 @@ class Scratch {
 
   // In the output folder, by name.
   std::vector<std::filesystem::path> outputs() const;
+  std::vector<std::string> maps() const;
   // The only one.
   ringside::MapReader map() const;
   std::vector<ringside_sample> samples(int kind) const;

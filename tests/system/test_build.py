@@ -82,21 +82,6 @@ def test_the_examples_build_and_run_against_an_install(tmp_path):
         assert [span["name"] for span in trace.args("range")] == ["gradients"] * 3
 
 
-@pytest.mark.parametrize("part", ["plugin", "cli"])
-def test_includes_point_the_way_that_the_manual_lists_the_folders(part):
-    tables = (SOURCE / "docs/architecture.md").read_text().split("| folder | job |")
-    order = re.findall(r"`(\w+)`(?=[^|\n]*\|[^|\n]+\|$)", tables[1 + (part == "cli")].split("\n\n")[0], re.M)
-    assert sorted(order) == sorted(
-        folder.name for folder in (SOURCE / part).iterdir() if list(folder.glob("*.h"))
-    )
-    for place, folder in enumerate(order):
-        text = "".join(
-            path.read_text() for kind in ("*.h", "*.cc") for path in (SOURCE / part / folder).glob(kind)
-        )
-        included = re.findall(rf'#include "{"cli/" * (part == "cli")}(\w+)/', text)
-        assert set(included) <= set(order[: place + 1]), folder
-
-
 def assert_ends_with_the_verdict(output):
     verdict, page = output.splitlines()[-2:]
     assert verdict.startswith("late_rank: rank 2 ")

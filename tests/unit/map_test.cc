@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "common/base/process.h"
+#include "plugin/map/create.h"
 #include "plugin/map/writer.h"
 #include "tests/catch/catch.h"
 #include "tests/catch/scratch.h"
@@ -72,8 +73,7 @@ TEST_CASE("a map file and its folder are for their owner alone") {
   const Scratch scratch;
   make_map(0, false);
   CHECK(fs::status(scratch.path / "run").permissions() == fs::perms::owner_all);
-  CHECK(fs::status(list_maps(scratch.path / "run").at(0)).permissions() ==
-        (fs::perms::owner_read | fs::perms::owner_write));
+  CHECK(fs::status(scratch.maps().at(0)).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 }
 
 TEST_CASE("dead maps go past an age and a count, and nothing else does") {
@@ -83,7 +83,7 @@ TEST_CASE("dead maps go past an age and a count, and nothing else does") {
   make_map(25 * kHour, true);
   make_map(23 * kHour, true);
   std::ofstream(scratch.path / "run/samples-notes.txt") << "mine";
-  const auto maps = [&] { return list_maps(scratch.path / "run"); };
+  const auto maps = [&] { return scratch.maps(); };
   const std::vector<std::string> before = maps();
   remove_old_maps(read_settings());
   CHECK(maps() == std::vector{before[0], before[2], before[3]});

@@ -1,0 +1,21 @@
+// Each detector adds what it finds to a verdict, and may use what those before it found.
+#pragma once
+
+#include "analysis/detect/findings.h"
+#include "analysis/job/job.h"
+
+namespace ringside::analysis {
+
+void find_mismatches(const Job& job, Verdict& verdict);
+void find_hang(const Job& job, Verdict& verdict);
+void find_slow_links(const Job& job, Verdict& verdict);
+void find_late_ranks(const Job& job, Verdict& verdict);
+
+// All of them. The worst finding comes first.
+Verdict judge(const Job& job);
+
+NamedRank named(const Rank& rank);
+NamedComm named(const Comm& comm);
+NamedOp named(const Op& op, const Job& job);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,145 @@
+// What the detectors conclude, as plain data that outlives the job. render/ puts it into words.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace ringside::analysis {
+
+struct NamedRank {
+  int number = -1;
+  bool has_file = false;  // without one, its host and pid are not known
+  std::string host{};
+  std::int64_t pid = 0;
+  bool operator==(const NamedRank&) const = default;
+};
+
+struct NamedComm {
+  std::uint64_t hash = 0;
+  std::string name;
+};
+
+struct NamedOp {
+  std::string function;
+  std::uint64_t seq = 0, replay = 0;
+};
+
+struct Mismatch {
+  static constexpr std::string_view kKind = "mismatch";
+  enum class Term { kFunction, kSize, kType, kRoot };
+  struct Call {
+    NamedOp op;
+    std::uint64_t bytes;
+    std::string datatype;
+    std::optional<int> root;
+    std::vector<int> ranks;
+  };
+
+  Term differs_in;
+  std::vector<Call> calls;  // from the likeliest to be wrong to the usual
+  bool has_majority;
+};
+
+struct Hang {
+  static constexpr std::string_view kKind = "hang";
+  // The best evidence comes first.
+  enum class Cause {
+    kDied,         // it fell silent while the others went on waiting
+    kNeverCalled,  // it was alive, and did not call the operation
+    kLinkStopped,  // it holds data that the receiver waits for
+    kGpuStuck,     // it called, but its GPU never began
+    kMissing,      // there is no record of it from that time
+    kDataLost,     // it has sent all, and the receiver still waits
+    kDeadlock,     // it waits in another operation
+    kUnknown,      // it is stuck like its peers
+  };
+  struct StoppedLink {
+    NamedRank receiver;
+    int channel;
+  };
+
+  Cause cause;
+  NamedOp op;                       // in which another rank waits for it
+  std::optional<int> p2p_waiter{};  // that rank, if the operation is a send or receive
+  std::optional<StoppedLink> link{};
+  std::vector<int> waiting{}, missing{};
+};
+
+struct LateRank {
+  static constexpr std::string_view kKind = "late_rank";
+  enum class Part { kHost, kGpu, kHiddenByGraphs, kHiddenBySampling };
+
+  std::string function;  // in which it shows best
+  std::size_t late_ops, ops;
+  double typical_late_ns;
+  double outside_nccl_share, peers_outside_nccl_share;
+  Part part;
+  std::vector<int> victims;
+};
+
+struct SlowLink {
+  static constexpr std::string_view kKind = "slow_link";
+
+  NamedRank receiver;  // the finding's rank sends
+  std::vector<int> channels;
+  // The rest is of the worst channel.
+  int channel;
+  double gbs, like_gbs;
+  std::size_t like_links, messages;
+  double wire_ns;
+  bool from_samples;
+};
+
+struct Finding {
+  NamedRank rank;
+  NamedComm comm;
+  std::vector<int> suspects;  // the rank, and those that cannot be told from it
+  double cost_share = 1, cost_ns = 0;
+  std::variant<Mismatch, Hang, LateRank, SlowLink> details;
+
+  std::string_view kind() const {
+    return std::visit([](const auto& own) { return own.kKind; }, details);
+  }
+  template <typename Details>
+  const Details* as() const {
+    return std::get_if<Details>(&details);
+  }
+};
+
+// What cannot be told, and why.
+namespace doubt {
+// clang-format off
+struct NoCommunicator { std::size_t processes; };
+struct MissingFiles { std::vector<int> ranks; };
+struct CutShort { std::vector<int> ranks; };
+struct DroppedEvents { std::vector<int> ranks; std::uint64_t events; };
+struct TooFewLinks {};
+struct LinkOfLateSender { int sender; };
+struct SampledReceives {};
+struct TooFewArrivals { std::vector<int> ranks; };
+struct SmallLateness { NamedRank rank; double cost_share; };
+struct WithinSamplingError { std::vector<int> ranks; };
+struct UnseenArrivals { std::vector<int> ranks; };
+struct SingleDelay { NamedRank rank; double late_ns; };
+// clang-format on
+}  // namespace doubt
+
+using Doubt =
+    std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
+                 doubt::TooFewLinks, doubt::LinkOfLateSender, doubt::SampledReceives, doubt::TooFewArrivals,
+                 doubt::SmallLateness, doubt::WithinSamplingError, doubt::UnseenArrivals, doubt::SingleDelay>;
+
+struct Verdict {
+  // Not inline, or each detector would compile the code of every variant.
+  void add(Finding finding);
+  void add(Doubt doubt);
+
+  std::vector<Finding> findings;
+  std::vector<Doubt> doubts;
+};
+
+}  // namespace ringside::analysis

@@ -1,0 +1,171 @@
+#include <algorithm>
+#include <map>
+
+#include "analysis/detect/detectors.h"
+#include "analysis/detect/stuck_ops.h"
+#include "analysis/detect/thresholds.h"
+
+namespace ringside::analysis {
+namespace {
+
+using Cause = Hang::Cause;
+using enum Hang::Cause;
+
+struct Suspect {
+  Cause cause;
+  const Rank* rank;  // none if it has no file
+  int number;
+  const StuckOp* stuck;  // of a rank that waits for it
+  const Rank* receiver = nullptr;
+  int channel = -1;
+};
+
+class HangSearch {
+ public:
+  explicit HangSearch(const Job& job) : job_(job), missing_(job.missing_ranks()) {}
+
+  void add(const StuckOp& stuck) {
+    stuck_ops_.push_back(stuck);
+    waits_for_peers_[stuck.rank_op.member->owner] |= stuck.on_gpu;
+    if (stuck.on_gpu) begun_.insert(stuck.rank_op.op);
+  }
+
+  std::optional<Finding> explain() {
+    std::set<std::pair<const Comm*, OpKey>> asked;
+    for (const StuckOp& stuck : stuck_ops_) {
+      const auto [member, op] = stuck.rank_op;
+      if (!stuck.on_gpu) continue;
+      look_at_links(stuck);
+      if (op->shape->is_p2p()) {
+        look_at(op->shape->peer, op->key().seen_from_peer(member->rank), stuck);
+      } else if (asked.emplace(member->communicator, op->key()).second) {
+        for (int rank = 0; rank < member->communicator->size; ++rank) look_at(rank, op->key(), stuck);
+      }
+    }
+    for (const StuckOp& stuck : stuck_ops_) {
+      const Rank* rank = stuck.rank_op.member->owner;
+      // GPUs that have not begun may merely be computing.
+      if (stuck.on_gpu || stuck.reported) suspects_.push_back({kUnknown, rank, rank->number, &stuck});
+    }
+    if (suspects_.empty()) return std::nullopt;
+    const auto best_evidence_first = [](const Suspect& one) { return std::pair(one.cause, one.number); };
+    return finding_for(std::ranges::min(suspects_, {}, best_evidence_first));
+  }
+
+ private:
+  static bool has_died(const Process& process, const StuckOp& stuck) {
+    return std::ranges::any_of(process.captures, [&](const CaptureHeader& capture) {
+      // The ranks of a job that is killed for hanging are all dead, but they lived through the hang.
+      const bool early = static_cast<double>(stuck.rank_op.op->end() - capture.stopped) >
+                         std::max<double>(stuck.quiet / 2, threshold::kClockDoubt);
+      return capture.type == CaptureType::kMap && capture.reason != "exit" && early;
+    });
+  }
+
+  static bool has_record_of(const Process& process, const StuckOp& stuck) {
+    return std::ranges::any_of(process.captures, [&](const CaptureHeader& capture) {
+      return capture.reason == "exit" ||
+             capture.stopped + threshold::kClockDoubt >= stuck.rank_op.op->arrival;
+    });
+  }
+
+  void look_at(int rank_in_comm, const OpKey& key, const StuckOp& stuck) {
+    const Comm& comm = *stuck.rank_op.member->communicator;
+    const CommMember* member = comm.member(rank_in_comm);
+    if (member) {
+      if (const std::optional<Cause> cause = fault_of(*member, key, stuck))
+        suspects_.push_back({*cause, member->owner, member->owner->number, &stuck});
+    } else if (&comm == job_.world) {
+      suspects_.push_back({kMissing, nullptr, rank_in_comm, &stuck});
+    } else if (!std::exchange(all_missing_are_suspects_, true)) {
+      // Its place in this communicator does not say which of the job's missing ranks it is.
+      for (const int number : missing_) suspects_.push_back({kMissing, nullptr, number, &stuck});
+    }
+  }
+
+  // Empty if that rank is not what `stuck` waits for.
+  std::optional<Cause> fault_of(const CommMember& member, const OpKey& key, const StuckOp& stuck) const {
+    const Process& process = *member.owner->process;
+    const Op* op = member.find(key);
+    const bool joined = member.has_reached(key), is_open = op && op->shape->is_open();
+    if (const auto also_stuck = waits_for_peers_.find(member.owner); also_stuck != waits_for_peers_.end()) {
+      const bool waits_for_peers = also_stuck->second;
+      if (!waits_for_peers && is_open) return kGpuStuck;
+      if (waits_for_peers && (!joined || (is_open && !begun_.contains(op)))) return kDeadlock;
+      return std::nullopt;
+    }
+    if (has_died(process, stuck)) return kDied;
+    if (joined && !is_open) return std::nullopt;
+    if (!has_record_of(process, stuck)) return kMissing;
+    return joined ? kDied : kNeverCalled;
+  }
+
+  // A link has stopped if its receiver waits for data that its sender has handed over.
+  void look_at_links(const StuckOp& stuck) {
+    const CommMember& receiver = *stuck.rank_op.member;
+    for (const OpenWork& work : receiver.open) {
+      if (!work.connection || work.connection->sends || work.waiting_for != kWireWait ||
+          !is_work_of(work, *stuck.rank_op.op))
+        continue;
+      const CommMember* sender = receiver.communicator->member(work.connection->peer);
+      const Op* op = sender ? sender->find(stuck.rank_op.op->key().seen_from_peer(receiver.rank)) : nullptr;
+      if (!op) continue;
+      const Connection far_end{receiver.rank, work.connection->channel, true, work.connection->is_p2p};
+      const auto send = std::ranges::find_if(sender->open, [&](const OpenWork& one) {
+        return one.connection == far_end && is_work_of(one, *op);
+      });
+      const bool has_ended = send == sender->open.end();
+      const bool holds_data =
+          !has_ended && (send->waiting_for == kWireWait || send->waiting_for == kCreditWait ||
+                         send->bytes_done > work.bytes_done);
+      if (has_ended || holds_data)
+        suspects_.push_back({has_ended ? kDataLost : kLinkStopped, sender->owner, sender->owner->number,
+                             &stuck, receiver.owner, far_end.channel});
+    }
+  }
+
+  Finding finding_for(const Suspect& culprit) const {
+    const auto [member, op] = culprit.stuck->rank_op;
+    Hang hang{.cause = culprit.cause, .op = named(*op, job_), .missing = missing_};
+    if (op->shape->is_p2p()) hang.p2p_waiter = member->owner->number;
+    if (culprit.receiver) hang.link = {named(*culprit.receiver), culprit.channel};
+    for (const auto& [rank, for_peers] : waits_for_peers_)
+      if (for_peers) hang.waiting.push_back(rank->number);
+    std::sort(hang.waiting.begin(), hang.waiting.end());
+    std::set<int> suspects;
+    for (const Suspect& other : suspects_)
+      if (other.cause == culprit.cause) suspects.insert(other.number);
+    return {.rank = culprit.rank ? named(*culprit.rank) : NamedRank{culprit.number},
+            .comm = named(*member->communicator),
+            .suspects = {suspects.begin(), suspects.end()},
+            .cost_ns = culprit.stuck->quiet,
+            .details = std::move(hang)};
+  }
+
+  const Job& job_;
+  const std::vector<int> missing_;
+  std::vector<StuckOp> stuck_ops_;
+  std::map<const Rank*, bool> waits_for_peers_;  // has every rank that is stuck
+  std::set<const Op*> begun_;
+  std::vector<Suspect> suspects_;
+  bool all_missing_are_suspects_ = false;
+};
+
+}  // namespace
+
+// One for a job, as a hang spreads to every communicator.
+void find_hang(const Job& job, Verdict& verdict) {
+  if (job.is_sampled()) return;  // it goes by what is absent
+  HangSearch search(job);
+  for (const Comm& comm : job.comms)
+    for (const CommMember* member : comm.members)
+      for (const StuckOp& stuck : stuck_ops_of(*member)) search.add(stuck);
+  std::optional<Finding> hang = search.explain();
+  if (!hang) return;
+  const auto explains_it = [&](const Finding& other) {
+    return other.as<Mismatch>() && other.comm.hash == hang->comm.hash;
+  };
+  if (std::ranges::none_of(verdict.findings, explains_it)) verdict.add(std::move(*hang));
+}
+
+}  // namespace ringside::analysis

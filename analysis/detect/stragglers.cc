@@ -1,0 +1,197 @@
+#include "analysis/detect/stragglers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <unordered_map>
+
+#include "analysis/detect/sampling_error.h"
+#include "analysis/detect/thresholds.h"
+#include "analysis/job/lateness.h"
+
+namespace ringside::analysis {
+namespace {
+
+// Any host has a hiccup now and then, so the two largest of a kind are set aside.
+struct Hiccups {
+  void add(double delay) {
+    second = std::max(second, std::min(worst, delay));
+    worst = std::max(worst, delay);
+  }
+  double worst = 0, second = 0;
+};
+
+// One member's lateness, in which chance cancels out.
+struct Tally {
+  void add(double lateness) {
+    ++count;
+    sum += lateness;
+    late.add(lateness);
+    early.add(-lateness);
+    if (lateness < 0) early_squares += lateness * lateness;
+  }
+  double lasting() const { return sum - late.worst - late.second + early.worst + early.second; }
+  // Chance makes a rank early as often as late, so its early arrivals show how large chance is.
+  bool is_beyond_chance() const {
+    const double squares =
+        std::max(early_squares - early.worst * early.worst - early.second * early.second, 0.0);
+    return count >= threshold::kLeastArrivals && lasting() > threshold::kDeviations * std::sqrt(2 * squares);
+  }
+
+  std::size_t count = 0;
+  double sum = 0, early_squares = 0;
+  Hiccups late, early;
+};
+
+struct Observed {
+  std::unordered_map<const CommMember*, std::array<Tally, 2>> tallies;  // collectives; sends and receives
+  // From the end of its first compared operation, as ranks start up and begin to trace at different times.
+  std::unordered_map<const Rank*, Period> spans;
+};
+
+Observed observe(const Job& job) {
+  Observed seen;
+  for (const Comm& comm : job.comms) {
+    for_each_lateness(comm, [&](const Lateness& lateness) {
+      const Nanos end = lateness.rank_op.op->end();
+      Period& span = seen.spans.try_emplace(lateness.rank_op.member->owner, Period{end, end}).first->second;
+      span = {std::min(span.start, end), std::max(span.end, end)};
+    });
+  }
+  for (const Comm& comm : job.comms) {
+    for_each_lateness(comm, [&](const Lateness& lateness) {
+      const auto [member, op] = lateness.rank_op;
+      const auto so_far = static_cast<double>(op->end() - seen.spans[member->owner].start);
+      // A group meets all its peers at once, so it is late once, and not once for each.
+      const double peers = std::max(op->shape->group_size / 2, 1);
+      seen.tallies[member][op->shape->is_p2p()].add(std::clamp(lateness.late, -so_far, so_far) *
+                                                    op->shape->weight / peers);
+    });
+  }
+  return seen;
+}
+
+// A rank is compared with those that do the same work, such as the same pipeline stage of other replicas,
+// and of which Ringside sees as much.
+struct Role {
+  std::size_t sure_members = 0, unsure_members = 0;  // with operations whose arrival is known, and is not
+  unsigned directions = 0;  // a bit each for sending and receiving, up and down the pipeline
+  bool has_lone_receives = false;
+  auto operator<=>(const Role&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+Role measure_time(Straggler& straggler, Period span) {
+  Role role;
+  std::vector<Period> all, sure;
+  double unsampled = 0, unsampled_unsure = 0;  // in the operations that samples stand for
+  for (const CommMember* member : straggler.rank->members) {
+    const std::size_t sure_before = sure.size(), unsure_before = all.size() - sure.size();
+    for (const Op& op : member->ops) {
+      if (op.shape->source == Source::kEnqueueOnly) continue;
+      all.push_back({op.arrival, op.end()});
+      if (op.shape->arrival_known) sure.push_back(all.back());
+      const double others = static_cast<double>(op.blocked) * (op.shape->weight - 1);
+      unsampled += others;
+      if (!op.shape->arrival_known) unsampled_unsure += others;
+      role.has_lone_receives |= op.shape->function == Name::kRecv && !op.shape->arrival_known;
+      if (op.shape->is_p2p())
+        role.directions |= 1U << (2 * (op.shape->function == Name::kSend) + (op.shape->peer > member->rank));
+    }
+    role.sure_members += sure.size() > sure_before;
+    role.unsure_members += all.size() - sure.size() > unsure_before;
+  }
+  straggler.in_nccl = united(std::move(all));
+  straggler.span = std::max(time_within(straggler.rank->process->traced, span), 1.0);
+  const double blocked = time_within(straggler.in_nccl, span);
+  straggler.own_share = 1 - (blocked + unsampled) / straggler.span;
+  straggler.unsure_share =
+      (blocked + unsampled_unsure - time_within(united(std::move(sure)), span)) / straggler.span;
+  return role;
+}
+
+// Returns how many of its arrivals were compared.
+std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& result) {
+  std::size_t arrivals = 0;
+  double lasting = 0;
+  // Sends and receives come last, as even a healthy pipeline is late in them.
+  std::multimap<std::pair<bool, double>, const CommMember*, std::greater<>> by_lateness;
+  for (const CommMember* member : straggler.rank->members) {
+    double late = 0;
+    for (const Tally& tally : seen.tallies[member]) {
+      arrivals += tally.count;
+      if (const double share = tally.late.worst / straggler.span;
+          share > result.worst_single_delay.share && !straggler.rank->process->is_sampled())
+        result.worst_single_delay = {member, tally.late.worst, share};
+      if (!tally.is_beyond_chance()) continue;
+      late += std::max(tally.sum, tally.lasting());
+      lasting += tally.lasting();
+    }
+    const Tally& collectives = seen.tallies[member][0];
+    const bool in_collectives =
+        collectives.is_beyond_chance() && collectives.lasting() >= threshold::kLeastNoticed * straggler.span;
+    if (late > 0) by_lateness.emplace(std::pair(in_collectives, late), member);
+  }
+  if (lasting < threshold::kLeastNoticed * straggler.span) by_lateness.clear();
+  for (const auto& [key, member] : by_lateness) {
+    straggler.late_in.push_back(member);
+    straggler.late_share += key.second / straggler.span;
+  }
+  return arrivals;
+}
+
+}  // namespace
+
+Stragglers find_stragglers(const Job& job) {
+  Observed seen = observe(job);
+  Stragglers result;
+  std::map<Role, std::vector<double>> own_shares;
+  std::vector<double> everyone, everyone_at_most;
+  std::vector<Role> roles;
+  for (const Rank& rank : job.ranks) {
+    Straggler straggler{&rank};
+    const auto span = seen.spans.find(&rank);
+    if (span == seen.spans.end()) {
+      result.untimed.push_back(rank.number);
+      continue;
+    }
+    // Samples are too far apart to mark where the run begins and ends.
+    const Role role = measure_time(straggler, job.is_sampled() ? rank.process->traced.front() : span->second);
+    if (measure_lateness(straggler, seen, result) < threshold::kLeastArrivals) {
+      result.untimed.push_back(rank.number);
+      continue;
+    }
+    own_shares[role].push_back(straggler.own_share);
+    everyone.push_back(straggler.own_share);
+    everyone_at_most.push_back(straggler.own_share + straggler.unsure_share);
+    if (straggler.late_in.empty()) continue;
+    roles.push_back(role);
+    result.late.push_back(std::move(straggler));
+  }
+
+  std::map<Role, Peers> by_role;
+  for (auto& [role, shares] : own_shares) by_role.emplace(role, std::move(shares));
+  const Peers all(std::move(everyone)), all_at_most(std::move(everyone_at_most));
+  if (all.size() < 2) result.late.clear();
+  const bool is_pipeline =
+      std::ranges::any_of(by_role, [](const auto& entry) { return entry.first.has_lone_receives; });
+  std::unordered_map<const Rank*, double> margins;
+  if (job.is_sampled()) margins = margins_of_error(job);
+  for (std::size_t index = 0; index < result.late.size(); ++index) {
+    Straggler& one = result.late[index];
+    const Peers& alike = by_role.at(roles[index]);
+    one.peers_own_share =
+        (alike.size() >= threshold::kLeastRanksInRole ? alike : all).typical_beside(one.own_share);
+    one.proven_cost = one.cost();
+    one.may_be_chance =
+        job.is_sampled() && one.own_share - one.peers_own_share < margins[one.rank] / one.span;
+    if (alike.size() >= threshold::kLeastRanksInRole) continue;
+    // Roles differ in how much of their own time hides in operations with no known arrival, so it must also
+    // stand out with that time counted. In a pipeline, that time of its own may all be waiting.
+    const double at_most = one.own_share + one.unsure_share;
+    const double excess = (is_pipeline ? one.own_share : at_most) - all_at_most.typical_beside(at_most);
+    one.proven_cost = std::min(one.proven_cost, excess / one.overlap());
+  }
+  return result;
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,36 @@
+// Tells the ranks that make others wait from those that only pass a wait on. Both arrive late, but only
+// the cause spends more of its time outside NCCL than its like do.
+#pragma once
+
+#include "analysis/job/job.h"
+
+namespace ringside::analysis {
+
+struct Straggler {
+  const Rank* rank = nullptr;
+  std::vector<const CommMember*> late_in;  // where it is late beyond chance, worst first
+  std::vector<Period> in_nccl;
+  double span = 0;  // nanoseconds of the run that are compared; the rest are shares of it
+  double late_share = 0;
+  double own_share = 0, peers_own_share = 0;  // outside NCCL
+  double unsure_share = 0;                    // in operations that the GPU may not have reached
+  double proven_cost = 0;                     // whatever happened in those
+  bool may_be_chance = false;                 // which samples were kept could explain its own share
+
+  // Samples do not show which operations overlap, but those that add up to more than the run must.
+  double overlap() const { return std::max(1 - peers_own_share, 1.0); }
+  double cost() const { return std::min(std::min(late_share, own_share - peers_own_share) / overlap(), 1.0); }
+};
+
+struct Stragglers {
+  std::vector<Straggler> late;
+  std::vector<int> untimed;  // ranks with too few arrivals that can be compared
+  struct {
+    const CommMember* member = nullptr;
+    double late = 0, share = 0;
+  } worst_single_delay;
+};
+
+Stragglers find_stragglers(const Job& job);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,68 @@
+#include "analysis/detect/stuck_ops.h"
+
+#include <algorithm>
+
+#include "analysis/detect/thresholds.h"
+#include "common/model/arrival.h"
+
+namespace ringside::analysis {
+namespace {
+
+bool has_reported_a_hang(const Process& process) {
+  return std::ranges::any_of(process.captures, [](const CaptureHeader& capture) {
+    return capture.reason == "hang" || capture.reason == "abort";
+  });
+}
+
+double patience_for(const CommMember& member) {
+  double patience = threshold::kLeastQuiet;
+  for (const Op& op : member.ops)
+    if (op.shape->is_timed() && op.number != 0)
+      patience = std::max(patience, threshold::kTimesLongest * op.duration);
+  return patience;
+}
+
+bool shows_that_gpu_began(const OpenWork& work) {
+  const bool is_kernel = !work.connection;
+  if (is_kernel || work.bytes_done > 0) return true;
+  const bool awaits_peer = work.waiting_for == kWireWait || work.waiting_for == kCreditWait;
+  // A receive is posted before the GPU gets there, so it counts only where no send would come first.
+  return awaits_peer && (work.connection->sends || !starts_by_sending(work.function));
+}
+
+bool is_on_gpu(const CommMember& member, const Op& op) {
+  const auto shows_it = [&](const OpenWork& work) {
+    return is_work_of(work, op) && shows_that_gpu_began(work);
+  };
+  return op.shape->arrival_known || std::ranges::any_of(member.open, shows_it);
+}
+
+}  // namespace
+
+bool is_work_of(const OpenWork& work, const Op& op) {
+  return work.function == op.shape->function && work.number == op.number &&
+         (!op.shape->is_p2p() || !work.connection || work.connection->peer == op.shape->peer);
+}
+
+std::vector<StuckOp> stuck_ops_of(const CommMember& member) {
+  std::vector<const Op*> open;
+  for (const Op& op : member.ops)
+    if (op.shape->is_open()) open.push_back(&op);
+  if (open.empty()) return {};
+  std::ranges::stable_sort(open, {}, &Op::call);
+  const bool reported = has_reported_a_hang(*member.owner->process);
+  const double patience = reported ? threshold::kQuietWhenReported : patience_for(member);
+  std::vector<StuckOp> stuck_ops;
+  std::set<std::pair<Name, int>> queues;
+  for (const Op* op : open) {
+    const Nanos began = op->end() - static_cast<Nanos>(op->duration);
+    const auto quiet = static_cast<double>(op->end() - std::max(member.last_progress, began));
+    const auto queue =
+        op->shape->is_p2p() ? std::pair(op->shape->function, op->shape->peer) : std::pair(Name::kNone, -1);
+    if (queues.insert(queue).second && quiet >= patience)
+      stuck_ops.push_back({{&member, op}, quiet, is_on_gpu(member, *op), reported});
+  }
+  return stuck_ops;
+}
+
+}  // namespace ringside::analysis

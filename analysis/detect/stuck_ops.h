@@ -1,0 +1,20 @@
+// The operations that have stopped moving.
+#pragma once
+
+#include "analysis/job/job.h"
+
+namespace ringside::analysis {
+
+struct StuckOp {
+  RankOp rank_op;
+  double quiet;   // nanoseconds with no progress
+  bool on_gpu;    // its own GPU has begun it, or may have
+  bool reported;  // by the watchdog or an abort
+};
+
+// A member's oldest open collective, and its oldest open send or receive for each peer. Oldest first.
+std::vector<StuckOp> stuck_ops_of(const CommMember& member);
+
+bool is_work_of(const OpenWork& work, const Op& op);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,66 @@
+// Every number that decides a finding, with its reason. docs/culprits.md has the rules that use them.
+#pragma once
+
+#include <cstddef>
+
+#include "common/base/clock.h"
+
+namespace ringside::analysis::threshold {
+
+// A finding must cost this share of the run. A busy host's scheduler alone can make a rank cost nearly as
+// much.
+constexpr double kLeastCost = 0.08;
+// From this share, lateness is taken as real, and is mentioned though it is no finding.
+constexpr double kLeastNoticed = 0.04;
+
+// Late ranks.
+
+// A rank's two worst and two best arrivals are set aside, and one must be left.
+constexpr std::size_t kLeastArrivals = 5;
+// Standard deviations of a rank's own early arrivals, by which its lateness must pass chance.
+constexpr double kDeviations = 3;
+// From samples: standard errors beyond those by which the luckiest of a job's ranks is expected to stand out.
+constexpr double kSpareErrors = 2;
+// One other rank may be slow itself, so a role speaks for itself only with a rank and two peers.
+constexpr std::size_t kLeastRanksInRole = 3;
+// One delay of this share of the run is worth a word, though it did not recur.
+constexpr double kNotableSingleDelay = 0.1;
+// A slow link excuses a late rank that it could hold up, if it costs this part of what the rank does.
+constexpr double kLinkExcusesFrom = 1.0 / 3;
+// An arrival counts as late from this part of a typical late one, which keeps jitter out of the count.
+constexpr double kLateFromPartOfTypical = 0.25;
+// The GPU is blamed for a late arrival if it accounts for this part of it, and so for more than the host.
+constexpr double kGpuPartOfLateness = 0.5;
+
+// Slow links.
+
+// Fewer messages say little of a link, once its hiccups are set aside.
+constexpr std::size_t kLeastTransfers = 8;
+// Any host has a hiccup now and then, so a link's slowest few messages do not count against it.
+constexpr std::size_t kLinkHiccups = 2;
+// A link's messages vary, and so do links: what is this common, in percent, is still normal.
+constexpr int kStillNormalPercentile = 90;
+// A link is slow if it takes this many times as long as is still normal for its like.
+constexpr double kSlowLinkRatio = 1.5;
+// In a healthy tree, links that share a NIC take this many times as long as the others.
+constexpr double kSharedNicRatio = 2;
+// Among more links than this, a pair's own channels cannot sway what is typical.
+constexpr std::size_t kManyLinks = 512;
+
+// Hangs and mismatches.
+
+// With nobody to vouch for a hang, an operation must stand still for this long, and for this many times the
+// longest that ended.
+constexpr Nanos kLeastQuiet = kSecond;
+constexpr double kTimesLongest = 5;
+// Where the watchdog or an abort has vouched for it, this only keeps out what was still moving.
+constexpr Nanos kQuietWhenReported = 50 * kMillisecond;
+// More than hosts' clocks are taken to differ by.
+constexpr Nanos kClockDoubt = 3 * kSecond;
+
+// Changes from a baseline. Two healthy runs differ by less than these.
+
+constexpr double kOperationChangeRatio = 1.1, kLinkChangeRatio = 1.5, kWaitChangeRatio = 1.5;
+constexpr double kLeastWaitShareChange = 0.05;
+
+}  // namespace ringside::analysis::threshold

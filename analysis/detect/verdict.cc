@@ -1,0 +1,70 @@
+#include <algorithm>
+
+#include "analysis/detect/detectors.h"
+
+namespace ringside::analysis {
+namespace {
+
+// Samples of a link's two ends are of different steps, so a late sender can make both look slow.
+void doubt_sampled_links_of_late_senders(const Job& job, Verdict& verdict) {
+  if (!job.is_sampled()) return;
+  std::map<int, double> cost_of_lateness;
+  for (const Finding& finding : verdict.findings)
+    if (finding.as<LateRank>()) cost_of_lateness[finding.rank.number] = finding.cost_share;
+  for (Finding& finding : std::exchange(verdict.findings, {})) {
+    if (finding.as<SlowLink>() && finding.cost_share < cost_of_lateness[finding.rank.number]) {
+      verdict.add(doubt::LinkOfLateSender{finding.rank.number});
+    } else {
+      verdict.add(std::move(finding));
+    }
+  }
+}
+
+void note_gaps_in_data(const Job& job, Verdict& verdict) {
+  doubt::DroppedEvents dropped{};
+  doubt::CutShort cut_short;
+  for (const Process& process : job.processes) dropped.events += process.dropped;
+  for (const Rank& rank : job.ranks) {
+    const auto is_cut_short = [](const CaptureHeader& capture) { return capture.reason == "cut_short"; };
+    if (rank.process->dropped > 0) dropped.ranks.push_back(rank.number);
+    if (std::ranges::all_of(rank.process->captures, is_cut_short)) cut_short.ranks.push_back(rank.number);
+  }
+  if (const std::vector<int> missing = job.missing_ranks(); !missing.empty())
+    verdict.add(doubt::MissingFiles{missing});
+  if (!cut_short.ranks.empty()) verdict.add(cut_short);
+  if (!dropped.ranks.empty()) verdict.add(dropped);
+}
+
+// In this order: a mismatch can explain a hang, and a slow link a late rank.
+constexpr std::array kDetectors{
+    find_mismatches,  find_hang, find_slow_links, find_late_ranks, doubt_sampled_links_of_late_senders,
+    note_gaps_in_data};
+
+}  // namespace
+
+void Verdict::add(Finding finding) { findings.push_back(std::move(finding)); }
+void Verdict::add(Doubt doubt) { doubts.push_back(std::move(doubt)); }
+
+Verdict judge(const Job& job) {
+  Verdict verdict;
+  if (job.comms.empty()) {
+    verdict.add(doubt::NoCommunicator{job.processes.size()});
+    return verdict;
+  }
+  for (const auto detector : kDetectors) detector(job, verdict);
+  std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
+  return verdict;
+}
+
+NamedRank named(const Rank& rank) {
+  const CaptureHeader& process = rank.process->identity();
+  return {rank.number, true, process.host, process.pid};
+}
+
+NamedComm named(const Comm& comm) { return {comm.hash, comm.members.front()->name}; }
+
+NamedOp named(const Op& op, const Job& job) {
+  return {std::string(job.names[op.shape->function]), op.seq(), op.replay()};
+}
+
+}  // namespace ringside::analysis

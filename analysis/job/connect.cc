@@ -1,0 +1,105 @@
+// Works out a job's ranks, communicators and links from its records.
+#include <algorithm>
+
+#include "analysis/job/job.h"
+#include "analysis/job/links.h"
+
+namespace ringside::analysis {
+namespace {
+
+void sum_up_captures(Process& process) {
+  std::vector<Period> traced;
+  process.dropped = 0;
+  for (const CaptureHeader& capture : process.captures) {
+    traced.push_back({capture.first_event, capture.last_event});
+    process.dropped = std::max(process.dropped, capture.dropped);
+  }
+  process.traced = united(std::move(traced));
+  // Sampling went on between one batch of samples and the next.
+  if (process.is_sampled()) process.traced = {{process.traced.front().start, process.traced.back().end}};
+}
+
+// A process with several GPUs has several ranks in a communicator. NCCL does not say which GPU has which, so
+// they are taken to be in the same order in each.
+void add_ranks(Process& process, std::deque<Rank>& ranks) {
+  const Rank blank{process.identity().rank, &process};
+  const std::size_t first = ranks.size();
+  ranks.push_back(blank);
+  std::size_t gpu = 0;
+  const CommMember* previous = nullptr;
+  for (CommMember& member : process.members) {
+    gpu = previous && previous->comm == member.comm ? gpu + 1 : 0;
+    if (first + gpu == ranks.size()) ranks.push_back(blank);
+    member.owner = &ranks[first + gpu];
+    member.owner->members.push_back(&member);
+    previous = &member;
+  }
+}
+
+// Up to NCCL 2.26 only the peers show how large a communicator is.
+int least_comm_size(const CommMember& member) {
+  int size = std::max(member.ranks, member.rank + 1);
+  for (const auto& [connection, records] : member.connections) size = std::max(size, connection.peer + 1);
+  for (const OpenWork& work : member.open)
+    if (work.connection) size = std::max(size, work.connection->peer + 1);
+  return size;
+}
+
+void add_comms(Job& job) {
+  std::map<std::uint64_t, std::multimap<int, CommMember*>> members;
+  for (Process& process : job.processes)
+    for (CommMember& member : process.members) members[member.comm].emplace(member.rank, &member);
+  job.comms.reserve(members.size());
+  for (const auto& [hash, by_rank] : members) {
+    Comm& comm = job.comms.emplace_back(Comm{hash});
+    for (const auto& [rank, member] : by_rank) {
+      member->communicator = &comm;
+      if (comm.member(rank)) continue;  // only a damaged file gives two processes of a job one rank
+      comm.members.push_back(member);
+      comm.size = std::max(comm.size, least_comm_size(*member));
+    }
+    add_links(comm, job.links);
+  }
+}
+
+// The widest communicator numbers the ranks. If it leaves some out, the launcher's numbers serve.
+void number_ranks(Job& job) {
+  std::set<int> launched;
+  for (const Rank& rank : job.ranks) {
+    launched.insert(rank.number);
+    job.size = std::max(job.size, rank.process->identity().world_size);
+  }
+  if (job.comms.empty()) return;
+  const auto width = [](const Comm& comm) {
+    return std::tuple(comm.size, comm.members.size(),
+                      -static_cast<std::int64_t>(comm.members.front()->viewer_pid));
+  };
+  const Comm& widest = *std::ranges::max_element(job.comms, {}, width);
+  const bool launcher_knows = launched.size() == job.ranks.size() && !launched.contains(-1);
+  if (widest.members.size() < job.ranks.size() && launcher_knows) return;
+  job.world = &widest;
+  job.size = widest.size;
+  for (const CommMember* member : widest.members) member->owner->number = member->rank;
+}
+
+}  // namespace
+
+void Job::connect() {
+  name.clear();
+  size = 0;
+  ranks.clear();
+  comms.clear();
+  links.clear();
+  world = nullptr;
+  for (std::size_t index = 0; index < processes.size(); ++index) {
+    Process& process = processes[index];
+    process.index = index;
+    if (name.empty()) name = process.identity().job;
+    sum_up_captures(process);
+    add_ranks(process, ranks);
+  }
+  add_comms(*this);
+  number_ranks(*this);
+}
+
+}  // namespace ringside::analysis

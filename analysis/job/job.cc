@@ -1,0 +1,91 @@
+#include "analysis/job/job.h"
+
+#include <algorithm>
+
+namespace ringside::analysis {
+namespace {
+
+std::vector<Op>::const_iterator first_from(const CommMember& member, const OpKey& key) {
+  return std::ranges::lower_bound(member.ops, key, {}, &Op::key);
+}
+
+void for_each_send_and_receive(const Comm& comm, const std::function<void(std::span<const RankOp>)>& visit) {
+  for (const CommMember* member : comm.members) {
+    for (const Op& op : member->ops) {
+      if (!op.shape->is_p2p()) continue;
+      const CommMember* peer = comm.member(op.shape->peer);
+      const Op* other = peer ? peer->find(op.key().seen_from_peer(member->rank)) : nullptr;
+      const std::array<RankOp, 2> ends{{{member, &op}, {peer, other}}};
+      if (!other) {
+        visit(std::span(ends).first(1));
+      } else if (op.shape->function == Name::kSend) {
+        visit(ends);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+const Op* CommMember::find(const OpKey& key) const {
+  const auto found = first_from(*this, key);
+  return found != ops.end() && found->key() == key ? &*found : nullptr;
+}
+
+bool CommMember::has_reached(const OpKey& key) const {
+  const auto found = first_from(*this, key);
+  return found != ops.end() &&
+         found->key() == OpKey{key.function, key.counted_apart, key.peer, found->number};
+}
+
+const CommMember* Comm::member(int rank) const {
+  const auto found = std::ranges::lower_bound(members, rank, {}, &CommMember::rank);
+  return found != members.end() && (*found)->rank == rank ? *found : nullptr;
+}
+
+const Comm* Job::comm(std::uint64_t hash) const {
+  const auto found = std::ranges::lower_bound(comms, hash, {}, &Comm::hash);
+  return found != comms.end() && found->hash == hash ? &*found : nullptr;
+}
+
+std::vector<int> Job::missing_ranks() const {
+  std::vector<bool> present(size);
+  for (const Rank& rank : ranks)
+    if (rank.number >= 0 && rank.number < size) present[rank.number] = true;
+  std::vector<int> missing;
+  for (int number = 0; number < size; ++number)
+    if (!present[number]) missing.push_back(number);
+  return missing;
+}
+
+std::vector<const Rank*> Job::first_rank_of_each_process() const {
+  std::vector<const Rank*> firsts;
+  for (const Rank& rank : ranks)
+    if (firsts.empty() || firsts.back()->process != rank.process) firsts.push_back(&rank);
+  return firsts;
+}
+
+void for_each_collective(const Comm& comm, const std::function<void(std::span<const RankOp>)>& visit) {
+  for_each_send_and_receive(comm, visit);
+  std::vector<RankOp> cursors, rank_ops;
+  for (const CommMember* member : comm.members) cursors.push_back({member, member->ops.data()});
+  while (true) {
+    std::erase_if(cursors, [](RankOp& cursor) {
+      const Op* const end = cursor.member->ops.data() + cursor.member->ops.size();
+      while (cursor.op != end && cursor.op->shape->is_p2p()) ++cursor.op;
+      return cursor.op == end;
+    });
+    if (cursors.empty()) return;
+    const OpKey key =
+        std::ranges::min(cursors, {}, [](const RankOp& cursor) { return cursor.op->key(); }).op->key();
+    rank_ops.clear();
+    for (RankOp& cursor : cursors)
+      if (cursor.op->key() == key) rank_ops.push_back({cursor.member, cursor.op++});
+    // A copy engine's number counts something else, so its operations cannot be paired.
+    const std::size_t together = key.counted_apart & flag::kCopyEngine ? 1 : rank_ops.size();
+    for (std::size_t first = 0; first < rank_ops.size(); first += together)
+      visit(std::span(rank_ops).subspan(first, together));
+  }
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,111 @@
+// One model of a job, whatever it was read from. It can grow at its new end, and drop its old one.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <span>
+
+#include "analysis/read/capture.h"
+
+namespace ringside::analysis {
+
+struct Rank;
+struct Comm;
+
+// A rank's place in a communicator, from all its captures. Its ops are in the order of their keys, and the
+// steps of each connection in that of their ids.
+struct CommMember : MemberRecords {
+  Nanos open_as_of = 0;  // the end of the capture that gave the open work
+  Rank* owner = nullptr;
+  const Comm* communicator = nullptr;
+
+  const Op* find(const OpKey& key) const;
+  // Whether it has that operation, or a later one of the same kind.
+  bool has_reached(const OpKey& key) const;
+};
+
+struct Process {
+  std::vector<CaptureHeader> captures;  // by their ends; never empty
+  std::vector<CommMember> members;      // by communicator and rank
+  std::size_t index = 0;                // in its job
+  std::vector<Period> traced;
+  std::uint64_t dropped = 0;
+
+  const CaptureHeader& identity() const { return captures.front(); }
+  bool is_sampled() const { return identity().type == CaptureType::kSamples; }
+};
+
+// One GPU.
+struct Rank {
+  int number = -1;
+  const Process* process = nullptr;
+  std::vector<const CommMember*> members;
+};
+
+struct Transfer {
+  std::uint32_t bytes;
+  float wire;  // nanoseconds for which both ends were ready, and the data had not come
+};
+
+struct Link {
+  const CommMember *sender, *receiver;
+  int channel;
+  bool is_p2p;
+  std::vector<Transfer> transfers;
+  std::optional<Nanos> least_delay;  // from a post by the sender's clock to its arrival by the receiver's
+  double weight = 1;                 // how many messages each transfer stands for
+  double overlap = 1;                // how many sampled transfers are on the wire at once, at least
+};
+
+struct Comm {
+  std::uint64_t hash = 0;
+  int size = 0;
+  std::vector<const CommMember*> members;  // those that have a file, by rank
+
+  const CommMember* member(int rank) const;
+};
+
+// The processes that share communicators. A change to it outdates every pointer into it, and takes time in
+// proportion to what it then holds.
+struct Job {
+  // Captures may come in any order, and overlap. A process's later map takes the place of its earlier one.
+  // Either all that a job is given are samples, or none.
+  void append(std::vector<Capture> captures);
+  // Forgets what ended before then. Each process stays, with its latest capture and its positions.
+  void drop_before(Nanos time);
+
+  const Comm* comm(std::uint64_t hash) const;
+  std::vector<int> missing_ranks() const;
+  std::vector<const Rank*> first_rank_of_each_process() const;
+  bool is_sampled() const { return !processes.empty() && processes.front().is_sampled(); }
+
+  // The records.
+  std::vector<Process> processes;  // oldest first
+  ShapeSet shapes;
+  NameTable names;
+
+  // What follows from them.
+  std::string name;
+  int size = 0;
+  std::deque<Rank> ranks;
+  std::vector<Comm> comms;  // by hash
+  std::vector<Link> links;
+  const Comm* world = nullptr;  // the communicator that numbers the ranks, if one does
+
+ private:
+  void connect();
+};
+
+// Oldest job first. A job's samples make a job of their own, as they cannot be mixed with whole records.
+// PyTorch's traces belong to no job, and are left out.
+std::deque<Job> assemble_jobs(std::vector<Capture> captures);
+
+// One rank's record of an operation.
+struct RankOp {
+  const CommMember* member;
+  const Op* op;
+};
+// Visits each collective with all the ranks that have a record of it. A send and its receive count as one.
+void for_each_collective(const Comm& comm, const std::function<void(std::span<const RankOp>)>& visit);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,149 @@
+#include "analysis/job/links.h"
+
+#include <bit>
+#include <map>
+#include <numeric>
+
+#include "common/base/percentile.h"
+
+namespace ringside::analysis {
+namespace {
+
+// Two hosts' clocks are taken to drift apart no faster than this.
+constexpr double kMaxDrift = 200e-6;
+
+struct Message {
+  ProxyStep sent, received;
+  Nanos delay() const { return received.time - sent.time; }
+};
+
+std::vector<Message> pair_up(const std::vector<ProxyStep>& sent, const std::vector<ProxyStep>& received) {
+  std::vector<Message> messages;
+  auto other = received.begin();
+  for (const ProxyStep& step : sent) {
+    while (other != received.end() && other->id < step.id) ++other;
+    if (other != received.end() && other->id == step.id) messages.push_back({step, *other});
+  }
+  std::ranges::sort(messages, {}, [](const Message& message) { return message.sent.time; });
+  return messages;
+}
+
+// How much longer each message took than the quickest near it, which needs no common clock.
+std::vector<double> delays_above_least(const std::vector<Message>& messages) {
+  std::vector<double> excess(messages.size());
+  const auto carry = [&](std::size_t from, std::size_t to) {
+    const auto apart = static_cast<double>(std::abs(messages[to].sent.time - messages[from].sent.time));
+    const auto growth = static_cast<double>(messages[to].delay() - messages[from].delay());
+    excess[to] = std::max(excess[to], excess[from] + growth - kMaxDrift * apart);
+  };
+  for (std::size_t at = 1; at < messages.size(); ++at) carry(at - 1, at);
+  for (std::size_t at = messages.size(); at-- > 1;) carry(at, at - 1);
+  return excess;
+}
+
+// A late sender lengthens only the receiver's wait, and a late receiver only the sender's. A socket ends a
+// send once it is in the kernel's buffer, so there the delay has to stand in for the sender's wait. The
+// longest quarter of those delays is cut back, as a receiver's thread that lost its core looks the same.
+std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
+  const std::vector<double> delays = delays_above_least(messages);
+  std::vector<Transfer> transfers;
+  transfers.reserve(messages.size());
+  std::vector<float> paces;
+  for (const auto& [sent, received] : messages) {
+    const float wire =
+        std::min(std::max(sent.wait, static_cast<float>(delays[transfers.size()])), received.wait);
+    transfers.push_back({sent.bytes, wire});
+    if (sent.bytes > 0) paces.push_back(wire / static_cast<float>(sent.bytes));
+  }
+  if (paces.empty()) return transfers;
+  const float limit = percentile(paces, 75);
+  for (std::size_t at = 0; at < transfers.size(); ++at) {
+    auto& [bytes, wire] = transfers[at];
+    wire = std::min(wire, std::max(messages[at].sent.wait, limit * static_cast<float>(bytes)));
+  }
+  return transfers;
+}
+
+using SampledSteps = std::vector<SampledStep>;
+
+double weight_of(const SampledSteps& steps) {
+  return std::transform_reduce(steps.begin(), steps.end(), 0.0, std::plus(),
+                               [](const SampledStep& step) { return static_cast<double>(step.weight); });
+}
+
+// That many, from the shortest wait to the longest, each standing for an equal part of the weight.
+SampledSteps evenly_weighted(SampledSteps steps, std::size_t count) {
+  std::ranges::sort(steps, {}, &SampledStep::wait);
+  const double part = weight_of(steps) / static_cast<double>(count);
+  SampledSteps picked;
+  double passed = 0;
+  for (const SampledStep& step : steps) {
+    passed += step.weight;
+    while (picked.size() < count && (static_cast<double>(picked.size()) + 0.5) * part <= passed)
+      picked.push_back(step);
+  }
+  return picked;
+}
+
+// No message has both ends sampled, so short waits are paired with short ones, and long with long.
+void add_sampled_link(Link link, const SampledSteps& sent, const SampledSteps& received,
+                      std::vector<Link>& links) {
+  if (sent.empty() || received.empty()) return;
+  link.weight = std::ranges::max(sent, {}, &SampledStep::weight).weight;
+  struct Ends {
+    SampledSteps sent, received;
+  };
+  std::map<int, Ends> by_size;
+  for (const SampledStep& step : sent) by_size[std::bit_width(step.bytes)].sent.push_back(step);
+  for (const SampledStep& step : received) by_size[std::bit_width(step.bytes)].received.push_back(step);
+  for (const auto& [size, ends] : by_size) {
+    if (ends.sent.empty() || ends.received.empty()) continue;
+    const auto count =
+        std::min(static_cast<std::size_t>(weight_of(ends.sent) / link.weight), ends.sent.size());
+    const SampledSteps sends = evenly_weighted(ends.sent, count),
+                       receives = evenly_weighted(ends.received, count);
+    for (std::size_t at = 0; at < std::min(sends.size(), receives.size()); ++at)
+      link.transfers.push_back({sends[at].bytes, std::min(sends[at].wait, receives[at].wait)});
+  }
+  if (!link.transfers.empty()) links.push_back(std::move(link));
+}
+
+double overlap_of(const std::vector<SampledProxyOp>& ops) {
+  double waited = 0, busy = 0;
+  for (const SampledProxyOp& op : ops) {
+    waited += op.waited;
+    busy += op.busy;
+  }
+  return busy > 0 ? waited / busy : 1;
+}
+
+void add_traced_link(Link link, const std::vector<Message>& messages, std::vector<Link>& links) {
+  if (messages.empty()) return;
+  link.transfers = transfers_of(messages);
+  link.least_delay = std::ranges::min(messages, {}, &Message::delay).delay();
+  links.push_back(std::move(link));
+}
+
+}  // namespace
+
+void add_links(const Comm& comm, std::vector<Link>& links) {
+  for (const CommMember* sender : comm.members) {
+    for (const auto& [connection, sent] : sender->connections) {
+      const CommMember* receiver = connection.sends ? comm.member(connection.peer) : nullptr;
+      if (!receiver) continue;
+      const auto far_end =
+          receiver->connections.find({sender->rank, connection.channel, false, connection.is_p2p});
+      if (far_end == receiver->connections.end()) continue;
+      const ConnectionRecords& received = far_end->second;
+      const Link link{.sender = sender,
+                      .receiver = receiver,
+                      .channel = connection.channel,
+                      .is_p2p = connection.is_p2p,
+                      .overlap = overlap_of(sent.sampled_ops)};
+      add_traced_link(link, pair_up(sent.steps, received.steps), links);
+      add_sampled_link(link, sent.sampled_steps, received.sampled_steps, links);
+    }
+  }
+}
+
+}  // namespace ringside::analysis

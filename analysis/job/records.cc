@@ -1,0 +1,213 @@
+// Adds to a job's records, and drops from them.
+#include <algorithm>
+#include <unordered_map>
+
+#include "analysis/job/job.h"
+
+namespace ringside::analysis {
+namespace {
+
+// Moves records from the shapes and names of one holder to those of another.
+class Rehoming {
+ public:
+  Rehoming(const NameTable& old_names, Job& job) : old_names_(old_names), job_(job) {}
+
+  void move(MemberRecords& member) {
+    for (Op& op : member.ops) op.shape = new_shape(op.shape);
+    for (OpenWork& work : member.open) work.function = job_.names.add(work.function, old_names_);
+  }
+
+ private:
+  const Shape* new_shape(const Shape* old) {
+    const Shape*& known = shapes_[old];
+    if (known) return known;
+    Shape shape = *old;
+    shape.function = job_.names.add(shape.function, old_names_);
+    shape.datatype = job_.names.add(shape.datatype, old_names_);
+    return known = job_.shapes.keep(shape);
+  }
+
+  const NameTable& old_names_;
+  Job& job_;
+  std::unordered_map<const Shape*, const Shape*> shapes_;
+};
+
+template <typename T>
+void move_to_end(std::vector<T>& target, std::vector<T>& more) {
+  if (target.empty()) {
+    target = std::move(more);
+  } else {
+    target.insert(target.end(), more.begin(), more.end());
+  }
+  more = std::vector<T>();
+}
+
+// Of the records of one operation, the one that knows most stays.
+void order_ops(std::vector<Op>& ops) {
+  std::sort(ops.begin(), ops.end(), [](const Op& left, const Op& right) {
+    if (const auto order = left.key() <=> right.key(); std::is_neq(order)) return std::is_lt(order);
+    const auto ignorance = [](const Op& op) {
+      return std::tuple(op.shape->only_position, op.shape->is_open(), -op.end());
+    };
+    return ignorance(left) < ignorance(right);
+  });
+  const auto same = [](const Op& left, const Op& right) {
+    const bool numbers_repeat = left.shape->flags & flag::kCopyEngine;
+    return left.key() == right.key() && (!numbers_repeat || std::abs(left.call - right.call) < kMicrosecond);
+  };
+  ops.erase(std::unique(ops.begin(), ops.end(), same), ops.end());
+}
+
+void order_steps(std::vector<ProxyStep>& steps) {
+  std::sort(steps.begin(), steps.end(), [](const ProxyStep& left, const ProxyStep& right) {
+    return left.id != right.id ? left.id < right.id : left.time < right.time;
+  });
+  const auto same = [](const ProxyStep& left, const ProxyStep& right) { return left.id == right.id; };
+  steps.erase(std::unique(steps.begin(), steps.end(), same), steps.end());
+}
+
+void absorb(CommMember& member, MemberRecords& more, Nanos as_of) {
+  if (member.name.empty()) member.name = more.name;
+  member.ranks = std::max(member.ranks, more.ranks);
+  member.viewer_pid = std::min(member.viewer_pid, more.viewer_pid);
+  member.last_progress = std::max(member.last_progress, more.last_progress);
+  if (!more.open.empty() && as_of >= member.open_as_of) {
+    member.open = std::move(more.open);
+    member.open_as_of = as_of;
+  }
+  move_to_end(member.ops, more.ops);
+  for (auto& [connection, records] : more.connections) {
+    ConnectionRecords& own = member.connections[connection];
+    move_to_end(own.steps, records.steps);
+    move_to_end(own.sampled_steps, records.sampled_steps);
+    move_to_end(own.sampled_ops, records.sampled_ops);
+  }
+}
+
+CommMember& member_for(Process& process, const MemberRecords& records) {
+  const auto is_before = [&](const CommMember& member) {
+    return std::pair(member.comm, member.rank) < std::pair(records.comm, records.rank);
+  };
+  const auto place = std::partition_point(process.members.begin(), process.members.end(), is_before);
+  if (place != process.members.end() && place->comm == records.comm && place->rank == records.rank)
+    return *place;
+  return *process.members.insert(
+      place, CommMember{{.comm = records.comm, .rank = records.rank, .viewer_pid = records.viewer_pid}});
+}
+
+// A new one has no capture yet.
+Process& process_for(Job& job, const ProcessKey& key) {
+  const auto is_before = [&](const Process& process) { return process.identity().process() < key; };
+  const auto place = std::partition_point(job.processes.begin(), job.processes.end(), is_before);
+  if (place != job.processes.end() && place->identity().process() == key) return *place;
+  return *job.processes.emplace(place);
+}
+
+// A map says how things stand at one moment, so only the latest counts. False if `map` is not that one.
+bool make_way_for(const CaptureHeader& map, Process& process) {
+  const auto earlier =
+      std::find_if(process.captures.begin(), process.captures.end(), [&](const CaptureHeader& capture) {
+        return capture.type == CaptureType::kMap && capture.map_user == map.map_user;
+      });
+  if (earlier == process.captures.end()) return true;
+  if (earlier->end() > map.end()) return false;
+  for (CommMember& member : process.members) {
+    std::erase_if(member.ops, [](const Op& op) { return op.shape->from_map; });
+    if (member.open_as_of == earlier->end()) member.open.clear();
+  }
+  process.captures.erase(earlier);
+  return true;
+}
+
+void add_capture(Job& job, Capture& capture) {
+  Process& process = process_for(job, capture.process());
+  if (capture.type == CaptureType::kMap && !make_way_for(capture, process)) return;
+  Rehoming rehoming(capture.names, job);
+  for (MemberRecords& records : capture.members) {
+    rehoming.move(records);
+    absorb(member_for(process, records), records, capture.end());
+  }
+  const auto place =
+      std::partition_point(process.captures.begin(), process.captures.end(),
+                           [&](const CaptureHeader& other) { return other.end() <= capture.end(); });
+  process.captures.insert(place, std::move(static_cast<CaptureHeader&>(capture)));
+}
+
+bool are_of_one_series(const Op& left, const Op& right) {
+  OpKey key = left.key();
+  key.number = right.number;
+  return key == right.key();
+}
+
+// The last of a series stays as a position, or its rank would seem never to have got that far.
+void drop_old_ops(CommMember& member, Nanos time, ShapeSet& shapes) {
+  std::vector<Op> kept;
+  for (std::size_t index = 0; index < member.ops.size(); ++index) {
+    const Op& op = member.ops[index];
+    const bool is_last = index + 1 == member.ops.size() || !are_of_one_series(op, member.ops[index + 1]);
+    if (op.end() >= time) {
+      kept.push_back(op);
+    } else if (is_last) {
+      const Shape position{.peer = op.shape->peer,
+                           .flags = op.key().counted_apart,
+                           .function = op.shape->function,
+                           .from_map = op.shape->from_map,
+                           .only_position = true};
+      kept.push_back({shapes.keep(position), op.number, op.call, op.end(), 0, 0});
+    }
+  }
+  member.ops = std::move(kept);
+}
+
+void drop_old_steps(CommMember& member, Nanos time) {
+  const auto is_old = [time](const auto& record) { return record.time < time; };
+  for (auto& [connection, records] : member.connections) {
+    std::erase_if(records.steps, is_old);
+    std::erase_if(records.sampled_steps, is_old);
+    std::erase_if(records.sampled_ops, is_old);
+  }
+}
+
+void drop_old_captures(std::vector<CaptureHeader>& captures, Nanos time) {
+  const auto is_old = [time](const CaptureHeader& capture) { return capture.end() < time; };
+  captures.erase(captures.begin(), std::partition_point(captures.begin(), captures.end() - 1, is_old));
+  if (is_old(captures.front())) captures.front().totals = {};
+  for (CaptureHeader& capture : captures) {
+    capture.first_event = std::min(std::max(capture.first_event, time), capture.last_event);
+    std::erase_if(capture.training_steps,
+                  [time](const TrainingStep& step) { return step.period.end < time; });
+  }
+}
+
+}  // namespace
+
+void Job::append(std::vector<Capture> captures) {
+  for (Capture& capture : captures) add_capture(*this, capture);
+  for (Process& process : processes) {
+    for (CommMember& member : process.members) {
+      order_ops(member.ops);
+      for (auto& [connection, records] : member.connections) order_steps(records.steps);
+    }
+  }
+  connect();
+}
+
+void Job::drop_before(Nanos time) {
+  // What is left moves to new tables, so that those of a job that never ends do not grow.
+  ShapeSet old_shapes = std::exchange(shapes, {});
+  const NameTable old_names = std::exchange(names, {});
+  Rehoming rehoming(old_names, *this);
+  for (Process& process : processes) {
+    drop_old_captures(process.captures, time);
+    for (CommMember& member : process.members) {
+      drop_old_ops(member, time, old_shapes);
+      drop_old_steps(member, time);
+      if (member.open_as_of < time) member.open.clear();
+      rehoming.move(member);
+      order_ops(member.ops);  // learned names may have new ids
+    }
+  }
+  connect();
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,83 @@
+#include "analysis/render/wording.h"
+
+namespace ringside::analysis {
+namespace {
+
+// Each goes on from "Can't tell ".
+
+std::string untold(const doubt::NoCommunicator& doubt) {
+  return fmt::format("anything of ranks, because NCCL reported no communicator to {} of the processes.",
+                     doubt.processes);
+}
+
+std::string untold(const doubt::MissingFiles& doubt) {
+  return fmt::format("about {}, because no file was given for {}.", list_of("rank", doubt.ranks),
+                     doubt.ranks.size() == 1 ? "it" : "them");
+}
+
+std::string untold(const doubt::CutShort& doubt) {
+  return fmt::format(
+      "what was open on {}, because a trace that is cut short does not show it. Add the dumps or maps.",
+      list_of("rank", doubt.ranks));
+}
+
+std::string untold(const doubt::DroppedEvents& doubt) {
+  return fmt::format("about every operation, because {} dropped {}.", list_of("rank", doubt.ranks),
+                     count_of(doubt.events, "event"));
+}
+
+std::string untold(const doubt::TooFewLinks& /*doubt*/) {
+  return "whether a link is slow, because too few network steps have both ends traced and a like link to "
+         "compare with.";
+}
+
+std::string untold(const doubt::LinkOfLateSender& doubt) {
+  return fmt::format(
+      "whether a link from rank {} is slow too, because samples cannot tell that from its lateness.",
+      doubt.sender);
+}
+
+std::string untold(const doubt::SampledReceives& /*doubt*/) {
+  return "whether a rank is late in sends and receives, as of an all-to-all, because a sampled receive shows "
+         "no arrival without GPU stamps. Trace all ranks.";
+}
+
+std::string untold(const doubt::TooFewArrivals& doubt) {
+  return fmt::format(
+      "whether any of {} is late, because too few of their arrivals can be compared. Trace or sample more "
+      "steps "
+      "on all ranks at once; NVLink work, broadcasts and lone receives also need RINGSIDE_GPU_TIMING=on.",
+      list_of("rank", doubt.ranks));
+}
+
+std::string untold(const doubt::SmallLateness& doubt) {
+  return fmt::format("whether {} is slow, because its lateness costs only {} of the run.",
+                     rank_text(doubt.rank), percent_text(doubt.cost_share));
+}
+
+std::string untold(const doubt::WithinSamplingError& doubt) {
+  return fmt::format(
+      "whether {} {} slow, because so few samples can differ that much by chance. Sample for longer, or "
+      "trace "
+      "all ranks.",
+      list_of("rank", doubt.ranks), doubt.ranks.size() == 1 ? "is" : "are");
+}
+
+std::string untold(const doubt::UnseenArrivals& doubt) {
+  return fmt::format(
+      "why {} came late, because receives and broadcasts show no arrival without RINGSIDE_GPU_TIMING=on.",
+      list_of("rank", doubt.ranks));
+}
+
+std::string untold(const doubt::SingleDelay& doubt) {
+  return fmt::format("whether {} is slow, because its delay of {} did not recur. Trace for longer.",
+                     rank_text(doubt.rank), span_text(doubt.late_ns));
+}
+
+}  // namespace
+
+std::string doubt_text(const Doubt& doubt) {
+  return "Can't tell " + std::visit([](const auto& own) { return untold(own); }, doubt);
+}
+
+}  // namespace ringside::analysis

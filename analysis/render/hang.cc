@@ -1,0 +1,77 @@
+#include "analysis/render/wording.h"
+
+namespace ringside::analysis {
+namespace {
+
+struct CauseText {
+  std::string_view name, predicate, check_next;
+};
+
+CauseText cause_text(Hang::Cause cause) {
+  using enum Hang::Cause;
+  switch (cause) {
+    case kDied:
+      return {"died", "died or froze during",
+              "its log, and its host's kernel log for an out-of-memory kill or a GPU error."};
+    case kNeverCalled:
+      return {"never_joined", "never called",
+              "what that process is doing instead (py-spy dump, gdb), and its log."};
+    case kLinkStopped:
+    case kDataLost:
+      return {"link_stopped", "stopped in",
+              "both NICs' state and error counters, and the path between the hosts."};
+    case kGpuStuck:
+      return {"gpu_stuck", "called, but its GPU never began,",
+              "that GPU for an earlier kernel that does not end, and for Xid errors."};
+    case kMissing:
+      return {
+          "missing", "is missing: there is no record of it during",
+          "whether that process is alive. A rank that never joins writes no dump, but its sample map shows "
+          "where it is."};
+    case kDeadlock:
+      return {"deadlock", "waits in another operation, so it never reaches",
+              "that all ranks call their communicators, sends and receives in one order."};
+    case kUnknown: break;
+  }
+  return {"unknown", "is stuck, like its peers, in",
+          "the GPUs and NVLinks of these ranks; no record shows which of them stopped first."};
+}
+
+std::string culprit_text(const Finding& finding, const Hang& hang) {
+  if (!hang.link) return rank_text(finding.rank);
+  return fmt::format("the link from {} to {}", rank_text(finding.rank), rank_text(hang.link->receiver));
+}
+
+std::string awaited_text(const Hang& hang) {
+  const bool is_of_another_rank = hang.p2p_waiter && !hang.link && hang.cause != Hang::Cause::kUnknown;
+  if (!is_of_another_rank) return op_text(hang.op);
+  return fmt::format("its side of rank {}'s {}", *hang.p2p_waiter, op_text(hang.op));
+}
+
+}  // namespace
+
+Wording wording_of(const Finding& finding, const Hang& hang) {
+  const CauseText cause = cause_text(hang.cause);
+  Wording wording;
+  wording.summary =
+      fmt::format("{} {} {} of {}, which has stood still for {}", culprit_text(finding, hang),
+                  cause.predicate, awaited_text(hang), comm_text(finding.comm), span_text(finding.cost_ns));
+  wording.check_next = cause.check_next;
+  wording.fields = {{"cause", cause.name}, {"function", hang.op.function}, {"seq", hang.op.seq}};
+  if (hang.link) {
+    wording.fields["peer"] = hang.link->receiver.number;
+    wording.fields["channel"] = hang.link->channel;
+    wording.evidence.push_back(fmt::format(
+        "On channel {} the receiver waits for data that the sender has posted.", hang.link->channel));
+  }
+  if (!hang.waiting.empty())
+    wording.evidence.push_back(fmt::format("Waiting in NCCL: {}.", list_of("rank", hang.waiting)));
+  if (finding.suspects.size() > 1)
+    wording.evidence.push_back(
+        fmt::format("The same holds for each of {}.", list_of("rank", finding.suspects)));
+  if (!hang.missing.empty())
+    wording.evidence.push_back(fmt::format("Missing, with no file: {}.", list_of("rank", hang.missing)));
+  return wording;
+}
+
+}  // namespace ringside::analysis

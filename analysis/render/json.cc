@@ -1,0 +1,149 @@
+#include "analysis/render/render.h"
+#include "analysis/render/wording.h"
+#include "common/base/text.h"
+
+namespace ringside::analysis {
+namespace {
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json json_of(const Report::JobsFinding& found) {
+  const Finding& finding = *found.finding;
+  const Wording wording = wording_of(finding);
+  Json json = {{"kind", finding.kind()},
+               {"rank", finding.rank.number},
+               {"host", finding.rank.has_file ? Json(finding.rank.host) : Json()},
+               {"pid", finding.rank.has_file ? Json(finding.rank.pid) : Json()},
+               {"job", found.job},
+               {"comm", hex(finding.comm.hash)},
+               {"summary", wording.summary},
+               {"evidence", wording.evidence},
+               {"check_next", wording.check_next},
+               {"cost_share", finding.cost_share},
+               {"cost_ns", std::llround(finding.cost_ns)},
+               {"suspects", finding.suspects}};
+  json.update(wording.fields);
+  return json;
+}
+
+Json json_of(const OperationRow& row) {
+  return {{"function", row.function},
+          {"bytes", row.bytes},
+          {"size_is_class", row.size_is_class},
+          {"ranks", row.ranks},
+          {"count", row.count},
+          {"p50_ns", or_null(row.p50)},
+          {"p99_ns", or_null(row.p99)},
+          {"busbw_gbs", or_null(row.bus_bandwidth)},
+          {"duration_source", sources_text(row)}};
+}
+
+Json json_of(const LinkRow& row) {
+  return {{"sender", row.sender},     {"receiver", row.receiver},         {"channel", row.channel},
+          {"messages", row.messages}, {"bytes", std::llround(row.bytes)}, {"wire_ns", std::llround(row.wire)},
+          {"gbs", row.gbs()}};
+}
+
+Json json_of(const WaitRow& row) {
+  return {{"direction", direction_text(row.sends)}, {"wait", text_of(row.wait)}, {"share", row.share}};
+}
+
+Json json_of(const StepRow& row) {
+  return {{"step", row.step},
+          {"ranks", row.ranks},
+          {"duration_ns", std::llround(row.duration)},
+          {"communication_ns", std::llround(row.communication)},
+          {"latest_rank", or_null(row.latest_rank)},
+          {"late_ns", row.latest_rank ? Json(std::llround(row.lateness)) : Json()}};
+}
+
+Json json_of(const RailRow& row) {
+  return {{"rank", row.rank.number >= 0 ? Json(row.rank.number) : Json()},
+          {"host", row.rank.host},
+          {"pid", row.rank.pid},
+          {"nic", row.nic},
+          {"link_mbps", row.rail.link_mbps != 0 ? Json(row.rail.link_mbps) : Json()},
+          {"operations", row.rail.operations},
+          {"sent_bytes", row.rail.sent_bytes},
+          {"errors", row.rail.errors},
+          {"retried", row.rail.retried},
+          {"slowness", or_null(row.slowness)}};
+}
+
+Json json_of(const ExposureRow& row) {
+  return {{"rank", row.rank},
+          {"device", row.exposure.device},
+          {"communication_ns", std::llround(row.exposure.communication)},
+          {"exposed_ns", std::llround(row.exposure.exposed)}};
+}
+
+Json json_of(const HeatMap& map) {
+  Json rows = Json::array();
+  for (const auto& [rank, shares] : map.rows) {
+    Json percent = Json::array();
+    for (const double share : shares) percent.push_back(std::lround(share * 100));
+    rows.push_back({{"rank", rank}, {"percent", std::move(percent)}});
+  }
+  return {{"length_ns", map.length}, {"rows", std::move(rows)}};
+}
+
+Json json_of(const FileProblem& problem) {
+  return {{"path", problem.path}, {"cause", problem.cause}, {"skipped", problem.skipped}};
+}
+
+Json json_of(const Change& change) {
+  const ChangeWording wording = wording_of(change);
+  return {{"table", wording.table},           {"name", wording.name},           {"measure", wording.measure},
+          {"before", or_null(change.before)}, {"after", or_null(change.after)}, {"text", wording.text}};
+}
+
+Json json_of(const JobReport& job);
+
+template <typename Row>
+Json array_of(const std::vector<Row>& rows) {
+  Json array = Json::array();
+  for (const Row& row : rows) array.push_back(json_of(row));
+  return array;
+}
+
+Json json_of(const JobReport& job) {
+  Json json = {{"name", job.name},
+               {"start_unix_ns", job.started},
+               {"ranks", job.ranks},
+               {"missing_ranks", job.missing_ranks},
+               {"hosts", job.hosts},
+               {"files", job.files},
+               {"from_samples", job.from_samples},
+               {"operations", array_of(job.operations)},
+               {"links", array_of(job.links)},
+               {"waits", array_of(job.waits)},
+               {"steps", array_of(job.steps)},
+               {"rails", array_of(job.rails)},
+               {"exposed_communication", array_of(job.exposures)}};
+  if (job.lateness) json["lateness"] = json_of(*job.lateness);
+  return json;
+}
+
+Json doubts_json(const Report& report) {
+  Json doubts = Json::array();
+  for (std::size_t job = 0; job < report.jobs.size(); ++job)
+    for (const Doubt& doubt : report.jobs[job].verdict.doubts)
+      doubts.push_back({{"job", job}, {"text", doubt_text(doubt)}});
+  return doubts;
+}
+
+}  // namespace
+
+std::string report_json(const Report& report) {
+  Json json = {{"findings", array_of(report.findings())},
+               {"cannot_tell", doubts_json(report)},
+               {"jobs", array_of(report.jobs)},
+               {"file_problems", array_of(report.file_problems)}};
+  if (report.changes) json["changes"] = array_of(*report.changes);
+  return json_text(json);
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,37 @@
+#include "analysis/render/wording.h"
+
+#include "common/base/text.h"
+
+namespace ringside::analysis {
+
+Wording wording_of(const Finding& finding) {
+  return std::visit([&](const auto& details) { return wording_of(finding, details); }, finding.details);
+}
+
+std::string rank_text(const NamedRank& rank) {
+  if (!rank.has_file) return fmt::format("rank {}", rank.number);
+  return fmt::format("rank {} on host {}", rank.number, rank.host);
+}
+
+std::string comm_text(const NamedComm& comm) {
+  if (comm.name.empty()) return "communicator " + hex(comm.hash);
+  return fmt::format("communicator {} ({})", hex(comm.hash), comm.name);
+}
+
+std::string op_text(const NamedOp& op) {
+  if (op.replay == 0) return fmt::format("{} #{}", op.function, op.seq);
+  return fmt::format("{} #{}.{}", op.function, op.seq, op.replay);
+}
+
+std::string size_text(const OperationRow& row) {
+  return bytes_text(row.bytes) + (row.size_is_class ? "+" : "");
+}
+
+std::string sources_text(const OperationRow& row) {
+  std::vector<std::string> sources;
+  for (const Source source : row.sources) sources.emplace_back(text_of(source));
+  if (sources.empty()) sources.emplace_back(text_of(Source::kEnqueueOnly));
+  return joined(sources, ",");
+}
+
+}  // namespace ringside::analysis

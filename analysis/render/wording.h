@@ -1,0 +1,47 @@
+// The words for findings, doubts and changes, which all the renderers share.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "analysis/report/report.h"
+#include "analysis/text/json.h"
+#include "analysis/text/phrases.h"
+
+namespace ringside::analysis {
+
+struct Wording {
+  std::string summary;
+  std::vector<std::string> evidence;
+  std::string check_next;  // goes on from "Check "
+  Json fields;             // those that only this kind has
+};
+Wording wording_of(const Finding& finding);
+
+// One for each kind of finding, in a file named for it.
+Wording wording_of(const Finding& finding, const Mismatch& mismatch);
+Wording wording_of(const Finding& finding, const Hang& hang);
+Wording wording_of(const Finding& finding, const LateRank& late);
+Wording wording_of(const Finding& finding, const SlowLink& link);
+
+// Starts with "Can't tell".
+std::string doubt_text(const Doubt& doubt);
+
+struct ChangeWording {
+  std::string_view table, measure;
+  std::string name, text;
+};
+ChangeWording wording_of(const Change& change);
+
+// Such as "rank 3 on host gpu-1".
+std::string rank_text(const NamedRank& rank);
+// Such as "communicator 0x12 (tp)".
+std::string comm_text(const NamedComm& comm);
+// Such as "AllReduce #12".
+std::string op_text(const NamedOp& op);
+// Such as "1 MiB", or "1 MiB+" for a class of sizes.
+std::string size_text(const OperationRow& row);
+// Such as "proxy,gpu".
+std::string sources_text(const OperationRow& row);
+inline std::string_view direction_text(bool sends) { return sends ? "send" : "recv"; }
+
+}  // namespace ringside::analysis

@@ -1,0 +1,60 @@
+// All that `analyze` has to say of some jobs, as plain data. Text, JSON and HTML are made from it.
+#pragma once
+
+#include "analysis/detect/findings.h"
+#include "analysis/read/inputs.h"
+#include "analysis/report/heat_map.h"
+#include "analysis/report/rails.h"
+#include "analysis/report/steps.h"
+#include "analysis/report/tables.h"
+
+namespace ringside::analysis {
+
+struct JobReport {
+  std::string name;
+  Nanos started;
+  std::size_t ranks, hosts, files;
+  std::vector<int> missing_ranks;
+  bool from_samples;
+  Verdict verdict;
+  std::vector<OperationRow> operations;
+  std::vector<LinkRow> links;
+  std::vector<WaitRow> waits;
+  std::vector<StepRow> steps;
+  std::vector<RailRow> rails;
+  std::vector<ExposureRow> exposures;
+  std::optional<HeatMap> lateness{};
+};
+
+// A difference from a baseline. What is new has no value before, and what is gone none after.
+struct Change {
+  struct OfFinding {
+    std::string_view kind;
+    int rank;
+  };
+  // Its value is the finding's share of the run, the operation's p50, the link's rate or the wait's share.
+  std::variant<OfFinding, OperationRow, LinkRow, WaitRow> subject;
+  std::optional<double> before, after;
+};
+
+struct Report {
+  std::vector<JobReport> jobs;  // oldest first
+  std::vector<FileProblem> file_problems{};
+  std::optional<std::vector<Change>> changes{};
+
+  struct JobsFinding {
+    std::size_t job;
+    const Finding* finding;
+  };
+  // Of all the jobs, worst first.
+  std::vector<JobsFinding> findings() const;
+};
+
+enum class HeatMaps { kLeaveOut, kInclude };
+
+// It has a job if any is given.
+Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps = HeatMaps::kLeaveOut);
+// The findings of all jobs, and the tables of the last job of each report. Both must have one.
+std::vector<Change> changes_between(const Report& baseline, const Report& report);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,110 @@
+#include "plugin/sample/sample_writer.h"
+
+#include "common/base/text.h"
+#include "common/model/sample.h"
+
+namespace ringside {
+namespace {
+
+constexpr unsigned bit(Kind kind) { return 1U << static_cast<unsigned>(kind); }
+static_assert(bit(Kind::kColl) == events::kColl && bit(Kind::kP2p) == events::kP2p &&
+              bit(Kind::kProxyOp) == events::kProxyOp && bit(Kind::kProxyStep) == events::kProxyStep &&
+              bit(Kind::kKernel) == events::kKernel);
+
+// Sorts what the joiner holds into the open and the ended, which it has merely not retired yet.
+struct OpenOperations final : EventSink {
+  void on_event(const Event& event, const Communicator& /*comm*/) override {
+    if (!is_operation(event.kind)) return;
+    if (event.has(flag::kUnfinished)) {
+      open.push_back(event);
+    } else if (is_task(event.kind) && event.source != Source::kEnqueueOnly) {
+      ringside_position& last = ended[event.comm];
+      if (event.end >= last.unix_ns) last = position_of(event, event.end);
+    }
+  }
+  void on_annotation(const Annotation& /*annotation*/) override {}
+
+  std::vector<Event> open;
+  std::map<CommId, ringside_position> ended;
+};
+
+ringside_communicator row_of(const CommState& comm, const ringside_position& ended, Nanos unix_offset) {
+  ringside_communicator row{comm.info.hash,
+                            comm.info.rank,
+                            comm.info.ranks,
+                            comm.info.nodes,
+                            comm.info.closed,
+                            comm.last_enqueued,
+                            ended.unix_ns > comm.last_finished.unix_ns ? ended : comm.last_finished,
+                            {}};
+  for (ringside_position* position : {&row.last_enqueued, &row.last_finished})
+    if (position->unix_ns != 0) position->unix_ns += unix_offset;
+  copy_text(row.name, comm.info.name);
+  return row;
+}
+
+}  // namespace
+
+void SampleWriter::take_only(EventSet always) {
+  always_ = always;
+  kinds_ = paused_ ? 0 : (always & (bit(Kind::kFabric) - 1)) | bit(Kind::kFabric);
+  steps_always_ = always & events::kProxyStep;
+}
+
+void SampleWriter::set_recording(Recording recording, Nanos now) {
+  if (paused_ && !recording.paused) resumed_at_ = now;
+  sampler_.set_weight(recording.sample_weight);
+  paused_ = recording.paused;
+  take_only(always_);
+}
+
+void SampleWriter::keep(const Event& event, const Communicator& comm, std::uint32_t weight) {
+  if (!map_) return;
+  ringside_sample sample = sample_of(event, {comm.hash, comm.ranks}, unix_offset_);
+  sample.weight = weight;
+  map_.append(sample);
+  ++samples_;
+}
+
+Event SampleWriter::without_traced_extras(Event event) const {
+  event.waits = {};
+  if (event.kind == Kind::kProxyOp) event.bytes = 0;
+  if (!is_task(event.kind)) return event;
+  event.task_facts.data_ready = 0;
+  if (event.source == Source::kProxy && !(kinds_ & events::kProxyOp)) {
+    event.source = Source::kEnqueueOnly;
+    event.start = event.end = event.origin;
+  }
+  return event;
+}
+
+void SampleWriter::write_counters(const ringside_losses& losses, ringside_recorder recorder) {
+  // Follows a step or a slew of the wall clock, but not the jitter of reading it.
+  if (const Nanos offset = unix_offset(); std::abs(offset - unix_offset_) > kMicrosecond)
+    unix_offset_ = offset;
+  recorder.paused = paused_;
+  map_.write_counters(totals_, losses, recorder, sampler_.weight());
+}
+
+void SampleWriter::write_state(Joiner& joiner, Nanos now) {
+  if (!map_) return;
+  OpenOperations operations;
+  joiner.show_open(now, operations);
+  std::vector<Event>& open = operations.open;
+  const auto shown = open.begin() + std::min<std::ptrdiff_t>(std::ssize(open), RINGSIDE_MAP_OPEN);
+  std::ranges::partial_sort(
+      open, shown, {}, [](const Event& event) { return std::tuple(event.origin, event.kind, event.start); });
+  std::vector<ringside_sample> samples;
+  std::transform(open.begin(), shown, std::back_inserter(samples), [&](const Event& event) {
+    const Communicator& comm = joiner.communicators()[event.comm].info;
+    return sample_of(event, {comm.hash, comm.ranks}, unix_offset_);
+  });
+
+  std::vector<ringside_communicator> rows;
+  for (const auto& [id, comm] : joiner.communicators().all())
+    if (id != 0) rows.push_back(row_of(comm, operations.ended[id], unix_offset_));
+  std::ranges::stable_sort(rows, {}, &ringside_communicator::closed);
+  map_.write_state(rows, samples, open.size());
+}
+
+}  // namespace ringside

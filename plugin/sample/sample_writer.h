@@ -1,0 +1,69 @@
+// Writes the process into its sample map: samples, exact totals, and what is open.
+#pragma once
+
+#include "plugin/join/joiner.h"
+#include "plugin/map/writer.h"
+#include "plugin/sample/sampler.h"
+
+namespace ringside {
+
+struct Recording {
+  std::uint32_t sample_weight;
+  bool paused;
+};
+
+class SampleWriter {
+ public:
+  SampleWriter(std::uint32_t weight, std::uint64_t seed) : sampler_(weight, seed) { take_only(0); }
+
+  // `always` is what is recorded with no trace running. Whatever a trace adds is ignored here.
+  void take_only(EventSet always);
+  void add_map(StoredMap map) { map_.add(std::move(map)); }
+  bool has_bpf_map() const { return map_.has_bpf_map(); }
+
+  Recording recording() const { return {sampler_.weight(), paused_}; }
+  void set_recording(Recording recording, Nanos now);
+
+  [[gnu::always_inline]] void on_event(const Event& event, const Communicator& comm) {
+    const auto kind = static_cast<unsigned>(event.kind);
+    if (!(kinds_ >> kind & 1) || (event.kind == Kind::kKernel && event.has(flag::kBadGpuStamps))) return;
+    if (is_task(event.kind) && event.origin < resumed_at_) [[unlikely]]
+      return;
+    if (event.kind != Kind::kProxyStep && event.kind != Kind::kFabric && !steps_always_) [[unlikely]]
+      return take(without_traced_extras(event), comm);
+    take(event, comm);
+  }
+
+  void write_counters(const ringside_losses& losses, ringside_recorder recorder);
+  void write_state(Joiner& joiner, Nanos now);
+  void mark_exited() { map_.mark_exited(); }
+
+  const ringside_total& total(Kind kind) const { return totals_[static_cast<unsigned>(kind)]; }
+  std::uint64_t samples() const { return samples_; }
+
+ private:
+  [[gnu::always_inline]] void take(const Event& event, const Communicator& comm) {
+    if (!event.has(flag::kUnfinished)) [[likely]] {
+      ringside_total& total = totals_[static_cast<unsigned>(event.kind)];
+      ++total.count;
+      total.bytes += event.bytes;
+      total.duration_ns += event.duration();
+    }
+    if (const std::uint32_t weight = sampler_.draw(event, comm)) [[unlikely]]
+      keep(event, comm, weight);
+  }
+  void keep(const Event& event, const Communicator& comm, std::uint32_t weight);
+  Event without_traced_extras(Event event) const;
+
+  Sampler sampler_;
+  MapWriter map_;
+  EventSet always_ = 0;
+  unsigned kinds_ = 0;  // a bit for each Kind that is taken now
+  bool steps_always_ = false, paused_ = false;
+  Nanos resumed_at_ = 0;  // a task from the pause has no events to time it
+  std::array<ringside_total, kOperationKinds> totals_{};
+  std::uint64_t samples_ = 0;
+  Nanos unix_offset_ = unix_offset();
+};
+
+}  // namespace ringside

@@ -1,0 +1,48 @@
+"""The direction of includes, as docs/architecture.md gives it."""
+
+import re
+
+import pytest
+from support import BUILD, SOURCE, run
+
+pytestmark = pytest.mark.unsanitized
+USES = {"common": [], "plugin": ["common"], "analysis": ["common"], "cli": ["common", "analysis"]}
+
+
+def folders_in_the_manual(part):
+    (row,) = re.findall(rf"^\| `{part}/` \|(.*)", (SOURCE / "docs/architecture.md").read_text(), re.M)
+    return re.findall(r"`(\w+)`", row.split("|")[-2])
+
+
+def sources(folder):
+    return [path for path in folder.iterdir() if path.suffix in (".h", ".cc")]
+
+
+def includes(folder):
+    return {name for path in sources(folder) for name in re.findall(r'#include "(.*)/', path.read_text())}
+
+
+@pytest.mark.parametrize("part", USES)
+def test_a_folder_includes_only_those_before_it(part):
+    order = folders_in_the_manual(part)
+    assert sorted(order) == sorted(path.name for path in (SOURCE / part).glob("*/") if path.is_dir() and sources(path))
+    allowed = {f"{other}/{folder}" for other in USES[part] for folder in folders_in_the_manual(other)}
+    for folder in [*(f"{part}/{name}" for name in order), part]:
+        allowed.add(folder)
+        assert includes(SOURCE / folder) <= allowed, folder
+
+
+def test_the_analysis_has_no_terminal_socket_or_state_of_its_own():
+    symbols = [line.split(maxsplit=2)[-2:] for line in run("nm", "-C", BUILD / "libanalysis.a").stdout.splitlines()]
+    needed = {symbol[1] for symbol in symbols if symbol[:1] == ["U"]}
+    assert "gzopen" in needed
+    assert not needed & {"stdout", "stderr", "puts", "printf", "std::cout", "std::cerr", "isatty", "socket", "getenv"}
+    assert not [name for name in needed if "LocalSocket" in name]
+    text = "".join(path.read_text() for path in (SOURCE / "analysis").rglob("*.cc"))
+    assert not re.findall(r"\bthread_local\b|\bstatic (?!const)[\w:<>, ]+ \w+( =|;|\{)", text)
+
+
+def test_detectors_hold_no_sentences():
+    for path in sources(SOURCE / "analysis/detect"):
+        code = re.sub(r"//.*", "", path.read_text())
+        assert [text for text in re.findall(r'"(.*?)"', code) if " " in text] == [], path
