@@ -1,6 +1,6 @@
 # The front door: it sets up and builds in build/, and passes each goal on.
 #   make            make demo            make check            make bench
-#   make deb        make distcheck
+#   make deb        make distcheck       make check-quick      make check-analysis
 #   make install prefix=/opt/ringside    make CONFIGURE_FLAGS=--without-libbpf
 # After ./configure in this folder, make reads the GNUmakefile instead of this one.
 
@@ -13,13 +13,16 @@ in_build = $(MAKE) --no-print-directory -C $(BUILD) $(if $(filter -j%,$(MAKEFLAG
 # Relative where possible, as autoconf refuses a source path with a space in it.
 source_from_build = $$(realpath --relative-to=$(BUILD) .)
 
-all install uninstall dist: needs = build
+# These only name the packages that are missing. The others install them.
+all install uninstall dist: needs = --name-only build
 deb: needs = package
 demo: needs = demo
 bench bench-analyze bench-agent: needs = bench
-test-programs check distcheck: needs = check
+check-analysis: needs = unit
+test-programs check check-quick distcheck: needs = check
 
-GOALS = all install uninstall dist distcheck deb demo bench bench-analyze bench-agent test-programs check
+GOALS = all install uninstall dist distcheck deb demo bench bench-analyze bench-agent test-programs check \
+  check-quick check-analysis
 $(GOALS):
 	@scripts/setup $(needs) $(BUILD)
 	@test -f configure || autoreconf --install

@@ -26,9 +26,7 @@ class BuildWithMake(build_py):  # type: ignore[misc]
             make += ["-C", built]
         else:
             make += ["-C", str(SOURCE), "-f", "Makefile", f"BUILD={Path(self.build_lib).parent / 'native'}"]
-        # pip hides a build's output, so a prompt from sudo would look like a hang.
-        defaults = {"CONFIGURE_FLAGS": "CXXFLAGS=-O2", "RINGSIDE_NO_INSTALL": "1"}
-        subprocess.run(make, env={**defaults, **os.environ}, check=True)
+        subprocess.run(make, env={"CONFIGURE_FLAGS": "CXXFLAGS=-O2", **os.environ}, check=True)
         for tied_to_a_prefix in ("lib/pkgconfig", "share"):
             shutil.rmtree(package / tied_to_a_prefix)
 

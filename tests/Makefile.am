@@ -10,16 +10,26 @@ test_bin_replay_SOURCES = %D%/driver/replay.cc
 test_bin_replay_LDADD = libtest-driver.la
 
 if HAVE_CATCH2
-check_PROGRAMS += test-bin/catch-tests
+check_LIBRARIES = libcatch-main.a
+check_PROGRAMS += test-bin/catch-tests test-bin/analysis-tests
 endif
-test_bin_catch_tests_SOURCES = %D%/catch/main.cc
+CATCH_INCLUDES = $(libanalysis_a_CPPFLAGS) $(CATCH2_CPPFLAGS)
+libcatch_main_a_SOURCES = %D%/catch/main.cc
+libcatch_main_a_CPPFLAGS = $(CATCH_INCLUDES)
+
 nodist_test_bin_catch_tests_SOURCES = batch/tests_abi.cc batch/tests_unit.cc
 tests_abi_BATCH = %D%/abi/*.cc %D%/catch/job.cc %D%/catch/scratch.cc %D%/catch/trace_reader.cc
 tests_unit_BATCH = %D%/unit/*.cc
-test_bin_catch_tests_CPPFLAGS = $(AM_CPPFLAGS) $(CATCH2_CPPFLAGS) $(NCCL_CPPFLAGS) \
-  -I$(srcdir)/%D%/rig/cuda-headers
-test_bin_catch_tests_LDFLAGS = $(CATCH2_LDFLAGS)
-test_bin_catch_tests_LDADD = libtest-driver.la libplugin.la libcommon.la $(CATCH2_LIBS)
+test_bin_catch_tests_CPPFLAGS = $(CATCH_INCLUDES) $(NCCL_CPPFLAGS) -I$(srcdir)/%D%/rig/cuda-headers
+test_bin_catch_tests_LDFLAGS = $(CATCH2_LDFLAGS) $(ANALYSIS_LIBRARY_PATHS)
+test_bin_catch_tests_LDADD = libcatch-main.a libtest-driver.la libplugin.la $(ANALYSIS_LIBS) $(CATCH2_LIBS)
+
+nodist_test_bin_analysis_tests_SOURCES = batch/tests_analysis.cc
+tests_analysis_BATCH = %D%/analysis/*.cc
+test_bin_analysis_tests_CPPFLAGS = $(CATCH_INCLUDES)
+test_bin_analysis_tests_LDFLAGS = $(CATCH2_LDFLAGS) $(ANALYSIS_LIBRARY_PATHS)
+test_bin_analysis_tests_LDADD = libcatch-main.a $(ANALYSIS_LIBS) $(CATCH2_LIBS)
+
 # Optimising Catch2's macros takes far longer than running them.
 tests/catch/%.o tests/driver/repl%.o batch/test_bin_%.o: override CXXFLAGS += -O0 -g1
 # ThreadSanitizer stays on, as the linker may take this file's copy of shared_ptr for all.
@@ -56,14 +66,24 @@ include tests/bench/Makefile.am
 test-programs: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS) $(check_LTLIBRARIES)
 
+RUN_PYTEST = RINGSIDE_BUILD="$(abs_builddir)" RINGSIDE_SANITIZER="$(SANITIZER)" CC="$(CC)" CXX="$(CXX)" \
+  PYTHONDONTWRITEBYTECODE=1 $(PYTEST) -p no:cacheprovider $(srcdir)/%D%/system
+
 # pytest runs everything, the Catch2 tests included:  make check PYTEST_FLAGS="-k hang"
 check-local: all $(check_PROGRAMS) $(check_LTLIBRARIES)
-	RINGSIDE_BUILD="$(abs_builddir)" RINGSIDE_SANITIZER="$(SANITIZER)" CC="$(CC)" CXX="$(CXX)" \
-	  PYTHONDONTWRITEBYTECODE=1 $(PYTEST) -p no:cacheprovider $(srcdir)/%D%/system $(PYTEST_FLAGS)
+	$(RUN_PYTEST) $(PYTEST_FLAGS)
+
+check-quick: test-programs
+	$(RUN_PYTEST) -m "not downloads and not slow" $(PYTEST_FLAGS)
+
+# Builds no more than it needs:  make check-analysis CATCH_FLAGS="[hang]"
+check-analysis: $(BUILT_SOURCES)
+	$(MAKE) $(AM_MAKEFLAGS) test-bin/analysis-tests
+	test-bin/analysis-tests $(CATCH_FLAGS:%="%")
 
 demo: all
 	$(srcdir)/scripts/demo "$(abs_builddir)"
-.PHONY: demo test-programs
+.PHONY: check-analysis check-quick demo test-programs
 
 clean-local:
 	rm -rf rig demo batch

@@ -3,6 +3,7 @@ import functools
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ from support import (
     BUILD,
     HERE,
     PLUGIN,
+    RINGSIDE,
     SANITIZER,
+    SANITIZER_EXIT_CODE,
     SOURCE,
     conda_package,
     eventually,
@@ -19,12 +22,14 @@ from support import (
     job_command,
     run,
 )
+from users import Users
 
 KEPT_VARIABLES = {"RINGSIDE_CACHE", "RINGSIDE_NO_INSTALL", "RINGSIDE_RIG_BUILD"}
 RIG = [SOURCE / "tests/rig/run", "--build", os.environ.get("RINGSIDE_RIG_BUILD") or BUILD / "rig"]
 NEWEST_NCCL = "2.32.3"
+EXIT_OPTION = f"exitcode={SANITIZER_EXIT_CODE}"
 # By default every process would sleep for a second at its exit.
-TSAN_OPTIONS = f"atexit_sleep_ms=50 suppressions='{HERE}/tsan-suppressions.txt'"
+TSAN_OPTIONS = f"{EXIT_OPTION} atexit_sleep_ms=50 suppressions='{HERE}/tsan-suppressions.txt'"
 
 PERFETTO_PROBLEMS = """
 select 'stat ' || name from stats where value > 0 and (severity != 'info' or name glob 'flow_*')
@@ -52,11 +57,17 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "unsanitized: adds nothing, or cannot run, under a sanitizer")
     config.addinivalue_line("markers", "one_thread: tests code that TSan has nothing to say of")
     config.addinivalue_line("markers", "every_build: CI runs it unsanitized too, for the optimiser's sake")
+    config.addinivalue_line("markers", "downloads: needs NCCL, or another package from conda-forge")
+    config.addinivalue_line("markers", "slow: left out of `make check-quick`")
     config.option.reportchars += "s"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The build with no sanitizer runs those."""
+    for item in items:
+        if {"nccl", "nccl_prefix", "perfetto_query"} & set(item.fixturenames):
+            item.add_marker("downloads")
+    # The build with no sanitizer runs those.
     if SANITIZER:
         items[:] = [item for item in items if not item.get_closest_marker("unsanitized")]
     if SANITIZER == "thread":
@@ -85,6 +96,8 @@ def _private_settings(tmp_path, monkeypatch):
         monkeypatch.setenv(f"RINGSIDE_{name}_DIR", str(tmp_path / folder))
     monkeypatch.setenv("RINGSIDE_AGENT_SOCKET", str(tmp_path / "agent/socket"))
     monkeypatch.setenv("TSAN_OPTIONS", TSAN_OPTIONS)
+    for name in ("ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"):
+        monkeypatch.setenv(name, EXIT_OPTION)
     monkeypatch.chdir(tmp_path)
 
 
@@ -117,6 +130,23 @@ def bpffs(mount, monkeypatch):
 
 
 @pytest.fixture
+def users(bpffs, spawn, monkeypatch):
+    with tempfile.TemporaryDirectory(prefix="ringside-users-") as name:
+        folder = Path(name)
+        folder.chmod(0o1777)
+        for program in (BUILD / "test-bin/job", PLUGIN, RINGSIDE):
+            shutil.copy(program, folder)
+        monkeypatch.setenv("RINGSIDE_AGENT_SOCKET", str(folder / "agent/socket"))
+        monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
+        # So that the modes of Ringside's own files are all that keeps a user out.
+        (folder / "bpffs").mkdir()
+        run("mount", "--bind", bpffs.parent, folder / "bpffs")
+        monkeypatch.setenv("RINGSIDE_BPF_DIR", str(folder / "bpffs/ringside"))
+        yield Users(folder, spawn)
+        run("umount", "--lazy", folder / "bpffs")
+
+
+@pytest.fixture
 def hook(monkeypatch):
     """Turns the libfabric hook on, or skips the test."""
     if not is_built_with("LIBFABRIC"):
@@ -125,7 +155,7 @@ def hook(monkeypatch):
     monkeypatch.setenv("FI_PROVIDER_PATH", str(PLUGIN.parent))
     monkeypatch.setenv("NCCL_NET_PLUGIN", "fabric")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "test-bin/.libs"))
-    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # libfabric does not free all at exit
+    monkeypatch.setenv("ASAN_OPTIONS", f"{EXIT_OPTION} detect_leaks=0")  # libfabric does not free all at exit
     monkeypatch.setenv("TSAN_OPTIONS", f"{TSAN_OPTIONS} ignore_noninstrumented_modules=1")
 
 
@@ -203,7 +233,7 @@ def nccl(monkeypatch, spawn):
             monkeypatch.setenv(
                 "TSAN_OPTIONS", f"{TSAN_OPTIONS} ignore_noninstrumented_modules=1 report_thread_leaks=0"
             )
-            monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
+            monkeypatch.setenv("ASAN_OPTIONS", f"{EXIT_OPTION} detect_leaks=0")
         command = [*prefix, *RIG, *options, "--", *workload.split()]
         if not until:
             return run(*command, code=code)

@@ -10,6 +10,7 @@ from support import RINGSIDE, eventually, read_until
 
 # Offsets in a map of version 1.
 VERSION_AT, JOB_AT, TOTALS_AT, LOSSES_AT, SAMPLES_AT = 8, 152, 224, 416, 71024
+CAPACITY_AT, HEARTBEAT_AT, PID_AT, CPU_AT = 12, 24, 64, 464
 
 
 def fetch(url):

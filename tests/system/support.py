@@ -16,6 +16,8 @@ PLUGIN = BUILD / ".libs/libnccl-profiler-ringside.so"
 RINGSIDE = BUILD / "ringside"
 SANITIZER = os.environ.get("RINGSIDE_SANITIZER", "")
 JOB_EXIT_CODE = 7
+# By default a sanitizer exits with 1, as Ringside does for a failure that a test may expect.
+SANITIZER_EXIT_CODE = 86
 
 
 def run(*command, code=0, timeout=300, **options):
@@ -28,7 +30,8 @@ def run(*command, code=0, timeout=300, **options):
         check=False,
         **options,
     )
-    assert code is None or done.returncode == code, done.stdout[-6000:] + done.stderr[-6000:]
+    is_expected = done.returncode != SANITIZER_EXIT_CODE if code is None else done.returncode == code
+    assert is_expected, done.stdout[-6000:] + done.stderr[-6000:]
     return done
 
 

@@ -232,6 +232,7 @@ def test_a_full_disk_costs_the_log_its_samples_and_no_more(agent, mount, monkeyp
 
 
 @pytest.mark.unsanitized
+@pytest.mark.downloads
 def test_the_manuals_duckdb_query(agent, monkeypatch):
     specs = ["duckdb-cli=1.5", "libduckdb=1.5", "icu=78", "openssl=3", "libstdcxx>=14", "libgcc>=14"]
     duckdb = conda_package("duckdb-1.5", *specs) / "bin/duckdb"

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 from simulation import Plan, generate
-from support import RINGSIDE, Trace, analyze, rewrite, run, shift_clock, simulate, verdict
+from support import RINGSIDE, Trace, analyze, job, rewrite, run, shift_clock, simulate, verdict
 
 pytestmark = pytest.mark.one_thread
 THREE_WAYS = {"tensor": 2, "data": 3, "stages": 2, "gpus_per_host": 2, "steps": 8}
@@ -215,3 +215,16 @@ def test_text_from_a_trace_stays_text_on_a_terminal():
     output = run(RINGSIDE, "analyze", "job").stdout
     assert "on host a\\x1b[2J\\x0ab arrives" in output
     assert "\x07" not in output
+
+
+def test_traces_with_no_communicator_clear_nobody():
+    for name in ("a", "b"):
+        job("start stop", ["env", f"RINGSIDE_JOB={name}"])
+    simulate("good")
+    for arguments in (["out"], ["out", "--baseline", "out"], ["out", "--baseline", "good"]):
+        text = run(RINGSIDE, "analyze", *arguments).stdout
+        assert text.startswith("No finding, but:\nJob 1: Can't tell anything of ranks")
+    assert (
+        "the baseline has no NCCL operation" in run(RINGSIDE, "analyze", "good", "--baseline", "out").stderr
+    )
+    assert len(analyze("out", "good")["jobs"]) == 1

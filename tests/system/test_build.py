@@ -123,3 +123,29 @@ def test_the_benchmark_drives_the_plugin_on_one_thread_or_two():
         )
         assert (result["calls"], result["dropped"]) == (35400, 0)
     assert [status["totals"]["proxy_step"]["count"] for status in json_lines("status")] == [6400] * 2
+
+
+@pytest.mark.parametrize(
+    ("goal", "installs"), [("all", False), ("install", False), ("demo", True), ("check", True)]
+)
+def test_only_some_goals_install_packages_and_all_name_them(monkeypatch, goal, installs):
+    stand_ins = {
+        "dpkg-query": 'case "$*" in *libfmt-dev) ;; *) printf installed ;; esac',
+        "apt-cache": "echo Candidate: 1",
+        "apt-get": f'echo "$*" >>"{Path.cwd()}/apt.log"',
+        "sudo": 'exec "$@"',
+    }
+    Path("bin").mkdir()
+    for name, script in stand_ins.items():
+        Path("bin", name).write_text(f"#!/bin/sh\n{script}\n")
+        Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
+    monkeypatch.delenv("RINGSIDE_NO_INSTALL", raising=False)
+    Path("built").mkdir()
+    Path("built/GNUmakefile").write_text(f"{goal}:\n\t@echo made\n")
+    done = run("make", "-C", SOURCE, "-f", "Makefile", goal, f"BUILD={Path.cwd()}/built")
+    assert "made" in done.stdout
+    assert Path("apt.log").exists() == installs
+    assert re.search(
+        r"Installing with .*libfmt-dev" if installs else r"apt-get install .*libfmt-dev", done.stderr
+    )

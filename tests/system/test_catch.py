@@ -6,28 +6,35 @@ from xml.etree import ElementTree
 import pytest
 from support import BUILD, HERE, SANITIZER, run
 
-PROGRAM = BUILD / "test-bin/catch-tests"
+PROGRAMS = {"catch": BUILD / "test-bin/catch-tests", "analysis": BUILD / "test-bin/analysis-tests"}
 
 
-def catch_tests():
-    if not PROGRAM.exists():
+def catch_tests(program):
+    if not program.exists():
         return [pytest.param(None, marks=pytest.mark.skip(reason="built without Catch2"))]
     which = ["~[one-thread]"] * (SANITIZER == "thread")
     if "#define HAVE_CATCH2_V3" in (BUILD / "config.h").read_text():
-        listing = ElementTree.fromstring(run(PROGRAM, *which, "--list-tests", "--reporter", "xml").stdout)
+        listing = ElementTree.fromstring(run(program, *which, "--list-tests", "--reporter", "xml").stdout)
         names = [name.text for name in listing.iter("Name")]
     else:
-        names = run(PROGRAM, *which, "--list-test-names-only", code=None).stdout.splitlines()
+        names = run(program, *which, "--list-test-names-only", code=None).stdout.splitlines()
     assert names
-    if not any("nccl.h" in name for name in names):
+    if program == PROGRAMS["catch"] and not any("nccl.h" in name for name in names):
         names.append(pytest.param("nccl.h", marks=pytest.mark.skip(reason="configured without nccl.h")))
     return names
 
 
 @pytest.mark.every_build
-@pytest.mark.parametrize("name", catch_tests())
+@pytest.mark.parametrize("name", catch_tests(PROGRAMS["catch"]))
 def test_catch(name):
-    assert "All tests passed" in run(PROGRAM, name.replace(",", "\\,")).stdout
+    assert "All tests passed" in run(PROGRAMS["catch"], name.replace(",", "\\,")).stdout
+
+
+@pytest.mark.every_build
+@pytest.mark.one_thread
+@pytest.mark.parametrize("name", catch_tests(PROGRAMS["analysis"]))
+def test_analysis(name):
+    assert "All tests passed" in run(PROGRAMS["analysis"], name.replace(",", "\\,")).stdout
 
 
 @pytest.mark.unsanitized

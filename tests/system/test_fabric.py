@@ -27,7 +27,9 @@ USER = BUILD / "test-bin/fabric-user"
 ROUNDS = 50
 
 
-@pytest.fixture(params=["system", pytest.param("2.6", marks=pytest.mark.unsanitized)])
+@pytest.fixture(
+    params=["system", pytest.param("2.6", marks=[pytest.mark.unsanitized, pytest.mark.downloads])]
+)
 def libfabric(request, monkeypatch):
     """The system's library, or conda-forge's in its place."""
     if request.param == "system":

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import struct
@@ -14,9 +13,7 @@ from pathlib import Path
 import pytest
 from fleet import proceed
 from support import (
-    BUILD,
     JOB_EXIT_CODE,
-    PLUGIN,
     RINGSIDE,
     SOURCE,
     Trace,
@@ -25,66 +22,10 @@ from support import (
     read_until,
     run,
 )
+from users import ALICE, BOB, ask, connect_as, own_shm
 
-ALICE, BOB = 54321, 54322
 OPERATIONS = "ringside_operations_total"
 REQUESTS = "ringside_agent_map_requests_total"
-
-
-class Users:
-    """Runs copies of the programs, as other users may not enter the build folder."""
-
-    def __init__(self, folder, spawn):
-        self.folder, self.spawn = folder, spawn
-
-    def prefix(self, user, run_dir=None):
-        places = [
-            f"RINGSIDE_RUN_DIR={run_dir or self.folder / f'run-{user}'}",
-            f"RINGSIDE_OUTPUT_DIR={self.folder}/out-{user}",
-        ]
-        return [
-            "env",
-            "--chdir=/",
-            *places,
-            "setpriv",
-            f"--reuid={user}",
-            f"--regid={user}",
-            "--clear-groups",
-        ]
-
-    def job(self, user, actions, outer=(), run_dir=None):
-        command = [
-            *outer,
-            *self.prefix(user, run_dir),
-            self.folder / "job",
-            self.folder / PLUGIN.name,
-            *actions.split(),
-        ]
-        return self.spawn(list(map(str, command)))
-
-    def ringside(self, user, *arguments, code=0, run_dir=None):
-        return run(*self.prefix(user, run_dir), self.folder / "ringside", *arguments, code=code)
-
-
-@pytest.fixture
-def users(bpffs, spawn, monkeypatch):
-    with tempfile.TemporaryDirectory(prefix="ringside-users-") as name:
-        folder = Path(name)
-        folder.chmod(0o1777)
-        for program in (BUILD / "test-bin/job", PLUGIN, RINGSIDE):
-            shutil.copy(program, folder)
-        monkeypatch.setenv("RINGSIDE_AGENT_SOCKET", str(folder / "agent/socket"))
-        monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
-        # So that the modes of Ringside's own files are all that keeps a user out.
-        (folder / "bpffs").mkdir()
-        run("mount", "--bind", bpffs.parent, folder / "bpffs")
-        monkeypatch.setenv("RINGSIDE_BPF_DIR", str(folder / "bpffs/ringside"))
-        yield Users(folder, spawn)
-        run("umount", "--lazy", folder / "bpffs")
-
-
-def own_shm(*unshare):
-    return ["unshare", "--mount", *unshare, "sh", "-c", 'mount -t tmpfs tmpfs /dev/shm && exec "$@"', "sh"]
 
 
 def as_the_unit_runs_it():
@@ -170,25 +111,6 @@ def test_one_user_can_neither_read_nor_spoil_nor_trigger_anothers(users, agent):
     metrics = running.when(lambda metrics: metrics.find(OPERATIONS, user=str(BOB)))
     assert [metrics.total(OPERATIONS, kind="coll", user=str(user)) for user in (ALICE, BOB)] == [100, 0]
     assert proceed(process) == JOB_EXIT_CODE
-
-
-@contextlib.contextmanager
-def connect_as(user):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
-        os.seteuid(user)
-        try:
-            connection.connect(os.environ["RINGSIDE_AGENT_SOCKET"])
-        finally:
-            os.seteuid(0)
-        yield connection
-
-
-def ask(user, start, version=1):
-    """The refusal, and the descriptors."""
-    with connect_as(user) as connection:
-        connection.send(struct.pack("Qq", version, start))
-        message, descriptors, _, _ = socket.recv_fds(connection, 256, 1)
-    return message.rstrip(b"\0").decode(), descriptors
 
 
 def test_a_quota_holds_for_each_user_across_restarts_and_for_maps_that_are_only_held(users, agent):

@@ -91,16 +91,19 @@ def test_at_holds_a_request_back_until_then(start, monkeypatch, spell):
     start("init wait")
     moment = datetime.now(timezone.utc) + timedelta(seconds=0.5)
     (result,) = json_lines("dump", "--at", spell(moment))
-    assert -0.002 < Trace(result["path"]).metadata["start_unix_ns"] / 1e9 - moment.timestamp() < 30
+    assert -0.002 < Trace(result["path"]).metadata["start_unix_ns"] / 1e9 - moment.timestamp() < 5
 
 
 @pytest.mark.unsanitized
 def test_a_host_that_is_told_late_ends_with_the_others(start):
     start()
     at = int(time.time()) - 100
-    done = run(RINGSIDE, "trace", "--at", at, "--duration", "102s")
+    asked = time.time()
+    done = run(RINGSIDE, "trace", "--at", at, "--duration", "103s")
     assert "so it starts late" in done.stderr
-    assert traces()[0].metadata["stop_unix_ns"] / 1e9 == pytest.approx(at + 102, abs=20, rel=0)
+    began, ended = (traces()[0].metadata[f"{key}_unix_ns"] / 1e9 for key in ("start", "stop"))
+    # It is late by no more than the request took to reach the job, however loaded the host is.
+    assert -0.01 < ended - (at + 103) < began - asked + 0.01
     assert "should have ended" in run(RINGSIDE, "trace", "--at", at, code=1).stderr
     for wrong in (["--at", "5"], ["--at", "2099-01-01 00:00"], ["--duration", "0"], ["--all", "--pid", "1"]):
         assert wrong[0] in run(RINGSIDE, "trace", *wrong, code=2).stderr

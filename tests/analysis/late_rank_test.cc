@@ -1,0 +1,62 @@
+#include "tests/analysis/pretend_job.h"
+#include "tests/catch/catch.h"
+
+using namespace ringside;
+using namespace ringside::analysis;
+
+TEST_CASE("ranks that arrive together give no finding and no doubt", "[late_rank]") {
+  const Verdict verdict = judge(PretendJob(4).run(20).take_job());
+  CHECK(verdict.findings.empty());
+  CHECK(verdict.doubts.empty());
+}
+
+TEST_CASE("a late rank is named, with its cost and its late part", "[late_rank]") {
+  const bool on_gpu = GENERATE(true, false);
+  const Source source = GENERATE(Source::kGpu, Source::kProxy);
+  const std::map<int, Nanos> delays{{2, kMillisecond}};
+  const Collective late = on_gpu ? Collective{.gpu_delays = delays} : Collective{.host_delays = delays};
+  const Verdict verdict = judge(PretendJob(4, source).run(20, late).take_job());
+
+  const auto& details = only_finding<LateRank>(verdict);
+  CHECK(details.part == (on_gpu ? LateRank::Part::kGpu : LateRank::Part::kHost));
+  CHECK(details.function == "AllReduce");
+  CHECK(details.typical_late_ns == Approx(1e6));
+  CHECK(details.late_ops == details.ops);
+  const Finding& finding = verdict.findings.front();
+  CHECK(finding.rank.host == "gpu-2");
+  CHECK(finding.suspects == std::vector{2});
+  CHECK(finding.cost_share == Approx(1 / 3.17).epsilon(0.02));
+}
+
+TEST_CASE("graph replays do not show which part was late", "[late_rank]") {
+  const Collective replay{.gpu_delays = {{1, kMillisecond}},
+                          .alter = [](int, Event& task) { task.flags |= flag::kGraph; }};
+  const Verdict verdict = judge(PretendJob(4).run(20, replay).take_job());
+  CHECK(only_finding<LateRank>(verdict).part == LateRank::Part::kHiddenByGraphs);
+}
+
+TEST_CASE("lateness that costs little is only a doubt", "[late_rank]") {
+  const Verdict verdict = judge(PretendJob(4).run(40, {.gpu_delays = {{3, 140 * kMicrosecond}}}).take_job());
+  CHECK(verdict.findings.empty());
+  const auto* doubt = doubt_in<doubt::SmallLateness>(verdict);
+  REQUIRE(doubt);
+  CHECK(doubt->rank.number == 3);
+  CHECK(doubt->cost_share == Approx(0.06).margin(0.005));
+}
+
+TEST_CASE("one long delay is only a doubt", "[late_rank]") {
+  const Verdict verdict =
+      judge(PretendJob(4).run(10).run(1, {.host_delays = {{1, kSecond}}}).run(10).take_job());
+  CHECK(verdict.findings.empty());
+  const auto* doubt = doubt_in<doubt::SingleDelay>(verdict);
+  REQUIRE(doubt);
+  CHECK(doubt->rank.number == 1);
+  CHECK(doubt->late_ns == Approx(1e9));
+}
+
+TEST_CASE("too few arrivals name nobody and clear nobody", "[late_rank]") {
+  const Verdict verdict = judge(PretendJob(4).run(4, {.gpu_delays = {{2, kMillisecond}}}).take_job());
+  CHECK(verdict.findings.empty());
+  REQUIRE(doubt_in<doubt::TooFewArrivals>(verdict));
+  CHECK(doubt_in<doubt::TooFewArrivals>(verdict)->ranks == std::vector{0, 1, 2, 3});
+}

@@ -1,0 +1,26 @@
+#include "tests/analysis/pretend_job.h"
+#include "tests/catch/catch.h"
+
+using namespace ringside;
+using namespace ringside::analysis;
+
+TEST_CASE("a slow link is named, and neither of its ranks is late", "[slow_link]") {
+  const Verdict verdict = judge(PretendJob(4).run(20, {.link_slowdowns = {{3, 8}}}).take_job());
+  const auto& link = only_finding<SlowLink>(verdict);
+  CHECK(verdict.findings.front().rank.number == 3);
+  CHECK(link.receiver.host == "gpu-0");
+  CHECK(link.channels == std::vector{0});
+  CHECK(link.like_gbs / link.gbs == Approx(8));
+  CHECK(link.like_links == 3);
+  CHECK(verdict.findings.front().cost_share == Approx(1.12 / 3.29).epsilon(0.05));
+}
+
+TEST_CASE("links that are slow alike, or slow once, are no finding", "[slow_link]") {
+  CHECK(
+      judge(PretendJob(3).run(20, {.link_slowdowns = {{0, 8}, {1, 8}, {2, 8}}}).take_job()).findings.empty());
+  CHECK(judge(PretendJob(4).run(20).run(1, {.link_slowdowns = {{0, 8}}}).take_job()).findings.empty());
+}
+
+TEST_CASE("too few messages clear no link", "[slow_link]") {
+  CHECK(doubt_in<doubt::TooFewLinks>(judge(PretendJob(4).run(1).take_job())));
+}
