@@ -29,7 +29,7 @@ std::optional<ArrowEnd> arrow_end_of(const Slice& slice, NameTable& names, std::
                                      Nanos start) {
   const bool is_task = slice.category == category_of(Kind::kP2p);
   if (!is_task && slice.category != category_of(Kind::kProxyOp)) return std::nullopt;
-  const auto [event, comm, weight] = event_of(slice, is_task ? Kind::kP2p : Kind::kProxyOp, names);
+  const auto [event, comm, weight] = event_in(slice, is_task ? Kind::kP2p : Kind::kProxyOp, names);
   const bool has_its_tasks_arrow = !is_task && is_p2p(event.function);
   if (slice.duration <= 2 * kRoundingMargin || event.has(flag::kUnfinished | flag::kForeign) ||
       has_its_tasks_arrow || event.rank == event.peer)

@@ -36,8 +36,10 @@ void order_and_drop_copies(std::vector<StoredEvent>& samples) {
                       static_cast<double>(event.start), on_fabric, event.bytes, event.duration());
   };
   std::ranges::sort(samples, {}, identity);
-  const auto copies = std::ranges::unique(samples, {}, identity);
-  samples.erase(copies.begin(), copies.end());
+  const auto same = [&](const StoredEvent& left, const StoredEvent& right) {
+    return identity(left) == identity(right);
+  };
+  samples.erase(std::unique(samples.begin(), samples.end(), same), samples.end());
 }
 
 // By chance a series has more or fewer samples than its weight says, which would make ranks that meet in

@@ -28,7 +28,7 @@ Slice::Slice(Object event) {
   }
 }
 
-StoredEvent event_of(const Slice& slice, Kind kind, NameTable& names) {
+StoredEvent event_in(const Slice& slice, Kind kind, NameTable& names) {
   StoredEvent stored;
   Event& event = stored.event;
   event.kind = kind;

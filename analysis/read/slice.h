@@ -25,6 +25,6 @@ struct Slice {
 };
 
 // For a slice of Ringside's whose category is that of `kind`.
-StoredEvent event_of(const Slice& slice, Kind kind, NameTable& names);
+StoredEvent event_in(const Slice& slice, Kind kind, NameTable& names);
 
 }  // namespace ringside::analysis

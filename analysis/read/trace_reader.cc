@@ -183,13 +183,13 @@ class TraceReader {
   // A slice that found no free lane is written as a beginning and an end, which share an id.
   void on_operation(Kind kind, const Slice& slice, Object json) {
     if (slice.phase == 'X') {
-      add(event_of(slice, kind, capture_.names), slice);
+      add(event_in(slice, kind, capture_.names), slice);
       return;
     }
     Element id;
     if (json["id2"]["local"].get(id)) return;
     if (slice.phase == 'b') {
-      begun_.try_emplace(std::string(string_of(id)), event_of(slice, kind, capture_.names));
+      begun_.try_emplace(std::string(string_of(id)), event_in(slice, kind, capture_.names));
     } else if (const auto begun = begun_.extract(std::string(string_of(id)))) {
       Event& event = begun.mapped().event;
       event.end = std::clamp(slice.start, event.start, event.start + kLongestDuration);

@@ -9,7 +9,7 @@
 
 namespace ringside::analysis {
 
-struct Wording {
+struct Wording {  // NOLINT(bugprone-exception-escape): nlohmann's destructor may allocate
   std::string summary;
   std::vector<std::string> evidence;
   std::string check_next;  // goes on from "Check "

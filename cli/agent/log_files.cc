@@ -11,12 +11,12 @@ namespace {
 
 constexpr Nanos kLongestFile = 3600 * kSecond;
 constexpr std::string_view kLogSuffix = ".jsonl";
-constexpr std::size_t kTimeDigits = 19, kLongestLine = 4096;
+constexpr std::size_t kTimeDigits = 19, kLongestSampleLine = 4096;
 
 // For a file that an earlier agent wrote. Empty if it does not say.
 std::string user_in_first_line(const std::string& path) {
   const Descriptor file = Descriptor::open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-  std::string text(kLongestLine, '\0');
+  std::string text(kLongestSampleLine, '\0');
   text.resize(std::max<ssize_t>(read(file.get(), text.data(), text.size()), 0));
   const Json line = Json::parse(text.substr(0, text.find('\n')), nullptr, /*allow_exceptions=*/false);
   const auto user = line.find("user");

@@ -9,7 +9,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from fleet import CAPACITY_AT, CPU_AT, HEARTBEAT_AT, PID_AT, SAMPLES_AT, proceed
+from fleet import CAPACITY_AT, CPU_AT, HEARTBEAT_AT, PID_AT, SAMPLES_AT, patch, proceed
 from support import JOB_EXIT_CODE, RINGSIDE, analyze, eventually, job, json_lines, read_until, run, simulate
 from users import ALICE, BOB, CAROL, ask, own_shm
 
@@ -245,10 +245,14 @@ def test_a_users_ended_processes_give_their_series_to_the_living(users, agent, m
     for user in (ALICE, BOB):
         assert users.job(user, "init finalize", run_dir=users.folder).wait() == JOB_EXIT_CODE
     (hers,) = (path for path in users.folder.glob("samples-*") if path.stat().st_uid == ALICE)
-    running = agent("--max-series", "16000")
-    # Her share is 8,000 series, and each process takes 34. Only 256 of a user's maps are open at once.
-    ended = bytearray(hers.read_bytes()[:SAMPLES_AT]) + bytes(128)
+    ended = bytearray(hers.read_bytes()[: SAMPLES_AT + 4096])
     struct.pack_into("I", ended, CAPACITY_AT, 1)
+    (ancient := users.folder / "samples-ancient").write_bytes(ended)
+    patch(ancient, HEARTBEAT_AT, bytes(8))
+    running = agent("--max-series", "16000")
+    eventually(lambda: not ancient.exists())  # the agent will not tidy again for a minute
+
+    # Her share is 8,000 series, and each process takes 33. Only 256 of a user's maps are open at once.
     for first in range(10**6, 10**6 + 300, 100):
         for pid in range(first, first + 100):
             struct.pack_into("i", ended, PID_AT, pid)
@@ -263,5 +267,5 @@ def test_a_users_ended_processes_give_their_series_to_the_living(users, agent, m
     metrics = running.when_total("ringside_collective_operations_total", 100, user=str(ALICE))
     assert metrics.total("ringside_agent_over_limit_processes") == 0
     assert metrics.total("ringside_agent_over_limit_samples_total") == 0
-    assert len(metrics.find("ringside_running", user=str(ALICE))) < 300
+    assert 230 < len(metrics.find("ringside_running", user=str(ALICE))) < 243
     assert len(metrics.find("ringside_running", user=str(BOB))) == 1
