@@ -17,6 +17,8 @@ source_from_build = $$(realpath --relative-to=$(BUILD) .)
 all install uninstall dist: needs = --name-only build
 deb: needs = package
 demo: needs = demo
+# Configuring leaves a core idle.
+demo: meanwhile = test -f $(BUILD)/GNUmakefile || nice tests/rig/run --build $(BUILD)/rig --prepare >/dev/null &
 bench bench-analyze bench-agent: needs = bench
 check-analysis: needs = unit
 test-programs check check-quick distcheck: needs = check
@@ -25,6 +27,7 @@ GOALS = all install uninstall dist distcheck deb demo bench bench-analyze bench-
   check-quick check-analysis
 $(GOALS):
 	@scripts/setup $(needs) $(BUILD)
+	@$(meanwhile)
 	@test -f configure || autoreconf --install
 	@mkdir -p $(BUILD)
 	@if [ ! -f $(BUILD)/GNUmakefile ] || [ -n "$(CONFIGURE_FLAGS)" ]; then \

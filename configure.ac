@@ -7,8 +7,8 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
-# Line numbers and no more: full debugging data takes half as long again to build.
-: "${CXXFLAGS=-O2 -g1}"
+# With debugging data, the build takes half as long again.
+: "${CXXFLAGS=-O2}"
 AC_PROG_CC
 AC_PROG_CXX
 AC_SUBST([ARFLAGS], [cr])

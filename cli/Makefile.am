@@ -12,7 +12,10 @@ ringside_LDFLAGS = $(ANALYSIS_LIBRARY_PATHS) $(PROMETHEUS_CPP_LDFLAGS) $(NCURSES
 ringside_LDADD = libcli.a $(ANALYSIS_LIBS) -lprometheus-cpp-pull -lprometheus-cpp-core -lncursesw -ltinfo
 
 # Optimising CLI11 takes longer than building the plugin, and it runs once.
-cli/%-main.o: override CXXFLAGS += -O0 -g1 -fno-sanitize=all
+cli/%-main.o: override CXXFLAGS += -O0 -fno-sanitize=all
+AT_MOST_O1 := $(if $(filter -O2,$(CXXFLAGS)),-O1)
+# The commands hand their heavy work to the libraries.
+batch/%-cli_commands.o: override CXXFLAGS += $(AT_MOST_O1)
 if SANITIZED
 batch/libcli_a-%.o: override CXXFLAGS += -O0
 endif
