@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import BUILD, PLUGIN, SOURCE, Trace, is_built_with, job, json_lines, run
 
-pytestmark = pytest.mark.unsanitized
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 
 
 def test_the_plugin_exports_its_api_and_nothing_else():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import BUILD, HERE, SOURCE, run, traces
 
-pytestmark = pytest.mark.unsanitized
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 # Debian's, so that pip needs no index.
 WHEELS = Path("/usr/share/python-wheels")
 PIP = ["env/bin/python", "-m", "pip", "--isolated", "--disable-pip-version-check", "--no-cache-dir"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import analyze, rewrite, run, simulate
 
-pytestmark = pytest.mark.unsanitized
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
