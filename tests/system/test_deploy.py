@@ -15,7 +15,7 @@ import yaml
 from fleet import Metrics, fetch
 from support import HERE, RINGSIDE, SOURCE, eventually, job, job_command, read_until, run, traces
 
-pytestmark = pytest.mark.unsanitized
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 DEPLOY = SOURCE / "scripts/deploy"
 
 
@@ -169,6 +169,7 @@ def test_the_slurm_recipe_against_stand_ins_for_slurm(spawn, monkeypatch, tmp_pa
     for line in run(DEPLOY / "slurm-task-prolog").stdout.splitlines():
         monkeypatch.setenv(*line.removeprefix("export ").split("=", 1))
     assert os.environ["NCCL_PROFILER_PLUGIN"] == "libnccl-profiler-ringside.so"
+    assert os.environ["RINGSIDE_GPU_TIMING"] == "off"
     assert run(DEPLOY / "slurm-task-prolog").stdout == ""
     read_until(spawn(job_command("init work-forever wait")), "work-forever")
 
