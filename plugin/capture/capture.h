@@ -6,6 +6,7 @@
 #include "common/base/event_set.h"
 #include "plugin/capture/op_slot.h"
 #include "plugin/capture/ring.h"
+#include "plugin/capture/ticket.h"
 
 namespace ringside {
 
@@ -63,6 +64,8 @@ struct Capture {
   std::array<ThreadState, kMaxThreads> threads;
   PagePool pool;
   std::array<OpSlot, kOpSlots> slots;
+  IndexPool<kTickets> free_tickets;
+  std::array<Ticket, kTickets> tickets;
 
   // Null if every thread state is in use.
   ThreadState* attach_thread(std::int32_t thread_id);
@@ -70,6 +73,16 @@ struct Capture {
 
   bool owns(Handle value, HandleType type) const { return handle::is(value, tag, type); }
   bool wants(EventSet any) const { return wanted.get() & any; }
+
+  // Null if the handle is stale or not ours.
+  Ticket* find_ticket(Handle ticket) {
+    if (!owns(ticket, HandleType::kTicket)) return nullptr;
+    Ticket& found = tickets[index_of_ticket(ticket)];
+    return found.handle.get() == ticket ? &found : nullptr;
+  }
+  void free_ticket(Handle ticket) {
+    if (tickets[index_of_ticket(ticket)].close(ticket)) free_tickets.give(index_of_ticket(ticket));
+  }
 };
 
 struct CaptureUnmapper {

@@ -23,6 +23,7 @@ enum class HandleType : std::uint8_t {
   kKernel,
   kProxyCtrl,
   kDetail,
+  kTicket,
 };
 
 // Handles that need no slot have an id like a task's, so thread_of() takes them too.

@@ -121,7 +121,8 @@ constexpr std::uint8_t kSized = 2, kTransmitted = 4, kReceived = 8, kWrittenByPe
 }  // namespace fabric_flag
 namespace record_flag {
 constexpr std::uint8_t kSend = 1, kForeign = 2, kP2p = 4, kCopyEngine = 8, kNoStamps = 16, kBegunAtStart = 32;
-}
+constexpr std::uint8_t kFromTicket = 64;  // its parent is its ticket, whose record has the rest
+}  // namespace record_flag
 
 struct alignas(64) Record {
   Ticks ticks;    // when it was made

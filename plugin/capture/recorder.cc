@@ -1,5 +1,7 @@
 #include "plugin/capture/recorder.h"
 
+#include <utility>
+
 namespace ringside {
 
 void Recorder::identify(CommId comm, const CommIdentity& identity) {
@@ -9,7 +11,40 @@ void Recorder::identify(CommId comm, const CommIdentity& identity) {
   });
 }
 
+bool Recorder::write_op_start(Handle event, CommId comm, const OpStart& op, std::uint8_t channel,
+                              std::uint8_t flags) {
+  return write(RecordType::kOpStart, read_ticks(), event, [&](Record& record) {
+    record.comm = comm;
+    record.flags = flags;
+    record.channel = channel;
+    record.op = op;
+  });
+}
+
 Handle Recorder::start_op(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags) {
+  const bool takes_ticket = capture_.free_slots.in_use() > static_cast<std::int32_t>(kOpSlots / 2) &&
+                            !(flags & record_flag::kBegunAtStart);
+  if (const std::uint32_t index = takes_ticket ? capture_.free_tickets.take() : kNoIndex; index != kNoIndex)
+      [[unlikely]] {
+    const Handle ticket =
+        handle::make(capture_.tag, HandleType::kTicket, ++thread_.serial << kTicketBits | index);
+    capture_.tickets[index].op.set(0);
+    capture_.tickets[index].handle.set(ticket);
+    if (write_op_start(ticket, comm, op, channel, flags)) return ticket;
+    capture_.free_ticket(ticket);
+  }
+  return start_op_in_slot(comm, op, channel, flags);
+}
+
+Handle Recorder::op_of_ticket(Handle ticket) {
+  Ticket* found = capture_.find_ticket(ticket);
+  if (!found) return 0;
+  if (found->op.get() == 0)
+    found->op.set(start_op_in_slot(0, {.parent = ticket}, 0, record_flag::kFromTicket));
+  return found->op.get();
+}
+
+Handle Recorder::start_op_in_slot(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags) {
   // A handle that matches no slot, unlike 0, makes every NCCL send the steps, which can then be counted.
   const Handle lost = handle::make(capture_.tag, HandleType::kOp, slot_id(0, 0, 1));
   const std::uint32_t index = take_slot();
@@ -23,21 +58,19 @@ Handle Recorder::start_op(CommId comm, const OpStart& op, std::uint8_t channel, 
   slot.total_known.set(false);
   for (StepSlot& step : slot.steps) step.handle.set(0);
   slot.handle.set(event);
-  const bool written = write(RecordType::kOpStart, read_ticks(), event, [&](Record& record) {
-    record.comm = comm;
-    record.flags = flags;
-    record.channel = channel;
-    record.op = op;
-  });
-  if (written) return event;
+  if (write_op_start(event, comm, op, channel, flags)) return event;
   if (slot.close(event)) give_slot(index);
   lose_event(capture_.losses.ring_full);
   return lost;
 }
 
 void Recorder::stop_op(Handle op, bool steps_have_ended) {
+  if (handle::type_of(op) == HandleType::kTicket) [[unlikely]] {
+    const Handle ticket = std::exchange(op, op_of_ticket(op));
+    capture_.free_ticket(ticket);
+  }
   OpSlot& slot = capture_.slots[slot_of(op)];
-  if (!slot.close(op)) {
+  if (op == 0 || !slot.close(op)) {
     capture_.losses.stale_handles.add(1);
     return;
   }

@@ -29,6 +29,8 @@ class Recorder {
 
   // These return 0 for an event that is not recorded.
   Handle start_op(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags);
+  // The handle that a ticket's operation has in its slot. It gets one now if it has none.
+  Handle op_of_ticket(Handle ticket);
   template <bool Quick = false>
   [[gnu::always_inline]] Handle start_kernel(CommId comm, Handle task, std::uint8_t channel,
                                              std::uint64_t stamp, std::uint8_t flags) {
@@ -151,6 +153,8 @@ class Recorder {
   }
   Handle write_detail(Handle event, CommId comm, const DetailStart& detail, std::uint8_t channel);
   bool write_task(RecordType type, Handle event, CommId comm, const TaskStart& start);
+  Handle start_op_in_slot(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags);
+  bool write_op_start(Handle event, CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags);
   void lose_event(Relaxed<std::uint64_t>& cause);
   void lose_record();
   void flush_value();

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "common/model/event.h"
@@ -54,6 +55,7 @@ struct CommState {
     }
   } launched_call, unlaunched_broadcast;
   bool has_api_only_calls = false;
+  std::unordered_set<std::uint64_t> routes_with_proxy_ops;  // see Task::route
 
   GpuClock gpu_clock;
   std::vector<ChannelStamp> channel_stamps;

@@ -12,6 +12,8 @@ namespace ringside {
 constexpr Nanos kQuietWhenComplete = 10 * kMillisecond;  // all that was announced has ended
 constexpr Nanos kQuietWhenLikely = 100 * kMillisecond;   // nothing more is expected
 constexpr Nanos kQuietWhenUnsure = 750 * kMillisecond;
+// The host may be this far ahead of its GPU.
+constexpr Nanos kGpuBacklog = 30 * kSecond;
 
 struct Span {
   Nanos start = kForever, end = 0;

@@ -25,6 +25,7 @@ class Joiner {
   bool follows(const Window& window) const {
     return tasks_.any_in(window) || transfers_.any_in(window) || fabric_.any_in(window);
   }
+  bool is_open(Handle task) { return tasks_.find(task) != nullptr; }
   void hurry(const Window& window) { hurry_ = window; }
   bool idle() const { return tasks_.empty() && transfers_.empty() && kernels_.empty(); }
 

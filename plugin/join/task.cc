@@ -3,13 +3,18 @@
 namespace ringside {
 namespace {
 
-// The host may be this far ahead of its GPU.
-constexpr Nanos kGpuBacklog = 30 * kSecond;
 // A first launch makes connections, which is slow, and on a non-blocking communicator unseen.
 constexpr Nanos kLaunchDelay = 10 * kSecond;
 constexpr Nanos kStampTolerance = 100 * kMicrosecond;
 
 }  // namespace
+
+std::uint64_t Task::route() const {
+  const TaskFacts& facts = event.task_facts;
+  return std::uint64_t{static_cast<std::uint32_t>(event.peer)} << 32 |
+         static_cast<unsigned>(event.function) << 16 | static_cast<unsigned>(facts.algorithm) << 8 |
+         facts.channels;
+}
 
 bool Task::misses_kernels(const CommState& comm) const {
   const bool none_comes = event.has(flag::kCopyEngine) || comm.stamps_shifted(plan);
@@ -77,7 +82,7 @@ Event Task::outcome(const CommState& comm, bool blocked, Nanos now) const {
   const bool queued =
       !has_children() && comm.progressed_plan <= plan && !only_called && (blocked || awaits_gpu(comm));
   if (has_open_children() || queued) result.flags |= flag::kUnfinished;
-  if (queued) result.waiting_for = kQueueWait;
+  if (queued || (queued_ops > 0 && result.waiting_for == kUnknownWait)) result.waiting_for = kQueueWait;
   if (result.has(flag::kUnfinished)) span.end = std::max(span.end, now);
   result.start = span.start;
   result.end = std::max(span.start, span.end);

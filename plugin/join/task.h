@@ -19,16 +19,18 @@ struct Task {
   bool origin_is_call = false;
   bool already_reported = false;  // as a bare call, before its launch came after all
 
-  std::uint32_t open_ops = 0, ended_ops = 0;
+  std::uint32_t queued_ops = 0, open_ops = 0, ended_ops = 0;
   std::uint32_t open_kernels = 0, ended_kernels = 0;
   Span proxy, gpu;
   Source gpu_source = Source::kGpu;
   std::optional<Nanos> gpu_offset;  // one for all channels, so that their spans agree
   Nanos last_delivery = 0;          // the kernel cannot have ended before this
 
-  bool has_open_children() const { return open_ops + open_kernels > 0; }
+  bool has_open_children() const { return queued_ops + open_ops + open_kernels > 0; }
   bool has_children() const { return has_open_children() || ended_ops + ended_kernels > 0; }
   bool is_to_self() const { return event.kind == Kind::kP2p && event.peer == event.rank; }
+  // Tasks that agree in this take the same paths, so all of them have proxy operations or none has.
+  std::uint64_t route() const;
   // Whether a kernel that NCCL announced has yet to end.
   bool misses_kernels(const CommState& comm) const;
   // Whether there is reason to think that the GPU has not come to it yet.

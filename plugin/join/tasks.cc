@@ -134,6 +134,12 @@ void Tasks::on_extras(const Record& record) {
 
 Tasks::Lineage& Tasks::lineage_of(Handle task) { return retired_[spread_of(task) % kRetiredKept]; }
 
+Task* Tasks::find(Handle task) {
+  const auto found =
+      context_.capture.owns(task, HandleType::kTask) ? by_handle_.find(task) : by_handle_.end();
+  return found == by_handle_.end() ? nullptr : &*found->second;
+}
+
 Task* Tasks::adopt(Event& child, Handle parent) {
   const auto inherit = [&](const auto& from) {
     child.comm = from.comm;
@@ -144,10 +150,10 @@ Task* Tasks::adopt(Event& child, Handle parent) {
     child.flags |= from.flags & kInherited;
   };
   if (!context_.capture.owns(parent, HandleType::kTask)) return nullptr;
-  if (const auto found = by_handle_.find(parent); found != by_handle_.end()) {
-    inherit(found->second->event);
+  if (Task* task = find(parent)) {
+    inherit(task->event);
     child.task = parent;
-    return &*found->second;
+    return task;
   }
   if (parent & handle::kLeftOut) child.flags |= flag::kLeftOut;
   if (const Lineage& retired = lineage_of(parent); retired.handle == parent) inherit(retired);
@@ -200,14 +206,27 @@ void Tasks::settle(const Task& task, CommState& comm, bool blocked, Nanos now) {
 
 bool Tasks::over_capacity() const { return tasks_.size() > kMaxTasks || groups_.size() > kMaxTasks; }
 
+bool Tasks::awaits_proxy(const Task& task, const CommState& comm) const {
+  return !task.only_called && !task.has_children() && comm.progressed_plan <= task.plan &&
+         context_.capture.wants(events::kProxyOp) && comm.routes_with_proxy_ops.contains(task.route());
+}
+
 void Tasks::retire_quiet(Nanos now, const Window& hurry) {
   const bool crowded = over_capacity();
+  std::size_t awaiting = 0;
   pass(now, [&](Task& task, CommState& comm, bool blocked) {
     // A childless task may be next in line, so its wait starts when those before it are done.
     const bool in_line = !task.has_children() && !task.only_called && comm.progressed_plan <= task.plan;
     const Nanos quiet = now - std::max(task.last_activity, in_line ? comm.last_progress : 0);
     const bool make_room = crowded && tasks_.size() > kMaxTasks * 3 / 4 && !task.has_open_children();
     if (!make_room && quiet < task.patience(comm, blocked, hurry.holds(task.event))) return false;
+    if (awaits_proxy(task, comm) && !context_.lost_since(task.event.origin)) {
+      // Those that are next in line stay.
+      const bool has_room = !make_room || ++awaiting <= kMaxTasks * 3 / 4;
+      if (has_room && quiet < kGpuBacklog) return false;
+      if (!has_room) context_.capture.losses.no_slot.add(1);
+      task.event.flags |= flag::kEndUnseen;
+    }
     if (task.awaits_gpu(comm)) task.event.flags |= flag::kEndUnseen;
     settle(task, comm, /*blocked=*/false, now);
     return true;

@@ -21,6 +21,9 @@ class Tasks {
   // it has open children.
   Task* adopt(Event& child, Handle parent);
 
+  // Null unless it is open.
+  Task* find(Handle task);
+
   // `hurry`: a trace is waiting for the tasks called in this window.
   void retire_quiet(Nanos now, const Window& hurry);
   // Retires a communicator's tasks, or all if there is none. Their children must be gone.
@@ -50,6 +53,7 @@ class Tasks {
   void number(Task& task, const Record& record, CommState& comm);
   void settle(const Task& task, CommState& comm, bool blocked, Nanos now);
   void note_unprofiled_work(const Task& task, CommState& comm);
+  bool awaits_proxy(const Task& task, const CommState& comm) const;
   Lineage& lineage_of(Handle task);
   // Calls visit(task, comm, blocked) in order, and erases the task if that returns true.
   template <typename Visit>

@@ -16,26 +16,40 @@ bool uses_collnet(const Task& task) {
 }  // namespace
 
 void Transfers::on_start(const Record& record) {
-  const auto [place, is_new] = ops_.try_emplace(record.handle);
-  if (!is_new) return;
+  const AnnouncedOp announced{record.op, context_.time_of(record), record.comm, record.channel, record.flags};
+  if (handle::type_of(record.handle) == HandleType::kTicket) [[unlikely]] {
+    queued_.add(record.handle, announced);
+  } else if (record.flags & record_flag::kFromTicket) [[unlikely]] {
+    if (const auto queued = queued_.take(record.op.parent))
+      open(record.handle, *queued).last_activity = announced.time;
+  } else {
+    open(record.handle, announced);
+  }
+}
+
+Transfers::Op& Transfers::open(Handle handle, const AnnouncedOp& announced) {
+  const auto [place, is_new] = ops_.try_emplace(handle);
   Op& op = place->second;
-  op.handle = record.handle;
-  op.running = record.flags & record_flag::kBegunAtStart;
+  if (!is_new) return op;
+  op.handle = handle;
+  op.running = announced.flags & record_flag::kBegunAtStart;
   Event& event = op.event;
   event.kind = Kind::kProxyOp;
   event.source = Source::kProxy;
-  event.comm = record.comm;
-  event.rank = record.op.rank;
-  event.peer = record.op.peer;
-  event.channel = record.channel;
-  event.origin = event.start = op.last_activity = context_.time_of(record);
-  event.transfer = {0, record.op.steps, record.op.pid};
-  if (record.flags & record_flag::kSend) event.flags |= flag::kSend;
-  if (record.flags & record_flag::kForeign) event.flags |= flag::kForeign;
-  op.task = tasks_.adopt(event, record.op.parent);
-  if (!op.task) return;
-  ++op.task->open_ops;
-  op.task->last_activity = op.last_activity;
+  event.comm = announced.comm;
+  event.rank = announced.start.rank;
+  event.peer = announced.start.peer;
+  event.channel = announced.channel;
+  event.origin = event.start = op.last_activity = announced.time;
+  event.transfer = {0, announced.start.steps, announced.start.pid};
+  if (announced.flags & record_flag::kSend) event.flags |= flag::kSend;
+  if (announced.flags & record_flag::kForeign) event.flags |= flag::kForeign;
+  op.task = tasks_.adopt(event, announced.start.parent);
+  if (!op.task) return op;
+  if (op.task->open_ops++ == 0 && !uses_collnet(*op.task))
+    context_.comms[event.comm].routes_with_proxy_ops.insert(op.task->route());
+  op.task->last_activity = std::max(op.task->last_activity, announced.time);
+  return op;
 }
 
 inline Transfers::Op* Transfers::look_up(Handle op) {
@@ -206,19 +220,38 @@ void Transfers::sweep(Nanos now) {
     if (end_will_not_come(op, now)) give_up(op, now, /*end_unseen=*/true);
   }
   if (ops_.size() > kOpSlots * 7 / 8) make_room(now);
+  if (now >= next_ticket_sweep_ && !queued_.empty()) sweep_tickets(now);
 }
 
-// Those that never ran go first, oldest first. Of the running, the oldest explain a hang, so they stay.
+void Transfers::give_up_ticket(Handle ticket, Nanos now, bool end_unseen) {
+  context_.capture.free_ticket(ticket);
+  if (const auto queued = queued_.take(ticket)) give_up(open(ticket, *queued), now, end_unseen);
+}
+
+void Transfers::sweep_tickets(Nanos now) {
+  next_ticket_sweep_ = now + kQuietWhenUnsure;
+  queued_.for_each([&](Handle ticket, AnnouncedOp& op) {
+    const bool is_gone = !context_.capture.find_ticket(ticket);
+    // The record of its beginning is on the way, unless that was dropped.
+    const bool is_lost = std::exchange(op.ticket_was_gone, is_gone) && context_.lost_since(op.time);
+    Task* task = tasks_.find(op.start.parent);
+    const bool is_silent = task && uses_collnet(*task) && now - op.time >= kQuietWhenLikely;
+    if (is_lost && task) task->event.flags |= flag::kPartial;
+    if (is_lost || is_silent) give_up_ticket(ticket, now, /*end_unseen=*/true);
+  });
+}
+
+// The newest go first, and those that never ran before the running: the oldest explain a hang.
 void Transfers::make_room(Nanos now) {
   std::vector<std::tuple<bool, Nanos, Op*>> quiet;
-  for (auto& [handle, op] : ops_) {
-    if (now - op.last_activity < kQuietWhenUnsure || !find_op(context_.capture, handle)) continue;
-    const bool running = running_since(op).has_value();
-    quiet.emplace_back(running, running ? -op.event.start : op.event.start, &op);
-  }
+  for (auto& [handle, op] : ops_)
+    if (now - op.last_activity >= kQuietWhenUnsure && find_op(context_.capture, handle))
+      quiet.emplace_back(running_since(op).has_value(), -op.event.start, &op);
   std::ranges::sort(quiet);
   for (const auto& [running, order, op] : quiet) {
-    if (ops_.size() <= kOpSlots / 2) break;
+    if (ops_.size() <= kOpSlots * 3 / 4) break;
+    context_.capture.losses.no_slot.add(1);
+    if (op->task) op->task->event.flags |= flag::kPartial;
     give_up(*op, now, /*end_unseen=*/true);
   }
 }
@@ -229,6 +262,9 @@ void Transfers::abandon(Nanos now, std::optional<CommId> comm) {
     if (comm && op.event.comm != *comm) continue;
     give_up(op, now, is_silent_collnet(op));
   }
+  queued_.for_each([&](Handle ticket, const AnnouncedOp& op) {
+    if (!comm || op.comm == *comm) give_up_ticket(ticket, now, /*end_unseen=*/false);
+  });
 }
 
 void Transfers::show_open(Nanos now, EventSink& sink) {

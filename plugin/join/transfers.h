@@ -1,7 +1,7 @@
 // The open proxy operations, and their steps.
 #pragma once
 
-#include "plugin/join/tasks.h"
+#include "plugin/join/queued_ops.h"
 
 namespace ringside {
 
@@ -24,7 +24,7 @@ class Transfers {
   const Event* find_stalled(const Stall& stall) const;
   bool running_in(CommId comm) const;
   bool any_in(const Window& window) const;
-  bool empty() const { return ops_.empty(); }
+  bool empty() const { return ops_.empty() && queued_.empty(); }
 
  private:
   struct Op {
@@ -36,6 +36,9 @@ class Transfers {
     bool running = false;  // known to be, without a look at its slot
   };
 
+  Op& open(Handle handle, const AnnouncedOp& announced);
+  void give_up_ticket(Handle ticket, Nanos now, bool end_unseen);
+  void sweep_tickets(Nanos now);
   Op* look_up(Handle op);
   Event step_event(const Op& op, const StepTimes& times, Nanos now) const;
   // When it began to run; empty while it waits its turn.
@@ -52,6 +55,8 @@ class Transfers {
   Tasks& tasks_;
   std::pmr::unsynchronized_pool_resource memory_;
   std::pmr::unordered_map<Handle, Op> ops_{&memory_};
+  QueuedOps queued_{tasks_};
+  Nanos next_ticket_sweep_ = 0;
   std::array<Op*, 256> recent_{};  // by slot, to spare each step a hash look-up
 };
 

@@ -53,10 +53,16 @@ void record_detail_state(Capture& capture, Handle event, int state, const void* 
     recorder.report_ctrl_value(event, *static_cast<const std::int32_t*>(argument));
 }
 
+Handle op_in_slot(Capture& capture, Handle op) {
+  ThreadState* thread = capture.owns(op, HandleType::kTicket) ? current_thread(capture) : nullptr;
+  return thread ? Recorder(capture, *thread).op_of_ticket(op) : op;
+}
+
 }  // namespace
 
 Result start_step_slowly(Capture& capture, Handle op, std::int32_t index, void** handle) noexcept {
   *handle = nullptr;
+  op = op_in_slot(capture, op);
   OpSlot* parent = find_op(capture, op);
   if (!parent) {
     capture.losses.no_parent.add(1);
@@ -77,7 +83,7 @@ Result record_state_slowly(Capture& capture, Handle event, int state, const void
     record_early_op_state(capture, event, state, argument);
   else if (state != kOpInProgress)
     record_detail_state(capture, event, state, argument);
-  else if (OpSlot* op = find_op(capture, event))
+  else if (OpSlot* op = find_op(capture, op_in_slot(capture, event)))
     mark_once(op->begun);
   return kSuccess;
 }
@@ -91,7 +97,12 @@ Result stop_slowly(Capture& capture, Handle event, bool early_abi) noexcept {
     capture.losses.stale_handles.add(1);
   } else if (ThreadState* thread = handle::has_tag(event, capture.tag) ? current_thread(capture) : nullptr) {
     Recorder recorder(capture, *thread);
-    handle::type_of(event) == HandleType::kOp ? recorder.stop_op(event, early_abi) : recorder.stop(event);
+    const HandleType type = handle::type_of(event);
+    if (type == HandleType::kOp || type == HandleType::kTicket) {
+      recorder.stop_op(event, early_abi);
+    } else {
+      recorder.stop(event);
+    }
   }
   return kSuccess;
 }

@@ -68,6 +68,7 @@ TEST_CASE("a collective that lost an operation is marked as partial, and the tra
   const Handle task = rig.start_task(0);
   rig.recorder.stop_op(rig.start_op(task), false);
   while (rig.capture->free_slots.take() != kNoIndex) continue;
+  while (rig.capture->free_tickets.take() != kNoIndex) continue;
   const Handle last = rig.start_op(task);
   rig.start_op(task);
   rig.recorder.stop_op(last, false);
