@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/detect/absences.h"
 #include "analysis/detect/detectors.h"
 #include "analysis/detect/stuck_ops.h"
 #include "analysis/detect/thresholds.h"
@@ -18,6 +19,7 @@ struct Suspect {
   const StuckOp* stuck;  // of a rank that waits for it
   const Rank* receiver = nullptr;
   int channel = -1;
+  std::optional<RankOp> awaited{};  // where a rank waits for it, if not in `stuck`
 };
 
 class HangSearch {
@@ -42,6 +44,7 @@ class HangSearch {
         for (int rank = 0; rank < member->communicator->size; ++rank) look_at(rank, op->key(), stuck);
       }
     }
+    follow_unseen_waits();
     for (const StuckOp& stuck : stuck_ops_) {
       const Rank* rank = stuck.rank_op.member->owner;
       // GPUs that have not begun may merely be computing.
@@ -100,6 +103,47 @@ class HangSearch {
     return joined ? kDied : kNeverCalled;
   }
 
+  // A rank that holds up the network may itself wait on NVLink, for one that has not called what it has.
+  void follow_unseen_waits() {
+    const auto may_wait_unseen = [](const Suspect& one) {
+      return one.cause == kNeverCalled || one.cause == kGpuStuck;
+    };
+    const auto first = std::ranges::find_if(suspects_, may_wait_unseen);
+    if (first == suspects_.end()) return;
+    const std::vector<Absence> absences =
+        absences_in(job_, first->stuck->rank_op.op->arrival - threshold::kClockDoubt);
+    std::map<const Rank*, std::vector<const Absence*>> waits;
+    for (const Absence& absence : absences)
+      for (const Rank* caller : absence.callers) waits[caller].push_back(&absence);
+
+    std::vector<Suspect> reached, ends;
+    std::set<const Rank*> seen;
+    std::set<const Absence*> followed;
+    for (const Suspect& one : suspects_)
+      if (may_wait_unseen(one) && waits.contains(one.rank) && seen.insert(one.rank).second)
+        reached.push_back(one);
+    for (std::size_t next = 0; next < reached.size(); ++next) {
+      const Suspect waiter = reached[next];
+      for (const Absence* absence : waits.at(waiter.rank)) {
+        if (!followed.insert(absence).second) continue;
+        for (const Rank* rank : absence->absent) {
+          if (!seen.insert(rank).second) continue;
+          const Suspect absent{.cause = kNeverCalled,
+                               .rank = rank,
+                               .number = rank->number,
+                               .stuck = waiter.stuck,
+                               .awaited = absence->call};
+          (waits.contains(rank) ? reached : ends).push_back(absent);
+        }
+      }
+    }
+    if (ends.empty()) return;  // they wait in a circle
+    for (const Suspect& waiter : reached) waiting_unseen_.insert(waiter.rank);
+    std::erase_if(suspects_,
+                  [&](const Suspect& one) { return may_wait_unseen(one) && waits.contains(one.rank); });
+    suspects_.insert(suspects_.begin(), ends.begin(), ends.end());
+  }
+
   // A link has stopped if its receiver waits for data that its sender has handed over.
   void look_at_links(const StuckOp& stuck) {
     const CommMember& receiver = *stuck.rank_op.member;
@@ -125,12 +169,13 @@ class HangSearch {
   }
 
   Finding finding_for(const Suspect& culprit) const {
-    const auto [member, op] = culprit.stuck->rank_op;
+    const auto [member, op] = culprit.awaited.value_or(culprit.stuck->rank_op);
     Hang hang{.cause = culprit.cause, .op = named(*op, job_), .missing = missing_};
     if (op->shape->is_p2p()) hang.p2p_waiter = member->owner->number;
     if (culprit.receiver) hang.link = {named(*culprit.receiver), culprit.channel};
     for (const auto& [rank, for_peers] : waits_for_peers_)
-      if (for_peers) hang.waiting.push_back(rank->number);
+      if (for_peers && !waiting_unseen_.contains(rank)) hang.waiting.push_back(rank->number);
+    for (const Rank* rank : waiting_unseen_) hang.waiting.push_back(rank->number);
     std::sort(hang.waiting.begin(), hang.waiting.end());
     std::set<int> suspects;
     for (const Suspect& other : suspects_)
@@ -146,6 +191,7 @@ class HangSearch {
   const std::vector<int> missing_;
   std::vector<StuckOp> stuck_ops_;
   std::map<const Rank*, bool> waits_for_peers_;  // has every rank that is stuck
+  std::set<const Rank*> waiting_unseen_;
   std::set<const Op*> begun_;
   std::vector<Suspect> suspects_;
   bool all_missing_are_suspects_ = false;

@@ -9,9 +9,12 @@ namespace ringside::analysis {
 namespace {
 
 bool has_reported_a_hang(const Process& process) {
-  return std::ranges::any_of(process.captures, [](const CaptureHeader& capture) {
-    return capture.reason == "hang" || capture.reason == "abort";
-  });
+  bool is_reported = false;
+  for (const CaptureHeader& capture : process.captures) {
+    if (capture.reason == "hang" || capture.reason == "abort") is_reported = true;
+    if (capture.reason == "resumed") is_reported = false;
+  }
+  return is_reported;
 }
 
 double patience_for(const CommMember& member) {

@@ -55,6 +55,11 @@ void order_ops(std::vector<Op>& ops) {
     const bool numbers_repeat = left.shape->flags & flag::kCopyEngine;
     return left.key() == right.key() && (!numbers_repeat || std::abs(left.call - right.call) < kMicrosecond);
   };
+  // A map only guesses when it was called.
+  for (auto best = ops.begin(), op = best; op != ops.end(); ++op) {
+    if (!same(*best, *op)) best = op;
+    if (best->shape->from_map && !op->shape->from_map) best->call = op->call;
+  }
   ops.erase(std::unique(ops.begin(), ops.end(), same), ops.end());
 }
 

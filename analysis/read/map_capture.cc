@@ -44,8 +44,9 @@ void add_open_task(const Event& task, MemberRecords& member, Capture& capture) {
   Shape shape = Shape::of(task);
   shape.arrival_known = arrival.is_known;
   shape.from_map = true;
-  // A map has no call times, but lists what is open in their order.
-  const Nanos call = (member.ops.empty() ? task.start : member.ops.front().call) + std::ssize(member.ops);
+  // A map has no call times, but lists what is open in their order. These come after any that a dump can
+  // have.
+  const Nanos call = capture.stopped + std::ssize(member.ops);
   member.ops.push_back({capture.shapes.keep(shape), op_number(task), call, arrival.time,
                         static_cast<float>(task.end - arrival.time), static_cast<float>(task.duration())});
 }
@@ -75,6 +76,11 @@ void add_member(const ringside_communicator& comm, const MapReader::State& state
 
 }  // namespace
 
+void add_map_state(const MapReader::State& state, Capture& capture) {
+  for (const ringside_communicator& comm : state.communicators)
+    if (comm.comm != 0 && checked_rank(comm.rank) >= 0) add_member(comm, state, capture);
+}
+
 Capture state_capture(const MapReading& reading) {
   Capture capture = capture_of_process(reading);
   capture.type = CaptureType::kMap;
@@ -82,8 +88,7 @@ Capture state_capture(const MapReading& reading) {
   capture.started = capture.process_start;
   capture.stopped = capture.first_event = capture.last_event = checked_time(reading.header.heartbeat_unix_ns);
   capture.dropped = dropped_events(reading.losses);
-  for (const ringside_communicator& comm : reading.state.communicators)
-    if (comm.comm != 0 && checked_rank(comm.rank) >= 0) add_member(comm, reading.state, capture);
+  add_map_state(reading.state, capture);
   return capture;
 }
 

@@ -12,5 +12,6 @@ Capture read_trace(JsonFile& file, std::vector<std::string>& problems);
 Capture read_map(const std::string& path);
 // Where the process stands, and what it has open.
 Capture state_capture(const MapReading& reading);
+void add_map_state(const MapReader::State& state, Capture& capture);
 
 }  // namespace ringside::analysis

@@ -24,10 +24,10 @@ CauseText cause_text(Hang::Cause cause) {
       return {"gpu_stuck", "called, but its GPU never began,",
               "that GPU for an earlier kernel that does not end, and for Xid errors."};
     case kMissing:
-      return {
-          "missing", "is missing: there is no record of it during",
-          "whether that process is alive. A rank that never joins writes no dump, but its sample map shows "
-          "where it is."};
+      return {"missing", "is missing: there is no record of it during",
+              "whether that process is alive. A host on which no rank waits writes no dump, but its sample "
+              "maps show "
+              "where its ranks are."};
     case kDeadlock:
       return {"deadlock", "waits in another operation, so it never reaches",
               "that all ranks call their communicators, sends and receives in one order."};

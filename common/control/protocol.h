@@ -4,6 +4,7 @@
 
 #include <ringside/sample_map.h>
 
+#include <array>
 #include <climits>
 #include <optional>
 #include <string>
@@ -14,7 +15,7 @@
 
 namespace ringside::control {
 
-enum class Verb : std::uint32_t { kTrace = 1, kDump, kSet };
+enum class Verb : std::uint32_t { kTrace = 1, kDump, kSet, kPeerHangs };
 enum class Switch : std::uint32_t { kKeep, kPause, kResume };
 
 struct Request {
@@ -25,6 +26,9 @@ struct Request {
   std::uint32_t sets_weight, sample_weight;
   Switch recording;
   char folder[PATH_MAX];  // empty for the job's own
+  // Of the peer that hangs.
+  char host[sizeof(ringside_process::host)];
+  std::array<std::uint64_t, 64> comms;
 };
 
 // A trace gets two: one when it has begun, and one that is final.

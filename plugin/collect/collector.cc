@@ -31,11 +31,12 @@ bool is_writing(const Collector::OutputPtr& output) { return output && !output->
 }  // namespace
 
 Collector::Collector(Capture& capture, const Settings& settings, std::uint64_t seed,
-                     std::function<void(EventSet)> want_extras, std::function<void()> on_map)
+                     std::function<void(EventSet)> want_extras, std::function<void()> on_map, OnHang on_hang)
     : capture_(capture),
       settings_(settings),
       want_extras_(std::move(want_extras)),
       on_map_(std::move(on_map)),
+      on_hang_(std::move(on_hang)),
       process_(identify_this_process(settings.job)),
       sample_writer_(settings.sample_weight, seed),
       watchdog_(settings.hang_timeout) {}
@@ -73,13 +74,14 @@ Nanos Collector::collect() {
       },
       [this](Ticks horizon) { joiner_.advance(std::min(clock_.to_time(horizon), seen_until_)); });
   joiner_.advance(seen_until_);
+  if (records > 0) last_record_at_ = seen_until_;
   if (records > 0 || !was_idle) {
     state_changed_ = true;
     last_active_ = seen_until_;
   }
 
   finish_closings(/*force=*/false);
-  if (const auto hang = watchdog_.check(joiner_, seen_until_)) report_and_dump(*hang, "hang");
+  watch_for_hangs();
   if (tracing_ && tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
   publish();
 
@@ -160,6 +162,7 @@ void Collector::finish_closings(bool force) {
       if (!force && moving && seen_until_ - closing.since < kClosingLimit) return false;
       dumped = report_and_dump(describe_rank(comm.info.rank, comm.info) + " was aborted with work in flight.",
                                "abort");
+      watchdog_.forget_wait();
     }
     joiner_.abandon(seen_until_, closing.comm);
     joiner_.communicators().close(closing.comm);
@@ -168,6 +171,67 @@ void Collector::finish_closings(bool force) {
     closing.done(dumped);
     return true;
   });
+}
+
+template <typename Show>
+Collector::OutputPtr Collector::write_out(OutputRequest request, const char* reason, Show show) {
+  Earliest earliest;
+  show(earliest);
+  request.info.earliest = std::min(request.info.earliest, earliest.time);
+
+  OutputPtr output = Output::start(std::move(request));
+  OutputFeed feed(output);
+  feed.lift_limit();
+  show(feed);
+  CaptureSummary ending = summary();
+  ending.reason = reason;
+  ending.stopped = seen_until_;
+  ending.capture_losses = capture_.losses.dropped_events();
+  feed.close(std::move(ending));
+  return output;
+}
+
+void Collector::watch_for_hangs() {
+  tell_if_resumed();
+  const auto hang = watchdog_.check(joiner_, seen_until_);
+  if (!hang) return;
+  report_and_dump(*hang, "hang");
+  dumped_for_hang_at_ = seen_until_;
+  watchdog_.await_end_of_wait(joiner_, seen_until_);
+  std::vector<std::uint64_t> comms;
+  for (const auto& [id, comm] : joiner_.communicators().all())
+    if (comm.info.hash != 0 && !comm.info.closed) comms.push_back(comm.info.hash);
+  on_hang_(comms);
+}
+
+void Collector::on_hang_of_peer(std::span<const std::uint64_t> comms) {
+  const bool is_peer = std::ranges::any_of(joiner_.communicators().all(), [&](const auto& entry) {
+    const Communicator& comm = entry.second.info;
+    return comm.hash != 0 && !comm.closed && std::ranges::count(comms, comm.hash) > 0;
+  });
+  const bool has_told = dumped_for_hang_at_ != 0 && dumped_for_hang_at_ >= last_record_at_;
+  if (!is_peer || has_told || dump_being_written() || watchdog_.is_about_to_report(joiner_, seen_until_))
+    return;
+  dump("", "peer_hang");
+  dumped_for_hang_at_ = seen_until_;
+  watchdog_.await_end_of_wait(joiner_, seen_until_);
+}
+
+// Or the folder would go on telling of a hang.
+void Collector::tell_if_resumed() {
+  if (!watchdog_.wait_has_ended(joiner_) || is_writing(last_resumption_)) return;
+  watchdog_.forget_wait();
+  try {
+    OutputRequest request = request_for("dump", "");
+    request.name = "resumed";
+    last_resumption_ = write_out(std::move(request), "resumed", [this](EventSink& sink) {
+      joiner_.show_open(seen_until_, sink);
+      history_.replay_tasks(joiner_.communicators(), sink);
+    });
+    warn("the work that stood still has moved on.");
+  } catch (const std::system_error& error) {
+    warn(std::string("the work that stood still has moved on, but no file says so: ") + error.what());
+  }
 }
 
 Collector::OutputPtr Collector::report_and_dump(const std::string& message, const char* reason) {
@@ -249,27 +313,23 @@ Collector::OutputPtr Collector::dump_being_written() const {
   return is_writing(last_dump_) ? last_dump_ : nullptr;
 }
 
+// What is open comes first and steps last, so that a dump that is cut short still tells. Children come before
+// their tasks, for the arrows between them.
+void Collector::show_latest(EventSink& sink) {
+  Communicators& comms = joiner_.communicators();
+  const auto is_of_open_task = [this](const Event& child) { return joiner_.is_open(child.task); };
+  history_.replay_channels(comms, sink, is_of_open_task);
+  joiner_.show_open(seen_until_, sink);
+  history_.replay_channels(comms, sink, std::not_fn(is_of_open_task));
+  history_.replay_tasks(comms, sink);
+  joiner_.show_open_on_fabric(seen_until_, sink);
+  history_.replay_details(comms, sink);
+}
+
 Collector::OutputPtr Collector::dump(const std::string& path, const char* reason) {
   if (dump_being_written()) throw_error(EBUSY, "an earlier dump is still being written");
-  const auto show_all = [this](EventSink& sink) {
-    history_.replay(joiner_.communicators(), sink);
-    joiner_.show_open(seen_until_, sink);
-    joiner_.show_open_on_fabric(seen_until_, sink);
-  };
-  Earliest earliest;
-  show_all(earliest);
-  OutputRequest request = request_for("dump", path);
-  request.info.earliest = std::min(request.info.earliest, earliest.time);
-
-  OutputFeed feed(last_dump_ = Output::start(std::move(request)));
-  feed.lift_limit();
-  show_all(feed);
-  CaptureSummary ending = summary();
-  ending.reason = reason;
-  ending.stopped = seen_until_;
-  ending.capture_losses = capture_.losses.dropped_events();
-  feed.close(std::move(ending));
-  return last_dump_;
+  return last_dump_ =
+             write_out(request_for("dump", path), reason, [this](EventSink& sink) { show_latest(sink); });
 }
 
 ringside_losses Collector::losses() const {
@@ -295,6 +355,7 @@ void Collector::read_counters(ringside_counters& counters) {
 
 std::vector<Collector::OutputPtr> Collector::finish() {
   finish_closings(/*force=*/true);
+  tell_if_resumed();
   sample_writer_.write_state(joiner_,
                              seen_until_);  // before what is open is closed, so that the map keeps it
   if (tracing_) tracing_->stop(seen_until_, 0, "exit");
@@ -303,7 +364,7 @@ std::vector<Collector::OutputPtr> Collector::finish() {
   recorder_.cpu_ns = background_cpu_time();
   sample_writer_.write_counters(losses(), recorder_);
   sample_writer_.mark_exited();
-  return {last_trace_, last_dump_};
+  return {last_trace_, last_dump_, last_resumption_};
 }
 
 }  // namespace ringside

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "plugin/capture/drain.h"
 #include "plugin/collect/history.h"
@@ -25,12 +26,14 @@ struct TraceRequest {
 class Collector final : private EventSink {
  public:
   using OutputPtr = std::shared_ptr<Output>;
+  using OnHang = std::function<void(const std::vector<std::uint64_t>&)>;
 
   // `want_extras` is told what the running trace needs, whenever that changes. `on_map` is called once
-  // the process has a map.
+  // the process has a map, and `on_hang` with the hashes of its communicators whenever it reports a hang.
   Collector(
       Capture& capture, const Settings& settings, std::uint64_t seed,
-      std::function<void(EventSet)> want_extras, std::function<void()> on_map = [] {});
+      std::function<void(EventSet)> want_extras, std::function<void()> on_map = [] {},
+      OnHang on_hang = [](const auto& /*comms*/) {});
 
   // Takes in all that was recorded before the call. Returns how long the next call can wait.
   Nanos collect();
@@ -44,6 +47,8 @@ class Collector final : private EventSink {
   OutputPtr start_trace(const TraceRequest& request);
   OutputPtr dump(const std::string& path, const char* reason);
   OutputPtr dump_being_written() const;
+  // Dumps if it is in one of these communicators, and no other dump will show where it is.
+  void on_hang_of_peer(std::span<const std::uint64_t> comms);
   // Calls `done` when the trace has all its events; with null if there is none whose result is untold.
   void stop_trace(Nanos timeout, std::function<void(OutputPtr)> done);
   void forget_trace(const OutputPtr& output);
@@ -73,6 +78,11 @@ class Collector final : private EventSink {
   void open_map();
   void finish_closings(bool force);
   OutputPtr report_and_dump(const std::string& message, const char* reason);
+  void watch_for_hangs();
+  void tell_if_resumed();
+  void show_latest(EventSink& sink);
+  template <typename Show>
+  OutputPtr write_out(OutputRequest request, const char* reason, Show show);
   void close_trace();
   void publish();
   void publish_now();
@@ -84,6 +94,7 @@ class Collector final : private EventSink {
   const Settings& settings_;
   std::function<void(EventSet)> want_extras_;
   std::function<void()> on_map_;
+  OnHang on_hang_;
   ringside_process process_;
   ringside_recorder recorder_{};
 
@@ -103,7 +114,8 @@ class Collector final : private EventSink {
 
   std::optional<Tracing> tracing_;
   std::vector<std::function<void(OutputPtr)>> stop_waiters_;
-  OutputPtr last_trace_, last_dump_;
+  OutputPtr last_trace_, last_dump_, last_resumption_;
+  Nanos dumped_for_hang_at_ = 0, last_record_at_ = 0;
   OutputPtr untold_trace_;            // the program's own, until it has asked for the result
   std::uint64_t trace_overflow_ = 0;  // but for what tracing_ and last_trace_ still hold
 };

@@ -48,11 +48,19 @@ class History {
   }
   void on_annotation(const Annotation& annotation) { annotations_.push(annotation); }
 
-  // Children before their tasks.
-  void replay(Communicators& comms, EventSink& sink) const {
-    for (const Latest<Event>* level : {&steps_, &channels_, &tasks_})
-      level->for_each([&](const Event& event) { sink.on_event(event, comms[event.comm].info); });
+  // The proxy operations and kernels for which which(event) holds.
+  template <typename Which>
+  void replay_channels(Communicators& comms, EventSink& sink, Which which) const {
+    channels_.for_each([&](const Event& event) {
+      if (which(event)) sink.on_event(event, comms[event.comm].info);
+    });
+  }
+  void replay_tasks(Communicators& comms, EventSink& sink) const {
+    tasks_.for_each([&](const Event& event) { sink.on_event(event, comms[event.comm].info); });
+  }
+  void replay_details(Communicators& comms, EventSink& sink) const {
     annotations_.for_each([&](const Annotation& annotation) { sink.on_annotation(annotation); });
+    steps_.for_each([&](const Event& event) { sink.on_event(event, comms[event.comm].info); });
   }
 
  private:

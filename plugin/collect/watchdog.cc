@@ -1,6 +1,7 @@
 #include "plugin/collect/watchdog.h"
 
 #include <map>
+#include <utility>
 
 #include "common/base/text.h"
 #include "plugin/base/interned_names.h"
@@ -9,6 +10,9 @@ namespace ringside {
 namespace {
 
 constexpr std::size_t kWaitsListed = 4;
+// The collector looks in several times as often as this, unless the whole process stands still.
+constexpr Nanos kLeastStandstill = 400 * kMillisecond;
+constexpr std::size_t kStandstillsKept = 1024;
 
 // The earliest open step for each thing that the stalled communicator waits for.
 class Waits final : public EventSink {
@@ -63,11 +67,38 @@ std::string describe_rank(int rank, const Communicator& comm) {
   return text + " of communicator " + hex(comm.hash) + (comm.name.empty() ? "" : " (" + comm.name + ")");
 }
 
+Nanos Watchdog::before(Nanos now, Nanos time) const {
+  Nanos moment = now - time;
+  for (const Span& standstill : standstills_) {
+    if (standstill.end <= moment) break;
+    moment -= standstill.end - standstill.start;
+  }
+  return moment;
+}
+
+bool Watchdog::is_about_to_report(const Joiner& joiner, Nanos now) const {
+  return timeout_ != 0 && joiner.find_stalled({before(now, timeout_ - 2 * period()), reported_at_});
+}
+
+void Watchdog::await_end_of_wait(const Joiner& joiner, Nanos now) {
+  if (const Event* oldest = joiner.find_stalled({now})) awaited_ = DumpedWait{oldest->comm, now};
+}
+
+bool Watchdog::wait_has_ended(Joiner& joiner) const {
+  return awaited_ && joiner.communicators()[awaited_->comm].last_progress > awaited_->dumped_at &&
+         !joiner.find_stalled({awaited_->dumped_at});
+}
+
 std::optional<std::string> Watchdog::check(Joiner& joiner, Nanos now) {
+  if (const Nanos last = std::exchange(last_call_, now); last != 0 && now - last >= kLeastStandstill) {
+    if (standstills_.size() == kStandstillsKept) standstills_.pop_back();
+    standstills_.push_front({last, now});
+  }
   if (timeout_ == 0 || now < next_check_) return std::nullopt;
-  next_check_ = now + std::min(timeout_ / 8, kSecond);
-  if (!joiner.find_stalled({now - timeout_})) reported_at_ = 0;
-  const Event* stalled = joiner.find_stalled({now - timeout_, reported_at_});
+  next_check_ = now + period();
+  const Nanos since = before(now, timeout_);
+  if (!joiner.find_stalled({since})) reported_at_ = 0;
+  const Event* stalled = joiner.find_stalled({since, reported_at_});
   if (!stalled) return std::nullopt;
   reported_at_ = now;
 

@@ -73,6 +73,7 @@ control::Server::Handler control_handler(Runtime& runtime) {
           case control::Verb::kTrace: return trace_on_request(runtime, request, reply, send);
           case control::Verb::kDump: return copy_text(reply.text, runtime.dump(folder_of(request)));
           case control::Verb::kSet: return set_on_request(runtime, request, reply);
+          case control::Verb::kPeerHangs: return runtime.on_hang_of_peer(request);
         }
         throw std::runtime_error("its Ringside is too old for this command");
       };

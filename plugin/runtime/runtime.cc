@@ -4,9 +4,11 @@
 
 #include <thread>
 
+#include "common/base/text.h"
 #include "plugin/base/interned_names.h"
 #include "plugin/base/thread.h"
 #include "plugin/capture/current.h"
+#include "plugin/control/peers.h"
 #include "plugin/runtime/remote.h"
 
 namespace ringside {
@@ -88,7 +90,10 @@ Runtime::Runtime()
       capture_(make_capture(fresh_seed())),
       collector_(
           *capture_, settings_, fresh_seed(), [this](EventSet extras) { want_extras(extras); },
-          [this] { open_to_outside(); }) {
+          [this] { open_to_outside(); },
+          [this](const auto& comms) {
+            control::tell_peers_of_hang(settings_, collector_.process(), comms);
+          }) {
   for (const std::string& problem : settings_.problems) warn(problem);
   prepare_threads();
   worker_.start();
@@ -229,6 +234,14 @@ std::string Runtime::dump(const std::string& path) {
     if (ours) return path_when_whole(*output);
     if (output->wait_until_whole() == ETIMEDOUT) throw_error(ETIMEDOUT, "an earlier dump has stalled");
   }
+}
+
+void Runtime::on_hang_of_peer(const control::Request& request) {
+  worker_.ask<bool>(kAnswerTime, [host = text_of(request.host), comms = request.comms](Collector& collector,
+                                                                                       const auto& reply) {
+    if (host == text_of(collector.process().host)) collector.on_hang_of_peer(comms);
+    reply(true);
+  });
 }
 
 ringside_counters Runtime::counters() {

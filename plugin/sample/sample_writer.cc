@@ -43,6 +43,24 @@ ringside_communicator row_of(const CommState& comm, const ringside_position& end
   return row;
 }
 
+// The map has room for the first of these: those with open work, the one that numbers the job's ranks, and
+// then the latest to be used or made.
+std::vector<const CommState*> in_order_of_listing(const Communicators& comms,
+                                                  const std::map<CommId, Nanos>& with_open_work) {
+  std::vector<const CommState*> all;
+  for (const auto& [id, comm] : comms.all())
+    if (id != 0) all.push_back(&comm);
+  std::ranges::sort(all, std::greater(), [&](const CommState* comm) {
+    const CommId id = comm->info.id;
+    return std::tuple(with_open_work.contains(id), !comm->info.closed, id == 1, comm->last_enqueued.unix_ns,
+                      id);
+  });
+  const auto listed = all.begin() + std::min<std::ptrdiff_t>(std::ssize(all), RINGSIDE_MAP_COMMUNICATORS);
+  std::ranges::sort(all.begin(), listed, {},
+                    [](const CommState* comm) { return std::pair(comm->info.closed, comm->info.id); });
+  return all;
+}
+
 }  // namespace
 
 void SampleWriter::take_only(EventSet always) {
@@ -91,9 +109,23 @@ void SampleWriter::write_state(Joiner& joiner, Nanos now) {
   OpenOperations operations;
   joiner.show_open(now, operations);
   std::vector<Event>& open = operations.open;
+  std::map<CommId, Nanos> oldest_call;
+  for (const Event& event : open) {
+    Nanos& oldest = oldest_call.try_emplace(event.comm, event.origin).first->second;
+    oldest = std::min(oldest, event.origin);
+  }
   const auto shown = open.begin() + std::min<std::ptrdiff_t>(std::ssize(open), RINGSIDE_MAP_OPEN);
-  std::ranges::partial_sort(
-      open, shown, {}, [](const Event& event) { return std::tuple(event.origin, event.kind, event.start); });
+  // One communicator's queue must not crowd out what the others wait in.
+  const auto heads_end = std::partition(open.begin(), open.end(), [&](const Event& event) {
+    return is_task(event.kind) && event.origin == oldest_call[event.comm];
+  });
+  const auto by_age = [](const Event& event) { return std::tuple(event.origin, event.kind, event.start); };
+  if (heads_end < shown) {
+    std::ranges::nth_element(heads_end, shown, open.end(), {}, by_age);
+  } else {
+    std::ranges::nth_element(open.begin(), shown, heads_end, {}, by_age);
+  }
+  std::ranges::sort(open.begin(), shown, {}, by_age);
   std::vector<ringside_sample> samples;
   std::transform(open.begin(), shown, std::back_inserter(samples), [&](const Event& event) {
     const Communicator& comm = joiner.communicators()[event.comm].info;
@@ -101,9 +133,8 @@ void SampleWriter::write_state(Joiner& joiner, Nanos now) {
   });
 
   std::vector<ringside_communicator> rows;
-  for (const auto& [id, comm] : joiner.communicators().all())
-    if (id != 0) rows.push_back(row_of(comm, operations.ended[id], unix_offset_));
-  std::ranges::stable_sort(rows, {}, &ringside_communicator::closed);
+  for (const CommState* comm : in_order_of_listing(joiner.communicators(), oldest_call))
+    rows.push_back(row_of(*comm, operations.ended[comm->info.id], unix_offset_));
   map_.write_state(rows, samples, open.size());
 }
 

@@ -21,7 +21,8 @@ constexpr std::uint64_t kClosingBytes = 16 << 10, kCommunicatorBytes = 256;
 // A trace is told to end this far from its limit, which leaves room for the operations still open.
 constexpr std::uint64_t kWindDownBytes = 64 << 20;
 
-std::string default_file_name(const CaptureInfo& info) {
+std::string default_file_name(const OutputRequest& request) {
+  const CaptureInfo& info = request.info;
   std::string host = text_of(info.process.host);
   std::ranges::replace_if(
       host, [](unsigned char letter) { return !std::isalnum(letter) && letter != '-'; }, '_');
@@ -30,15 +31,15 @@ std::string default_file_name(const CaptureInfo& info) {
   char stamp[32];
   std::strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &utc));
   const std::string rank = info.process.rank >= 0 ? "-rank" + std::to_string(info.process.rank) : "";
-  return std::string(info.type) + "-" + stamp + rank + "-" + host + "-" + std::to_string(info.process.pid) +
-         ".json";
+  return std::string(request.name) + "-" + stamp + rank + "-" + host + "-" +
+         std::to_string(info.process.pid) + ".json";
 }
 
 std::string file_path(const OutputRequest& request) {
   std::error_code ignored;
   if (!request.path.ends_with('/') && !std::filesystem::is_directory(request.path, ignored))
     return request.path;
-  return std::filesystem::path(request.path) / default_file_name(request.info);
+  return std::filesystem::path(request.path) / default_file_name(request);
 }
 
 }  // namespace

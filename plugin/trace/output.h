@@ -17,6 +17,7 @@ struct OutputRequest {
   std::string path;  // a file or a folder
   std::uint64_t max_bytes = 0;
   CaptureInfo info;
+  const char* name = info.type;  // with which a file in a folder begins
 };
 
 struct OutputBatch {

@@ -74,19 +74,20 @@ TEST_CASE("the watchdog says what is stuck on whom, and dumps, once per hang") {
   Comm comm(job.plugin, {.ranks = 8, .name = "tp"});
   for (std::size_t hang = 1; hang <= 2; ++hang) {
     Transfer stuck = get_stuck(comm);
-    REQUIRE(eventually([&] { return whole_files(job) == hang; }));
+    REQUIRE(eventually([&] { return whole_files(job) == 2 * hang - 1; }));
     sleep_ms(700);
     CHECK(job.warnings("hang").size() == hang);
-    CHECK(job.scratch.outputs().size() == hang);
+    CHECK(job.scratch.outputs().size() == 2 * hang - 1);
     stuck.ready(2);
     stuck.pass_on(2);
     stuck.done(2);
     stuck.stop();
-    sleep_ms(150);
+    REQUIRE(eventually([&] { return whole_files(job) == 2 * hang; }));
   }
   CHECK(job.warnings("AllReduce seq 1 on rank 0 of communicator 0x0000000000c0ffee (tp)").size() == 1);
   CHECK(job.warnings("waits for data from rank 7 (channel 3, step 2)").size() == 2);
   CHECK(Trace(job.scratch.outputs().at(0)).metadata.text("reason") == "hang");
+  CHECK(Trace(job.scratch.outputs().back()).metadata.text("reason") == "resumed");
 }
 
 TEST_CASE("a hang that never ends hides no later one, and work that queues up behind it is no new one") {

@@ -1,3 +1,7 @@
+#include <random>
+
+#include "analysis/read/readers.h"
+#include "common/model/sample.h"
 #include "tests/analysis/pretend_job.h"
 #include "tests/catch/catch.h"
 
@@ -43,4 +47,98 @@ TEST_CASE("ranks that are all stuck alike are all suspects", "[hang]") {
   const Verdict verdict = judge(PretendJob(3).run(3).hang({0, 1, 2}).take_job(CaptureType::kDump));
   CHECK(only_finding<Hang>(verdict).cause == Hang::Cause::kUnknown);
   CHECK(verdict.findings.front().suspects == std::vector{0, 1, 2});
+}
+
+namespace {
+
+// What a rank's dump and its map hold when it has called `called` all-reduces, and the first `ended` have
+// ended.
+struct Queue {
+  static constexpr Nanos kBase = 1'800'000'000 * kSecond, kHangsAt = kSecond;
+  int rank, ranks, ended, called;
+
+  Event task(int seq, Nanos now) const {
+    Event task{.kind = Kind::kColl, .source = Source::kProxy, .function = Name::kAllReduce, .rank = rank};
+    task.task = std::uint64_t{kMaxThreads} * (seq + 1);
+    task.seq = seq;
+    task.origin = task.start = kHangsAt + (seq - ended) * kMillisecond;
+    task.end = seq < ended ? task.start + kMicrosecond : now;
+    task.task_facts = {.data_ready = seq <= ended ? task.start : 0};
+    if (seq >= ended) task.flags = flag::kUnfinished;
+    return task;
+  }
+
+  Capture dump(Nanos now) const {
+    Capture capture;
+    capture.type = CaptureType::kDump;
+    capture.reason = called > ended ? "hang" : "peer_hang";
+    capture.pid = capture.rank = rank;
+    capture.world_size = ranks;
+    capture.process_start = capture.base = capture.started = capture.first_event = kBase;
+    capture.stopped = capture.last_event = kBase + now;
+    MemberBuilder builder;
+    builder.member().ranks = ranks;
+    for (int seq = 0; seq < called; ++seq) builder.add({task(seq, now), {kPretendComm, ranks}}, 0);
+    std::move(builder).add_to(capture);
+    return capture;
+  }
+
+  // It has room for the first `listed` of those that are open.
+  Capture map(Nanos now, int listed) const {
+    const auto position = [&](int seq) {
+      return ringside_position{.unix_ns = kBase + task(seq, now).start,
+                               .seq = static_cast<std::uint64_t>(seq),
+                               .peer = -1,
+                               .function = static_cast<std::uint8_t>(Name::kAllReduce)};
+    };
+    MapReader::State state{};
+    state.communicators.push_back({.comm = kPretendComm,
+                                   .rank = rank,
+                                   .ranks = ranks,
+                                   .last_enqueued = position(called - 1),
+                                   .last_finished = position(ended - 1)});
+    for (int seq = ended; seq < std::min(called, ended + listed); ++seq)
+      state.open.push_back(sample_of(task(seq, now), {kPretendComm, ranks}, kBase));
+    Capture capture = dump(now);
+    capture.type = CaptureType::kMap;
+    capture.reason = "running";
+    capture.members.clear();
+    add_map_state(state, capture);
+    return capture;
+  }
+};
+
+}  // namespace
+
+TEST_CASE("more evidence of a hang never blames a rank that waits, nor clears the absent one", "[hang]") {
+  std::mt19937 random(13);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  const auto between = [&](int least, int most) {
+    return std::uniform_int_distribution(least, most)(random);
+  };
+  for (int round = 0; round < 100; ++round) {
+    const int ranks = between(2, 5), absent = between(0, ranks - 1), ended = between(2, 20),
+              queued = between(1, 150);
+    std::vector<std::function<Capture()>> files;
+    for (int rank = 0; rank < ranks; ++rank) {
+      const Queue queue{rank, ranks, ended, rank == absent ? ended : ended + queued};
+      files.emplace_back([queue, now = between(10, 12) * kSecond] { return queue.dump(now); });
+      files.emplace_back([queue, now = between(9, 13) * kSecond, listed = between(1, 50)] {
+        return queue.map(now, listed);
+      });
+    }
+    std::ranges::shuffle(files, random);
+    std::size_t suspects = SIZE_MAX;
+    for (std::size_t count = 1; count <= files.size(); ++count) {
+      std::vector<Capture> captures;
+      for (const auto& file : std::span(files).first(count)) captures.push_back(file());
+      const Verdict verdict = judge(assemble_jobs(std::move(captures)).front());
+      CAPTURE(round, count);
+      if (verdict.findings.empty() && suspects == SIZE_MAX) continue;  // only the absent rank's so far
+      const std::vector<int>& named = verdict.findings.front().suspects;
+      CAPTURE(ranks, absent, named, only_finding<Hang>(verdict).cause);
+      REQUIRE(std::ranges::count(named, absent) == 1);
+      REQUIRE(named.size() <= std::exchange(suspects, named.size()));
+    }
+    REQUIRE(suspects == 1);
+  }
 }

@@ -49,6 +49,18 @@ int hang() {
   return 0;
 }
 
+// Its data is on the wire, which shows that its GPU has begun.
+int hang_sending() {
+  Transfer send = comm->transfer(comm->enqueue(), {.steps = 2});
+  for (const int step : {0, 1}) {
+    send.post(step);
+    send.ready(step);
+    send.pass_on(step);
+  }
+  send.done(0);
+  return 0;
+}
+
 int in_child(const std::function<void()>& body) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   // GCC's sanitizers do not lock their allocator for a fork, so about one such child in 500 would hang.
@@ -105,11 +117,21 @@ int open_comm() {
   return comm->context == nullptr;
 }
 
+int open_many_comms() {
+  for (std::uint64_t hash = 1; hash <= 300; ++hash) {
+    comm = new Comm(*plugin, {.hash = hash});
+    comm->all_reduce();
+  }
+  return 0;
+}
+
 const std::map<std::string, std::function<int()>>& actions() {
   static const ringside_trace_options everything{.size = sizeof everything, .events = "all"};
   static const ringside_stop_options briefly{.size = sizeof briefly, .timeout_ms = 100};
   static const std::map<std::string, std::function<int()>> table{
       {"init", open_comm},
+      {"init-other", [] { return comm = new Comm(*plugin, {.hash = 2}), 0; }},
+      {"init-many", open_many_comms},
       {"finalize", [] { return comm->finalize(), 0; }},
       {"start", [] { return RINGSIDE(*plugin, trace_start)(nullptr); }},
       {"start-all", [] { return RINGSIDE(*plugin, trace_start)(&everything); }},
@@ -123,6 +145,7 @@ const std::map<std::string, std::function<int()>>& actions() {
       {"annotate", annotate},
       {"crowd", crowd},
       {"hang", hang},
+      {"hang-sending", hang_sending},
       {"wait", [] { return std::getchar(), 0; }},
       {"fork", [] { return in_child([] { work(1); }); }},
       {"fork-and-linger", [] { return fork() == 0 ? (std::getchar(), _exit(0), 0) : 0; }},

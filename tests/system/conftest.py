@@ -214,12 +214,14 @@ def nccl(monkeypatch, spawn):
         until=None,
         program=None,
         prefix=(),
+        gpus_per_node=None,
     ):
         prepared = prepare_nccl(version)
         if prepared.returncode == 77:
             pytest.skip(prepared.stderr.strip().splitlines()[-1])
         options = ["--nccl", version, "--ranks", ranks, "--timeout", timeout, "--ras-port", ras_port]
         options += ["--plugin", plugin] if plugin else []
+        options += ["--gpus-per-node", gpus_per_node] if gpus_per_node else []
         options += ["--program", program] if program else []
         if SANITIZER:
             runtimes = {"address": "libasan.so", "undefined": "libubsan.so", "thread": "libtsan.so"}

@@ -133,7 +133,8 @@ def test_a_hang_is_reported_once_and_can_be_read_from_the_killed_ranks(nccl, per
     done = nccl("--iters 5 --hang-rank 1 --hang-at 3", code=124, timeout=12)
     (line,) = re.findall("hang: .*", done.stderr)
     assert re.search("AllReduce seq 3 on rank 0 .* waits for data from rank 1", line)
-    (dump,) = traces("dump-*.json")
+    dump, peers_dump = traces("dump-*.json")
+    assert (dump.metadata["reason"], peers_dump.metadata["reason"]) == ("hang", "peer_hang")
     assert [coll["seq"] for coll in dump.args("coll") if coll.get("unfinished")] == [3]
     assert len(dump.slices("coll")) == 4
     perfetto(dump)
@@ -147,7 +148,12 @@ def test_a_hang_is_reported_once_and_can_be_read_from_the_killed_ranks(nccl, per
     ]
     assert (waiting["open"][0]["seq"], waiting["open"][0]["waiting_for"], absent["open"]) == (3, "wire", [])
 
-    for path, cause in (("out", "missing"), ("run", "never_joined"), (".", "never_joined")):
+    for path, cause in (
+        (dump.path, "missing"),
+        ("out", "never_joined"),
+        ("run", "never_joined"),
+        (".", "never_joined"),
+    ):
         hang = analyze(path)["findings"][0]
         assert (hang["kind"], hang["rank"], hang["cause"], hang["seq"]) == ("hang", 1, cause, 3)
 
