@@ -212,22 +212,32 @@ bool Tasks::awaits_proxy(const Task& task, const CommState& comm) const {
 }
 
 void Tasks::retire_quiet(Nanos now, const Window& hurry) {
+  constexpr std::size_t kKeptWhenCrowded = kMaxTasks * 3 / 4;
   const bool crowded = over_capacity();
-  std::size_t awaiting = 0;
-  pass(now, [&](Task& task, CommState& comm, bool blocked) {
+  std::size_t kept = 0;
+  const auto retires = [&](Task& task, const CommState& comm, bool blocked) {
     // A childless task may be next in line, so its wait starts when those before it are done.
     const bool in_line = !task.has_children() && !task.only_called && comm.progressed_plan <= task.plan;
     const Nanos quiet = now - std::max(task.last_activity, in_line ? comm.last_progress : 0);
-    const bool make_room = crowded && tasks_.size() > kMaxTasks * 3 / 4 && !task.has_open_children();
+    const bool make_room =
+        crowded && tasks_.size() > kKeptWhenCrowded && task.open_ops + task.open_kernels == 0;
     if (!make_room && quiet < task.patience(comm, blocked, hurry.holds(task.event))) return false;
-    if (awaits_proxy(task, comm) && !context_.lost_since(task.event.origin)) {
+    if (task.queued_ops > 0 || (awaits_proxy(task, comm) && !context_.lost_since(task.event.origin))) {
       // Those that are next in line stay.
-      const bool has_room = !make_room || ++awaiting <= kMaxTasks * 3 / 4;
-      if (has_room && quiet < kGpuBacklog) return false;
+      const bool has_room = !make_room || kept < kKeptWhenCrowded;
+      if (has_room && (task.queued_ops > 0 || quiet < kGpuBacklog)) return false;
       if (!has_room) context_.capture.losses.no_slot.add(1);
+      task.queued_ops = 0;
       task.event.flags |= flag::kEndUnseen;
     }
     if (task.awaits_gpu(comm)) task.event.flags |= flag::kEndUnseen;
+    return true;
+  };
+  pass(now, [&](Task& task, CommState& comm, bool blocked) {
+    if (!retires(task, comm, blocked)) {
+      ++kept;
+      return false;
+    }
     settle(task, comm, /*blocked=*/false, now);
     return true;
   });

@@ -236,8 +236,11 @@ void Transfers::sweep_tickets(Nanos now) {
     const bool is_lost = std::exchange(op.ticket_was_gone, is_gone) && context_.lost_since(op.time);
     Task* task = tasks_.find(op.start.parent);
     const bool is_silent = task && uses_collnet(*task) && now - op.time >= kQuietWhenLikely;
+    // Kernels run in order, so it will never begin.
+    const bool is_overtaken =
+        task && context_.comms[op.comm].progressed_plan > task->plan && now - op.time >= kGpuBacklog;
     if (is_lost && task) task->event.flags |= flag::kPartial;
-    if (is_lost || is_silent) give_up_ticket(ticket, now, /*end_unseen=*/true);
+    if (is_lost || is_silent || is_overtaken) give_up_ticket(ticket, now, /*end_unseen=*/true);
   });
 }
 
