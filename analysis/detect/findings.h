@@ -71,14 +71,15 @@ struct Hang {
 
 struct LateRank {
   static constexpr std::string_view kKind = "late_rank";
-  enum class Part { kHost, kGpu, kHiddenByGraphs, kHiddenBySampling };
+  // kCall: its host, as seen from its calls alone, which do not show its time outside NCCL.
+  enum class Part { kHost, kCall, kGpu, kHiddenByGraphs, kHiddenBySampling };
 
   std::string function;  // in which it shows best
   std::size_t late_ops, ops;
   double typical_late_ns;
-  double outside_nccl_share, peers_outside_nccl_share;
+  double outside_nccl_share = 0, peers_outside_nccl_share = 0;
   Part part;
-  std::vector<int> victims;
+  std::vector<int> victims{};
 };
 
 struct SlowLink {

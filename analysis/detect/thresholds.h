@@ -31,6 +31,8 @@ constexpr double kLinkExcusesFrom = 1.0 / 3;
 constexpr double kLateFromPartOfTypical = 0.25;
 // The GPU is blamed for a late arrival if it accounts for this part of it, and so for more than the host.
 constexpr double kGpuPartOfLateness = 0.5;
+// One rank's late calls take the blame for its host if they make up this part of the host's lateness.
+constexpr double kCallsExplainFrom = 0.5;
 
 // Slow links.
 

@@ -16,6 +16,7 @@ PartText part_text(LateRank::Part part) {
           "that GPU's clocks, temperature, power limit and errors (nvidia-smi -q), and whether it gets more "
           "work."};
     case kHost:
+    case kCall:
       return {
           "host",
           "Its host was late: it made the calls late, and its GPU then ran them as promptly as the others.",
@@ -30,6 +31,15 @@ PartText part_text(LateRank::Part part) {
           "a trace of all ranks, from `ringside trace`."};
 }
 
+std::string why_it_is_the_cause(const LateRank& late) {
+  if (late.part == LateRank::Part::kCall)
+    return "It made those calls that long after the other ranks of its host, and after the host's last "
+           "network work.";
+  return fmt::format(
+      "It spends {} of its time outside NCCL, and its peers {}, so it is not passing on a wait.",
+      percent_text(late.outside_nccl_share), percent_text(late.peers_outside_nccl_share));
+}
+
 }  // namespace
 
 Wording wording_of(const Finding& finding, const LateRank& late) {
@@ -42,9 +52,8 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
       late.part == LateRank::Part::kHiddenBySampling ? "up to " : "", percent_text(finding.cost_share));
   wording.evidence = {
       fmt::format("It is late in {} of {} in {}.", late.late_ops, late.ops, comm_text(finding.comm)),
-      fmt::format("It spends {} of its time outside NCCL, and its peers {}, so it is not passing on a wait.",
-                  percent_text(late.outside_nccl_share), percent_text(late.peers_outside_nccl_share)),
-      std::string(part.evidence)};
+      why_it_is_the_cause(late)};
+  if (late.part != LateRank::Part::kCall) wording.evidence.emplace_back(part.evidence);
   if (!late.victims.empty())
     wording.evidence.push_back(
         fmt::format("Late too, but only after waiting: {}.", list_of("rank", late.victims)));

@@ -23,8 +23,9 @@ struct Task {
   std::uint32_t open_kernels = 0, ended_kernels = 0;
   Span proxy, gpu;
   Source gpu_source = Source::kGpu;
-  std::optional<Nanos> gpu_offset;  // one for all channels, so that their spans agree
-  Nanos last_delivery = 0;          // the kernel cannot have ended before this
+  std::optional<Nanos> gpu_offset;           // one for all channels, so that their spans agree
+  std::uint64_t channels_with_receives = 0;  // a bit for each on which one has ended
+  Nanos last_delivery = 0;                   // the kernel cannot have ended before this
 
   bool has_open_children() const { return queued_ops + open_ops + open_kernels > 0; }
   bool has_children() const { return has_open_children() || ended_ops + ended_kernels > 0; }

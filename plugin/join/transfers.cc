@@ -13,6 +13,8 @@ bool uses_collnet(const Task& task) {
   return algorithm == Name::kCollnetChain || algorithm == Name::kCollnetDirect || algorithm == Name::kNvls;
 }
 
+bool is_tree(Name algorithm) { return algorithm == Name::kTree || algorithm == Name::kNvlsTree; }
+
 }  // namespace
 
 void Transfers::on_start(const Record& record) {
@@ -105,13 +107,16 @@ void Transfers::on_step(const Record& record) {
   if (Task* task = op->task; task && !step.has(flag::kUnfinished)) {
     TaskFacts& facts = task->event.task_facts;
     task->last_activity = step.end;
+    const std::uint64_t channel = std::uint64_t{1} << (step.channel & 63);
     if (!step.has(flag::kSend)) {
+      task->channels_with_receives |= channel;
       // With the LL protocols the GPU can see the data before the proxy does.
       const Nanos arrival = step.start + (facts.protocol == Name::kSimple ? step.waits[kWireWait] : 0);
       task->last_delivery = std::max(task->last_delivery, arrival);
     } else if (const Nanos ready = step.start + step.waits[kGpuWait];
                !facts.data_ready || ready < facts.data_ready) {
-      facts.data_ready = ready;
+      // In a tree, a send that follows a receive passes its data on, and says nothing of this GPU.
+      if (!is_tree(facts.algorithm) || !(task->channels_with_receives & channel)) facts.data_ready = ready;
     }
   }
   context_.sink.on_event(step, comm.info);

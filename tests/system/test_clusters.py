@@ -1,4 +1,4 @@
-"""Hangs of real NCCL on NVLink hosts with GPU timing off, and on hosts that run ahead."""
+"""Real NCCL on NVLink hosts with GPU timing off, and on hosts that run ahead."""
 
 import itertools
 import os
@@ -38,6 +38,24 @@ def test_the_folder_alone_names_the_rank_that_hangs_an_nvlink_host(nccl, fault, 
     nccl(f"--bytes 64K --iters 8 {fault}", "2.30.7", ranks=8, gpus_per_node=4, until=have_dumped(*range(8)))
     for paths in (["out"], ["out", "run"]):
         assert hangs(*paths) == [("never_joined", [culprit])]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("algorithm", "gpus", "slow_rank"), [("Tree", 2, None), ("Tree", 2, 5), ("Ring", 4, 6)]
+)
+def test_only_the_late_rank_of_an_nvlink_host_is_named(nccl, monkeypatch, algorithm, gpus, slow_rank):
+    monkeypatch.setenv("RINGSIDE_TRACE", "1")
+    monkeypatch.setenv("NCCL_ALGO", f"Ring;allreduce:{algorithm}")
+    fault = f"--slow-rank {slow_rank} --slow-us 90000" if slow_rank else ""
+    nccl(
+        f"--no-check --bytes 256K --compute-us 30000 --iters 15 {fault}",
+        "2.30.7",
+        ranks=8,
+        gpus_per_node=gpus,
+    )
+    late = [finding["suspects"] for finding in analyze("out")["findings"] if finding["kind"] == "late_rank"]
+    assert late == ([[slow_rank]] if slow_rank else [])
 
 
 @pytest.mark.unsanitized
