@@ -51,8 +51,9 @@ Flags flag_named(std::string_view key) {
   return 0;
 }
 
+// Flattened, so that each name in the table becomes a comparison with a constant.
 template <typename Format>
-void read_fields(Object object, StoredEvent& stored, NameTable& names) {
+[[gnu::flatten]] void read_fields(Object object, StoredEvent& stored, NameTable& names) {
   Event& event = stored.event;
   const field::Kinds kinds = field::all_forms_of(event.kind);
   for (const simdjson::dom::key_value_pair member : object) {

@@ -4,7 +4,8 @@
 
 namespace ringside::analysis {
 
-Slice::Slice(Object event) {
+// Flattened, as in a large batch the compiler would call out for each comparison of keys.
+[[gnu::flatten]] Slice::Slice(Object event) {
   for (const auto [key, value] : event) {
     if (key == "ph") {
       const std::string_view text = string_of(value);
