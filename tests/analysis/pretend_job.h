@@ -1,6 +1,8 @@
 // Builds a small job in memory: a ring of ranks, each on a host of its own, in one communicator.
 #pragma once
 
+#include <stdexcept>
+
 #include "analysis/detect/detectors.h"
 #include "analysis/read/member_builder.h"
 
