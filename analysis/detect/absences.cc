@@ -14,7 +14,7 @@ bool has_capture(const Process& process, CaptureType type, Nanos since) {
 // A dump has every function's latest calls, back to some time. A map has the latest call alone.
 bool surely_lacks(const CommMember& member, const Op& op, Nanos since) {
   const Process& process = *member.owner->process;
-  if (process.dropped > 0) return false;
+  if (process.dropped > 0 || member.may_be_silent_in(op)) return false;
   const auto is_earlier_in_series = [&](const Op& own) { return own.shape->function == op.shape->function; };
   if (has_capture(process, CaptureType::kDump, since)) {
     const auto reaches_back = [&](const CommMember& any) {

@@ -10,7 +10,6 @@ void find_mismatches(const Job& job, Verdict& verdict);
 void find_hang(const Job& job, Verdict& verdict);
 void find_slow_links(const Job& job, Verdict& verdict);
 void find_late_ranks(const Job& job, Verdict& verdict);
-void find_late_callers(const Job& job, Verdict& verdict);
 
 // All of them. The worst finding comes first.
 Verdict judge(const Job& job);

@@ -55,6 +55,7 @@ struct Hang {
     kMissing,      // there is no record of it from that time
     kDataLost,     // it has sent all, and the receiver still waits
     kDeadlock,     // it waits in another operation
+    kNodeStuck,    // some GPU of its node gives no data
     kUnknown,      // it is stuck like its peers
   };
   struct StoppedLink {
@@ -71,7 +72,7 @@ struct Hang {
 
 struct LateRank {
   static constexpr std::string_view kKind = "late_rank";
-  // kCall: its host, as seen from its calls alone, which do not show its time outside NCCL.
+  // kCall: its host. The figures are those of its node, and its calls single it out.
   enum class Part { kHost, kCall, kGpu, kHiddenByGraphs, kHiddenBySampling };
 
   std::string function;  // in which it shows best
@@ -85,7 +86,8 @@ struct LateRank {
 struct SlowLink {
   static constexpr std::string_view kKind = "slow_link";
 
-  NamedRank receiver;  // the finding's rank sends
+  NamedRank receiver;              // the finding's rank sends
+  std::optional<NamedRank> via{};  // whose NIC sends for it, under PXN
   std::vector<int> channels;
   // The rest is of the worst channel.
   int channel;

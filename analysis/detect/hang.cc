@@ -3,6 +3,7 @@
 
 #include "analysis/detect/absences.h"
 #include "analysis/detect/detectors.h"
+#include "analysis/detect/stalled_nodes.h"
 #include "analysis/detect/stuck_ops.h"
 #include "analysis/detect/thresholds.h"
 
@@ -41,9 +42,11 @@ class HangSearch {
       if (op->shape->is_p2p()) {
         look_at(op->shape->peer, op->key().seen_from_peer(member->rank), stuck);
       } else if (asked.emplace(member->communicator, op->key()).second) {
+        look_at_nodes(stuck);
         for (int rank = 0; rank < member->communicator->size; ++rank) look_at(rank, op->key(), stuck);
       }
     }
+    if (begun_.empty()) look_for_absent_ranks();
     follow_unseen_waits();
     for (const StuckOp& stuck : stuck_ops_) {
       const Rank* rank = stuck.rank_op.member->owner;
@@ -72,6 +75,38 @@ class HangSearch {
     });
   }
 
+  // In a tree, one rank's absence can keep all data from moving, so that no GPU is seen to have begun.
+  void look_for_absent_ranks() {
+    std::set<const Comm*> asked;
+    for (const StuckOp& stuck : stuck_ops_) {
+      const auto [member, op] = stuck.rank_op;
+      if (!stuck.reported || op->shape->is_p2p() || !asked.insert(member->communicator).second) continue;
+      for (const CommMember* other : member->communicator->members)
+        if (!other->has_reached(op->key()) && fault_of(*other, op->key(), stuck) == kNeverCalled)
+          suspects_.push_back({kNeverCalled, other->owner, other->owner->number, &stuck});
+    }
+  }
+
+  void look_at_nodes(const StuckOp& stuck) {
+    const Comm& comm = *stuck.rank_op.member->communicator;
+    stalled_ = stalled_nodes(comm, *stuck.rank_op.op);
+    if (stalled_.size() != 1) return;
+    for (const CommMember* member : comm.nodes[*stalled_.begin()])
+      suspects_.push_back({kNodeStuck, member->owner, member->owner->number, &stuck});
+  }
+
+  // A rank that has moved no data may only lack that of another, unless it would begin by sending its own.
+  bool has_surely_not_begun(const CommMember& member, const Op& op, const StuckOp& stuck) const {
+    const auto is_kernel = [](const OpenWork& work) { return !work.connection; };
+    if (op.shape->is_p2p() || std::ranges::any_of(stuck.rank_op.member->open, is_kernel)) return true;
+    if (!stalled_.empty() && !stalled_.contains(member.node)) return false;
+    const auto sends_it = [&](const OpenWork& work) {
+      return work.connection && work.connection->sends && is_work_of(work, op);
+    };
+    return member.siblings().size() == 1 ||
+           (!op.shape->in_tree && !op.shape->from_map && std::ranges::any_of(member.open, sends_it));
+  }
+
   void look_at(int rank_in_comm, const OpKey& key, const StuckOp& stuck) {
     const Comm& comm = *stuck.rank_op.member->communicator;
     const CommMember* member = comm.member(rank_in_comm);
@@ -93,20 +128,21 @@ class HangSearch {
     const bool joined = member.has_reached(key), is_open = op && op->shape->is_open();
     if (const auto also_stuck = waits_for_peers_.find(member.owner); also_stuck != waits_for_peers_.end()) {
       const bool waits_for_peers = also_stuck->second;
-      if (!waits_for_peers && is_open) return kGpuStuck;
+      if (!waits_for_peers && is_open && has_surely_not_begun(member, *op, stuck)) return kGpuStuck;
       if (waits_for_peers && (!joined || (is_open && !begun_.contains(op)))) return kDeadlock;
       return std::nullopt;
     }
     if (has_died(process, stuck)) return kDied;
     if (joined && !is_open) return std::nullopt;
     if (!has_record_of(process, stuck)) return kMissing;
+    if (!joined && member.may_be_silent_in(*stuck.rank_op.op)) return std::nullopt;
     return joined ? kDied : kNeverCalled;
   }
 
   // A rank that holds up the network may itself wait on NVLink, for one that has not called what it has.
   void follow_unseen_waits() {
     const auto may_wait_unseen = [](const Suspect& one) {
-      return one.cause == kNeverCalled || one.cause == kGpuStuck;
+      return one.cause == kNeverCalled || one.cause == kGpuStuck || one.cause == kNodeStuck;
     };
     const auto first = std::ranges::find_if(suspects_, may_wait_unseen);
     if (first == suspects_.end()) return;
@@ -194,6 +230,7 @@ class HangSearch {
   std::set<const Rank*> waiting_unseen_;
   std::set<const Op*> begun_;
   std::vector<Suspect> suspects_;
+  std::set<std::size_t> stalled_;  // the nodes, in the collective that is being looked at
   bool all_missing_are_suspects_ = false;
 };
 

@@ -2,6 +2,8 @@
 #include <map>
 
 #include "analysis/detect/detectors.h"
+#include "analysis/detect/hidden_ranks.h"
+#include "analysis/detect/late_caller.h"
 #include "analysis/detect/stragglers.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/job/lateness.h"
@@ -95,26 +97,19 @@ std::vector<int> victims_of(const Straggler& cause, ByRank excused) {
   return victims;
 }
 
-bool has_gpu_times(const CommMember& member) {
-  return std::ranges::any_of(member.ops, [](const Op& op) { return op.shape->source >= Source::kGpu; });
-}
-
 bool is_on_host_of(const CommMember& member, const Rank& rank) {
-  return member.owner->process->identity().host == rank.process->identity().host;
+  return member.host() == rank.process->identity().host;
 }
 
-// Without GPU timing, a wait for a rank of the same host cannot be seen.
-std::vector<const Rank*> hidden_behind(const Rank& rank) {
-  std::vector<const Rank*> hidden;
-  for (const CommMember* member : rank.members) {
-    const auto untimed = [](const CommMember* one) {
-      return !one->ops.empty() && std::ranges::none_of(one->ops, &Shape::is_timed, &Op::shape);
-    };
-    if (has_gpu_times(*member)) continue;
-    for (const CommMember* other : member->communicator->members)
-      if (is_on_host_of(*other, rank) && (untimed(member) || untimed(other))) hidden.push_back(other->owner);
-  }
-  return hidden;
+// The one of a node's ranks whose late calls account for the node's lateness, if there is one.
+const Rank* late_caller_among(const std::vector<const Rank*>& ranks, double cost_ns) {
+  if (ranks.size() < 2 || ranks.front()->process->is_sampled()) return nullptr;  // a sample has no call
+  std::vector<std::pair<double, const Rank*>> latest;
+  latest.reserve(ranks.size());
+  for (const Rank* rank : ranks) latest.emplace_back(time_late_to_call(*rank), rank);
+  std::ranges::sort(latest, std::greater());
+  const bool stands_out = latest[0].first - latest[1].first >= cost_ns * threshold::kCallsExplainFrom;
+  return stands_out ? latest[0].second : nullptr;
 }
 
 // Without GPU timing, a rank seems to have left an operation once its own network work is done, though its
@@ -153,6 +148,21 @@ Finding finding_for(const Straggler& cause, const LatenessPattern& pattern, std:
                               .peers_outside_nccl_share = outside_nccl(cause.peers_own_share),
                               .part = late_part(*cause.rank, pattern),
                               .victims = std::move(victims)}};
+}
+
+void narrow_down(Finding& finding, const std::vector<const Rank*>& hidden) {
+  auto& late = std::get<LateRank>(finding.details);
+  finding.suspects.clear();
+  if (const Rank* caller = late_caller_among(hidden, finding.cost_ns)) {
+    finding.rank = named(*caller);
+    finding.suspects = {caller->number};
+    late.part = LateRank::Part::kCall;
+  } else {
+    for (const Rank* rank : hidden) finding.suspects.push_back(rank->number);
+    std::ranges::sort(finding.suspects);
+  }
+  std::erase_if(late.victims,
+                [&](int victim) { return std::ranges::count(hidden, victim, &Rank::number) > 0; });
 }
 
 // Each cause's arrivals in the communicator where it is worst, from one pass over each such communicator.
@@ -237,10 +247,10 @@ void find_late_ranks(const Job& job, Verdict& verdict) {
   for (const Straggler* cause : causes) {
     if (among_suspects.contains(cause->rank)) continue;
     const LatenessPattern pattern = pattern_of(std::move(arrivals[cause->late_in.front()]), *cause);
+    const std::vector<const Rank*> hidden = hidden_with(*cause->rank);
+    among_suspects.insert(hidden.begin(), hidden.end());
     Finding finding = finding_for(*cause, pattern, victims_of(*cause, excused), job);
-    for (const Rank* other : hidden_behind(*cause->rank))
-      if (other != cause->rank && among_suspects.insert(other).second)
-        finding.suspects.push_back(other->number);
+    narrow_down(finding, hidden);
     verdict.add(std::move(finding));
   }
   note_doubts(job, stragglers, excused, verdict);

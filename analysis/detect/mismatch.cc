@@ -32,7 +32,12 @@ std::optional<Disagreement> compare_terms(std::span<const RankOp> all) {
   const auto is_whole = [](const RankOp& rank_op) {
     const Shape& shape = *rank_op.op->shape;
     const bool counted = shape.is_p2p() || (shape.flags & flag::kApiOnly);
-    return !shape.only_position && (!counted || rank_op.member->owner->process->dropped == 0);
+    // Before ABI 5 a replay has no place in its capture, and a node's ranks each count those that they
+    // report.
+    const bool is_unplaced_replay =
+        rank_op.op->replay() > 0 && !(shape.flags & flag::kGraph) && rank_op.member->siblings().size() > 1;
+    return !shape.only_position && !is_unplaced_replay &&
+           (!counted || rank_op.member->owner->process->dropped == 0);
   };
   const auto first = std::ranges::find_if(all, is_whole);
   const auto odd = std::ranges::find_if(all, [&](const RankOp& rank_op) {

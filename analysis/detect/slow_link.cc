@@ -9,7 +9,8 @@ namespace ringside::analysis {
 namespace {
 
 using RankPair = std::pair<const Rank*, const Rank*>;
-RankPair pair_of(const Link& link) { return {link.sender->owner, link.receiver->owner}; }
+// Under PXN, one NIC sends for several ranks.
+RankPair pair_of(const Link& link) { return {link.carrier->owner, link.receiver->owner}; }
 
 // Links are alike in communicators of one size, for messages of about one size.
 using Likeness = std::tuple<int, bool, int>;
@@ -116,30 +117,35 @@ double span_of(const Rank& rank) {
 // `slow` has one pair's links, worst first.
 Finding finding_for(const std::vector<Comparison>& slow, double span) {
   const Comparison& worst = slow.front();
-  const auto [sender, receiver] = pair_of(*worst.link);
+  const auto [carrier, receiver] = pair_of(*worst.link);
+  const Rank* sender = worst.link->sender->owner;
   // Channels run side by side, so only the worst of each counts.
   std::set<std::pair<const CommMember*, bool>> counted;
-  std::set<int> channels;
+  std::set<int> channels, suspects{carrier->number};
   double cost = 0;
   for (const Comparison& one : slow) {
-    if (counted.emplace(one.link->sender, one.link->is_p2p).second) cost += one.excess() / one.link->overlap;
+    if (counted.emplace(one.link->carrier, one.link->is_p2p).second) cost += one.excess() / one.link->overlap;
     channels.insert(one.link->channel);
+    suspects.insert(one.link->sender->owner->number);
   }
   cost = std::min(cost, span);
   return {.rank = named(*sender),
           .comm = named(*worst.link->sender->communicator),
-          .suspects = {sender->number},
+          .suspects = {suspects.begin(), suspects.end()},
           .cost_share = span > 0 ? cost / span : 0,
           .cost_ns = cost,
-          .details = SlowLink{.receiver = named(*receiver),
-                              .channels = {channels.begin(), channels.end()},
-                              .channel = worst.link->channel,
-                              .gbs = worst.bytes / worst.wire,
-                              .like_gbs = worst.bytes / std::max(worst.typical, 1.0),
-                              .like_links = worst.like_links,
-                              .messages = worst.link->transfers.size(),
-                              .wire_ns = worst.wire,
-                              .from_samples = sender->process->is_sampled()}};
+          .details = SlowLink{
+              .receiver = named(*receiver),
+              .via = carrier == sender ? std::nullopt : std::optional(named(*carrier)),
+              .channels = {channels.begin(), channels.end()},
+              .channel = worst.link->channel,
+              .gbs = worst.bytes / worst.wire,
+              .like_gbs = worst.bytes / std::max(worst.typical, 1.0),
+              .like_links = worst.like_links,
+              .messages = static_cast<std::size_t>(std::ranges::count_if(
+                  worst.link->transfers, [](const Transfer& transfer) { return transfer.bytes > 0; })),
+              .wire_ns = worst.wire,
+              .from_samples = sender->process->is_sampled()}};
 }
 
 }  // namespace

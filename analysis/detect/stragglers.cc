@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <unordered_map>
 
+#include "analysis/detect/hidden_ranks.h"
 #include "analysis/detect/sampling_error.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/job/lateness.h"
@@ -63,7 +65,7 @@ Observed observe(const Job& job) {
       const auto [member, op] = lateness.rank_op;
       const auto so_far = static_cast<double>(op->end() - seen.spans[member->owner].start);
       // A group meets all its peers at once, so it is late once, and not once for each.
-      const double peers = std::max(op->shape->group_size / 2, 1);
+      const double peers = std::max(op->shape->timed_in_group / 2, 1);
       seen.tallies[member][op->shape->is_p2p()].add(std::clamp(lateness.late, -so_far, so_far) *
                                                     op->shape->weight / peers);
     });
@@ -87,13 +89,15 @@ Role measure_time(Straggler& straggler, Period span) {
   for (const CommMember* member : straggler.rank->members) {
     const std::size_t sure_before = sure.size(), unsure_before = all.size() - sure.size();
     for (const Op& op : member->ops) {
-      if (op.shape->source == Source::kEnqueueOnly) continue;
+      if (op.shape->source == Source::kEnqueueOnly && !op.shape->of_node) continue;
       all.push_back({op.arrival, op.end()});
       if (op.shape->arrival_known) sure.push_back(all.back());
       const double others = static_cast<double>(op.blocked) * (op.shape->weight - 1);
       unsampled += others;
       if (!op.shape->arrival_known) unsampled_unsure += others;
-      role.has_lone_receives |= op.shape->function == Name::kRecv && !op.shape->arrival_known;
+      const bool may_send_by_nvlink = op.shape->group_size > 1 && member->siblings().size() > 1;
+      role.has_lone_receives |=
+          op.shape->function == Name::kRecv && !op.shape->arrival_known && !may_send_by_nvlink;
       if (op.shape->is_p2p())
         role.directions |= 1U << (2 * (op.shape->function == Name::kSend) + (op.shape->peer > member->rank));
     }
@@ -139,13 +143,41 @@ std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& r
   return arrivals;
 }
 
+// Ranks that cannot be told apart count once, or they would vouch for each other.
+class Shares {
+ public:
+  void add(const Rank& rank, double share) { by_node_[node_of(rank)].push_back(share); }
+  std::size_t size() const { return by_node_.size(); }
+
+  // After the last add().
+  double typical_beside(const Rank& rank) {
+    if (!peers_) {
+      std::vector<double> means;
+      for (const auto& [node, shares] : by_node_) means.push_back(mean_of(shares));
+      peers_.emplace(std::move(means));
+    }
+    return peers_->typical_beside(mean_of(by_node_.at(node_of(rank))));
+  }
+
+ private:
+  static int node_of(const Rank& rank) {
+    return std::ranges::min(hidden_with(rank), {}, &Rank::number)->number;
+  }
+  static double mean_of(const std::vector<double>& shares) {
+    return std::reduce(shares.begin(), shares.end()) / static_cast<double>(shares.size());
+  }
+
+  std::map<int, std::vector<double>> by_node_;
+  std::optional<Peers> peers_;
+};
+
 }  // namespace
 
 Stragglers find_stragglers(const Job& job) {
   Observed seen = observe(job);
   Stragglers result;
-  std::map<Role, std::vector<double>> own_shares;
-  std::vector<double> everyone, everyone_at_most;
+  std::map<Role, Shares> by_role;
+  Shares all, all_at_most;
   std::vector<Role> roles;
   for (const Rank& rank : job.ranks) {
     Straggler straggler{&rank};
@@ -160,17 +192,14 @@ Stragglers find_stragglers(const Job& job) {
       result.untimed.push_back(rank.number);
       continue;
     }
-    own_shares[role].push_back(straggler.own_share);
-    everyone.push_back(straggler.own_share);
-    everyone_at_most.push_back(straggler.own_share + straggler.unsure_share);
+    by_role[role].add(rank, straggler.own_share);
+    all.add(rank, straggler.own_share);
+    all_at_most.add(rank, straggler.own_share + straggler.unsure_share);
     if (straggler.late_in.empty()) continue;
     roles.push_back(role);
     result.late.push_back(std::move(straggler));
   }
 
-  std::map<Role, Peers> by_role;
-  for (auto& [role, shares] : own_shares) by_role.emplace(role, std::move(shares));
-  const Peers all(std::move(everyone)), all_at_most(std::move(everyone_at_most));
   if (all.size() < 2) result.late.clear();
   const bool is_pipeline =
       std::ranges::any_of(by_role, [](const auto& entry) { return entry.first.has_lone_receives; });
@@ -178,9 +207,9 @@ Stragglers find_stragglers(const Job& job) {
   if (job.is_sampled()) margins = margins_of_error(job);
   for (std::size_t index = 0; index < result.late.size(); ++index) {
     Straggler& one = result.late[index];
-    const Peers& alike = by_role.at(roles[index]);
+    Shares& alike = by_role.at(roles[index]);
     one.peers_own_share =
-        (alike.size() >= threshold::kLeastRanksInRole ? alike : all).typical_beside(one.own_share);
+        (alike.size() >= threshold::kLeastRanksInRole ? alike : all).typical_beside(*one.rank);
     one.proven_cost = one.cost();
     one.may_be_chance =
         job.is_sampled() && one.own_share - one.peers_own_share < margins[one.rank] / one.span;
@@ -188,7 +217,7 @@ Stragglers find_stragglers(const Job& job) {
     // Roles differ in how much of their own time hides in operations with no known arrival, so it must also
     // stand out with that time counted. In a pipeline, that time of its own may all be waiting.
     const double at_most = one.own_share + one.unsure_share;
-    const double excess = (is_pipeline ? one.own_share : at_most) - all_at_most.typical_beside(at_most);
+    const double excess = (is_pipeline ? one.own_share : at_most) - all_at_most.typical_beside(*one.rank);
     one.proven_cost = std::min(one.proven_cost, excess / one.overlap());
   }
   return result;

@@ -53,7 +53,11 @@ std::vector<StuckOp> stuck_ops_of(const CommMember& member) {
     if (op.shape->is_open()) open.push_back(&op);
   if (open.empty()) return {};
   std::ranges::stable_sort(open, {}, &Op::call);
-  const bool reported = has_reported_a_hang(*member.owner->process);
+  const auto carrier_has_reported = [](const OpenWork& work) {
+    return work.carrier && has_reported_a_hang(*work.carrier);
+  };
+  const bool reported =
+      has_reported_a_hang(*member.owner->process) || std::ranges::any_of(member.open, carrier_has_reported);
   const double patience = reported ? threshold::kQuietWhenReported : patience_for(member);
   std::vector<StuckOp> stuck_ops;
   std::set<std::pair<Name, int>> queues;

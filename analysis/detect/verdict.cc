@@ -36,9 +36,9 @@ void note_gaps_in_data(const Job& job, Verdict& verdict) {
 }
 
 // In this order: a mismatch can explain a hang, and a slow link a late rank.
-constexpr std::array kDetectors{find_mismatches,  find_hang,         find_slow_links,
-                                find_late_ranks,  find_late_callers, doubt_sampled_links_of_late_senders,
-                                note_gaps_in_data};
+constexpr std::array kDetectors{
+    find_mismatches,  find_hang, find_slow_links, find_late_ranks, doubt_sampled_links_of_late_senders,
+    note_gaps_in_data};
 
 }  // namespace
 

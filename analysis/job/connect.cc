@@ -1,7 +1,7 @@
 // Works out a job's ranks, communicators and links from its records.
 #include <algorithm>
 
-#include "analysis/job/job.h"
+#include "analysis/job/arrivals.h"
 #include "analysis/job/links.h"
 
 namespace ringside::analysis {
@@ -45,6 +45,32 @@ int least_comm_size(const CommMember& member) {
   return size;
 }
 
+// A host is a node, unless NCCL was told to use the network within it.
+std::vector<std::vector<CommMember*>> nodes_of(const Comm& comm,
+                                               const std::multimap<int, CommMember*>& members) {
+  std::set<std::string> divided;
+  const auto note_peer = [&](const CommMember& member, int rank) {
+    if (const CommMember* peer = comm.member(rank); peer && peer->host() == member.host())
+      divided.insert(member.host());
+  };
+  for (const CommMember* member : comm.members) {
+    if (member->nodes == comm.size) divided.insert(member->host());
+    for (const auto& [connection, records] : member->connections) note_peer(*member, connection.peer);
+    for (const OpenWork& work : member->open)
+      if (work.connection) note_peer(*member, work.connection->peer);
+  }
+  std::map<std::pair<std::string, int>, std::size_t> numbers;
+  std::vector<std::vector<CommMember*>> nodes;
+  for (const auto& [rank, member] : members) {
+    const auto [place, is_new] =
+        numbers.try_emplace({member->host(), divided.contains(member->host()) ? rank : -1}, nodes.size());
+    if (is_new) nodes.emplace_back();
+    member->node = place->second;
+    nodes[member->node].push_back(member);
+  }
+  return nodes;
+}
+
 void add_comms(Job& job) {
   std::map<std::uint64_t, std::multimap<int, CommMember*>> members;
   for (Process& process : job.processes)
@@ -57,6 +83,10 @@ void add_comms(Job& job) {
       if (comm.member(rank)) continue;  // only a damaged file gives two processes of a job one rank
       comm.members.push_back(member);
       comm.size = std::max(comm.size, least_comm_size(*member));
+    }
+    for (const std::vector<CommMember*>& node : nodes_of(comm, by_rank)) {
+      comm.nodes.emplace_back(node.begin(), node.end());
+      if (node.size() > 1 && !job.is_sampled()) share_arrivals_in_node(node, job.names, job.shapes);
     }
     add_links(comm, job.links);
   }

@@ -27,6 +27,10 @@ void for_each_send_and_receive(const Comm& comm, const std::function<void(std::s
 
 }  // namespace
 
+const std::string& CommMember::host() const { return owner->process->identity().host; }
+
+const std::vector<const CommMember*>& CommMember::siblings() const { return communicator->nodes[node]; }
+
 const Op* CommMember::find(const OpKey& key) const {
   const auto found = first_from(*this, key);
   return found != ops.end() && found->key() == key ? &*found : nullptr;
@@ -36,6 +40,17 @@ bool CommMember::has_reached(const OpKey& key) const {
   const auto found = first_from(*this, key);
   return found != ops.end() &&
          found->key() == OpKey{key.function, key.counted_apart, key.peer, found->number};
+}
+
+bool CommMember::may_be_silent_in(const Op& of_another_rank) const {
+  const Shape& wanted = *of_another_rank.shape;
+  const auto is_like_replay = [&](const Op& op) {
+    // From 2.31 the capture itself is reported, with no work.
+    return op.replay() > 0 && op.shape->source != Source::kEnqueueOnly &&
+           op.shape->function == wanted.function && op.shape->bytes == wanted.bytes;
+  };
+  return of_another_rank.replay() > 0 && !wanted.is_p2p() && siblings().size() > 1 &&
+         std::ranges::none_of(ops, is_like_replay);
 }
 
 const CommMember* Comm::member(int rank) const {

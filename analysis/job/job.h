@@ -18,15 +18,22 @@ struct CommMember : MemberRecords {
   Nanos open_as_of = 0;  // the end of the capture that gave the open work
   Rank* owner = nullptr;
   const Comm* communicator = nullptr;
+  std::size_t node = 0;  // in the communicator's `nodes`
 
+  const std::string& host() const;
+  // With itself.
+  const std::vector<const CommMember*>& siblings() const;
   const Op* find(const OpKey& key) const;
   // Whether it has that operation, or a later one of the same kind.
   bool has_reached(const OpKey& key) const;
+  // NCCL reports a graph's replay only on the ranks where it has network work.
+  bool may_be_silent_in(const Op& of_another_rank) const;
 };
 
 struct Process {
   std::vector<CaptureHeader> captures;  // by their ends; never empty
   std::vector<CommMember> members;      // by communicator and rank
+  std::vector<Forwarded> forwarded;     // what is open, and what its rank's captures have yet to claim
   std::size_t index = 0;                // in its job
   std::vector<Period> traced;
   std::uint64_t dropped = 0;
@@ -49,6 +56,7 @@ struct Transfer {
 
 struct Link {
   const CommMember *sender, *receiver;
+  const CommMember* carrier;  // whose NIC it leaves by: the sender, except under PXN
   int channel;
   bool is_p2p;
   std::vector<Transfer> transfers;
@@ -61,6 +69,8 @@ struct Comm {
   std::uint64_t hash = 0;
   int size = 0;
   std::vector<const CommMember*> members;  // those that have a file, by rank
+  // The members that reach each other without the network, as over NVLink.
+  std::vector<std::vector<const CommMember*>> nodes;
 
   const CommMember* member(int rank) const;
 };

@@ -21,13 +21,18 @@ void for_each_lateness(const Comm& comm, const std::function<void(const Lateness
   for_each_collective(comm, [&](std::span<const RankOp> rank_ops) {
     timed.clear();
     for (const RankOp& rank_op : rank_ops)
-      if (rank_op.op->shape->is_timed() && rank_op.op->shape->arrival_known) timed.push_back(rank_op);
+      if (rank_op.op->shape->has_span() && rank_op.op->shape->arrival_known) timed.push_back(rank_op);
     if (timed.size() < 2 || timed[0].op->number == 0 || timed[0].member == timed[1].member) return;
     std::vector<double> blocked, queued;
-    for (const RankOp& rank_op : timed) {
-      blocked.push_back(rank_op.op->blocked);
-      queued.push_back(queue_of(*rank_op.op));
+    std::vector<bool> node_is_counted(timed[0].op->shape->is_p2p() ? 0 : comm.nodes.size());
+    for (const auto& [member, op] : timed) {
+      queued.push_back(queue_of(*op));
+      // The ranks of a node that share one span are one peer.
+      if (op->shape->of_node && node_is_counted[member->node]) continue;
+      if (op->shape->of_node) node_is_counted[member->node] = true;
+      blocked.push_back(op->blocked);
     }
+    if (blocked.size() < 2) return;
     const Peers in_op(std::move(blocked)), in_queue(std::move(queued));
     for (const RankOp& rank_op : timed) {
       const double queue = queue_of(*rank_op.op);

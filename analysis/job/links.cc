@@ -117,6 +117,45 @@ double overlap_of(const std::vector<SampledProxyOp>& ops) {
   return busy > 0 ? waited / busy : 1;
 }
 
+// Under PXN a receiver takes the sends of several ranks from one NIC as one, and none leaves before all are
+// posted.
+class Bundles {
+ public:
+  explicit Bundles(const Comm& comm) {
+    for (const CommMember* sender : comm.members)
+      for (const auto& [connection, records] : sender->connections)
+        if (connection.sends && connection.is_p2p)
+          senders_[{records.via < 0 ? sender->rank : records.via, connection}].push_back(&records);
+  }
+
+  std::vector<const ConnectionRecords*> others_with(const Link& link, const ConnectionRecords& own) const {
+    const auto found =
+        senders_.find({link.carrier->rank, {link.receiver->rank, link.channel, true, link.is_p2p}});
+    std::vector<const ConnectionRecords*> others;
+    if (found != senders_.end()) std::ranges::remove_copy(found->second, std::back_inserter(others), &own);
+    return others;
+  }
+
+ private:
+  std::map<std::pair<int, Connection>, std::vector<const ConnectionRecords*>> senders_;
+};
+
+// Each message then counts from the last post that it may have waited for.
+void wait_for_bundle(std::vector<Message>& messages, const std::vector<const ConnectionRecords*>& others) {
+  std::vector<Nanos> posts;
+  for (const ConnectionRecords* other : others)
+    for (const ProxyStep& step : other->steps) posts.push_back(step.time);
+  if (posts.empty()) return;
+  std::ranges::sort(posts);
+  Nanos end = 0;
+  for (auto& [sent, received] : messages) {
+    end = std::max(end, sent.time) + static_cast<Nanos>(sent.wait);
+    const auto later = std::ranges::upper_bound(posts, end);
+    if (later != posts.begin()) sent.time = std::max(sent.time, *std::prev(later));
+    sent.wait = std::min(sent.wait, static_cast<float>(end - sent.time));
+  }
+}
+
 void add_traced_link(Link link, const std::vector<Message>& messages, std::vector<Link>& links) {
   if (messages.empty()) return;
   link.transfers = transfers_of(messages);
@@ -127,6 +166,7 @@ void add_traced_link(Link link, const std::vector<Message>& messages, std::vecto
 }  // namespace
 
 void add_links(const Comm& comm, std::vector<Link>& links) {
+  const Bundles bundles(comm);
   for (const CommMember* sender : comm.members) {
     for (const auto& [connection, sent] : sender->connections) {
       const CommMember* receiver = connection.sends ? comm.member(connection.peer) : nullptr;
@@ -135,13 +175,18 @@ void add_links(const Comm& comm, std::vector<Link>& links) {
           receiver->connections.find({sender->rank, connection.channel, false, connection.is_p2p});
       if (far_end == receiver->connections.end()) continue;
       const ConnectionRecords& received = far_end->second;
+      const CommMember* carrier = comm.member(sent.via);
       const Link link{.sender = sender,
                       .receiver = receiver,
+                      .carrier = carrier ? carrier : sender,
                       .channel = connection.channel,
                       .is_p2p = connection.is_p2p,
                       .overlap = overlap_of(sent.sampled_ops)};
-      add_traced_link(link, pair_up(sent.steps, received.steps), links);
-      add_sampled_link(link, sent.sampled_steps, received.sampled_steps, links);
+      const std::vector<const ConnectionRecords*> others = bundles.others_with(link, sent);
+      std::vector<Message> messages = pair_up(sent.steps, received.steps);
+      wait_for_bundle(messages, others);
+      add_traced_link(link, messages, links);
+      if (others.empty()) add_sampled_link(link, sent.sampled_steps, received.sampled_steps, links);
     }
   }
 }

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "analysis/job/job.h"
+#include "analysis/job/arrivals.h"
+#include "analysis/job/forwarded.h"
 
 namespace ringside::analysis {
 namespace {
@@ -32,16 +33,6 @@ class Rehoming {
   std::unordered_map<const Shape*, const Shape*> shapes_;
 };
 
-template <typename T>
-void move_to_end(std::vector<T>& target, std::vector<T>& more) {
-  if (target.empty()) {
-    target = std::move(more);
-  } else {
-    target.insert(target.end(), more.begin(), more.end());
-  }
-  more = std::vector<T>();
-}
-
 // Of the records of one operation, the one that knows most stays.
 void order_ops(std::vector<Op>& ops) {
   std::sort(ops.begin(), ops.end(), [](const Op& left, const Op& right) {
@@ -59,6 +50,7 @@ void order_ops(std::vector<Op>& ops) {
   for (auto best = ops.begin(), op = best; op != ops.end(); ++op) {
     if (!same(*best, *op)) best = op;
     if (best->shape->from_map && !op->shape->from_map) best->call = op->call;
+    if (best->task == 0) best->task = op->task;
   }
   ops.erase(std::unique(ops.begin(), ops.end(), same), ops.end());
 }
@@ -73,6 +65,7 @@ void order_steps(std::vector<ProxyStep>& steps) {
 
 void absorb(CommMember& member, MemberRecords& more, Nanos as_of) {
   if (member.name.empty()) member.name = more.name;
+  member.nodes = std::max(member.nodes, more.nodes);
   member.ranks = std::max(member.ranks, more.ranks);
   member.viewer_pid = std::min(member.viewer_pid, more.viewer_pid);
   member.last_progress = std::max(member.last_progress, more.last_progress);
@@ -81,12 +74,8 @@ void absorb(CommMember& member, MemberRecords& more, Nanos as_of) {
     member.open_as_of = as_of;
   }
   move_to_end(member.ops, more.ops);
-  for (auto& [connection, records] : more.connections) {
-    ConnectionRecords& own = member.connections[connection];
-    move_to_end(own.steps, records.steps);
-    move_to_end(own.sampled_steps, records.sampled_steps);
-    move_to_end(own.sampled_ops, records.sampled_ops);
-  }
+  move_to_end(member.sendings, more.sendings);
+  for (auto& [connection, records] : more.connections) member.connections[connection].absorb(records);
 }
 
 CommMember& member_for(Process& process, const MemberRecords& records) {
@@ -127,6 +116,7 @@ bool make_way_for(const CaptureHeader& map, Process& process) {
 void add_capture(Job& job, Capture& capture) {
   Process& process = process_for(job, capture.process());
   if (capture.type == CaptureType::kMap && !make_way_for(capture, process)) return;
+  keep_forwarded(capture, process);
   Rehoming rehoming(capture.names, job);
   for (MemberRecords& records : capture.members) {
     rehoming.move(records);
@@ -158,13 +148,14 @@ void drop_old_ops(CommMember& member, Nanos time, ShapeSet& shapes) {
                            .function = op.shape->function,
                            .from_map = op.shape->from_map,
                            .only_position = true};
-      kept.push_back({shapes.keep(position), op.number, op.call, op.end(), 0, 0});
+      kept.push_back({shapes.keep(position), op.number, op.task, op.call, op.end(), 0, 0});
     }
   }
   member.ops = std::move(kept);
 }
 
 void drop_old_steps(CommMember& member, Nanos time) {
+  std::erase_if(member.sendings, [time](const Sending& sending) { return sending.first_ready < time; });
   const auto is_old = [time](const auto& record) { return record.time < time; };
   for (auto& [connection, records] : member.connections) {
     std::erase_if(records.steps, is_old);
@@ -188,9 +179,12 @@ void drop_old_captures(std::vector<CaptureHeader>& captures, Nanos time) {
 
 void Job::append(std::vector<Capture> captures) {
   for (Capture& capture : captures) add_capture(*this, capture);
+  for (Process& process : processes)
+    for (CommMember& member : process.members) order_ops(member.ops);
+  return_forwarded(*this);
   for (Process& process : processes) {
     for (CommMember& member : process.members) {
-      order_ops(member.ops);
+      share_arrivals_in_groups(member, shapes);
       for (auto& [connection, records] : member.connections) order_steps(records.steps);
     }
   }
@@ -204,6 +198,7 @@ void Job::drop_before(Nanos time) {
   Rehoming rehoming(old_names, *this);
   for (Process& process : processes) {
     drop_old_captures(process.captures, time);
+    std::erase_if(process.forwarded, [time](const Forwarded& work) { return work.as_of < time; });
     for (CommMember& member : process.members) {
       drop_old_ops(member, time, old_shapes);
       drop_old_steps(member, time);

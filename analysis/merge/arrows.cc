@@ -31,7 +31,7 @@ std::optional<ArrowEnd> arrow_end_of(const Slice& slice, NameTable& names, std::
   if (!is_task && slice.category != category_of(Kind::kProxyOp)) return std::nullopt;
   const auto [event, comm, weight] = event_in(slice, is_task ? Kind::kP2p : Kind::kProxyOp, names);
   const bool has_its_tasks_arrow = !is_task && is_p2p(event.function);
-  if (slice.duration <= 2 * kRoundingMargin || event.has(flag::kUnfinished | flag::kForeign) ||
+  if (slice.duration <= 2 * kRoundingMargin || event.has(flag::kUnfinished) || comm.hash == 0 ||
       has_its_tasks_arrow || event.rank == event.peer)
     return std::nullopt;
   const bool sends = is_task ? event.function == Name::kSend : event.has(flag::kSend);

@@ -36,7 +36,7 @@ void add_position(const ringside_position& position, MemberRecords& member, Capt
                     .from_map = true,
                     .only_position = true};
   const Nanos time = checked_time(position.unix_ns);
-  member.ops.push_back({capture.shapes.keep(shape), op_number(position.seq, 0), time, time, 0, 0});
+  member.ops.push_back({capture.shapes.keep(shape), op_number(position.seq, 0), 0, time, time, 0, 0});
 }
 
 void add_open_task(const Event& task, MemberRecords& member, Capture& capture) {
@@ -47,7 +47,7 @@ void add_open_task(const Event& task, MemberRecords& member, Capture& capture) {
   // A map has no call times, but lists what is open in their order. These come after any that a dump can
   // have.
   const Nanos call = capture.stopped + std::ssize(member.ops);
-  member.ops.push_back({capture.shapes.keep(shape), op_number(task), call, arrival.time,
+  member.ops.push_back({capture.shapes.keep(shape), op_number(task), 0, call, arrival.time,
                         static_cast<float>(task.end - arrival.time), static_cast<float>(task.duration())});
 }
 
@@ -59,12 +59,13 @@ void add_open_work(const Event& work, MemberRecords& member) {
 void add_member(const ringside_communicator& comm, const MapReader::State& state, Capture& capture) {
   MemberRecords& member = capture.members.emplace_back(
       MemberRecords{comm.comm, text_of(comm.name), comm.rank, std::max(checked_rank(comm.ranks), 0)});
+  member.nodes = comm.nodes;
   member.viewer_pid = kMaxRanks + capture.members.size();
   member.last_progress = checked_time(comm.last_finished.unix_ns);
   add_position(comm.last_finished, member, capture);
   add_position(comm.last_enqueued, member, capture);
   for (const ringside_sample& open : state.open) {
-    if (open.comm != comm.comm || open.rank != comm.rank) continue;
+    if (open.comm != comm.comm || open.rank != comm.rank || (open.flags & flag::kForeign)) continue;
     const Event event = event_of(open).event;
     if (is_task(event.kind)) {
       add_open_task(event, member, capture);
@@ -74,9 +75,24 @@ void add_member(const ringside_communicator& comm, const MapReader::State& state
   }
 }
 
+void add_forwarded(const MapReader::State& state, Capture& capture) {
+  std::map<std::pair<std::uint64_t, int>, Forwarded> by_rank;
+  for (const ringside_sample& open : state.open) {
+    const Event event = event_of(open).event;
+    if (!event.has(flag::kForeign) || !is_open(event.flags)) continue;
+    Forwarded& work =
+        by_rank.try_emplace({open.comm, event.rank}, Forwarded{.comm = open.comm, .rank = event.rank})
+            .first->second;
+    if (event.kind == Kind::kProxyOp) work.open.push_back(event);
+    if (event.kind == Kind::kProxyStep) work.last_progress = std::max(work.last_progress, event.start);
+  }
+  for (auto& [rank, work] : by_rank) capture.forwarded.push_back(std::move(work));
+}
+
 }  // namespace
 
 void add_map_state(const MapReader::State& state, Capture& capture) {
+  add_forwarded(state, capture);
   for (const ringside_communicator& comm : state.communicators)
     if (comm.comm != 0 && checked_rank(comm.rank) >= 0) add_member(comm, state, capture);
 }

@@ -3,39 +3,52 @@
 #include <algorithm>
 #include <span>
 
-#include "common/base/hash.h"
-
 namespace ringside::analysis {
 namespace {
 
 // A thread's tasks are numbered in the order in which they were launched.
 std::pair<std::uint32_t, std::uint64_t> launch_order(std::uint64_t task) { return {thread_of(task), task}; }
 
-// The same at both ends.
-std::uint64_t message_id(const Event& task, std::uint32_t step, const NameTable& names) {
-  return hash_words(names.fingerprint(is_p2p(task.function) ? Name::kSend : task.function), op_number(task),
-                    step);
+}  // namespace
+
+void MemberBuilder::add_step(const Event& step, std::int64_t tid) {
+  const bool sends = step.has(flag::kSend);
+  LastStep& last = last_step_by_tid_[tid] = {nullptr, sends, step.start, step.end};
+  if (step.has(flag::kUnfinished)) return;
+  StepLog& log = step.has(flag::kForeign) ? forwarded_[step.transfer.pid].steps : steps_;
+  last.step = &log[{step.peer, step.channel, sends, false}].emplace_back(
+      RawStep{.task = step.task,
+              .bytes = static_cast<std::uint32_t>(step.bytes),
+              .index = static_cast<std::uint32_t>(step.transfer.step)});
 }
 
-}  // namespace
+void MemberBuilder::add_forwarded(const StoredEvent& stored) {
+  const Event& op = stored.event;
+  Forwarded& work = forwarded_[op.transfer.pid];
+  work.comm = stored.comm.hash;
+  work.rank = op.rank;
+  if (is_open(op.flags)) work.open.push_back(op);
+  if (!op.has(flag::kUnfinished)) work.ended.push_back(op);
+}
 
 void MemberBuilder::add(const StoredEvent& stored, std::int64_t tid) {
   const Event& event = stored.event;
-  const bool ended = !event.has(flag::kUnfinished), sends = event.has(flag::kSend);
-  if (ended || event.kind == Kind::kProxyStep || event.kind == Kind::kKernel)
-    member_.last_progress = std::max(member_.last_progress, ended ? event.end : event.start);
+  const bool ended = !event.has(flag::kUnfinished);
+  const bool is_foreign =
+      event.has(flag::kForeign) && (event.kind == Kind::kProxyOp || event.kind == Kind::kProxyStep);
+  if (ended || event.kind == Kind::kProxyStep || event.kind == Kind::kKernel) {
+    Nanos& progress = is_foreign ? forwarded_[event.transfer.pid].last_progress : member_.last_progress;
+    progress = std::max(progress, ended ? event.end : event.start);
+  }
 
   if (event.kind == Kind::kProxyStep) {
-    LastStep& last = last_step_by_tid_[tid] = {nullptr, sends, event.start, event.end};
-    if (!ended) return;
-    last.step = &steps_[{event.peer, event.channel, sends, false}].emplace_back(
-        RawStep{.task = event.task,
-                .bytes = static_cast<std::uint32_t>(event.bytes),
-                .index = static_cast<std::uint32_t>(event.transfer.step)});
+    add_step(event, tid);
+  } else if (is_foreign) {
+    add_forwarded(stored);
   } else if (is_task(event.kind)) {
     member_.comm = stored.comm.hash;
     member_.rank = event.rank;
-    tasks_.push_back({event});
+    tasks_.push_back({event, {event.function, op_number(event), is_tree(event.task_facts.algorithm)}});
   } else if (event.kind == Kind::kP2pGroup) {
     groups_.emplace_back(event.task, std::uint64_t{event.group.sends} + event.group.receives);
   } else if (is_open(event.flags)) {
@@ -47,7 +60,8 @@ void MemberBuilder::add_wait(Wait wait, Nanos start, Nanos duration, std::int64_
   const LastStep& last = last_step_by_tid_[tid];
   if (!last.step || start < last.start || start > last.end) return;
   waits_[last.sends][wait] += static_cast<double>(duration);
-  if (wait == kGpuWait && !last.sends) last.step->held_by_gpu = static_cast<float>(duration);
+  if (wait == kGpuWait) last.step->gpu_wait = static_cast<float>(duration);
+  if (wait == kCreditWait) last.step->credit_wait = static_cast<float>(duration);
   if (wait != kWireWait) return;
   last.step->wire_start = start;
   last.step->wire_end = start + duration;
@@ -59,47 +73,14 @@ MemberBuilder::Task* MemberBuilder::find_task(std::uint64_t id) {
   return id != 0 && found != tasks_.end() && found->event.task == id ? &*found : nullptr;
 }
 
-void MemberBuilder::finish_steps(const Capture& capture) {
-  for (auto& [connection, raw] : steps_) {
-    if (!std::ranges::is_sorted(raw, {}, &RawStep::wire_end)) std::ranges::sort(raw, {}, &RawStep::wire_end);
-    // Sends and receives have connections of their own.
-    std::array<std::vector<ProxyStep>, 2> steps;
-    std::array<Nanos, 2> wire_free{};
-    Task* task = nullptr;
-    for (const RawStep& step : raw) {
-      if (!task || task->event.task != step.task) task = find_task(step.task);
-      if (!task || step.wire_end < 0) continue;
-      const bool is_p2p = ringside::is_p2p(task->event.function);
-      const Nanos from = std::max(step.wire_start, std::exchange(wire_free[is_p2p], step.wire_end));
-      steps[is_p2p].push_back({message_id(task->event, step.index, capture.names),
-                               time_after(capture.base, connection.sends ? step.wire_start : step.wire_end),
-                               step.bytes, static_cast<float>(step.wire_end - from)});
-      if (connection.sends || step.wire_end >= task->first_receive) continue;
-      task->first_receive = step.wire_end;
-      task->hints.first_receive_held = static_cast<Nanos>(step.held_by_gpu);
-    }
-    raw = {};
-    for (const bool is_p2p : {false, true}) {
-      if (steps[is_p2p].empty()) continue;
-      steps[is_p2p].shrink_to_fit();
-      member_.connections[{connection.peer, connection.channel, connection.sends, is_p2p}].steps =
-          std::move(steps[is_p2p]);
-    }
-  }
-}
-
-void MemberBuilder::share_arrivals_in_groups() {
+void MemberBuilder::mark_groups() {
   for (const auto& [first_id, size] : groups_) {
     Task* first = find_task(first_id);
     if (!first) continue;
+    first->opens_group = true;
     const std::span group(first, std::min<std::uint64_t>(size, tasks_.data() + tasks_.size() - first));
-    Nanos ready = kForever;
-    for (const Task& task : group) ready = std::min(ready, own_data_ready(task.event).value_or(kForever));
-    for (Task& task : group) {
-      if (!is_p2p(task.event.function)) continue;
-      task.group_size = std::min<std::size_t>(group.size(), UINT16_MAX);
-      if (ready != kForever) task.hints.group_data_ready = ready;
-    }
+    for (Task& task : group)
+      if (is_p2p(task.event.function)) task.group_size = std::min<std::size_t>(group.size(), UINT16_MAX);
   }
 }
 
@@ -113,19 +94,33 @@ void MemberBuilder::put_calls_in_launch_order() {
   }
 }
 
+void MemberBuilder::add_forwarded_to(Capture& capture) {
+  for (auto& [pid, work] : forwarded_) {
+    work.pid = pid;
+    work.base = capture.base;
+    capture.forwarded.push_back(std::move(work));
+  }
+}
+
 void MemberBuilder::add_to(Capture& capture) && {
   std::ranges::sort(tasks_, {}, [](const Task& task) { return launch_order(task.event.task); });
-  finish_steps(capture);
-  share_arrivals_in_groups();
+  const auto find_steps = [this](std::uint64_t id) {
+    Task* task = find_task(id);
+    return task ? &task->steps : nullptr;
+  };
+  sort_into_connections(steps_, find_steps, capture.base, capture.names, member_.connections);
+  mark_groups();
   put_calls_in_launch_order();
   member_.ops.reserve(tasks_.size());
   for (const Task& task : tasks_) {
     const Event& event = task.event;
-    const Arrival arrival = arrival_of(event, task.hints);
+    const Arrival arrival = arrival_of(event, task.steps.first_receive_held);
     Shape shape = Shape::of(event);
     shape.arrival_known = arrival.is_known;
     shape.group_size = task.group_size;
-    member_.ops.push_back({capture.shapes.keep(shape), op_number(event),
+    shape.opens_group = task.opens_group;
+    task.steps.add_own_sendings(capture.base, member_.sendings);
+    member_.ops.push_back({capture.shapes.keep(shape), op_number(event), event.task,
                            time_after(capture.base, event.origin), time_after(capture.base, arrival.time),
                            static_cast<float>(event.end - arrival.time),
                            static_cast<float>(event.duration())});

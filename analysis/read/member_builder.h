@@ -1,11 +1,11 @@
 // Gathers one communicator's slices, which come in any order, and boils them down to its records.
 #pragma once
 
-#include <deque>
 #include <map>
 #include <unordered_map>
 
 #include "analysis/read/capture.h"
+#include "analysis/read/step_log.h"
 #include "common/model/arrival.h"
 #include "common/model/sample.h"
 
@@ -19,19 +19,15 @@ class MemberBuilder {
 
   MemberRecords& member() { return member_; }
   void add_to(Capture& capture) &&;
+  // It needs no communicator of this process's own.
+  void add_forwarded_to(Capture& capture);
 
  private:
   struct Task {
     Event event;
-    ArrivalHints hints{};
-    Nanos first_receive = kForever;
+    TaskSteps steps;
     std::uint16_t group_size = 1;
-  };
-  struct RawStep {
-    std::uint64_t task;
-    Nanos wire_start = 0, wire_end = -1;
-    std::uint32_t bytes, index;
-    float held_by_gpu = 0;
+    bool opens_group = false;
   };
   struct LastStep {
     RawStep* step = nullptr;
@@ -40,14 +36,16 @@ class MemberBuilder {
   };
 
   Task* find_task(std::uint64_t id);
-  void finish_steps(const Capture& capture);
-  void share_arrivals_in_groups();
+  void add_step(const Event& step, std::int64_t tid);
+  void add_forwarded(const StoredEvent& stored);
+  void mark_groups();
   void put_calls_in_launch_order();
 
   MemberRecords member_;
   WaitTotals waits_{};
   std::vector<Task> tasks_;
-  std::map<Connection, std::deque<RawStep>> steps_;
+  StepLog steps_;
+  std::map<std::int64_t, Forwarded> forwarded_;  // by pid
   std::unordered_map<std::int64_t, LastStep> last_step_by_tid_;
   std::vector<std::pair<std::uint64_t, std::uint64_t>> groups_;  // the first task, and how many
 };

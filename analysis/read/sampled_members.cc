@@ -13,7 +13,7 @@ using Samples = std::span<const StoredEvent>;
 auto series_of(const StoredEvent& sample) {
   const Event& event = sample.event;
   return std::tuple(sample.comm.hash, event.rank, event.kind, event.function,
-                    event.flags & (flag::kApiOnly | flag::kCopyEngine),
+                    event.flags & (flag::kApiOnly | flag::kCopyEngine | flag::kForeign),
                     event.kind == Kind::kColl ? -1 : event.peer);
 }
 
@@ -70,28 +70,38 @@ void add_tasks(Samples series, MemberRecords& member, Capture& capture) {
     shape.arrival_known = arrival.is_known;
     shape.is_counted = correction.has_value();
     shape.weight = std::lround(std::clamp(weight * correction.value_or(1), 1.0, 1e9));
-    member.ops.push_back({capture.shapes.keep(shape), op_number(task), arrival.time, arrival.time,
+    member.ops.push_back({capture.shapes.keep(shape), op_number(task), 0, arrival.time, arrival.time,
                           static_cast<float>(task.end - arrival.time), static_cast<float>(task.duration())});
   }
 }
 
-void add_proxy_ops(Samples ops, MemberRecords& member) {
+using Connections = std::map<Connection, ConnectionRecords>;
+
+void add_proxy_ops(Samples ops, Connections& connections) {
   for (const auto& [op, comm, weight] : ops) {
     const Nanos wire = op.waits[kWireWait];
-    member.connections[connection_of(op)].sampled_ops.push_back(
+    connections[connection_of(op)].sampled_ops.push_back(
         {op.end, static_cast<double>(wire) * weight,
          static_cast<double>(std::min(wire, op.duration())) * weight});
   }
 }
 
-void add_steps(Samples steps, MemberRecords& member, WaitTotals& waits) {
+void add_steps(Samples steps, Connections& connections, WaitTotals& waits) {
   for (const auto& [step, comm, weight] : steps) {
     const bool sends = step.has(flag::kSend);
     for (const Wait wait : waits_of_step(sends))
       waits[sends][wait] += static_cast<double>(step.waits[wait]) * weight;
-    member.connections[connection_of(step)].sampled_steps.push_back(
-        {step.end, static_cast<std::uint32_t>(step.bytes), weight,
-         static_cast<float>(step.waits[kWireWait])});
+    connections[connection_of(step)].sampled_steps.push_back({step.end,
+                                                              static_cast<std::uint32_t>(step.bytes), weight,
+                                                              static_cast<float>(step.waits[kWireWait])});
+  }
+}
+
+void add_transfers(Samples series, Connections& connections, Capture& capture) {
+  if (series.front().event.kind == Kind::kProxyOp) {
+    add_proxy_ops(series, connections);
+  } else {
+    add_steps(series, connections, capture.totals.waits);
   }
 }
 
@@ -102,6 +112,12 @@ void add_series(Samples series, Capture& capture) {
       capture.totals.rails[std::string(capture.names[post.event.fabric.nic])].add(post.event, post.weight);
     return;
   }
+  if (first.has(flag::kForeign) && !is_task(first.kind)) {
+    add_transfers(series,
+                  capture.forwarded.emplace_back(Forwarded{.comm = comm.hash, .rank = first.rank}).sampled,
+                  capture);
+    return;
+  }
   if (capture.members.empty() || capture.members.back().comm != comm.hash ||
       capture.members.back().rank != first.rank)
     capture.members.push_back({.comm = comm.hash, .rank = first.rank, .ranks = comm.ranks});
@@ -110,10 +126,8 @@ void add_series(Samples series, Capture& capture) {
   member.viewer_pid = first.rank == capture.rank ? 0 : 1;
   if (is_task(first.kind)) {
     add_tasks(series, member, capture);
-  } else if (first.kind == Kind::kProxyOp) {
-    add_proxy_ops(series, member);
   } else {
-    add_steps(series, member, capture.totals.waits);
+    add_transfers(series, member.connections, capture);
   }
 }
 

@@ -50,6 +50,7 @@ class TraceReader {
     capture_.last_event = time_after(capture_.base, capture_.last_event);
     if (capture_.reason.empty()) capture_.reason = "cut_short";
     for (auto& [pid, builder] : builders_) {
+      builder.add_forwarded_to(capture_);
       const MemberRecords& member = builder.member();
       if (version_ == 0 || member.comm == 0 || member.rank < 0 || checked_rank(pid) < 0) continue;
       capture_.members_by_pid[pid] = {member.comm, member.rank};
@@ -135,6 +136,7 @@ class TraceReader {
     if (!comm["comm"].get(value) && comm_hash_of(value) != 0) member.comm = comm_hash_of(value);
     if (!comm["rank"].get(value) && rank_of(value) >= 0) member.rank = rank_of(value);
     if (!comm["ranks"].get(value)) member.ranks = std::max(rank_of(value), 0);
+    if (!comm["nodes"].get(value)) member.nodes = std::max(rank_of(value), 0);
     if (!comm["name"].get(value)) member.name = string_of(value);
   }
 

@@ -31,6 +31,9 @@ CauseText cause_text(Hang::Cause cause) {
     case kDeadlock:
       return {"deadlock", "waits in another operation, so it never reaches",
               "that all ranks call their communicators, sends and receives in one order."};
+    case kNodeStuck:
+      return {"gpu_stuck", "has a GPU that gives no data to",
+              "that host's GPUs for a kernel that does not end, and for Xid and NVLink errors."};
     case kUnknown: break;
   }
   return {"unknown", "is stuck, like its peers, in",
@@ -38,6 +41,7 @@ CauseText cause_text(Hang::Cause cause) {
 }
 
 std::string culprit_text(const Finding& finding, const Hang& hang) {
+  if (hang.cause == Hang::Cause::kNodeStuck) return host_text(finding);
   if (!hang.link) return rank_text(finding.rank);
   return fmt::format("the link from {} to {}", rank_text(finding.rank), rank_text(hang.link->receiver));
 }
@@ -66,9 +70,13 @@ Wording wording_of(const Finding& finding, const Hang& hang) {
   }
   if (!hang.waiting.empty())
     wording.evidence.push_back(fmt::format("Waiting in NCCL: {}.", list_of("rank", hang.waiting)));
-  if (finding.suspects.size() > 1)
+  if (hang.cause == Hang::Cause::kNodeStuck) {
+    wording.evidence.emplace_back(
+        "It has sent less than the other hosts, and its sends wait for its own GPUs.");
+  } else if (finding.suspects.size() > 1) {
     wording.evidence.push_back(
         fmt::format("The same holds for each of {}.", list_of("rank", finding.suspects)));
+  }
   if (!hang.missing.empty())
     wording.evidence.push_back(fmt::format("Missing, with no file: {}.", list_of("rank", hang.missing)));
   return wording;

@@ -42,9 +42,14 @@ Json json_of(const OperationRow& row) {
 }
 
 Json json_of(const LinkRow& row) {
-  return {{"sender", row.sender},     {"receiver", row.receiver},         {"channel", row.channel},
-          {"messages", row.messages}, {"bytes", std::llround(row.bytes)}, {"wire_ns", std::llround(row.wire)},
-          {"gbs", row.gbs()}};
+  return {{"sender", row.sender},
+          {"receiver", row.receiver},
+          {"channel", row.channel},
+          {"messages", row.messages},
+          {"bytes", std::llround(row.bytes)},
+          {"wire_ns", std::llround(row.wire)},
+          {"gbs", row.gbs()},
+          {"via", row.via}};
 }
 
 Json json_of(const WaitRow& row) {

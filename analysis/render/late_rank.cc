@@ -7,6 +7,9 @@ struct PartText {
   std::string_view name, evidence, check_next;
 };
 
+constexpr std::string_view kCheckProcess =
+    "that process's data loader, garbage collection, CPU affinity, and other load on its host.";
+
 PartText part_text(LateRank::Part part) {
   using enum LateRank::Part;
   switch (part) {
@@ -15,12 +18,16 @@ PartText part_text(LateRank::Part part) {
           "gpu", "Its GPU was late: its host made the calls in time.",
           "that GPU's clocks, temperature, power limit and errors (nvidia-smi -q), and whether it gets more "
           "work."};
-    case kHost:
     case kCall:
+      return {"host",
+              "Its host was late: it made the calls after the other ranks there, with no earlier work to "
+              "wait for.",
+              kCheckProcess};
+    case kHost:
       return {
           "host",
           "Its host was late: it made the calls late, and its GPU then ran them as promptly as the others.",
-          "that process's data loader, garbage collection, CPU affinity, and other load on its host."};
+          kCheckProcess};
     case kHiddenByGraphs:
       return {"unknown", "Can't tell whether its host or its GPU was late, because these are graph replays.",
               "that rank with a PyTorch or Nsight trace, and its GPU with nvidia-smi -q."};
@@ -32,9 +39,6 @@ PartText part_text(LateRank::Part part) {
 }
 
 std::string why_it_is_the_cause(const LateRank& late) {
-  if (late.part == LateRank::Part::kCall)
-    return "It made those calls that long after the other ranks of its host, and after the host's last "
-           "network work.";
   return fmt::format(
       "It spends {} of its time outside NCCL, and its peers {}, so it is not passing on a wait.",
       percent_text(late.outside_nccl_share), percent_text(late.peers_outside_nccl_share));
@@ -46,22 +50,21 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
   const PartText part = part_text(late.part);
   const double how_often = static_cast<double>(late.late_ops) / static_cast<double>(late.ops);
   Wording wording;
-  wording.summary = fmt::format(
-      "{} arrives {} late in {} of {}s, which costs {}{} of the run", rank_text(finding.rank),
-      span_text(late.typical_late_ns), percent_text(how_often), late.function,
-      late.part == LateRank::Part::kHiddenBySampling ? "up to " : "", percent_text(finding.cost_share));
+  wording.summary = fmt::format("{} arrives {} late in {} of {}s, which costs {}{} of the run",
+                                finding.suspects.size() > 1 ? host_text(finding) : rank_text(finding.rank),
+                                span_text(late.typical_late_ns), percent_text(how_often), late.function,
+                                late.part == LateRank::Part::kHiddenBySampling ? "up to " : "",
+                                percent_text(finding.cost_share));
   wording.evidence = {
       fmt::format("It is late in {} of {} in {}.", late.late_ops, late.ops, comm_text(finding.comm)),
-      why_it_is_the_cause(late)};
-  if (late.part != LateRank::Part::kCall) wording.evidence.emplace_back(part.evidence);
+      why_it_is_the_cause(late), std::string(part.evidence)};
   if (!late.victims.empty())
     wording.evidence.push_back(
         fmt::format("Late too, but only after waiting: {}.", list_of("rank", late.victims)));
-  if (finding.suspects.size() > 1) {
-    wording.summary +=
-        fmt::format("; the cause may be any of {} on that host", list_of("rank", finding.suspects));
-    wording.evidence.emplace_back("Waits within a host cannot be seen without RINGSIDE_GPU_TIMING=on.");
-  }
+  if (finding.suspects.size() > 1)
+    wording.evidence.emplace_back(
+        "The cause may be any of those ranks: waits within a host cannot be seen without "
+        "RINGSIDE_GPU_TIMING=on.");
   wording.check_next = part.check_next;
   wording.fields = {{"part", part.name},
                     {"function", late.function},

@@ -23,11 +23,15 @@ Wording wording_of(const Finding& finding, const SlowLink& link) {
                                   comm_text(finding.comm), number_text(link.gbs), number_text(link.like_gbs),
                                   count_of(link.like_links, "like link")),
                       neither_was_late_text(link)};
+  if (link.via)
+    wording.evidence.push_back(
+        fmt::format("It leaves the host by the NIC of {}, which sends for it (PXN).", rank_text(*link.via)));
   wording.check_next =
       "both NICs' link speed and error counters, their cables and switch ports, and what else uses that "
       "path.";
   wording.fields = {{"peer", link.receiver.number},
                     {"peer_host", link.receiver.host},
+                    {"via", link.via.value_or(finding.rank).number},
                     {"channel", link.channel},
                     {"channels", link.channels},
                     {"gbs", link.gbs},

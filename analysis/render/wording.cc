@@ -13,6 +13,10 @@ std::string rank_text(const NamedRank& rank) {
   return fmt::format("rank {} on host {}", rank.number, rank.host);
 }
 
+std::string host_text(const Finding& finding) {
+  return fmt::format("host {} ({})", finding.rank.host, list_of("rank", finding.suspects));
+}
+
 std::string comm_text(const NamedComm& comm) {
   if (comm.name.empty()) return "communicator " + hex(comm.hash);
   return fmt::format("communicator {} ({})", hex(comm.hash), comm.name);

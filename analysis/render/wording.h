@@ -34,6 +34,8 @@ ChangeWording wording_of(const Change& change);
 
 // Such as "rank 3 on host gpu-1".
 std::string rank_text(const NamedRank& rank);
+// Such as "host gpu-1 (ranks 0-7)", for a finding whose suspects are all there.
+std::string host_text(const Finding& finding);
 // Such as "communicator 0x12 (tp)".
 std::string comm_text(const NamedComm& comm);
 // Such as "AllReduce #12".

@@ -43,7 +43,7 @@ std::vector<StepRow> step_rows(const Job& job) {
     if (steps.empty()) continue;
     for (const CommMember* member : rank.members)
       for (const Op& op : member->ops)
-        if (RankInStep* step = step_of(op, steps); step && op.shape->is_timed())
+        if (RankInStep* step = step_of(op, steps); step && op.shape->has_span())
           step->in_nccl.push_back({op.arrival, op.end()});
     by_rank[&rank] = std::move(steps);
   }

@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include "analysis/job/groups.h"
 #include "common/base/percentile.h"
 #include "common/model/bandwidth.h"
 
@@ -37,18 +38,59 @@ struct Timings {
     if (!shape.is_timed()) return;
     sources.insert(shape.source);
     durations.push_back(rank_op.op->duration);
-    if (rank_op.op->duration > 0 && !(shape.flags & (flag::kSizeUnknown | flag::kSharedKernel)))
-      rates.push_back(static_cast<float>(shape.bytes) / rank_op.op->duration);
+    // A proxy's span can begin while the GPU still computes.
+    const float working = shape.arrival_known ? rank_op.op->blocked : rank_op.op->duration;
+    if (working > 0 && !(shape.flags & (flag::kSizeUnknown | flag::kSharedKernel)))
+      rates.push_back(static_cast<float>(shape.bytes) / working);
   }
 };
+
+using TimingsByRow = std::map<std::tuple<Name, std::uint64_t, int>, Timings>;
+
+// Its bytes are those for each peer, as the copy engine's all-to-all has them: the mean, where peers differ.
+void add_all_to_all(std::span<const Op* const> group, const Comm& comm, bool in_classes, bool counts,
+                    TimingsByRow& timings) {
+  std::uint64_t bytes = 0;
+  Period span{kForever, 0};
+  std::set<Source> sources;
+  bool is_whole = true;
+  for (const Op* op : group) {
+    const Shape& shape = *op->shape;
+    bytes += shape.bytes;
+    is_whole &= !(shape.flags & (flag::kUnfinished | flag::kPartial | flag::kEndUnseen | flag::kSizeUnknown));
+    if (!shape.is_timed()) continue;
+    span = {std::min(span.start, op->arrival), std::max(span.end, op->end())};
+    sources.insert(shape.source);
+  }
+  bytes /= group.size();
+  Timings& timing = timings[{Name::kAllToAll, in_classes ? std::bit_floor(bytes) : bytes, comm.size}];
+  timing.count += counts;
+  timing.known_ranks = comm.size;
+  if (!is_whole || span.end <= span.start) return;
+  timing.sources.merge(sources);
+  timing.durations.push_back(static_cast<float>(span.end - span.start));
+  timing.rates.push_back(static_cast<float>(bytes) / timing.durations.back());
+}
+
+void add_all_to_alls(const Comm& comm, bool in_classes, TimingsByRow& timings) {
+  for (const CommMember* member : comm.members) {
+    for_each_group(*member, [&](std::span<const Op* const> group) {
+      // Between two ranks it is a plain exchange, which its send and receive show.
+      if (comm.size > 2 && is_all_to_all(group, *member))
+        add_all_to_all(group, comm, in_classes, member == comm.members.front(), timings);
+    });
+  }
+}
 
 }  // namespace
 
 std::vector<OperationRow> operation_rows(const Job& job) {
-  const std::set<Name> in_classes = functions_with_many_sizes(job);
-  std::map<std::tuple<Name, std::uint64_t, int>, Timings> timings;
+  std::set<Name> in_classes = functions_with_many_sizes(job);
+  if (in_classes.contains(Name::kSend)) in_classes.insert(Name::kAllToAll);
+  TimingsByRow timings;
   std::uint64_t collective = 0;
   for (const Comm& comm : job.comms) {
+    add_all_to_alls(comm, in_classes.contains(Name::kAllToAll), timings);
     for_each_collective(comm, [&](std::span<const RankOp> rank_ops) {
       ++collective;
       for (const RankOp& rank_op : rank_ops) {
@@ -82,9 +124,10 @@ std::vector<LinkRow> link_rows(const Job& job) {
   std::map<std::tuple<int, int, int>, LinkRow> by_ends;
   for (const Link& link : job.links) {
     const int sender = link.sender->owner->number, receiver = link.receiver->owner->number;
-    LinkRow& row =
-        by_ends.try_emplace({sender, receiver, link.channel}, LinkRow{sender, receiver, link.channel})
-            .first->second;
+    LinkRow& row = by_ends
+                       .try_emplace({sender, receiver, link.channel},
+                                    LinkRow{sender, receiver, link.channel, link.carrier->owner->number})
+                       .first->second;
     for (const auto [bytes, wire] : link.transfers) {
       if (bytes == 0) continue;
       row.bytes += bytes * link.weight;

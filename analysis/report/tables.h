@@ -19,6 +19,7 @@ std::vector<OperationRow> operation_rows(const Job& job);
 
 struct LinkRow {
   int sender, receiver, channel;
+  int via;  // the rank whose NIC it leaves by
   double bytes = 0, wire = 0;
   std::uint64_t messages = 0;
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <set>
 
 #include "analysis/text/phrases.h"
 #include "common/base/text.h"
@@ -40,27 +41,45 @@ std::string size_class_text(unsigned size_class) {
                      std::array{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}[size_class / 5]);
 }
 
+Labels label_of(int comm_rank) {
+  return comm_rank == Estimates::kOnlyRank ? Labels{} : Labels{{"comm_rank", std::to_string(comm_rank)}};
+}
+
+// The communicators in which the process has several ranks, as with several GPUs.
+std::set<std::uint64_t> comms_held_twice(const MapReader::State& state) {
+  std::map<std::uint64_t, int> first_ranks;
+  std::set<std::uint64_t> twice;
+  for (const ringside_communicator& comm : state.communicators)
+    if (first_ranks.try_emplace(comm.comm, comm.rank).first->second != comm.rank) twice.insert(comm.comm);
+  return twice;
+}
+
 }  // namespace
 
-bool Estimates::add_task(const ringside_sample& task, const analysis::MapReading& reading, Nanos now) {
+bool Estimates::add_task(const ringside_sample& task, int comm_rank, const analysis::MapReading& reading,
+                         Nanos now) {
   const std::string function = label_text(reading.names[task.function]);
   const bool timed = is_timed_task(task);
   const Source source = timed ? Source{task.duration_source} : Source::kEnqueueOnly;
   const unsigned size_class = size_class_of(task.bytes);
   const auto ranks = static_cast<std::uint32_t>(task.ranks);
   // By its text, as two ids can have one.
-  const SeriesTable<CollectiveRow>::Key key{
-      std::hash<std::string>()(function),
-      std::uint64_t{ranks} << 16 | size_class << 8 | static_cast<unsigned>(source)};
+  const SeriesTable<CollectiveRow>::Key key{std::hash<std::string>()(function),
+                                            static_cast<std::uint64_t>(comm_rank) << 40 |
+                                                std::uint64_t{ranks} << 16 | size_class << 8 |
+                                                static_cast<unsigned>(source)};
   CollectiveRow* row = collectives_.find(key, now, [&] {
-    return CollectiveRow{{{"collective", function},
-                          {"size_class", size_class_text(size_class)},
-                          {"ranks", std::to_string(ranks)},
-                          {"source", std::string(text_of(source))}}};
+    return CollectiveRow{label_of(comm_rank) + Labels{{"collective", function},
+                                                      {"size_class", size_class_text(size_class)},
+                                                      {"ranks", std::to_string(ranks)},
+                                                      {"source", std::string(text_of(source))}}};
   });
   const double weight = task.weight;
-  if (const auto blocked = blocked_time(task); blocked && timed && Kind{task.kind} == Kind::kColl)
-    blocked_seconds_ = blocked_seconds_.value_or(0) + weight * static_cast<double>(*blocked) / kSecond;
+  const std::optional<Nanos> blocked = blocked_time(task);
+  if (blocked && timed && Kind{task.kind} == Kind::kColl) {
+    BlockedRow* own = blocked_.find({comm_rank, 0}, now, [&] { return BlockedRow{label_of(comm_rank)}; });
+    if (own) own->seconds += weight * static_cast<double>(*blocked) / kSecond;
+  }
   if (!row) return false;
   row->operations += weight;
   row->bytes += weight * static_cast<double>(task.bytes);
@@ -72,22 +91,25 @@ bool Estimates::add_task(const ringside_sample& task, const analysis::MapReading
   while (bucket < kBuckets && duration > bucket_limit(bucket)) ++bucket;
   row->buckets[bucket] += task.weight;
   row->seconds += seconds;
-  if (const auto bus = bandwidth_of(Name{task.function}, task.bytes, task.ranks, duration, task.flags).bus) {
+  if (const auto bus =
+          bandwidth_of(Name{task.function}, task.bytes, task.ranks, blocked.value_or(duration), task.flags)
+              .bus) {
     row->bus_bytes += *bus * 1e9 * seconds;
     row->bus_bandwidth.add(*bus * 1e9, seconds, now);
   }
   return add_for_inspector(inspector_, task, reading, now);
 }
 
-bool Estimates::add_step(const ringside_sample& step, Nanos now) {
+bool Estimates::add_step(const ringside_sample& step, int comm_rank, Nanos now) {
   const bool sends = step.flags & flag::kSend;
-  PeerRow* row =
-      peers_.find({step.comm, std::uint64_t{static_cast<std::uint32_t>(step.peer)} << 1 | sends}, now, [&] {
-        return PeerRow{{{"comm", hex(step.comm)},
-                        {"peer", std::to_string(step.peer)},
-                        {"direction", sends ? "send" : "recv"}},
-                       sends};
-      });
+  const std::uint64_t ends =
+      static_cast<std::uint64_t>(comm_rank) << 32 | static_cast<std::uint32_t>(step.peer);
+  PeerRow* row = peers_.find({step.comm, ends << 1 | sends}, now, [&] {
+    return PeerRow{label_of(comm_rank) + Labels{{"comm", hex(step.comm)},
+                                                {"peer", std::to_string(step.peer)},
+                                                {"direction", sends ? "send" : "recv"}},
+                   sends};
+  });
   if (!row) return false;
   const double weight = step.weight;
   row->bytes += weight * static_cast<double>(step.bytes);
@@ -113,17 +135,21 @@ bool Estimates::add_fabric(const ringside_sample& sample, const analysis::MapRea
 }
 
 std::uint64_t Estimates::take(const analysis::MapReading& reading, Nanos now) {
+  const std::set<std::uint64_t> held_twice = comms_held_twice(reading.state);
   std::uint64_t homeless = 0;
   for (const ringside_sample& sample : reading.samples) {
     if (sample.flags & flag::kUnfinished) continue;  // as the exact totals do
-    if (Kind{sample.kind} == Kind::kProxyStep) homeless += !add_step(sample, now);
+    if (is_forwarded_step(sample)) continue;
+    const int comm_rank = held_twice.contains(sample.comm) ? sample.rank : kOnlyRank;
+    if (Kind{sample.kind} == Kind::kProxyStep) homeless += !add_step(sample, comm_rank, now);
     if (Kind{sample.kind} == Kind::kFabric) homeless += !add_fabric(sample, reading, now);
-    if (is_task(Kind{sample.kind})) homeless += !add_task(sample, reading, now);
+    if (is_task(Kind{sample.kind})) homeless += !add_task(sample, comm_rank, reading, now);
   }
   return homeless;
 }
 
 void Estimates::forget_unused_since(Nanos time) {
+  blocked_.forget_unused_since(time);
   collectives_.forget_unused_since(time);
   peers_.forget_unused_since(time);
   rails_.forget_unused_since(time);
@@ -132,7 +158,8 @@ void Estimates::forget_unused_since(Nanos time) {
 
 void Estimates::collect(const Labels& process, Nanos since, Families& families,
                         InspectorMerger& inspector) const {
-  if (blocked_seconds_) families.add(kBlocked, process, *blocked_seconds_);
+  blocked_.for_each(
+      [&](const BlockedRow& row) { families.add(kBlocked, process + row.labels, row.seconds); });
   collectives_.for_each([&](const CollectiveRow& row) {
     const Labels labels = process + row.labels;
     families.add(kCollectiveOperations, labels, row.operations);

@@ -6,13 +6,23 @@
 
 namespace ringside::cli {
 
+// One that was sent for a rank of another process (PXN), and counts for that.
+inline bool is_forwarded_step(const ringside_sample& sample) {
+  return Kind{sample.kind} == Kind::kProxyStep &&
+         (sample.flags & (flag::kForeign | flag::kUnfinished)) == flag::kForeign;
+}
+
 class Estimates {
  public:
-  explicit Estimates(SeriesBudget& budget)
-      : collectives_(budget), peers_(budget), rails_(budget), inspector_(budget) {}
+  // In place of a rank in a communicator, which gets a label only where the process's own would not tell.
+  static constexpr int kOnlyRank = -1;
 
-  // Returns how many samples found no room for a series.
+  explicit Estimates(SeriesBudget& budget)
+      : blocked_(budget), collectives_(budget), peers_(budget), rails_(budget), inspector_(budget) {}
+
+  // Returns how many samples found no room for a series. Forwarded steps are left for add_step.
   std::uint64_t take(const analysis::MapReading& reading, Nanos now);
+  bool add_step(const ringside_sample& step, int comm_rank, Nanos now);
   void forget_unused_since(Nanos time);
   // Means older than `since` are left out.
   void collect(const Labels& process, Nanos since, Families& families, InspectorMerger& inspector) const;
@@ -22,6 +32,11 @@ class Estimates {
   static constexpr std::size_t kBuckets = 11;
   static constexpr Nanos bucket_limit(std::size_t bucket) { return 16 * kMicrosecond << 2 * bucket; }
 
+  struct BlockedRow {
+    static constexpr std::size_t kSeries = 1;
+    Labels labels;
+    double seconds = 0;
+  };
   struct CollectiveRow {
     static constexpr std::size_t kSeries = kBuckets + 7;
     Labels labels;
@@ -44,14 +59,13 @@ class Estimates {
   };
 
   bool add_fabric(const ringside_sample& sample, const analysis::MapReading& reading, Nanos now);
-  bool add_task(const ringside_sample& task, const analysis::MapReading& reading, Nanos now);
-  bool add_step(const ringside_sample& step, Nanos now);
+  bool add_task(const ringside_sample& task, int comm_rank, const analysis::MapReading& reading, Nanos now);
 
+  SeriesTable<BlockedRow> blocked_;
   SeriesTable<CollectiveRow> collectives_;
   SeriesTable<PeerRow> peers_;
   SeriesTable<RailRow> rails_;
   SeriesTable<InspectorRow> inspector_;
-  std::optional<double> blocked_seconds_;
 };
 
 }  // namespace ringside::cli

@@ -7,6 +7,7 @@ namespace {
 
 // Of all series, what one user and one process may have.
 constexpr std::size_t kUsersPart = 2, kProcessPart = 16;
+constexpr std::size_t kMostForwardedHeld = RINGSIDE_MAP_SAMPLES;
 
 constexpr Metric kAgentMaps{"ringside_agent_maps", kGauge, "Sample maps that the agent has open."},
     kAgentSkips{"ringside_agent_skipped_maps_total", kCounter, "Maps that it would not read."},
@@ -65,10 +66,42 @@ void Metrics::take(const analysis::MapReading& reading) {
   user.ended.erase({process.last_read(), reading.id});  // it must not give way to itself
   homeless_samples_ += process.take(reading, monotonic_now(), expiry_);
   if (!reading.is_running()) user.ended.emplace(process.last_read(), reading.id);
+  for (const ringside_sample& sample : reading.samples)
+    if (is_forwarded_step(sample) && !reading.joined_late) forwarded_.emplace_back(reading.id, sample);
+  if (forwarded_.size() >= kMostForwardedHeld) count_forwarded();
+}
+
+// A step whose rank has no map here stays with the process that sent it.
+void Metrics::count_forwarded() {
+  const auto place_of = [](const auto& entry) {
+    return std::tuple(entry.first, entry.second.comm, entry.second.rank);
+  };
+  std::ranges::sort(forwarded_, {}, place_of);
+  const Nanos now = monotonic_now();
+  for (auto first = forwarded_.begin(); first != forwarded_.end();) {
+    const auto steps = std::ranges::equal_range(first, forwarded_.end(), place_of(*first), {}, place_of);
+    auto owner = std::ranges::find_if(processes_, [&](const auto& entry) {
+      return entry.first.user == first->first.user &&
+             entry.second->has_rank(first->second.comm, first->second.rank);
+    });
+    if (owner == processes_.end()) owner = processes_.find(first->first);
+    first = steps.end();
+    if (owner == processes_.end()) {
+      homeless_samples_ += steps.size();
+      continue;
+    }
+    auto& ended = users_.at(owner->first.user).ended;
+    auto own_place =
+        ended.extract({owner->second->last_read(), owner->first});  // it must not give way to itself
+    for (const auto& [sender, step] : steps) homeless_samples_ += !owner->second->take_forwarded(step, now);
+    ended.insert(std::move(own_place));
+  }
+  forwarded_.clear();
 }
 
 void Metrics::end_round(const AgentCounts& counts) {
   const std::lock_guard lock(mutex_);
+  count_forwarded();
   counts_ = counts;
   homeless_processes_ = std::exchange(homeless_in_round_, 0);
   const Nanos now = monotonic_now();

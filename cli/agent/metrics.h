@@ -36,6 +36,7 @@ class Metrics final : public prometheus::Collectable {
     std::set<std::pair<Nanos, analysis::ProcessId>> ended;
   };
 
+  void count_forwarded();
   bool forget_oldest_ended(User& user);
   bool forget_oldest_ended_of_all();
 
@@ -47,6 +48,8 @@ class Metrics final : public prometheus::Collectable {
   SeriesBudget budget_;
   std::map<uid_t, User> users_;
   std::map<analysis::ProcessId, std::unique_ptr<ProcessMetrics>> processes_;
+  // By the process that sent them. They wait for the end of the round, when their ranks' processes are known.
+  std::vector<std::pair<analysis::ProcessId, ringside_sample>> forwarded_;
   AgentCounts counts_;
   Nanos round_began_ = 0;
   std::uint64_t homeless_samples_ = 0;

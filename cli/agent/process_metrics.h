@@ -8,7 +8,7 @@ namespace ringside::cli {
 class ProcessMetrics {
  public:
   // Those that every process has.
-  static constexpr std::size_t kOwnSeries = 3 * kOperationKinds + 15;
+  static constexpr std::size_t kOwnSeries = 3 * kOperationKinds + 14;
 
   ProcessMetrics(const analysis::MapReading& first, std::size_t most_series, SeriesBudget& users_budget);
 
@@ -16,6 +16,11 @@ class ProcessMetrics {
   bool has_room() const { return has_room_; }
   // Returns how many samples found no room for a series.
   std::uint64_t take(const analysis::MapReading& reading, Nanos now, Nanos expiry);
+  bool has_rank(std::uint64_t comm, int rank) const { return comms_.contains({comm, rank}); }
+  // False if it found no room for a series.
+  bool take_forwarded(const ringside_sample& step, Nanos now) {
+    return estimates_.add_step(step, has_rank(step.comm, step.rank) ? Estimates::kOnlyRank : step.rank, now);
+  }
   Nanos last_read() const { return last_read_; }
   void collect(Nanos since, Families& families, InspectorMerger& inspector) const;
 

@@ -65,6 +65,8 @@ class SeriesTable {
     return &recent->second.row;
   }
 
+  bool contains(Key key) const { return rows_.contains(key); }
+
   void forget_unused_since(Nanos time) {
     const std::size_t forgotten =
         std::erase_if(rows_, [time](const auto& entry) { return entry.second.time < time; });

@@ -1,5 +1,7 @@
 #include "cli/host/activity.h"
 
+#include <set>
+
 #include "analysis/text/phrases.h"
 #include "common/base/text.h"
 #include "common/model/bandwidth.h"
@@ -36,6 +38,17 @@ void note_open(ActivityRow& row, const analysis::MapReading& reading, Nanos now)
   if (waits_for_peer(*waiting)) row.stuck += fmt::format(", peer {}", waiting->peer);
 }
 
+using Place = std::pair<std::uint64_t, int>;  // a communicator, and a rank in it
+
+// Adds what a sibling sent for the row's rank (PXN). The two may have been followed for different times.
+void add_forwarded(const ActivityRow& sent, ActivityRow& row) {
+  const double scale = row.seconds / sent.seconds;
+  row.sums.network_bytes += sent.sums.network_bytes * scale;
+  for (unsigned wait = 0; wait < kTimedWaits; ++wait) row.sums.waits[wait] += sent.sums.waits[wait] * scale;
+  row.oldest_open = std::max(row.oldest_open, sent.oldest_open);
+  if (row.stuck.empty()) row.stuck = sent.stuck;
+}
+
 }  // namespace
 
 void ActivitySums::add(const ringside_sample& sample) {
@@ -54,8 +67,7 @@ void ActivitySums::add(const ringside_sample& sample) {
   timed_operations += weight;
   duration += weight * static_cast<double>(own);
   longest = std::max(longest, own);
-  if (const auto bus =
-          bandwidth_of(Name{sample.function}, sample.bytes, sample.ranks, own, sample.flags).bus) {
+  if (const auto bus = bandwidth_of(event_of(sample).event, sample.ranks).bus) {
     bus_bytes += weight * *bus * static_cast<double>(own);
     bus_duration += weight * static_cast<double>(own);
   }
@@ -88,24 +100,42 @@ void Activity::take(const analysis::MapReading& reading, Nanos now) {
   std::erase_if(followed.by_second,
                 [&](const auto& entry) { return std::get<2>(entry.first) < followed.since / kSecond; });
 
-  followed.rows.clear();
-  for (const ringside_communicator& comm : reading.state.communicators) {
-    if (comm.closed) continue;
-    ActivityRow& row = followed.rows.emplace_back(
-        ActivityRow{reading.process, comm.comm, text_of(comm.name), comm.rank, reading.recorder.paused != 0});
+  const auto row_for = [&](std::uint64_t comm, int rank) {
+    ActivityRow row{reading.process, comm, "", rank, reading.recorder.paused != 0};
     row.seconds = static_cast<double>(std::max(now - followed.since, kMillisecond)) / kSecond;
-    const auto end = followed.by_second.lower_bound({comm.comm, comm.rank, kForever});
-    for (auto second = followed.by_second.lower_bound({comm.comm, comm.rank, 0}); second != end; ++second)
+    const auto end = followed.by_second.lower_bound({comm, rank, kForever});
+    for (auto second = followed.by_second.lower_bound({comm, rank, 0}); second != end; ++second)
       row.sums.add(second->second);
     note_open(row, reading, now);
+    return row;
+  };
+  std::set<Place> siblings;
+  for (const auto& [key, sums] : followed.by_second) siblings.emplace(std::get<0>(key), std::get<1>(key));
+  for (const ringside_sample& open : reading.state.open) siblings.emplace(open.comm, open.rank);
+  followed.rows.clear();
+  for (const ringside_communicator& comm : reading.state.communicators) {
+    siblings.erase({comm.comm, comm.rank});
+    if (!comm.closed)
+      followed.rows.emplace_back(row_for(comm.comm, comm.rank)).comm_name = text_of(comm.name);
   }
+  followed.rows_for_siblings.clear();
+  for (const auto& [comm, rank] : siblings) followed.rows_for_siblings.push_back(row_for(comm, rank));
 }
 
 std::vector<ActivityRow> Activity::rows(Nanos now) {
   std::erase_if(processes_, [now](const auto& entry) { return entry.second.taken != now; });
-  std::vector<ActivityRow> all;
+  std::multimap<std::pair<uid_t, Place>, const ActivityRow*> forwarded;
   for (const auto& [id, followed] : processes_)
-    all.insert(all.end(), followed.rows.begin(), followed.rows.end());
+    for (const ActivityRow& row : followed.rows_for_siblings)
+      forwarded.emplace(std::pair(id.user, Place{row.comm, row.comm_rank}), &row);
+  std::vector<ActivityRow> all;
+  for (const auto& [id, followed] : processes_) {
+    for (ActivityRow row : followed.rows) {
+      const auto [first, last] = forwarded.equal_range({id.user, {row.comm, row.comm_rank}});
+      for (auto entry = first; entry != last; ++entry) add_forwarded(*entry->second, row);
+      all.push_back(std::move(row));
+    }
+  }
   std::ranges::stable_sort(all, {}, [](const ActivityRow& row) {
     return std::tuple(row.stuck.empty(), text_of(row.process.job), row.process.rank);
   });

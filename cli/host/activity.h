@@ -41,7 +41,7 @@ class Activity {
  private:
   struct Followed {
     Nanos since = 0, taken = 0;
-    std::vector<ActivityRow> rows;
+    std::vector<ActivityRow> rows, rows_for_siblings;
     std::map<std::tuple<std::uint64_t, int, Nanos>, ActivitySums> by_second;  // after communicator and rank
   };
   std::map<analysis::ProcessId, Followed> processes_;

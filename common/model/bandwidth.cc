@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/model/arrival.h"
+
 namespace ringside {
 
 Bandwidth bandwidth_of(Name function, std::uint64_t bytes, int ranks, Nanos duration, Flags flags) {
@@ -23,9 +25,11 @@ Bandwidth bandwidth_of(Name function, std::uint64_t bytes, int ranks, Nanos dura
 Bandwidth bandwidth_of(const Event& event, int ranks) {
   if (event.kind == Kind::kP2pGroup) {
     const std::uint64_t sent = event.group.sent_bytes, received = event.bytes - sent;
-    return bandwidth_of(Name::kSend, std::max(sent, received), 0, event.duration(), event.flags);
+    const Nanos began =
+        event.source == Source::kProxy ? std::max(event.start, event.group.data_ready) : event.start;
+    return bandwidth_of(Name::kSend, std::max(sent, received), 0, event.end - began, event.flags);
   }
-  return bandwidth_of(event.function, event.bytes, ranks, event.duration(), event.flags);
+  return bandwidth_of(event.function, event.bytes, ranks, event.end - arrival_of(event).time, event.flags);
 }
 
 }  // namespace ringside

@@ -77,9 +77,8 @@ constexpr Flags kSend = RINGSIDE_FLAG_SEND, kUnfinished = RINGSIDE_FLAG_UNFINISH
                 kBadGpuStamps = RINGSIDE_FLAG_BAD_GPU_STAMPS, kPartial = RINGSIDE_FLAG_PARTIAL,
                 kForeign = RINGSIDE_FLAG_FOREIGN, kSizeUnknown = RINGSIDE_FLAG_SIZE_UNKNOWN,
                 kEndUnseen = RINGSIDE_FLAG_END_UNSEEN, kFailed = RINGSIDE_FLAG_FAILED,
-                kRetried = RINGSIDE_FLAG_RETRIED;
-constexpr Flags kSharedKernel = 1 << 14;  // only in traces: its times are those of a kernel that did more
-constexpr Flags kLeftOut = 1 << 15;       // never leaves the process
+                kRetried = RINGSIDE_FLAG_RETRIED, kSharedKernel = RINGSIDE_FLAG_SHARED_KERNEL;
+constexpr Flags kLeftOut = 1 << 15;  // never leaves the process
 }  // namespace flag
 
 // Whether it has yet to end, and its end will be seen.
@@ -150,6 +149,7 @@ struct TransferFacts {
 struct GroupFacts {
   std::uint64_t sent_bytes;
   std::uint32_t sends, receives;
+  Nanos data_ready;  // as of a task
 };
 
 struct FabricFacts {
@@ -174,7 +174,7 @@ struct Event {
   std::int32_t rank = -1;
   std::int32_t peer = -1;
   std::uint32_t replay = 0;
-  std::uint64_t task = 0;  // joins children to a task that is yet to be emitted, or 0
+  std::uint64_t task = 0;  // joins children to a task that is yet to be emitted, or to a sibling's; or 0
   std::uint64_t seq = 0;
   Nanos origin = 0;  // when the task was called, which decides the trace that it belongs to
   Nanos start = 0;

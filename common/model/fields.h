@@ -71,6 +71,7 @@ template <typename E, typename C, typename Row>
   using S = ringside_sample;
   constexpr Sampled<> kNo;
   const bool has_duration = event.source != Source::kEnqueueOnly, on_copy_engine = event.flags & flag::kCopyEngine;
+  const bool is_foreign = event.flags & flag::kForeign;
   auto& task = event.task_facts;
   auto& post = event.fabric;
   return
@@ -80,7 +81,7 @@ template <typename E, typename C, typename Row>
     row("channel",  Index{event.channel},       Traced{kInComm},          Sampled{kAll, &S::channel}) ||
     row("seq",      Count{event.seq},           Traced{kInComm & ~kGroups, only_if(event.function != Name::kNone)},
                                                                           Sampled{kAll, &S::seq, kAlways}) ||
-    row("task",     TaskId{event.task},         Traced{kInComm},          kNo) ||
+    row("task",     TaskId{event.task},         Traced{kInComm, is_foreign ? kNever : kIfSet}, kNo) ||
     row("comm",     Hash{comm.hash},            Traced{kInFull, kAlways}, Sampled{kAll, &S::comm, kAlways}) ||
     row("rank",     Index{event.rank},          Traced{kInFull, kAlways}, Sampled{kAll, &S::rank, kAlways}) ||
     row("ranks",    Size{comm.ranks},           Traced{},                 Sampled{kAll, &S::ranks}) ||
@@ -101,7 +102,8 @@ template <typename E, typename C, typename Row>
     // Proxy operations.
     row("steps",   Count{event.transfer.step},      Traced{kOps, kAlways}, kNo) ||
     row("queued",  Duration{event.transfer.queued}, Traced{kOps, kAlways}, kNo) ||
-    row("for_pid", Count{event.transfer.pid},       Traced{kOps, only_if(event.flags & flag::kForeign)}, kNo) ||
+    row("for_pid",  Count{event.transfer.pid},      Traced{kOps | kSteps, only_if(is_foreign)}, kNo) ||
+    row("for_task", TaskId{event.task},             Traced{kInComm, is_foreign ? kIfSet : kNever}, kNo) ||
 
     // Collectives, sends and receives.
     row("datatype",       Named{task.datatype},      Traced{kTasks},          Sampled{kTasks, &S::datatype}) ||
@@ -121,6 +123,7 @@ template <typename E, typename C, typename Row>
     row("sends",          Count{event.group.sends},      Traced{kGroups, kAlways}, kNo) ||
     row("receives",       Count{event.group.receives},   Traced{kGroups, kAlways}, kNo) ||
     row("sent_bytes",     Count{event.group.sent_bytes}, Traced{kGroups, kAlways}, kNo) ||
+    row("data_ready",     Time{event.group.data_ready},  Traced{kGroups},          kNo) ||
     row("received_bytes", ReceivedBytes{event},          Traced{kGroups},          kNo) ||
 
     // libfabric.

@@ -37,6 +37,8 @@ constexpr Name name_from_code(unsigned code, Name first, Name last) {
 
 constexpr bool is_p2p(Name function) { return function == Name::kSend || function == Name::kRecv; }
 
+constexpr bool is_tree(Name algorithm) { return algorithm == Name::kTree || algorithm == Name::kNvlsTree; }
+
 // Whether every rank starts by sending its own data, and none ends before all have begun.
 constexpr bool involves_all(Name function) {
   return function == Name::kAllReduce || function == Name::kAllGather || function == Name::kReduceScatter;

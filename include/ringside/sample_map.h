@@ -58,12 +58,13 @@ enum ringside_flag {
   RINGSIDE_FLAG_SYMMETRIC = 1 << 5,      /* a symmetric-memory kernel */
   RINGSIDE_FLAG_BAD_GPU_STAMPS = 1 << 6, /* the stamps were not believed, and are not used */
   RINGSIDE_FLAG_PARTIAL = 1 << 7,        /* some of its events may be missing */
-  RINGSIDE_FLAG_FOREIGN = 1 << 8,        /* run by this process's proxy for another process (PXN) */
+  RINGSIDE_FLAG_FOREIGN = 1 << 8,        /* run by this process for `rank`, which is another's (PXN) */
   RINGSIDE_FLAG_SIZE_UNKNOWN =
       1 << 9, /* an unknown datatype: bytes holds the element count, or 0 on the fabric */
-  RINGSIDE_FLAG_END_UNSEEN = 1 << 10, /* NCCL reports no end for it, or the report was lost */
-  RINGSIDE_FLAG_FAILED = 1 << 11,     /* libfabric gave an error */
-  RINGSIDE_FLAG_RETRIED = 1 << 12,    /* libfabric first answered FI_EAGAIN */
+  RINGSIDE_FLAG_END_UNSEEN = 1 << 10,    /* NCCL reports no end for it, or the report was lost */
+  RINGSIDE_FLAG_FAILED = 1 << 11,        /* libfabric gave an error */
+  RINGSIDE_FLAG_RETRIED = 1 << 12,       /* libfabric first answered FI_EAGAIN */
+  RINGSIDE_FLAG_SHARED_KERNEL = 1 << 14, /* its times are those of a kernel that did more */
 };
 
 struct ringside_sample {

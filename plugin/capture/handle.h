@@ -52,6 +52,8 @@ constexpr bool has_tag(Handle handle, Handle tag) { return (handle ^ tag) >> kTa
 constexpr bool is(Handle handle, Handle tag, HandleType type) {
   return (handle ^ make(tag, type, 0)) >> kTypeShift == 0;
 }
+// Of this process or another. A task's tag holds clues in place of the process, so this is its only check.
+constexpr bool is_anyones(Handle handle, HandleType type) { return handle >> 63 && type_of(handle) == type; }
 
 }  // namespace handle
 }  // namespace ringside

@@ -68,6 +68,7 @@ struct CommIdentity {
   std::int32_t rank;
 };
 
+// Under PXN the parent is the sibling's, and Record::comm holds a clue::SiblingsComm.
 struct OpStart {
   Handle parent;
   std::int32_t rank, peer, steps, pid;

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "plugin/capture/capture.h"
+#include "plugin/capture/clues.h"
 
 namespace ringside {
 
@@ -139,9 +140,8 @@ class Recorder {
     });
   }
 
-  Handle next_handle(HandleType type) {
-    return handle::make(capture_.tag, type, ++thread_.serial << kThreadBits | thread_.index);
-  }
+  std::uint64_t next_id() { return ++thread_.serial << kThreadBits | thread_.index; }
+  Handle next_handle(HandleType type) { return handle::make(capture_.tag, type, next_id()); }
   Handle own_marks() const { return thread_.leave_out_depth > 0 ? handle::kLeftOut : 0; }
   // Adds kShown to the handle if details of this kind are wanted and there was room.
   [[gnu::always_inline]] Handle show(Handle event, CommId comm, EventSet kind, const DetailStart& detail,
@@ -193,7 +193,8 @@ class Recorder {
   const Handle marks = capture_.owns(start.task.parent, HandleType::kCall)
                            ? start.task.parent & (handle::kLeftOut | handle::kCaptured)
                            : own_marks();
-  const Handle task = next_handle(HandleType::kTask) | marks;
+  const Handle tag = clue::tag_of_task(start.task.function, start.task.seq);
+  const Handle task = handle::make(tag, HandleType::kTask, next_id()) | marks;
   if (!write_task(RecordType::kTask, task, comm, start)) {
     lose_event(capture_.losses.ring_full);
     capture_.losses.last_task.set(read_ticks());

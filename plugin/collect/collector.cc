@@ -165,6 +165,7 @@ void Collector::finish_closings(bool force) {
       watchdog_.forget_wait();
     }
     joiner_.abandon(seen_until_, closing.comm);
+    if (tracing_) tracing_->introduce(comm.info);
     joiner_.communicators().close(closing.comm);
     // The process may end at any moment now, by a path that runs no exit handler.
     publish_now();

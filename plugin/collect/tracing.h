@@ -35,6 +35,7 @@ class Tracing {
   // What it has asked for.
   EventSet events() const { return events_; }
   const OutputFeed& feed() const { return feed_; }
+  void introduce(const Communicator& comm) { feed_.introduce(comm); }
 
  private:
   OutputFeed feed_;

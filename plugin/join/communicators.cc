@@ -8,9 +8,10 @@ constexpr std::size_t kMaxNumberings = 1 << 18;  // both directions to each of 1
 
 }  // namespace
 
-Numbering& CommState::numbering(Name function, std::int32_t peer) {
+Numbering& CommState::numbering(Name function, std::int32_t peer, std::int32_t sibling) {
   if (numberings_.size() > kMaxNumberings) numberings_.clear();
-  return numberings_[static_cast<std::uint64_t>(function) << 32 | static_cast<std::uint32_t>(peer)];
+  return numberings_[static_cast<std::uint64_t>(sibling) << 40 | static_cast<std::uint64_t>(function) << 32 |
+                     static_cast<std::uint32_t>(peer)];
 }
 
 void Communicators::close(CommId id) {

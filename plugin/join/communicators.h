@@ -4,7 +4,6 @@
 #include <deque>
 #include <map>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "common/model/event.h"
@@ -19,7 +18,15 @@ using PlanNumber = std::uint64_t;
 struct Numbering {
   std::uint64_t count = 0;     // for what NCCL does not number
   std::uint64_t next_seq = 0;  // 1 + NCCL's last number
-  std::uint32_t replays = 0;
+  std::uint32_t replays = 0, captured_calls = 0;
+  std::uint64_t last_task = 0;  // of a sibling
+};
+
+struct Route {
+  bool has_proxy_ops = false;
+  // Of its first task.
+  Nanos first_call = 0;
+  PlanNumber first_plan = 0;
 };
 
 struct ChannelStamp {
@@ -42,6 +49,7 @@ struct CommState {
   Nanos last_progress = 0;                             // the latest proxy or GPU event
 
   std::uint32_t plan_handle = 0;
+  std::uint64_t first_task_of_plan = 0;
   PlanNumber plan = 0;
   PlanNumber progressed_plan = 0;  // the latest in which an operation or a kernel has ended
   PlanNumber kernel_plan = 0;      // the latest in which a kernel has ended
@@ -55,7 +63,8 @@ struct CommState {
     }
   } launched_call, unlaunched_broadcast;
   bool has_api_only_calls = false;
-  std::unordered_set<std::uint64_t> routes_with_proxy_ops;  // see Task::route
+  bool launched_since_capture = false;              // outside a graph
+  std::unordered_map<std::uint64_t, Route> routes;  // by Task::route
 
   GpuClock gpu_clock;
   std::vector<ChannelStamp> channel_stamps;
@@ -64,7 +73,8 @@ struct CommState {
 
   std::uint64_t blocked_in_pass = 0;  // scratch for a pass over the tasks
 
-  Numbering& numbering(Name function, std::int32_t peer);
+  // `sibling`: the rank that this process sends for, under PXN.
+  Numbering& numbering(Name function, std::int32_t peer, std::int32_t sibling = -1);
   bool stamps_shifted(PlanNumber in_plan) const { return in_plan >= stamps_shifted_from; }
   void distrust_stamps(PlanNumber from) { stamps_shifted_from = std::min(stamps_shifted_from, from); }
 

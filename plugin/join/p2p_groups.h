@@ -22,9 +22,11 @@ class P2pGroups {
     Event event;
     Span span;
     std::uint32_t open_members = 0;
-    bool has_untimed_member = false;
+    std::uint32_t untimed_sends = 0, untimed_receives = 0;
     Nanos last_joined = 0;
   };
+
+  static bool lacks_network_work(const Group& group, const Communicator& comm);
 
   std::unordered_map<std::uint64_t, Group> groups_;
 };

@@ -13,6 +13,9 @@ struct AnnouncedOp {
   CommId comm;
   std::uint8_t channel, flags;
   bool ticket_was_gone = false;  // at the last sweep
+
+  bool is_foreign() const { return flags & record_flag::kForeign; }
+  Handle own_task() const { return is_foreign() ? 0 : start.parent; }
 };
 
 class QueuedOps {
@@ -21,7 +24,7 @@ class QueuedOps {
 
   void add(Handle ticket, const AnnouncedOp& op) {
     if (!ops_.try_emplace(ticket, op).second) return;
-    if (Task* task = tasks_.find(op.start.parent)) ++task->queued_ops;
+    if (Task* task = tasks_.find(op.own_task())) ++task->queued_ops;
   }
 
   std::optional<AnnouncedOp> take(Handle ticket) {
@@ -29,7 +32,7 @@ class QueuedOps {
     if (found == ops_.end()) return std::nullopt;
     const AnnouncedOp op = found->second;
     ops_.erase(found);
-    if (Task* task = tasks_.find(op.start.parent)) --task->queued_ops;
+    if (Task* task = tasks_.find(op.own_task())) --task->queued_ops;
     return op;
   }
 

@@ -62,6 +62,16 @@ bool Task::stamps_are_wrong(const CommState& comm) const {
   return ended_kernels > 0 && (comm.stamps_shifted(plan) || gpu.end + kStampTolerance < last_delivery);
 }
 
+// The proxy posts receives while the GPU still computes. A rank that only receives shows no arrival, so its
+// part of a ring begins with the first data.
+Span Task::proxy_span() const {
+  const TaskFacts& facts = event.task_facts;
+  const bool only_receives = facts.algorithm == Name::kRing && involves_all(event.function) &&
+                             facts.data_ready == 0 && !has_open_children() && !event.has(flag::kUnfinished);
+  return {only_receives && first_delivery < proxy.end ? std::max(proxy.start, first_delivery) : proxy.start,
+          proxy.end};
+}
+
 Event Task::outcome(const CommState& comm, bool blocked, Nanos now) const {
   Event result = event;
   const bool wrong = stamps_are_wrong(comm);
@@ -70,12 +80,19 @@ Event Task::outcome(const CommState& comm, bool blocked, Nanos now) const {
   const bool gpu_is_whole = comm.info.abi < 4 || !misses_kernels(comm);
 
   Span span{event.origin, event.origin};
-  if (!gpu.empty() && !wrong && (gpu_is_whole || proxy.empty())) {
+  const bool has_gpu_span = !gpu.empty() && !wrong && (gpu_is_whole || proxy.empty());
+  if (has_gpu_span && shares_launch && event.kind == Kind::kP2p && !proxy.empty()) {
+    // The kernel ends with its slowest peer, so only its start is this one's.
+    span = {std::min(std::max(gpu.start, proxy.start), proxy.end), proxy.end};
+    result.source = Source::kProxy;
+    result.task_facts.data_ready = span.start;
+  } else if (has_gpu_span) {
     span = gpu;
     result.source = gpu_source;
     if (!gpu_is_whole) result.flags |= flag::kPartial;
+    if (shares_launch) result.flags |= flag::kSharedKernel;
   } else if (!proxy.empty()) {
-    span = proxy;
+    span = proxy_span();
     result.source = Source::kProxy;
   }
 

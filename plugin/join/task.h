@@ -17,6 +17,7 @@ struct Task {
 
   bool only_called = false;  // NCCL has reported the API call and nothing else yet
   bool origin_is_call = false;
+  bool shares_launch = false;     // its kernel runs other tasks too
   bool already_reported = false;  // as a bare call, before its launch came after all
 
   std::uint32_t queued_ops = 0, open_ops = 0, ended_ops = 0;
@@ -25,7 +26,8 @@ struct Task {
   Source gpu_source = Source::kGpu;
   std::optional<Nanos> gpu_offset;           // one for all channels, so that their spans agree
   std::uint64_t channels_with_receives = 0;  // a bit for each on which one has ended
-  Nanos last_delivery = 0;                   // the kernel cannot have ended before this
+  Nanos first_delivery = kForever;
+  Nanos last_delivery = 0;  // the kernel cannot have ended before this
 
   bool has_open_children() const { return queued_ops + open_ops + open_kernels > 0; }
   bool has_children() const { return has_open_children() || ended_ops + ended_kernels > 0; }
@@ -46,6 +48,7 @@ struct Task {
 
  private:
   bool has_all_ops(const CommState& comm) const;
+  Span proxy_span() const;
   bool stamps_are_wrong(const CommState& comm) const;
 };
 

@@ -9,6 +9,9 @@ namespace {
 
 constexpr std::size_t kMaxTasks = 16384;
 constexpr std::size_t kRetiredKept = 4096;
+// Only time shows whether a new route uses the network. A host cannot queue many more launches than this.
+constexpr Nanos kNewRoutePatience = 5 * kSecond;
+constexpr PlanNumber kMostQueuedLaunches = 1024;
 constexpr Flags kInherited = flag::kLeftOut | flag::kGraph;
 
 }  // namespace
@@ -45,6 +48,10 @@ void Tasks::on_call(const Record& record) {
   CommState& comm = context_.comms[record.comm];
   if (record.handle & handle::kCaptured) {  // nothing runs until a replay
     comm.info.captured_graphs = true;
+    comm.launched_since_capture = false;
+    // With a GPU to each node, or with stamps, every rank reports every replay.
+    if (comm.info.nodes < comm.info.ranks && !comm.info.gpu_timing && !(record.flags & record_flag::kP2p))
+      replays_.on_capture(record.handle, comm.numbering(record.task.function, -1));
     return;
   }
   Task& call = add(record, comm);
@@ -58,9 +65,7 @@ void Tasks::on_call(const Record& record) {
 void Tasks::on_task(const Record& record) {
   CommState& comm = context_.comms[record.comm];
   Task& task = add(record, comm);
-  if (record.task.plan == 0 || record.task.plan != comm.plan_handle) ++comm.plan;
-  comm.plan_handle = record.task.plan;
-  task.plan = comm.plan;
+  place_in_plan(task, record, comm);
   if (context_.capture.owns(record.task.parent, HandleType::kCall))
     link_to_call(task, record.task.parent, comm);
   number(task, record, comm);
@@ -71,6 +76,23 @@ void Tasks::on_task(const Record& record) {
   if (task.event.kind != Kind::kP2p) return;
   task.group = hash_words(comm.info.id, task.api_group, task.api_group ? 0 : task.plan);
   groups_.join(task);
+}
+
+void Tasks::place_in_plan(Task& task, const Record& record, CommState& comm) {
+  task.shares_launch = record.task.plan != 0 && record.task.plan == comm.plan_handle;
+  if (!task.shares_launch) {
+    ++comm.plan;
+    comm.first_task_of_plan = task.handle;
+  } else if (Task* first = find(std::exchange(comm.first_task_of_plan, 0))) {
+    first->shares_launch = true;
+  }
+  comm.plan_handle = record.task.plan;
+  task.plan = comm.plan;
+
+  // Up to NCCL 2.30 the host counts a replay's stamps only if the latest launch was a capture.
+  const bool is_replay = task.event.has(flag::kGraph);
+  if (is_replay && comm.launched_since_capture && comm.info.abi < 7) comm.distrust_stamps(task.plan);
+  comm.launched_since_capture |= !is_replay;
 }
 
 void Tasks::link_to_call(Task& task, Handle call, CommState& comm) {
@@ -112,7 +134,7 @@ void Tasks::number(Task& task, const Record& record, CommState& comm) {
   const bool repeated = event.seq + 1 == numbering.next_seq;
   if (!repeated) numbering.replays = 0;
   if (event.has(flag::kGraph) || (repeated && !task.origin_is_call)) {
-    event.replay = ++numbering.replays;
+    event.replay = replays_.next(record.task.parent, event.seq, numbering).value_or(++numbering.replays);
     comm.info.captured_graphs = true;
   }
   numbering.next_seq = event.seq + 1;
@@ -135,8 +157,7 @@ void Tasks::on_extras(const Record& record) {
 Tasks::Lineage& Tasks::lineage_of(Handle task) { return retired_[spread_of(task) % kRetiredKept]; }
 
 Task* Tasks::find(Handle task) {
-  const auto found =
-      context_.capture.owns(task, HandleType::kTask) ? by_handle_.find(task) : by_handle_.end();
+  const auto found = handle::is_anyones(task, HandleType::kTask) ? by_handle_.find(task) : by_handle_.end();
   return found == by_handle_.end() ? nullptr : &*found->second;
 }
 
@@ -149,13 +170,12 @@ Task* Tasks::adopt(Event& child, Handle parent) {
     child.origin = from.origin;
     child.flags |= from.flags & kInherited;
   };
-  if (!context_.capture.owns(parent, HandleType::kTask)) return nullptr;
+  if (!handle::is_anyones(parent, HandleType::kTask)) return nullptr;
   if (Task* task = find(parent)) {
     inherit(task->event);
     child.task = parent;
     return task;
   }
-  if (parent & handle::kLeftOut) child.flags |= flag::kLeftOut;
   if (const Lineage& retired = lineage_of(parent); retired.handle == parent) inherit(retired);
   return nullptr;
 }
@@ -206,23 +226,31 @@ void Tasks::settle(const Task& task, CommState& comm, bool blocked, Nanos now) {
 
 bool Tasks::over_capacity() const { return tasks_.size() > kMaxTasks || groups_.size() > kMaxTasks; }
 
-bool Tasks::awaits_proxy(const Task& task, const CommState& comm) const {
-  return !task.only_called && !task.has_children() && comm.progressed_plan <= task.plan &&
-         context_.capture.wants(events::kProxyOp) && comm.routes_with_proxy_ops.contains(task.route());
+bool Tasks::awaits_proxy(const Task& task, CommState& comm, Nanos now, bool hurry) const {
+  if (task.only_called || task.has_children() || comm.progressed_plan > task.plan ||
+      !context_.capture.wants(events::kProxyOp))
+    return false;
+  const Route& route =
+      comm.routes.try_emplace(task.route(), Route{false, task.event.origin, task.plan}).first->second;
+  if (route.has_proxy_ops) return true;
+  const bool stays_on_node = comm.info.nodes == 1 || task.is_to_self() || task.event.has(flag::kCopyEngine);
+  return !stays_on_node && !hurry && now - route.first_call < kNewRoutePatience &&
+         comm.plan - route.first_plan < kMostQueuedLaunches;
 }
 
 void Tasks::retire_quiet(Nanos now, const Window& hurry) {
   constexpr std::size_t kKeptWhenCrowded = kMaxTasks * 3 / 4;
   const bool crowded = over_capacity();
   std::size_t kept = 0;
-  const auto retires = [&](Task& task, const CommState& comm, bool blocked) {
+  const auto retires = [&](Task& task, CommState& comm, bool blocked) {
     // A childless task may be next in line, so its wait starts when those before it are done.
     const bool in_line = !task.has_children() && !task.only_called && comm.progressed_plan <= task.plan;
     const Nanos quiet = now - std::max(task.last_activity, in_line ? comm.last_progress : 0);
     const bool make_room =
         crowded && tasks_.size() > kKeptWhenCrowded && task.open_ops + task.open_kernels == 0;
     if (!make_room && quiet < task.patience(comm, blocked, hurry.holds(task.event))) return false;
-    if (task.queued_ops > 0 || (awaits_proxy(task, comm) && !context_.lost_since(task.event.origin))) {
+    if (task.queued_ops > 0 ||
+        (awaits_proxy(task, comm, now, hurry.holds(task.event)) && !context_.lost_since(task.event.origin))) {
       // Those that are next in line stay.
       const bool has_room = !make_room || kept < kKeptWhenCrowded;
       if (has_room && (task.queued_ops > 0 || quiet < kGpuBacklog)) return false;

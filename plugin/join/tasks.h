@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "plugin/join/p2p_groups.h"
+#include "plugin/join/replays.h"
 
 namespace ringside {
 
@@ -49,11 +50,12 @@ class Tasks {
   };
 
   Task& add(const Record& record, CommState& comm);
+  void place_in_plan(Task& task, const Record& record, CommState& comm);
   void link_to_call(Task& task, Handle call, CommState& comm);
   void number(Task& task, const Record& record, CommState& comm);
   void settle(const Task& task, CommState& comm, bool blocked, Nanos now);
   void note_unprofiled_work(const Task& task, CommState& comm);
-  bool awaits_proxy(const Task& task, const CommState& comm) const;
+  bool awaits_proxy(const Task& task, CommState& comm, Nanos now, bool hurry) const;
   Lineage& lineage_of(Handle task);
   // Calls visit(task, comm, blocked) in order, and erases the task if that returns true.
   template <typename Visit>
@@ -65,6 +67,7 @@ class Tasks {
   std::pmr::unordered_map<Handle, List::iterator> by_handle_{&memory_};
   std::vector<Lineage> retired_;
   P2pGroups groups_;
+  Replays replays_;
   std::uint64_t passes_ = 0;
 };
 

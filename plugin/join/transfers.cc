@@ -1,8 +1,10 @@
 #include "plugin/join/transfers.h"
 
+#include <bit>
 #include <tuple>
 
 #include "plugin/capture/steps.h"
+#include "plugin/join/siblings.h"
 
 namespace ringside {
 namespace {
@@ -13,12 +15,12 @@ bool uses_collnet(const Task& task) {
   return algorithm == Name::kCollnetChain || algorithm == Name::kCollnetDirect || algorithm == Name::kNvls;
 }
 
-bool is_tree(Name algorithm) { return algorithm == Name::kTree || algorithm == Name::kNvlsTree; }
-
 }  // namespace
 
 void Transfers::on_start(const Record& record) {
-  const AnnouncedOp announced{record.op, context_.time_of(record), record.comm, record.channel, record.flags};
+  AnnouncedOp announced{record.op, context_.time_of(record), record.comm, record.channel, record.flags};
+  if (announced.is_foreign())
+    announced.comm = own_comm_for(std::bit_cast<clue::SiblingsComm>(record.comm), context_.comms);
   if (handle::type_of(record.handle) == HandleType::kTicket) [[unlikely]] {
     queued_.add(record.handle, announced);
   } else if (record.flags & record_flag::kFromTicket) [[unlikely]] {
@@ -45,11 +47,15 @@ Transfers::Op& Transfers::open(Handle handle, const AnnouncedOp& announced) {
   event.origin = event.start = op.last_activity = announced.time;
   event.transfer = {0, announced.start.steps, announced.start.pid};
   if (announced.flags & record_flag::kSend) event.flags |= flag::kSend;
-  if (announced.flags & record_flag::kForeign) event.flags |= flag::kForeign;
+  if (announced.is_foreign()) {
+    event.flags |= flag::kForeign;
+    adopt_for_sibling(event, announced.start.parent, context_.comms[event.comm]);
+    return op;
+  }
   op.task = tasks_.adopt(event, announced.start.parent);
   if (!op.task) return op;
   if (op.task->open_ops++ == 0 && !uses_collnet(*op.task))
-    context_.comms[event.comm].routes_with_proxy_ops.insert(op.task->route());
+    context_.comms[event.comm].routes[op.task->route()].has_proxy_ops = true;
   op.task->last_activity = std::max(op.task->last_activity, announced.time);
   return op;
 }
@@ -112,6 +118,7 @@ void Transfers::on_step(const Record& record) {
       task->channels_with_receives |= channel;
       // With the LL protocols the GPU can see the data before the proxy does.
       const Nanos arrival = step.start + (facts.protocol == Name::kSimple ? step.waits[kWireWait] : 0);
+      task->first_delivery = std::min(task->first_delivery, step.start + step.waits[kWireWait]);
       task->last_delivery = std::max(task->last_delivery, arrival);
     } else if (const Nanos ready = step.start + step.waits[kGpuWait];
                !facts.data_ready || ready < facts.data_ready) {
@@ -239,7 +246,7 @@ void Transfers::sweep_tickets(Nanos now) {
     const bool is_gone = !context_.capture.find_ticket(ticket);
     // The record of its beginning is on the way, unless that was dropped.
     const bool is_lost = std::exchange(op.ticket_was_gone, is_gone) && context_.lost_since(op.time);
-    Task* task = tasks_.find(op.start.parent);
+    Task* task = tasks_.find(op.own_task());
     const bool is_silent = task && uses_collnet(*task) && now - op.time >= kQuietWhenLikely;
     // Kernels run in order, so it will never begin.
     const bool is_overtaken =
@@ -265,13 +272,14 @@ void Transfers::make_room(Nanos now) {
 }
 
 void Transfers::abandon(Nanos now, std::optional<CommId> comm) {
+  // NCCL never stops a sibling's operations after an abort, and those of no known communicator would stay.
+  const auto ends = [&](CommId own) { return !comm || own == *comm || own == 0; };
   for (auto next = ops_.begin(); next != ops_.end();) {
     Op& op = (next++)->second;
-    if (comm && op.event.comm != *comm) continue;
-    give_up(op, now, is_silent_collnet(op));
+    if (ends(op.event.comm)) give_up(op, now, is_silent_collnet(op));
   }
   queued_.for_each([&](Handle ticket, const AnnouncedOp& op) {
-    if (!comm || op.comm == *comm) give_up_ticket(ticket, now, /*end_unseen=*/false);
+    if (ends(op.comm)) give_up_ticket(ticket, now, /*end_unseen=*/false);
   });
 }
 

@@ -1,6 +1,8 @@
 // Reads each version's descriptors into the recorder's terms. What differs by version stops here.
 #pragma once
 
+#include <bit>
+
 #include "plugin/base/interned_names.h"
 #include "plugin/capture/steps.h"
 #include "plugin/nccl/abi_offsets.h"
@@ -74,15 +76,27 @@ Handle start_call(Recorder& recorder, CommId comm, const Header<V>& header, std:
   return recorder.start_call(comm, call, body<Body>(header).captured);
 }
 
+inline CommId comm_of(const Capture& capture, Handle context) {
+  return capture.owns(context, HandleType::kContext) ? clue::comm_id_in(context) : 0;
+}
+
+// Under PXN the context and the parent are another process's. Pids can be equal across namespaces, so the
+// context tells too, except on NCCL 2.23, where one serves a whole batch.
 template <int V>
-Handle start_op(Recorder& recorder, CommId comm, const Header<V>& header, std::int32_t own_pid) {
+bool is_foreign(const Capture& capture, Handle context, const ProxyOp& op) {
+  return op.pid != capture.pid || (V > 1 && handle::is_anyones(context, HandleType::kContext) &&
+                                   !capture.owns(context, HandleType::kContext));
+}
+
+template <int V>
+Handle start_op(Recorder& recorder, const Capture& capture, Handle context, const Header<V>& header) {
   const auto& op = body<ProxyOp>(header);
-  // Under PXN the context and the parent are another process's, whatever they look like.
-  const bool foreign = op.pid != own_pid;
+  const bool foreign = is_foreign<V>(capture, context, op);
   const std::uint8_t flags = (op.is_send ? record_flag::kSend : 0) | (foreign ? record_flag::kForeign : 0) |
                              (V < 4 ? record_flag::kBegunAtStart : 0);
-  const OpStart start{foreign ? 0 : to_handle(header.parent), header.rank, op.peer, op.steps, op.pid};
-  return recorder.start_op(foreign ? 0 : comm, start, op.channel, flags);
+  const CommId comm = foreign ? std::bit_cast<CommId>(clue::comm_in(context)) : comm_of(capture, context);
+  return recorder.start_op(comm, {to_handle(header.parent), header.rank, op.peer, op.steps, op.pid},
+                           op.channel, flags);
 }
 
 // The payload of an unknown id may not even be readable.
@@ -98,10 +112,6 @@ inline DetailStart read_net(Handle step, const NetPlugin& net) {
       return {step, {static_cast<std::int64_t>(socket.length), socket.fd}, Kind::kNetSocket};
   }
   return {step, {net.id}, Kind::kNetOther};
-}
-
-inline CommId comm_of(const Capture& capture, Handle context) {
-  return capture.owns(context, HandleType::kContext) ? static_cast<CommId>(context) : 0;
 }
 
 template <bool Quick, int V>
@@ -163,7 +173,7 @@ Handle record_start(Capture& capture, Handle context, const Header<V>& header) {
     case kGroup: return recorder.start_plan(comm);
     case kColl: return start_task<Coll<V>>(recorder, comm, header, 0);
     case kP2p: return start_task<P2p<V>>(recorder, comm, header, record_flag::kP2p);
-    case kProxyOp: return start_op(recorder, comm, header, capture.pid);
+    case kProxyOp: return start_op(recorder, capture, context, header);
     case kGroupApi:
       return recorder.start_api_group(comm, body<GroupApi>(header).captured, body<GroupApi>(header).depth);
     case kCollApi: return start_call<CollApi>(recorder, comm, header, 0);

@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "plugin/base/interned_names.h"
 #include "plugin/base/thread.h"
+#include "plugin/capture/clues.h"
 #include "plugin/capture/current.h"
 #include "plugin/control/peers.h"
 #include "plugin/runtime/remote.h"
@@ -32,9 +33,12 @@ std::uint64_t fresh_seed() {
   return hash_words(unix_now(), read_ticks(), getpid(), reinterpret_cast<std::uintptr_t>(&process));
 }
 
+// Stamps add a host callback to each replay of a one-host graph, and NCCL has read the mask by the time that
+// it tells of a capture. So only a run that asks for detail gets them unasked. NCCL 2.26 and 2.27 can fail
+// with them in a large all-to-all (its issue 2039).
 bool wants_gpu_timing(const Settings& settings, const Communicator& first) {
   if (settings.gpu_timing != GpuTiming::kAuto) return settings.gpu_timing == GpuTiming::kOn;
-  return first.nodes == 1 || settings.trace || (with_ancestors(settings.events) & events::kKernel);
+  return (settings.trace && first.abi >= 5) || (with_ancestors(settings.events) & events::kKernel);
 }
 
 std::string path_when_whole(Output& output) {
@@ -139,7 +143,7 @@ Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) 
   } catch (const std::system_error&) {
     // The collector will get to it, or has said why it cannot.
   }
-  return handle::make(capture_->tag, HandleType::kContext, comm.id);
+  return clue::context_for(capture_->tag, comm);
 }
 
 // On the collector's thread.
@@ -180,7 +184,7 @@ Recording Runtime::change_recording(std::optional<std::uint32_t> sample_weight, 
 
 void Runtime::close_communicator(Handle context) {
   if (!capture_->owns(context, HandleType::kContext)) return;
-  const auto comm = static_cast<CommId>(context);
+  const CommId comm = clue::comm_id_in(context);
   {
     const std::lock_guard lock(mutex_);
     mask_.detach(comm);

@@ -188,7 +188,7 @@ void ChromeWriter::add(const Event& event) {
   if (event.kind == Kind::kProxyStep) {
     in_flight_.add(event);
     if (in_flight_.full()) write_in_flight(/*all=*/false);
-  } else if (event.kind == Kind::kProxyOp && event.task != 0) {
+  } else if (event.kind == Kind::kProxyOp && event.task != 0 && !event.has(flag::kForeign)) {
     if (++arrows_held_ > kMaxArrowsHeld) {
       arrow_targets_.clear();
       arrows_held_ = 1;

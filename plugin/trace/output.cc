@@ -196,13 +196,17 @@ bool OutputFeed::has_room(bool essential) {
   return false;
 }
 
+void OutputFeed::introduce(const Communicator& comm) {
+  if (introduced_.emplace(comm.id, comm.hash).second) batch_.communicators.push_back(comm);
+}
+
 void OutputFeed::on_event(const Event& event, const Communicator& comm) {
   if (!has_room(is_essential(event.kind))) return;
   // Fabric slices have tracks of their own, so most need no communicator.
   if (const Identity identity{comm.id, comm.hash};
       recent_comm_ != identity && (comm.id != 0 || event.kind != Kind::kFabric)) [[unlikely]] {
     recent_comm_ = identity;
-    if (introduced_.insert(identity).second) batch_.communicators.push_back(comm);
+    introduce(comm);
   }
   batch_.events.emplace_back(event).comm = comm.id;  // 0 if its own is no longer known
 }
@@ -225,7 +229,7 @@ void OutputFeed::flush(std::uint64_t losses) {
 
 void OutputFeed::close(CaptureSummary summary) {
   for (const Communicator& comm : summary.communicators)
-    if (!comm.closed && introduced_.emplace(comm.id, comm.hash).second) batch_.communicators.push_back(comm);
+    if (!comm.closed) introduce(comm);
   flush(summary.capture_losses);
   summary.output_losses = dropped_;
   output_->close(std::move(summary));

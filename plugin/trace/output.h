@@ -80,6 +80,9 @@ class OutputFeed final : public EventSink {
   void on_event(const Event& event, const Communicator& comm) override;
   void on_annotation(const Annotation& annotation) override;
 
+  // A communicator with no event still shows which ranks are one job.
+  void introduce(const Communicator& comm);
+
   // Hands over what has gathered. `losses` are those before the collector.
   void flush(std::uint64_t losses);
   // For the last events, which are bounded by what the joiner holds.

@@ -16,7 +16,9 @@ JsonCursor SliceText::name(JsonCursor out, const Event& event) {
   using enum Kind;
   switch (event.kind) {
     case kProxyStep: return sends ? out("send step") : out("recv step");
-    case kProxyOp: return sends ? out("send to ", event.peer) : out("recv from ", event.peer);
+    case kProxyOp:
+      out = sends ? out("send to ", event.peer) : out("recv from ", event.peer);
+      return event.has(flag::kForeign) ? out(" for rank ", event.rank) : out;
     case kColl:
     case kP2p:
     case kP2pGroup: return out(escaped(event.function));

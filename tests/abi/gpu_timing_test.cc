@@ -81,6 +81,7 @@ TEST_CASE("a kernel that claims to end before its data arrived is not believed")
   job.start();
   void* task = comm.enqueue();
   Transfer receive = comm.transfer(task, {.sends = false});
+  comm.transfer(task).run();
   void* kernel = comm.start_kernel(task, 0, gpu_now());
   comm.stop_kernel(kernel, gpu_now());
   sleep_ms(5);

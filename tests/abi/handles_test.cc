@@ -132,7 +132,7 @@ TEST_CASE("another process's proxy operations are kept apart from ours, whatever
   REQUIRE(ops.size() == 4);
   CHECK(trace.sum("proxy_step", "bytes") == 4 * kStepBytes);
   CHECK((ops[0].flag("foreign") && ops[1].flag("foreign")));
-  for (int i = 0; i < 3; ++i) CHECK(ops[i].pid != colls.at(0).pid);
+  for (int i = 0; i < 3; ++i) CHECK_FALSE(ops[i].contains("task"));
   CHECK(colls.at(0).text("duration_source") == "enqueue_only");
   CHECK(ops[3].text("task") == colls.at(1).text("task"));
 }

@@ -123,12 +123,12 @@ TEST_CASE("no trace ever switches KernelCh under a live communicator", "[trap-19
   CHECK(job.plugin.mask == before);
 }
 
-TEST_CASE("GPU timing is automatic on one node, or when tracing from the start") {
-  const int nodes = GENERATE(1, 2);
+TEST_CASE("GPU timing is automatic only when tracing from the start, and not up to NCCL 2.27") {
+  const int version = GENERATE(3, 4, 5, 7), nodes = GENERATE(1, 2);
   const bool tracing = GENERATE(false, true);
-  Job job(7, {{"RINGSIDE_TRACE", tracing ? "1" : "0"}});
+  Job job(version, {{"RINGSIDE_TRACE", tracing ? "1" : "0"}});
   const Comm comm(job.plugin, {.nodes = nodes});
-  CHECK(((job.plugin.mask & kKernelCh) != 0) == (nodes == 1 || tracing));
+  CHECK(((job.plugin.mask & kKernelCh) != 0) == (tracing && version >= 5));
   if (tracing) job.stop();
 }
 

@@ -86,7 +86,7 @@ TEST_CASE("a hang at the head of a long queue is reported") {
 TEST_CASE("a collective waits for proxy operations that start long after its call") {
   Job job;
   Comm comm(job.plugin);
-  comm.all_reduce();
+  if (const bool is_first = GENERATE(true, false); !is_first) comm.all_reduce();
   void* task = comm.enqueue();
   sleep_ms(2000);
   comm.progress(task);
@@ -111,4 +111,43 @@ TEST_CASE("past the limit, the collectives that run next are kept, and the rest 
   CHECK(flagged > 0);
   CHECK(job.counters().dropped_events == static_cast<std::uint64_t>(flagged));
   CHECK(std::ranges::count_if(colls, [](const Slice& coll) { return coll.contains("algbw_gbs"); }) == 2);
+}
+
+TEST_CASE("of 16 queued all-to-alls with 1,024 peers, the first is whole and what is given up is counted",
+          "[one-thread]") {
+  Job job;
+  Comm comm(job.plugin, {.ranks = 1025, .nodes = 129});
+  std::vector<Task> sends_and_receives;
+  for (int peer = 1; peer <= 1024; ++peer)
+    for (const char* function : {"Send", "Recv"})
+      sends_and_receives.push_back({.function = function, .peer = peer});
+  job.start();
+  const std::vector<void*> first = comm.enqueue_group(sends_and_receives);
+  for (int i = 1; i < 16; ++i) {
+    comm.enqueue_group(sends_and_receives);
+    job.pace(0, 1);
+  }
+  const std::uint64_t given_up = job.counters().dropped_events;
+  for (std::size_t i = 0; i < first.size(); ++i)
+    comm.transfer(first[i], {.sends = i % 2 == 0, .peer = sends_and_receives[i].peer}).run();
+  comm.finalize();
+  std::uint64_t timed = 0, flagged = 0;
+  for (const Slice& p2p : job.stop().all("p2p")) {
+    timed += p2p.text("duration_source") == "proxy";
+    flagged += p2p.flag("end_unseen");
+  }
+  CHECK(timed == first.size());
+  CHECK(given_up >= 8 * first.size());
+  CHECK(flagged == given_up);
+}
+
+TEST_CASE("a rank with no network work loses nothing, however fast it calls", "[one-thread]") {
+  Job job;
+  Comm comm(job.plugin, {.ranks = 16, .nodes = 2});
+  for (int i = 0; i < 20000; ++i) {
+    comm.enqueue();
+    job.pace(i, 500);
+  }
+  comm.finalize();
+  CHECK(job.counters().dropped_events == 0);
 }

@@ -42,7 +42,7 @@ class RankSamples:
         task = {"comm": hex(group.hash), "rank": place, "ranks": len(group.ranks), "function": op.function}
         task |= {"seq": 0, "replay": count + 1, "graph": True} if op.graph and op.peer < 0 else {"seq": count}
 
-        for sender, receiver, channel, index, size, _, posted, landed in op.messages:
+        for sender, receiver, channel, index, size, _, posted, landed, _ in op.messages:
             if self.random.random() * WEIGHT >= 1:
                 continue
             sends, start = sender == place, posted if index else began
@@ -59,7 +59,7 @@ class RankSamples:
         if random.Random(hash((group.hash, count, *ends))).random() * WEIGHT >= 1:
             return
         task |= {"kind": "coll" if op.peer < 0 else "p2p", "bytes": op.bytes, "peer": op.peer}
-        if any(message.sender == place for message in op.messages):
+        if op.own_data_ready(place):
             task["data_ready_unix_ns"] = self.base + self.nanoseconds(op.arrival)
         if gpu_timing:
             self.keep(op.arrival, op.end, task | {"duration_source": "gpu"})

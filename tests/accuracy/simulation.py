@@ -4,10 +4,11 @@ Ranks are laid out as Megatron does: tensor-parallel groups within a host, then 
 pipeline stages. Times are microseconds, and each host's clock is off by its own amount.
 """
 
+import itertools
 import random
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Optional, Union
+from typing import NamedTuple, Optional, Union
 
 from sample_writer import RankSamples
 from trace_writer import Group, Message, Operation, RankTrace
@@ -15,7 +16,21 @@ from trace_writer import Group, Message, Operation, RankTrace
 MESSAGE_BYTES = 512 << 10
 MESSAGE_MICROSECONDS = 40.0
 NVLINK_MICROSECONDS = 150.0
+FLUSH_MICROSECONDS = 2.0
 CHANNELS = 2
+
+
+class Link(NamedTuple):
+    sender: int
+    receiver: int
+    channel: int
+
+
+class Node(NamedTuple):
+    """A group's ranks on one host."""
+
+    places: list[int]
+    arrival: float
 
 
 @dataclass
@@ -31,6 +46,7 @@ class Plan:
     jitter: float = 0.03
     last_stage_load: float = 1
     tree: bool = False
+    pxn: bool = False  # only in traces
     graphs: bool = False
     gpu_timing: bool = True
     clock_skew: float = 0
@@ -94,23 +110,23 @@ class Simulation:
             self.host[rank] = self.gpu[rank] + delay
         self.gpu[rank] = max(self.gpu[rank], self.host[rank]) + work + delay * (plan.slow_part == "gpu")
 
-    def transfer(self, group: Group, sender: int, receiver: int, start: float, crowd: int) -> list[Message]:
-        """`crowd` links share the receiver's NIC."""
-        ends = group.ranks[sender], group.ranks[receiver]
-        if ends[0] // self.plan.gpus_per_host == ends[1] // self.plan.gpus_per_host:
-            return []
-        messages = []
-        for channel in range(CHANNELS):
-            slow = self.faulty and self.plan.slow_link == ends and channel in self.plan.slow_channels
-            ready, time = self.gpu[ends[0]], start
-            for index in range(self.plan.messages):
-                wire = MESSAGE_MICROSECONDS * crowd * self.random.uniform(0.9, 1.2)
-                wire *= self.plan.link_slowdown if slow else 1
-                posted, time = time, time + wire
-                first_ready = ready if index == 0 else posted
-                messages.append(
-                    Message(sender, receiver, channel, index, MESSAGE_BYTES, first_ready, posted, time)
-                )
+    def host_of(self, group: Group, place: int) -> int:
+        return group.ranks[place] // self.plan.gpus_per_host
+
+    def transfer(
+        self, group: Group, link: Link, ready: list[float], credit: float = 0, crowd: int = 1
+    ) -> list[Message]:
+        """`ready` is for the first messages; the rest follow them. `crowd` links share the receiver's NIC."""
+        ends = group.ranks[link.sender], group.ranks[link.receiver]
+        slow = self.faulty and self.plan.slow_link == ends and link.channel in self.plan.slow_channels
+        messages, free = [], 0.0
+        for index in range(self.plan.messages):
+            wire = MESSAGE_MICROSECONDS * crowd * self.random.uniform(0.9, 1.2)
+            wire *= self.plan.link_slowdown if slow else 1
+            from_gpu = max(ready[min(index, len(ready) - 1)], free)
+            posted = max(from_gpu, credit)
+            free = posted + wire
+            messages.append(Message(*link, index, MESSAGE_BYTES, from_gpu, posted, free))
         return messages
 
     def record(self, group: Group, place: int, operation: Operation) -> None:
@@ -118,26 +134,74 @@ class Simulation:
         self.host[rank] += 5
         operation.call, operation.arrival = min(self.host[rank], self.gpu[rank]), self.gpu[rank]
         operation.graph = self.plan.graphs
-        self.traces[rank].add(group, operation)
+        trace, first_on_host = self.traces[rank], rank - rank % self.plan.gpus_per_host
+        # A ring leaves a host by the NIC through which it came in.
+        if (
+            self.plan.pxn
+            and operation.algorithm == "RING"
+            and rank != first_on_host
+            and first_on_host in group.ranks
+        ):
+            carrier = self.traces[first_on_host]
+            assert isinstance(trace, RankTrace)
+            assert isinstance(carrier, RankTrace)
+            trace.add(group, operation, carrier)
+        else:
+            trace.add(group, operation)
         self.gpu[rank] = operation.end
 
+    def ring(self, group: Group, nodes: list[Node], channel: int) -> list[Message]:
+        start = max(node.arrival for node in nodes)
+        latest = next(index for index, node in enumerate(nodes) if node.arrival == start)
+        nodes = nodes[latest:] + nodes[:latest]
+        messages: list[Message] = []
+        passed_on = start
+        for node, following in zip(nodes, nodes[1:] + nodes[:1]):
+            link = Link(node.places[-1], following.places[0], channel)
+            own = self.gpu[group.ranks[link.sender]]
+            if len(node.places) == 1:
+                messages += self.transfer(group, link, [own], credit=start)
+            else:  # its own data, then that of its node, then what the late node held up
+                sent = self.transfer(group, link, [own, node.arrival, passed_on + FLUSH_MICROSECONDS])
+                passed_on = sent[min(2, len(sent) - 1)].landed
+                messages += sent
+        return messages
+
+    def tree(self, group: Group, nodes: list[Node], channel: int) -> list[Message]:
+        """A node sends only once its children's data has come. Channel 1 has the mirror image."""
+        nodes = nodes[::-1] if channel else nodes
+        ready = [node.arrival for node in nodes]
+        messages: list[Message] = []
+        for child in range(len(nodes) - 1, 0, -1):
+            parent = (child - 1) // 2
+            link = Link(nodes[child].places[0], nodes[parent].places[0], channel)
+            sent = self.transfer(
+                group, link, [ready[child]], crowd=1 + (child % 2 == 0 or child + 1 < len(nodes))
+            )
+            ready[parent] = max(ready[parent], sent[-1].landed + FLUSH_MICROSECONDS)
+            messages += [message._replace(taken=nodes[parent].arrival) for message in sent]
+        for child in range(1, len(nodes)):
+            parent = (child - 1) // 2
+            sent = self.transfer(
+                group, Link(nodes[parent].places[0], nodes[child].places[0], channel), [ready[parent]]
+            )
+            ready[child] = sent[0].landed + FLUSH_MICROSECONDS
+            messages += sent
+        return messages
+
     def all_reduce(self, group: Group, size: int) -> None:
-        count = len(group.ranks)
-        start = max(self.gpu[rank] for rank in group.ranks)
-        if self.plan.tree:
-            up = [
-                (child, (child - 1) // 2, 1 + (child % 2 == 0 or child + 1 < count))
-                for child in range(1, count)
-            ]
-            links = up + [(parent, child, 1) for child, parent, _ in up]
-        else:
-            links = [(place, (place + 1) % count, 1) for place in range(count)]
+        nodes = []
+        for _, on_host in itertools.groupby(
+            range(len(group.ranks)), lambda place: self.host_of(group, place)
+        ):
+            places = list(on_host)
+            nodes.append(Node(places, max(self.gpu[group.ranks[place]] for place in places)))
         by_place: list[list[Message]] = [[] for _ in group.ranks]
-        end = start + NVLINK_MICROSECONDS
-        for sender, receiver, crowd in links:
-            for message in self.transfer(group, sender, receiver, start, crowd):
-                by_place[sender].append(message)
-                by_place[receiver].append(message)
+        end = max(node.arrival for node in nodes) + NVLINK_MICROSECONDS
+        for channel in range(CHANNELS if len(nodes) > 1 else 0):
+            for message in (self.tree if self.plan.tree else self.ring)(group, nodes, channel):
+                by_place[message.sender].append(message)
+                by_place[message.receiver].append(message)
                 end = max(end, message.landed)
         algorithm = "TREE" if self.plan.tree else "RING"
         for place, messages in enumerate(by_place):
@@ -146,7 +210,11 @@ class Simulation:
 
     def pass_on(self, pipeline: Group, sender: int, receiver: int) -> None:
         start = max(self.gpu[pipeline.ranks[sender]], self.gpu[pipeline.ranks[receiver]])
-        messages = self.transfer(pipeline, sender, receiver, start, 1)
+        messages: list[Message] = []
+        if self.host_of(pipeline, sender) != self.host_of(pipeline, receiver):
+            for channel in range(CHANNELS):
+                link = Link(sender, receiver, channel)
+                messages += self.transfer(pipeline, link, [self.gpu[pipeline.ranks[sender]]], credit=start)
         end = max([start + NVLINK_MICROSECONDS, *(message.landed for message in messages)]) + 2
         size = self.plan.messages * CHANNELS * MESSAGE_BYTES
         self.record(pipeline, sender, Operation("Send", size, end, messages, peer=receiver))

@@ -2,9 +2,9 @@
 
 import collections
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 BASE_NS = 1_798_000_000 * 10**9
 LINES_HELD = 2000
@@ -25,6 +25,7 @@ class Message(NamedTuple):
     ready: float  # on the sender's GPU
     posted: float
     landed: float
+    taken: float = 0  # by the receiver's GPU, if that is later
 
 
 @dataclass
@@ -38,6 +39,19 @@ class Operation:
     call: float = 0
     arrival: float = 0
     graph: bool = False
+
+    def own_data_ready(self, place: int) -> bool:
+        """Whether the plugin would say when: in a tree, not for a send that follows a receive."""
+        first_landing: dict[int, float] = {}
+        for message in self.messages:
+            if message.receiver == place and self.algorithm == "TREE":
+                first_landing[message.channel] = min(
+                    first_landing.get(message.channel, self.end), message.landed
+                )
+        return any(
+            message.sender == place and message.ready < first_landing.get(message.channel, self.end)
+            for message in self.messages
+        )
 
 
 class RankTrace:
@@ -53,6 +67,7 @@ class RankTrace:
         self.comms: dict[int, dict[str, Any]] = {}
         self.counts: collections.Counter[tuple[int, str, int]] = collections.Counter()
         self.lanes: dict[tuple[int, int], float] = {}
+        self.tracks: dict[tuple[int, ...], int] = {}
 
     def join(self, group: Group, place: int, gpu_timing: bool) -> None:
         pid = len(self.comms) + 3
@@ -82,15 +97,22 @@ class RankTrace:
             f',{{"ph":"X","cat":"{kind}","name":"{name}","pid":{pid},"tid":{tid},{times}{args}}}'
         )
 
-    def add_steps(self, pid: int, place: int, head: str, lineage: str, began: float, op: Operation) -> None:
+    def add_steps(
+        self, group: Group, place: int, head: str, lineage: str, began: float, op: Operation
+    ) -> None:
+        pid, own_place = self.comms[group.hash]["pid"], self.comms[group.hash]["rank"]
         by_connection = collections.defaultdict(list)
         for message in op.messages:
             by_connection[message.sender, message.receiver, message.channel].append(message)
-        for track, ((sender, receiver, channel), messages) in enumerate(by_connection.items()):
+        for (sender, receiver, channel), messages in by_connection.items():
+            track = self.tracks.setdefault(
+                (sender - place, receiver - place, channel, place - own_place), len(self.tracks)
+            )
             sends, tid = sender == place, 20000 + 1000 * track
             where = f'"peer":{receiver if sends else sender},"channel":{channel}'
-            for _, _, _, step, size, ready, posted, landed in messages:
-                start = began if step == 0 else posted
+            start = began
+            for _, _, _, step, size, ready, posted, landed, taken in messages:
+                end = (landed if sends else max(landed, taken)) + 1
                 args = f'"bytes":{size},"step":{step},{where},{lineage}'
                 self.slice(
                     "proxy_step",
@@ -98,7 +120,7 @@ class RankTrace:
                     pid,
                     tid + 1 + step,
                     start,
-                    landed + 1,
+                    end,
                     args,
                 )
                 if sends:
@@ -111,18 +133,18 @@ class RankTrace:
                     waits = [
                         ("wire", start, landed),
                         ("flush", landed, landed + 0.5),
-                        ("own GPU", landed + 0.5, landed + 0.9),
+                        ("own GPU", landed + 0.5, end - 0.1),
                     ]
                 for name, since, until in waits:
                     if until > since + 0.01:
                         self.slice("wait", name, pid, tid + 1 + step, since, until - 0.003)
+                start = landed
             name = f"send to {receiver}" if sends else f"recv from {sender}"
             args = f'{head},{where},"function":"{op.function}","bytes":{sum(one.bytes for one in messages)}'
-            self.slice(
-                "proxy_op", name, pid, tid, began, messages[-1].landed + 1, f'{args},"steps":{len(messages)}'
-            )
+            self.slice("proxy_op", name, pid, tid, began, end, f'{args},"steps":{len(messages)}')
 
-    def add(self, group: Group, op: Operation) -> None:
+    def add(self, group: Group, op: Operation, carrier: Optional["RankTrace"] = None) -> None:
+        """Under PXN its sends are in the carrier's trace."""
         comm = self.comms[group.hash]
         pid, place = comm["pid"], comm["rank"]
         count = self.counts[group.hash, op.function, op.peer]
@@ -131,12 +153,18 @@ class RankTrace:
         replayed = (
             op.graph and op.peer < 0
         )  # a graph's collectives keep the number that they were captured with
-        lineage = f'"seq":{0 if replayed else count},"task":{self.tasks << 12}'
+        seq, task = f'"seq":{0 if replayed else count}', self.tasks << 12
+        lineage = f'{seq},"task":{task}'
         head = f'"comm":"{comm["comm"]}","rank":{place},{lineage}' + f',"replay":{count + 1}' * replayed
         # The proxy begins as soon as it has the call, and the connection is free.
         began = min(max(op.call + 2, self.lanes.get((pid, op.peer), 0) + 0.01), op.arrival)
         self.lanes[pid, op.peer] = op.end
-        self.add_steps(pid, place, head, lineage, began, op)
+        if carrier:
+            foreign = f'{seq},"for_pid":{self.metadata["pid"]},"for_task":{task},"foreign":true'
+            sends = replace(op, messages=[message for message in op.messages if message.sender == place])
+            carrier.add_steps(group, place, head.replace(lineage, foreign), foreign, began, sends)
+            op = replace(op, messages=[message for message in op.messages if message.sender != place])
+        self.add_steps(group, place, head, lineage, began, op)
 
         if comm["gpu_timing"]:
             source, start, end = "gpu", op.arrival, op.end
@@ -144,7 +172,7 @@ class RankTrace:
                 args = f'{head},"channel":{channel},"function":"{op.function}","duration_source":"gpu"'
                 self.slice("kernel", "kernel", pid, 10000 + channel, start, end - 0.01, args)
         elif op.messages:
-            source, start, end = "proxy", began, max(message.landed for message in op.messages) + 1
+            source, start, end = "proxy", began, max(max(one.landed, one.taken) for one in op.messages) + 1
         else:
             source, start, end = "enqueue_only", op.call, op.call
         args = f'{head},"bytes":{op.bytes},"duration_source":"{source}"'
@@ -153,8 +181,9 @@ class RankTrace:
         args += (
             f',"queued_us":{start - op.call:.3f}' * (source != "enqueue_only") + ',"graph":true' * op.graph
         )
-        if any(message.sender == place for message in op.messages):
-            args += f',"data_ready_us":{op.arrival - start:.3f}'
+        if op.own_data_ready(place):
+            ready = min(message.ready for message in op.messages if message.sender == place)
+            args += f',"data_ready_us":{ready - start:.3f}'
         self.slice(
             "p2p" if op.peer >= 0 else "coll",
             op.function,

@@ -30,10 +30,8 @@ TEST_CASE("an event and its sample have one arrival", "[arrival]") {
   }
 }
 
-TEST_CASE("a receive arrives with its group, and alone no sooner than its data was taken", "[arrival]") {
+TEST_CASE("a lone receive arrives no sooner than its data was taken", "[arrival]") {
   const Event receive{.source = Source::kProxy, .function = Name::kRecv, .start = 100, .end = 200};
-  const Arrival in_group = arrival_of(receive, {.group_data_ready = 140});
-  CHECK((in_group.is_known && in_group.time == 140));
-  const Arrival alone = arrival_of(receive, {.first_receive_held = 30});
+  const Arrival alone = arrival_of(receive, /*first_receive_held=*/30);
   CHECK((!alone.is_known && alone.time == 130));
 }

@@ -60,20 +60,3 @@ TEST_CASE("too few arrivals name nobody and clear nobody", "[late_rank]") {
   REQUIRE(doubt_in<doubt::TooFewArrivals>(verdict));
   CHECK(doubt_in<doubt::TooFewArrivals>(verdict)->ranks == std::vector{0, 1, 2, 3});
 }
-
-TEST_CASE("a rank with no network work is named by its late calls, and only for them", "[late_rank]") {
-  const auto verdict_with = [](Nanos delay) {
-    const auto hide_rank_1 = [](int rank, Event& task) {
-      if (rank == 1) task.source = Source::kEnqueueOnly;
-    };
-    std::vector<Capture> captures = PretendJob(3, Source::kProxy)
-                                        .run(30, {.host_delays = {{1, delay}}, .alter = hide_rank_1})
-                                        .take_captures();
-    for (Capture& capture : captures) capture.host = "gpu-0";
-    return judge(assemble_jobs(std::move(captures)).front());
-  };
-  const Verdict verdict = verdict_with(kPretendCompute);
-  CHECK(only_finding<LateRank>(verdict).part == LateRank::Part::kCall);
-  CHECK(verdict.findings.front().suspects == std::vector{1});
-  CHECK(verdict_with(0).findings.empty());
-}

@@ -61,6 +61,18 @@ int hang_sending() {
   return 0;
 }
 
+// As under PXN, for rank 1. The second send never ends.
+int send_for_sibling() {
+  const Transfer::Spec for_rank_1{.peer = 2, .rank = 1, .pid = 1};
+  void* task = comm->enqueue();
+  Transfer(*plugin, comm->context, task, for_rank_1).run();
+  Transfer stuck(*plugin, comm->context, task, for_rank_1);
+  stuck.post(0);
+  stuck.ready(0);
+  stuck.pass_on(0);
+  return 0;
+}
+
 int in_child(const std::function<void()>& body) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   // GCC's sanitizers do not lock their allocator for a fork, so about one such child in 500 would hang.
@@ -112,6 +124,22 @@ int crowd() {
   return 0;
 }
 
+// A host that runs far ahead of its GPU. Returns the process's peak memory in KiB.
+int queue_up() {
+  constexpr int kChannels = 32;
+  ringside_counters counters{.size = sizeof counters};
+  for (int i = 1; i <= 5000; ++i) {
+    void* task = comm->enqueue({.channels = kChannels});
+    for (int op = 0; op < 2 * kChannels; ++op)
+      comm->transfer(task, {.sends = op % 2 == 0, .channel = op / 2, .queued = true});
+    if (i % 200 == 0) RINGSIDE(*plugin, counters_read)(&counters);  // lets the collector catch up
+  }
+  if (counters.dropped_events > 0) throw std::runtime_error("events were dropped");
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<int>(usage.ru_maxrss);
+}
+
 int open_comm() {
   comm = new Comm(*plugin, {.name = std::getenv("JOB_COMM_NAME")});
   return comm->context == nullptr;
@@ -131,6 +159,7 @@ const std::map<std::string, std::function<int()>>& actions() {
   static const std::map<std::string, std::function<int()>> table{
       {"init", open_comm},
       {"init-other", [] { return comm = new Comm(*plugin, {.hash = 2}), 0; }},
+      {"init-rank-1", [] { return comm = new Comm(*plugin, {.rank = 1}), 0; }},
       {"init-many", open_many_comms},
       {"finalize", [] { return comm->finalize(), 0; }},
       {"start", [] { return RINGSIDE(*plugin, trace_start)(nullptr); }},
@@ -144,8 +173,10 @@ const std::map<std::string, std::function<int()>>& actions() {
       {"every-event", [] { return play_every_event(*comm), 0; }},
       {"annotate", annotate},
       {"crowd", crowd},
+      {"queue-up", queue_up},
       {"hang", hang},
       {"hang-sending", hang_sending},
+      {"send-for-sibling", send_for_sibling},
       {"wait", [] { return std::getchar(), 0; }},
       {"fork", [] { return in_child([] { work(1); }); }},
       {"fork-and-linger", [] { return fork() == 0 ? (std::getchar(), _exit(0), 0) : 0; }},

@@ -40,19 +40,20 @@ int position(const auto& names, const json& name) {
 
 class Replay {
  public:
-  Replay(const std::string& path, const json& init) : plugin(path, init.at("abi")) {
-    context_ =
-        plugin.init({hash(init), init.value("rank", 0), init.value("nRanks", 0), init.value("nNodes", 0)});
-  }
+  Replay(const std::string& path, const json& init) : plugin(path, init.at("abi")) { play(init); }
 
   void play(const json& line) {
     const std::string callback = line.at("cb");
     void*& handle = handles_[line.value("id", -1)];
-    if (callback == "start") handle = plugin.start(context_, describe(line));
+    void*& context = contexts_[line.value("ctx", -1)];
+    if (callback == "init")
+      context =
+          plugin.init({hash(line), line.value("rank", 0), line.value("nRanks", 0), line.value("nNodes", 0)});
+    if (callback == "start") handle = plugin.start(context, describe(line));
     if (callback == "stop" && handle) plugin.stop(handle);
     if (callback == "state" && handle)
       plugin.state(handle, position(kStates, line.at("state")), argument(line), line.value("steps", 0));
-    if (callback == "finalize") plugin.finalize(context_);
+    if (callback == "finalize") plugin.finalize(context);
   }
 
   LoadedPlugin plugin;
@@ -100,8 +101,7 @@ class Replay {
     }
   }
 
-  void* context_;
-  std::map<int, void*> handles_;
+  std::map<int, void*> contexts_, handles_;
   std::set<std::string> strings_;
 };
 

@@ -215,6 +215,7 @@ def nccl(monkeypatch, spawn):
         program=None,
         prefix=(),
         gpus_per_node=None,
+        nics=False,
     ):
         prepared = prepare_nccl(version)
         if prepared.returncode == 77:
@@ -222,6 +223,7 @@ def nccl(monkeypatch, spawn):
         options = ["--nccl", version, "--ranks", ranks, "--timeout", timeout, "--ras-port", ras_port]
         options += ["--plugin", plugin] if plugin else []
         options += ["--gpus-per-node", gpus_per_node] if gpus_per_node else []
+        options += ["--nics"] if nics else []
         options += ["--program", program] if program else []
         if SANITIZER:
             runtimes = {"address": "libasan.so", "undefined": "libubsan.so", "thread": "libtsan.so"}

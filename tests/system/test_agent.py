@@ -7,6 +7,7 @@ import random
 import re
 import shutil
 import signal
+import statistics
 import struct
 from pathlib import Path
 
@@ -44,7 +45,9 @@ def test_totals_are_exact_and_estimates_are_the_weighted_samples(agent, monkeypa
     for labels, count in metrics.find("ringside_collective_duration_seconds_bucket"):
         assert count == sum(3 for coll in colls if coll["duration_ns"] / 1e9 <= float(labels["le"]))
     bus = metrics.total("ringside_collective_bus_bandwidth_bytes_per_second")
-    assert bus == pytest.approx(3 * len(colls) * 4096 / seconds)
+    times = [coll["start_unix_ns"] + coll["duration_ns"] - coll["data_ready_unix_ns"] for coll in colls]
+    rates = [4096e9 / time for time in times]
+    assert bus == pytest.approx(statistics.fmean(rates, [coll["duration_ns"] for coll in colls]))
 
     for direction in ("send", "recv"):
         steps = [
@@ -56,7 +59,6 @@ def test_totals_are_exact_and_estimates_are_the_weighted_samples(agent, monkeypa
             key = f"wait_{labels['wait']}_ns"
             assert value == pytest.approx(sum(step["weight"] * step[key] for step in steps) / 1e9)
 
-    times = [coll["start_unix_ns"] + coll["duration_ns"] - coll["data_ready_unix_ns"] for coll in colls]
     ((labels, microseconds),) = metrics.find("nccl_collective_exec_time_microseconds")
     assert labels == {
         "version": "v5.1", "slurm_job_id": "4242", "node": "gpu-1", "gpu": "unknown", "comm_name": "dp",

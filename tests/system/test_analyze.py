@@ -93,7 +93,7 @@ def test_without_gpu_timing_a_host_is_named_and_no_one_of_its_ranks():
     simulate(tensor=4, data=4, gpus_per_host=4, steps=8, slow_ranks=[6], gpu_timing=False)
     (finding,) = analyze("job")["findings"]
     assert (finding["host"], sorted(finding["suspects"])) == ("gpu-1", [4, 5, 6, 7])
-    assert "any of ranks 4-7" in finding["summary"]
+    assert finding["summary"].startswith("host gpu-1 (ranks 4-7) arrives")
 
 
 def test_graph_replays_name_the_rank_but_not_the_part():
@@ -119,9 +119,9 @@ def test_one_rank_of_1024_is_found():
 
 @pytest.mark.parametrize("plan", [{}, {"gpu_timing": False}, {"data": 7, "tree": True}])
 def test_a_slow_channel_is_named_and_no_rank(plan):
-    simulate(**plan, slow_link=(1, 3 if "tree" in plan else 2), slow_channels=(1,), link_slowdown=12)
+    simulate(**plan, slow_link=(1, 3 if "tree" in plan else 2), slow_channels=(0,), link_slowdown=12)
     (finding,) = analyze("job")["findings"]
-    assert (finding["kind"], finding["rank"], finding["channels"]) == ("slow_link", 1, [1])
+    assert (finding["kind"], finding["rank"], finding["channels"]) == ("slow_link", 1, [0])
     assert finding["peer"] == (3 if "tree" in plan else 2)
     assert finding["gbs"] == pytest.approx((512 << 10) / (42e3 * 12), rel=0.05)
 
@@ -173,17 +173,16 @@ def test_the_tables_agree_with_the_traces():
     assert sorted((row["sender"], row["receiver"], row["channel"], row["bytes"]) for row in job["links"]) == [
         (rank, (rank + 1) % 4, channel, 160 * 512 << 10) for rank in range(4) for channel in range(2)
     ]
-    waits = [
-        wait for trace in traces for wait in trace.slices("wait") if wait["tid"] // 1000 in send_tracks(trace)
-    ]
+    waits = [wait for trace in traces for wait in waits_of_sends(trace)]
     credit = sum(wait["dur"] for wait in waits if wait["name"] == "peer's credit") / sum(
         w["dur"] for w in waits
     )
     assert {"direction": "send", "wait": "credit", "share": pytest.approx(credit)} in job["waits"]
 
 
-def send_tracks(trace):
-    return (20, 21) if trace.metadata["rank"] == 0 else (22, 23)
+def waits_of_sends(trace):
+    tracks = {step["tid"] for step in trace.slices("proxy_step") if step["name"] == "send step"}
+    return [wait for wait in trace.slices("wait") if wait["tid"] in tracks]
 
 
 def test_the_baseline_shows_what_changed_and_nothing_else():

@@ -1,5 +1,6 @@
 """Real NCCL on NVLink hosts with GPU timing off, and on hosts that run ahead."""
 
+import collections
 import itertools
 import os
 import signal
@@ -42,20 +43,95 @@ def test_the_folder_alone_names_the_rank_that_hangs_an_nvlink_host(nccl, fault, 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    ("algorithm", "gpus", "slow_rank"), [("Tree", 2, None), ("Tree", 2, 5), ("Ring", 4, 6)]
+    ("version", "nics", "graph"), [("2.30.7", False, False), ("2.26.5", True, False), ("2.32.3", False, True)]
 )
-def test_only_the_late_rank_of_an_nvlink_host_is_named(nccl, monkeypatch, algorithm, gpus, slow_rank):
+def test_a_frozen_gpu_names_no_rank_of_another_host(nccl, version, nics, graph):
+    workload = (
+        "--no-check --iters 8 --slow-rank 6 --slow-gpu --slow-us 1000000000 --fault-from 3"
+        + " --graph" * graph
+    )
+    nccl(workload, version, ranks=8, gpus_per_node=4, nics=nics, until=have_dumped(*range(8)))
+    for paths in (["out"], ["out", "run"]):
+        ((cause, suspects),) = hangs(*paths)
+        assert cause == "gpu_stuck"
+        assert {6} <= set(suspects) <= {4, 5, 6, 7}
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("op", "algorithm", "gpus", "nics", "slow_rank"),
+    [
+        ("allreduce", "Tree", 2, False, None),
+        ("allreduce", "Tree", 2, False, 5),
+        ("allreduce", "Ring", 4, False, 6),
+        ("allreduce", "Ring", 4, True, 6),
+        ("alltoall", "Ring", 4, True, 6),
+    ],
+)
+def test_only_the_late_rank_of_an_nvlink_host_is_named(
+    nccl, monkeypatch, op, algorithm, gpus, nics, slow_rank
+):
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
     monkeypatch.setenv("NCCL_ALGO", f"Ring;allreduce:{algorithm}")
     fault = f"--slow-rank {slow_rank} --slow-us 90000" if slow_rank else ""
     nccl(
-        f"--no-check --bytes 256K --compute-us 30000 --iters 15 {fault}",
+        f"--no-check --op {op} --bytes 256K --compute-us 30000 --iters 15 {fault}",
         "2.30.7",
         ranks=8,
         gpus_per_node=gpus,
+        nics=nics,
     )
-    late = [finding["suspects"] for finding in analyze("out")["findings"] if finding["kind"] == "late_rank"]
-    assert late == ([[slow_rank]] if slow_rank else [])
+    report = analyze("out")
+    found = [(finding["kind"], finding["suspects"]) for finding in report["findings"]]
+    assert found == ([("late_rank", [slow_rank])] if slow_rank else [])
+    if op == "alltoall":
+        (row,) = [row for row in report["jobs"][0]["operations"] if row["function"] == "AlltoAll"]
+        assert row["count"] == 15
+        assert row["busbw_gbs"] > 0
+
+
+@pytest.mark.unsanitized
+def test_sends_through_a_sibling_s_nic_count_for_their_own_rank(nccl, agent, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_TRACE", "1")
+    monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
+    running = agent()
+    # Rank 1 sends to rank 2 through rank 0's NIC, and rank 0 to rank 3 through rank 1's.
+    workload = "--no-check --iters 12 --slow-sender 0 --slow-receiver 2 --link-mbs 10"
+    nccl(workload, "2.30.7", ranks=4, gpus_per_node=2, nics=True)
+    report = analyze("out")
+    assert [(one["kind"], one["host"], one["via"], one["peer"]) for one in report["findings"]] == [
+        ("slow_link", "node0", 0, 2)
+    ]
+    links = report["jobs"][0]["links"]
+    assert all(link["via"] == link["sender"] ^ 1 for link in links)
+    sent = collections.Counter()
+    for link in links:
+        sent[link["sender"], link["receiver"]] += link["bytes"]
+    assert sum(sent.values()) == 2 * 12 * 1.5 * (1 << 20)
+
+    sampled = collections.Counter()
+    for step in json_lines("samples", "--kind", "proxy_step"):
+        if step["direction"] == "send":
+            assert (step["function"], step["seq"] < 12) == ("AllReduce", True)
+            sampled[step["rank"], step["peer"]] += step["bytes"]
+    assert sampled == sent
+    for (sender, receiver), size in sent.items():
+        running.when_total(
+            "ringside_peer_bytes_total", size, rank=str(sender), peer=str(receiver), direction="send"
+        )
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("version", ["2.26.5", "2.32.3"])
+def test_by_default_a_one_host_graph_gets_no_callback_in_its_replays(nccl, monkeypatch, version):
+    def collectives_with(timing):
+        monkeypatch.setenv("RINGSIDE_GPU_TIMING", timing)
+        monkeypatch.setenv("RINGSIDE_RUN_DIR", timing)
+        nccl("--graph --iters 12", version, gpus_per_node=2)
+        return json_lines("status")[0]["totals"]["coll"]["count"]
+
+    assert collectives_with("auto") <= 2  # the eager one, and the capture
+    assert collectives_with("on") == 12
 
 
 @pytest.mark.unsanitized
@@ -68,6 +144,32 @@ def test_dumps_and_maps_agree_on_a_hang_under_a_long_queue(nccl, monkeypatch, in
     for count in (1, 2):
         for paths in itertools.combinations(evidence, count):
             assert [suspects for _, suspects in hangs(*paths)] == [[1]], paths
+
+
+def test_top_shows_a_sibling_s_sends_in_the_row_of_their_rank(spawn, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
+    for rank, actions in enumerate(["init send-for-sibling wait", "init-rank-1 wait"]):
+        spawn(["env", f"RANK={rank}", *job_command(actions)])
+    eventually(lambda: list(Path("run").glob("*")))
+    owner, carrier = eventually(lambda: len(rows := json_lines("top")) == 2 and rows[0]["stuck"] and rows)
+    assert (owner["rank"], owner["stuck"]) == (1, "AllReduce #0 waits for wire, peer 2")
+    assert owner["sent_gbs"] > 0
+    assert not carrier["stuck"]
+    assert not carrier["sent_gbs"]
+
+
+def test_a_process_with_two_gpus_keeps_its_ranks_apart(spawn, agent, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
+    running = agent()
+    read_until(spawn(job_command("init work init-rank-1 work work dump wait")), "dump")
+    for rank, count in enumerate([100, 200]):
+        running.when_total(
+            "ringside_peer_bytes_total", count * 8 * 4096, comm_rank=str(rank), direction="send"
+        )
+    rows = sorted(json_lines("top"), key=lambda row: row["comm_rank"])
+    assert [round(row["operations_per_second"] * row["seconds"]) for row in rows] == [100, 200]
+    assert collections.Counter(coll["rank"] for coll in traces()[0].args("coll")) == {0: 100, 1: 200}
+    assert [job["ranks"] for job in analyze("out")["jobs"]] == [2]
 
 
 @pytest.mark.slow

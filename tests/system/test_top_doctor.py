@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import statistics
 
 import pytest
 from support import PLUGIN, RINGSIDE, eventually, job_command, json_lines, run
@@ -19,7 +20,10 @@ def test_top_in_a_terminal_puts_what_is_stuck_first(spawn, monkeypatch, tmp_path
     assert healthy["operations_per_second"] * healthy["seconds"] == pytest.approx(100)
     assert healthy["sent_gbs"] * healthy["seconds"] * 1e9 == pytest.approx(800 * 4096)
     assert healthy["mean_ns"] == pytest.approx(sum(coll["duration_ns"] for coll in colls) / 100)
-    assert healthy["busbw_gbs"] == pytest.approx(4096 / healthy["mean_ns"])
+    rates = [4096 / (one["start_unix_ns"] + one["duration_ns"] - one["data_ready_unix_ns"]) for one in colls]
+    assert healthy["busbw_gbs"] == pytest.approx(
+        statistics.fmean(rates, [one["duration_ns"] for one in colls])
+    )
     assert sum(healthy["wait_shares"].values()) == pytest.approx(1)
     assert "\x1b" not in run(RINGSIDE, "top").stdout
 

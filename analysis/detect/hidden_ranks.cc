@@ -1,0 +1,24 @@
+#include "analysis/detect/hidden_ranks.h"
+
+#include <algorithm>
+
+namespace ringside::analysis {
+
+bool has_gpu_times(const CommMember& member) {
+  return std::ranges::any_of(member.ops, [](const Op& op) { return op.shape->source >= Source::kGpu; });
+}
+
+std::vector<const Rank*> hidden_with(const Rank& rank) {
+  std::vector<const Rank*> hidden{&rank};
+  const bool sees_gpu =
+      std::ranges::any_of(rank.members, [](const CommMember* member) { return has_gpu_times(*member); });
+  for (const CommMember* member : rank.members) {
+    if (member->siblings().size() == 1 || (sees_gpu && (member->ops.empty() || has_gpu_times(*member))))
+      continue;
+    for (const CommMember* sibling : member->siblings())
+      if (std::ranges::count(hidden, sibling->owner) == 0) hidden.push_back(sibling->owner);
+  }
+  return hidden;
+}
+
+}  // namespace ringside::analysis

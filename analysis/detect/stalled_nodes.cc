@@ -1,0 +1,45 @@
+#include "analysis/detect/stalled_nodes.h"
+
+#include <algorithm>
+
+#include "analysis/detect/stuck_ops.h"
+
+namespace ringside::analysis {
+namespace {
+
+// A node's open sends on one channel.
+struct OpenSends {
+  std::uint64_t bytes_done = 0;
+  bool wait_for_gpu = true;
+};
+
+}  // namespace
+
+// Every node's sends come to wait for its own GPUs, as these wait for data. But a sound node adds its own
+// data to what it got, so it has sent more. In a tree the parents of the stalled node have sent nothing
+// either, but they are leaves on other channels.
+std::set<std::size_t> stalled_nodes(const Comm& comm, const Op& collective) {
+  std::map<int, std::map<std::size_t, OpenSends>> channels;
+  for (const CommMember* member : comm.members) {
+    for (const OpenWork& work : member->open) {
+      if (!work.connection || !work.connection->sends || !is_work_of(work, collective)) continue;
+      OpenSends& sends = channels[work.connection->channel][member->node];
+      sends.bytes_done = std::max(sends.bytes_done, work.bytes_done);
+      sends.wait_for_gpu &= work.waiting_for == kGpuWait;
+    }
+  }
+  std::map<std::size_t, int> channels_held_up;
+  int most = 0;
+  for (const auto& [channel, nodes] : channels) {
+    std::uint64_t least = UINT64_MAX;
+    for (const auto& [node, sends] : nodes) least = std::min(least, sends.bytes_done);
+    for (const auto& [node, sends] : nodes)
+      if (sends.wait_for_gpu && sends.bytes_done == least) most = std::max(most, ++channels_held_up[node]);
+  }
+  std::set<std::size_t> stalled;
+  for (const auto& [node, count] : channels_held_up)
+    if (count == most) stalled.insert(node);
+  return stalled;
+}
+
+}  // namespace ringside::analysis
