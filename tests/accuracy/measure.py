@@ -1,7 +1,8 @@
 """Measures how often `ringside analyze` names the fault that was put into a run.
 
-Exits with 1 if fewer than 95% of the faults that cost 10% or more come first, or if more than 2% of the
-healthy runs have a finding. docs/culprits.md explains the method.
+Exits with 1 if fewer than 95% of the faults that cost 10% or more come first, if more than 1% of the
+healthy runs have a finding, or if another host is named for more than 1%.
+docs/culprits.md explains the method.
 """
 
 import argparse
@@ -15,13 +16,16 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import cluster_runs
 import generated_runs
 import rig_runs
 from truth import Truth
 
 LEAST_COST = 0.1
+NO_OTHER_HOST = "faults with no other host named"
 RECORDERS: dict[str, Callable[[int, Path, Path], None]] = {
     "rig": rig_runs.record,
+    "clusters": cluster_runs.record,
     "samples": functools.partial(rig_runs.record, sampled=True),
     "generator": generated_runs.record,
     "generated-samples": functools.partial(generated_runs.record, sampled=True),
@@ -50,10 +54,16 @@ class Score:
                 self.cost_errors[str(truth.kind)].append(abs(findings[0]["cost_share"] - truth.cost))
             if right and truth.part:
                 self.rows["  host or GPU, of the late ranks found"].append(findings[0]["part"] == truth.part)
+        if truth.gpus_per_host:
+            self.rows[NO_OTHER_HOST].append(not truth.wrongs(findings))
+            if right and truth.label in ("host", "hang"):
+                self.rows["  the one rank, of the late or absent hosts found"].append(
+                    len(findings[0]["suspects"]) == 1
+                )
         for row in rows:
             self.rows[row].append(right)
-        if not right:
-            said = findings[0]["summary"] if findings else "no finding"
+        if not right or (truth.gpus_per_host and truth.wrongs(findings)):
+            said = "\n  ".join(finding["summary"] for finding in findings) or "no finding"
             print(f"{folder.name}: {truth.setup}, cost {truth.cost:.0%}\n  {said}", flush=True)
 
     def share(self, row: str) -> float:
@@ -61,12 +71,13 @@ class Score:
 
     def report(self) -> bool:
         for row, results in sorted(self.rows.items(), key=lambda item: (item[0][0] == " ", item[0])):
-            print(f"{row:<44}{sum(results):>4} of {len(results):<4} right, {self.share(row):.1%}")
+            print(f"{row:<52}{sum(results):>4} of {len(results):<4} right, {self.share(row):.1%}")
         for kind, errors in self.cost_errors.items():
             print(
                 f"the stated cost of a {kind} is off by {100 * statistics.median(errors):.1f} points (median)"
             )
-        return self.share("faults") >= 0.95 and self.share("healthy") >= 0.98
+        spares_hosts = NO_OTHER_HOST not in self.rows or self.share(NO_OTHER_HOST) >= 0.99
+        return self.share("faults") >= 0.95 and self.share("healthy") >= 0.99 and spares_hosts
 
 
 def main() -> int:

@@ -13,6 +13,7 @@ from pathlib import Path
 from truth import Truth
 
 RIG = Path(__file__).resolve().parent.parent / "rig/run"
+RELEASES = ["2.26.5", "2.27.3", "2.30.7", "2.32.3"]
 FAULTS = ["host", "gpu", "link", "link behind a buffer", "intermittent rank", "intermittent link", "mismatch"]
 
 
@@ -24,12 +25,14 @@ SAMPLED_OPERATIONS = 3000
 
 
 class Job:
+    cluster, algorithms = "", "Ring"
+
     def __init__(self, seed: int, build: Path) -> None:
         self.build = build
         self.random = pick = random.Random(seed)
         self.seed, self.fault = seed, FAULTS[seed % len(FAULTS)]
         self.ranks = pick.randint(2, 6)
-        self.nccl = pick.choice(["2.26.5", "2.27.3", "2.30.7", "2.32.3"])
+        self.nccl = pick.choice(RELEASES)
         self.gpu_timing = pick.choice(["on", "off"])
         op = pick.choice(
             ["allreduce", "allreduce", "allgather", "reducescatter", "mixed", "sendrecv", "alltoall"]
@@ -44,34 +47,38 @@ class Job:
         self.share = pick.uniform(0.25, 0.5) if "intermittent" in self.fault else 1
         self.setup = f"NCCL {self.nccl}, {self.ranks} ranks, GPU timing {self.gpu_timing}: {self.workload}"
 
-    def run(self, folder: Path, fault: str = "", sampled: bool = False) -> str:
-        """Returns what the ranks print. A fault is first switched on and off, untraced, to learn its cost."""
+    def command(self, options: str) -> list[str]:
+        rig = [
+            RIG,
+            "--build",
+            self.build / "rig",
+            "--nccl",
+            self.nccl,
+            "--ranks",
+            self.ranks,
+            *self.cluster.split(),
+        ]
+        rig += ["--plugin", self.build / ".libs/libnccl-profiler-ringside.so"]
+        return [*map(str, rig), "--", *self.workload.split(), *options.split()]
+
+    def environment(self, folder: Path) -> dict[str, str]:
         maps = folder.with_suffix(".maps")
         settings = {"GPU_TIMING": self.gpu_timing, "OUTPUT_DIR": folder, "AGENT_SOCKET": "off"}
         settings |= {"RUN_DIR": maps, "BPF_DIR": maps}
-        command = [RIG, "--build", self.build / "rig", "--nccl", self.nccl, "--ranks", self.ranks, "--plugin"]
-        command += [
-            self.build / ".libs/libnccl-profiler-ringside.so",
-            "--",
-            *self.workload.split(),
-            *fault.split(),
-        ]
+        own = {f"RINGSIDE_{name}": str(value) for name, value in settings.items()}
+        return {**os.environ, **own, "NCCL_ALGO": self.algorithms}
+
+    def run(self, folder: Path, fault: str = "", sampled: bool = False) -> str:
+        """Returns what the ranks print. A fault is first switched on and off, untraced, to learn its cost."""
+        maps = folder.with_suffix(".maps")
         before = self.iterations // 6 * 6 if fault else 2
         iterations = SAMPLED_OPERATIONS // self.operations if sampled else self.iterations
-        command += [
-            "--iters",
-            before + iterations,
-            "--seed",
-            self.seed,
-            "--fault-from",
-            before,
-            "--measure-fault",
-        ]
-        if not sampled:
-            command += ["--call", f"ringside_trace_start@{before}"]
-        environment = os.environ | {f"RINGSIDE_{name}": str(value) for name, value in settings.items()}
+        options = (
+            f"{fault} --iters {before + iterations} --seed {self.seed} --fault-from {before} --measure-fault"
+        )
+        options += f" --call ringside_trace_start@{before}" * (not sampled)
         done = subprocess.run(
-            list(map(str, command)), env=environment, capture_output=True, text=True, check=False
+            self.command(options), env=self.environment(folder), capture_output=True, text=True, check=False
         )
         if done.returncode != 0:
             raise RuntimeError(f"seed {self.seed}: {done.stderr}")
@@ -81,6 +88,11 @@ class Job:
                 subprocess.run([self.build / "ringside", "samples", "--json", maps], stdout=lines, check=True)
         shutil.rmtree(maps)
         return done.stdout
+
+    def cost_in(self, output: str) -> float:
+        plain = mean_of("without the fault", output)
+        added = self.share * (mean_of("with it", output) - plain)
+        return added / (plain + added)
 
     def busiest_channel_bytes(self, healthy: Path, sender: int, receiver: int) -> float:
         """For each operation, in the first communicator."""
@@ -128,9 +140,7 @@ def record(seed: int, build: Path, folder: Path, sampled: bool = False) -> None:
     Truth(None, label="healthy", setup=job.setup).save(healthy)
     output = job.run(faulty, extra, sampled)
     if truth.kind != "mismatch":
-        plain = mean_of("without the fault", output)
-        added = job.share * (mean_of("with it", output) - plain)
-        truth.cost = added / (plain + added)
+        truth.cost = job.cost_in(output)
     truth.label = job.fault
     truth.setup = f"{job.setup} {extra}"
     truth.save(faulty)

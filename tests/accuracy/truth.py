@@ -16,6 +16,7 @@ class Truth:
     part: Optional[str] = None  # of a late rank: host or gpu
     tie: bool = False  # naming the rank among the suspects is enough
     cost: float = 1  # as a share of the run
+    gpus_per_host: int = 0  # if it is set, naming the right host is enough
     label: str = ""
     setup: str = ""
 
@@ -30,5 +31,17 @@ class Truth:
         if not findings:
             return self.kind is None
         first = findings[0]
+        if self.gpus_per_host:
+            return (
+                first["kind"] == self.kind
+                and self.rank in first["suspects"]
+                and not self.wrongs(findings[:1])
+            )
         named = first["suspects"] if self.tie else [first["rank"]]
         return first["kind"] == self.kind and self.rank in named and self.peer in (None, first.get("peer"))
+
+    def wrongs(self, findings: list[dict[str, Any]]) -> bool:
+        """Whether a finding puts forward a rank of another host."""
+        gpus = self.gpus_per_host or 1
+        hosts = {rank // gpus for finding in findings for rank in finding["suspects"]}
+        return self.rank is not None and not hosts <= {self.rank // gpus}
