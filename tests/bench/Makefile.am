@@ -20,7 +20,7 @@ test_bin_locked_queue_la_SOURCES = %D%/locked_queue.cc
 test_bin_locked_queue_la_LDFLAGS = $(TEST_MODULE)
 
 # make bench PEERS="path/to/other-plugin.so" BENCH_FLAGS=--costs-only
-bench: all test-bin/bench $(BASELINES) $(FABRIC_BENCH)
+bench: all test-bin/bench test-bin/job $(BASELINES) $(FABRIC_BENCH)
 	python3 $(srcdir)/%D%/report.py --build . $(BENCH_FLAGS) $(PEERS)
 bench-analyze: all
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/analyze.py --build . $(BENCH_FLAGS)

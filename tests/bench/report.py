@@ -17,6 +17,7 @@ from typing import Optional
 
 Result = dict[str, float]
 PACED = ["--gap-us", "150"]
+JOB_EXIT_CODE = 7
 PLAIN: list[str] = []
 TRACING = ["--trace", "1"]
 
@@ -35,19 +36,23 @@ class Report:
         self.repeats, self.collectives = repeats, collectives
         self.missed = False
 
-    def run(self, case: Case, collectives: Optional[int] = None) -> Result:
+    @staticmethod
+    def last_line(command: list[str], settings: dict[str, str], exit_code: int = 0) -> str:
         with tempfile.TemporaryDirectory(prefix="ringside-bench-") as scratch:
             maps = tempfile.mkdtemp(dir="/dev/shm")
             places = {"RINGSIDE_OUTPUT_DIR": scratch, "RINGSIDE_BPF_DIR": scratch, "RINGSIDE_RUN_DIR": maps}
             places["RINGSIDE_AGENT_SOCKET"] = "off"
-            count = ["--collectives", str(collectives or self.collectives)]
-            command = [str(case.program or self.program), str(case.plugin), *count, *case.arguments]
-            environment = {**os.environ, **places, **case.environment}
+            environment = {**os.environ, **places, **settings}
             done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
             shutil.rmtree(maps)
-        if done.returncode != 0:
+        if done.returncode != exit_code:
             sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-        result: Result = json.loads(done.stdout.splitlines()[-1])
+        return done.stdout.splitlines()[-1]
+
+    def run(self, case: Case, collectives: Optional[int] = None) -> Result:
+        count = ["--collectives", str(collectives or self.collectives)]
+        command = [str(case.program or self.program), str(case.plugin), *count, *case.arguments]
+        result: Result = json.loads(self.last_line(command, case.environment))
         return result
 
     def pairs(self, case: Case, baseline: Case) -> list[tuple[Result, Result]]:
@@ -104,6 +109,9 @@ def measure_footprint(report: Report, plugin: Path) -> None:
         for length, count in (("", short), (", ten times as long", 10 * short)):
             result = report.run(case, count)
             report.row(name + length, result["peak_rss_mib"], "MiB", 64, result)
+    queue_up = [str(report.program.with_name("job")), str(plugin), "init", "queue-up"]
+    kibibytes = int(report.last_line(queue_up, {}, JOB_EXIT_CODE).split()[1])
+    report.row("memory, 5,000 queued collectives of 32 channels", kibibytes / 1024, "MiB", 64)
 
 
 def describe_limits(report: Report, plugin: Path, floor: Path, locked: Path) -> None:
