@@ -96,9 +96,9 @@ def test_the_demo_runs_real_nccl(nccl, monkeypatch):
     assert "Real NCCL" in output
     assert len(re.findall(r"proxy_step +\d+ ", output)) == 6
     paths = [line for line in output.splitlines() if line.endswith(".json")]
-    assert [len(Trace(path).slices("coll")) for path in paths] == [120] * 4
+    assert [len(Trace(path).slices("coll")) for path in paths] == [40] * 8
     can_pin = run("unshare", "--mount", "true", code=None).returncode == 0
-    assert output.count("BPF map ") == (4 if can_pin and is_built_with("LIBBPF") else 0)
+    assert output.count("BPF map ") == (8 if can_pin and is_built_with("LIBBPF") else 0)
     assert_ends_with_the_verdict(output)
 
 
