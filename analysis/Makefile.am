@@ -1,9 +1,12 @@
 noinst_LIBRARIES += libanalysis.a
 # The detectors are edited most, so each is compiled alone.
-libanalysis_a_SOURCES = %D%/detect/absences.cc %D%/detect/hang.cc %D%/detect/hidden_ranks.cc \
-  %D%/detect/late_caller.cc \
-  %D%/detect/late_rank.cc %D%/detect/mismatch.cc %D%/detect/sampling_error.cc %D%/detect/slow_link.cc \
-  %D%/detect/stalled_nodes.cc %D%/detect/stragglers.cc %D%/detect/stuck_ops.cc %D%/detect/verdict.cc
+libanalysis_a_SOURCES = %D%/detect/absences.cc %D%/detect/astray.cc %D%/detect/episodes.cc \
+  %D%/detect/hang.cc %D%/detect/hidden_ranks.cc %D%/detect/imbalance.cc \
+  %D%/detect/late_caller.cc %D%/detect/late_rank.cc %D%/detect/lateness_doubts.cc \
+  %D%/detect/like_links.cc %D%/detect/mismatch.cc %D%/detect/moving_straggler.cc \
+  %D%/detect/sampling_error.cc %D%/detect/slow_link.cc %D%/detect/stall.cc \
+  %D%/detect/stalled_nodes.cc %D%/detect/stragglers.cc %D%/detect/stuck_ops.cc \
+  %D%/detect/verdict.cc
 nodist_libanalysis_a_SOURCES = batch/analysis_job.cc batch/analysis_outputs.cc batch/analysis_read.cc
 analysis_read_BATCH = %D%/read/*.cc %D%/merge/*.cc
 analysis_job_BATCH = %D%/job/*.cc %D%/report/*.cc

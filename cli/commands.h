@@ -10,7 +10,7 @@
 
 namespace ringside::cli {
 
-constexpr int kDone = 0, kFailed = 1, kWrongUsage = 2;
+constexpr int kDone = 0, kFailed = 1, kWrongUsage = 2, kFound = 3;
 
 // Which sample maps to read, and how to print.
 struct MapOptions {
@@ -27,7 +27,8 @@ struct SamplesOptions : MapOptions {
 
 struct AnalyzeOptions {
   std::vector<std::string> paths, baseline;
-  std::string html;
+  std::vector<std::string> fail_on;  // kinds of finding, or "any"
+  std::string html, job;
   bool json = false;
 };
 

@@ -34,6 +34,13 @@ CLI::App& add_analyze(CLI::App& app, AnalyzeOptions& options) {
       ->type_name("PATH")
       ->allow_extra_args(false);
   command.add_option("--html", options.html, "Also write a page with charts")->type_name("FILE");
+  command.add_option("--job", options.job, "Only the jobs of this name")->type_name("NAME");
+  command.add_option("--fail-on", options.fail_on, "Exit with 3 if there is such a finding")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(CLI::IsMember(
+          {"any", "late_rank", "imbalance", "moving_straggler", "stall", "slow_link", "hang", "mismatch"},
+          CLI::ignore_case));
   command.add_flag("--json", options.json, "Print one JSON object");
   return *command.footer("Example:\n  ringside analyze ringside-traces --html report.html");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/detect/findings.h"
+#include "analysis/detect/stragglers.h"
 #include "analysis/job/job.h"
 
 namespace ringside::analysis {
@@ -9,7 +10,12 @@ namespace ringside::analysis {
 void find_mismatches(const Job& job, Verdict& verdict);
 void find_hang(const Job& job, Verdict& verdict);
 void find_slow_links(const Job& job, Verdict& verdict);
-void find_late_ranks(const Job& job, Verdict& verdict);
+void find_imbalance(const Job& job, const Stragglers& stragglers, Verdict& verdict);
+void find_stalls(const Job& job, const Stragglers& stragglers, Verdict& verdict);
+void find_late_ranks(const Job& job, const Stragglers& stragglers, Verdict& verdict);
+void find_moving_straggler(const Job& job, const Stragglers& stragglers, Verdict& verdict);
+// For what those could not tell.
+void doubt_lateness(const Job& job, const Stragglers& stragglers, Verdict& verdict);
 
 // All of them. The worst finding comes first.
 Verdict judge(const Job& job);

@@ -8,10 +8,12 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/read/periods.h"
+
 namespace ringside::analysis {
 
 struct NamedRank {
-  int number = -1;
+  int number = -1;        // stays so if no one rank is to blame
   bool has_file = false;  // without one, its host and pid are not known
   std::string host{};
   std::int64_t pid = 0;
@@ -30,13 +32,14 @@ struct NamedOp {
 
 struct Mismatch {
   static constexpr std::string_view kKind = "mismatch";
-  enum class Term { kFunction, kSize, kType, kRoot };
+  enum class Term { kFunction, kSize, kType, kRoot, kAlgorithm, kProtocol };
   struct Call {
     NamedOp op;
     std::uint64_t bytes;
     std::string datatype;
     std::optional<int> root;
     std::vector<int> ranks;
+    std::string algorithm{}, protocol{};
   };
 
   Term differs_in;
@@ -50,6 +53,7 @@ struct Hang {
   enum class Cause {
     kDied,         // it fell silent while the others went on waiting
     kNeverCalled,  // it was alive, and did not call the operation
+    kExtraCall,    // it called what most ranks did not
     kLinkStopped,  // it holds data that the receiver waits for
     kGpuStuck,     // it called, but its GPU never began
     kMissing,      // there is no record of it from that time
@@ -63,11 +67,21 @@ struct Hang {
     int channel;
   };
 
+  struct LastCalls {
+    struct Call {
+      NamedOp op;
+      NamedComm comm;
+    };
+    int rank;
+    std::vector<Call> calls;  // oldest first, up to the one that it is stuck in
+  };
+
   Cause cause;
   NamedOp op;                       // in which another rank waits for it
   std::optional<int> p2p_waiter{};  // that rank, if the operation is a send or receive
   std::optional<StoppedLink> link{};
   std::vector<int> waiting{}, missing{};
+  std::vector<LastCalls> last_calls{};  // of the rank, and of one that is no suspect
 };
 
 struct LateRank {
@@ -81,12 +95,46 @@ struct LateRank {
   double outside_nccl_share = 0, peers_outside_nccl_share = 0;
   Part part;
   std::vector<int> victims{};
+  double episode_cost_share = 0;  // within the finding's period
+  bool is_whole_host = false;     // each of the suspects is seen to be late
+};
+
+struct Imbalance {
+  static constexpr std::string_view kKind = "imbalance";
+
+  int stage, stages, replicas;  // the first stage is 0
+  double outside_nccl_share, others_outside_nccl_share;
+};
+
+struct MovingStraggler {
+  static constexpr std::string_view kKind = "moving_straggler";
+
+  std::size_t late_ops, ops, late_ranks;
+  double typical_late_ns;
+  bool is_sharp;  // one rank pauses at a time, and the others come together
+};
+
+struct Stall {
+  static constexpr std::string_view kKind = "stall";
+  struct Stop {
+    Period period;
+    NamedOp before;  // to which the rank then came late
+    std::optional<std::uint32_t> training_step;
+  };
+
+  std::vector<Stop> stops;  // in order of time
+  std::optional<double> every_ns{};
+  bool grows = false;
 };
 
 struct SlowLink {
   static constexpr std::string_view kKind = "slow_link";
 
-  NamedRank receiver;              // the finding's rank sends
+  enum class Scope { kLink, kNic, kHost };
+
+  Scope scope;
+  std::size_t pairs;               // of ranks, whose links are slow
+  NamedRank sender, receiver;      // on the worst
   std::optional<NamedRank> via{};  // whose NIC sends for it, under PXN
   std::vector<int> channels;
   // The rest is of the worst channel.
@@ -102,7 +150,8 @@ struct Finding {
   NamedComm comm;
   std::vector<int> suspects;  // the rank, and those that cannot be told from it
   double cost_share = 1, cost_ns = 0;
-  std::variant<Mismatch, Hang, LateRank, SlowLink> details;
+  Period period{};  // by the clock of a host that saw it
+  std::variant<Mismatch, Hang, LateRank, SlowLink, Imbalance, MovingStraggler, Stall> details;
 
   std::string_view kind() const {
     return std::visit([](const auto& own) { return own.kKind; }, details);
@@ -121,6 +170,7 @@ struct MissingFiles { std::vector<int> ranks; };
 struct CutShort { std::vector<int> ranks; };
 struct DroppedEvents { std::vector<int> ranks; std::uint64_t events; };
 struct TooFewLinks {};
+struct TooFewSamples { double least_cost; };
 struct LinkOfLateSender { int sender; };
 struct SampledReceives {};
 struct TooFewArrivals { std::vector<int> ranks; };
@@ -131,10 +181,10 @@ struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
 }  // namespace doubt
 
-using Doubt =
-    std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
-                 doubt::TooFewLinks, doubt::LinkOfLateSender, doubt::SampledReceives, doubt::TooFewArrivals,
-                 doubt::SmallLateness, doubt::WithinSamplingError, doubt::UnseenArrivals, doubt::SingleDelay>;
+using Doubt = std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
+                           doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender,
+                           doubt::SampledReceives, doubt::TooFewArrivals, doubt::SmallLateness,
+                           doubt::WithinSamplingError, doubt::UnseenArrivals, doubt::SingleDelay>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.
@@ -143,6 +193,7 @@ struct Verdict {
 
   std::vector<Finding> findings;
   std::vector<Doubt> doubts;
+  double least_cost = 0;  // as a share of the run, of a late rank that would have shown
 };
 
 }  // namespace ringside::analysis

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "analysis/detect/absences.h"
+#include "analysis/detect/astray.h"
 #include "analysis/detect/detectors.h"
 #include "analysis/detect/stalled_nodes.h"
 #include "analysis/detect/stuck_ops.h"
@@ -54,11 +55,43 @@ class HangSearch {
       if (stuck.on_gpu || stuck.reported) suspects_.push_back({kUnknown, rank, rank->number, &stuck});
     }
     if (suspects_.empty()) return std::nullopt;
-    const auto best_evidence_first = [](const Suspect& one) { return std::pair(one.cause, one.number); };
-    return finding_for(std::ranges::min(suspects_, {}, best_evidence_first));
+    if (likeliest().cause == kDeadlock) keep_those_astray();
+    if (likeliest().cause == kNeverCalled) turn_to_extra_callers();
+    return finding_for(likeliest());
   }
 
  private:
+  Suspect likeliest() const {
+    return std::ranges::min(suspects_, {},
+                            [](const Suspect& one) { return std::pair(one.cause, one.number); });
+  }
+
+  void keep_those_astray() {
+    std::vector<WaitFor> waits;
+    for (const Suspect& one : suspects_)
+      if (one.cause == kDeadlock) waits.push_back({one.stuck, one.rank});
+    const std::set<const Rank*> astray = astray_in_deadlock(stuck_ops_, waits);
+    const auto is_astray = [&](const Suspect& one) {
+      return one.cause == kDeadlock && astray.contains(one.rank);
+    };
+    if (std::ranges::any_of(suspects_, is_astray)) std::erase_if(suspects_, std::not_fn(is_astray));
+  }
+
+  void turn_to_extra_callers() {
+    const Suspect first = likeliest();
+    std::set<const Rank*> absent;
+    for (const Suspect& one : suspects_)
+      if (one.cause == kNeverCalled) absent.insert(one.rank);
+    const std::set<const Rank*> callers = extra_callers(first.awaited.value_or(first.stuck->rank_op), absent);
+    if (!callers.empty()) suspects_.clear();
+    for (const Rank* caller : callers)
+      suspects_.push_back({.cause = kExtraCall,
+                           .rank = caller,
+                           .number = caller->number,
+                           .stuck = first.stuck,
+                           .awaited = first.awaited});
+  }
+
   static bool has_died(const Process& process, const StuckOp& stuck) {
     return std::ranges::any_of(process.captures, [&](const CaptureHeader& capture) {
       // The ranks of a job that is killed for hanging are all dead, but they lived through the hang.
@@ -95,16 +128,11 @@ class HangSearch {
       suspects_.push_back({kNodeStuck, member->owner, member->owner->number, &stuck});
   }
 
-  // A rank that has moved no data may only lack that of another, unless it would begin by sending its own.
+  // Without stamps, a rank that has moved no data may wait for another of its node, or for its children.
   bool has_surely_not_begun(const CommMember& member, const Op& op, const StuckOp& stuck) const {
     const auto is_kernel = [](const OpenWork& work) { return !work.connection; };
     if (op.shape->is_p2p() || std::ranges::any_of(stuck.rank_op.member->open, is_kernel)) return true;
-    if (!stalled_.empty() && !stalled_.contains(member.node)) return false;
-    const auto sends_it = [&](const OpenWork& work) {
-      return work.connection && work.connection->sends && is_work_of(work, op);
-    };
-    return member.siblings().size() == 1 ||
-           (!op.shape->in_tree && !op.shape->from_map && std::ranges::any_of(member.open, sends_it));
+    return member.siblings().size() == 1 && (stalled_.empty() || stalled_.contains(member.node));
   }
 
   void look_at(int rank_in_comm, const OpKey& key, const StuckOp& stuck) {
@@ -180,6 +208,19 @@ class HangSearch {
     suspects_.insert(suspects_.begin(), ends.begin(), ends.end());
   }
 
+  // Under PXN, the sends of several ranks through one NIC to one receiver leave together.
+  static bool waits_for_bundle(const CommMember& sender, const OpenWork& send) {
+    const auto carrier_of = [](const CommMember& member, const OpenWork& work) {
+      return work.carrier ? work.carrier : member.owner->process;
+    };
+    return send.connection->is_p2p && std::ranges::any_of(sender.siblings(), [&](const CommMember* sibling) {
+             return sibling != &sender && std::ranges::any_of(sibling->open, [&](const OpenWork& other) {
+                      return other.connection == send.connection && other.waiting_for == kGpuWait &&
+                             carrier_of(*sibling, other) == carrier_of(sender, send);
+                    });
+           });
+  }
+
   // A link has stopped if its receiver waits for data that its sender has handed over.
   void look_at_links(const StuckOp& stuck) {
     const CommMember& receiver = *stuck.rank_op.member;
@@ -198,7 +239,7 @@ class HangSearch {
       const bool holds_data =
           !has_ended && (send->waiting_for == kWireWait || send->waiting_for == kCreditWait ||
                          send->bytes_done > work.bytes_done);
-      if (has_ended || holds_data)
+      if (has_ended || (holds_data && !waits_for_bundle(*sender, *send)))
         suspects_.push_back({has_ended ? kDataLost : kLinkStopped, sender->owner, sender->owner->number,
                              &stuck, receiver.owner, far_end.channel});
     }
@@ -216,10 +257,21 @@ class HangSearch {
     std::set<int> suspects;
     for (const Suspect& other : suspects_)
       if (other.cause == culprit.cause) suspects.insert(other.number);
-    return {.rank = culprit.rank ? named(*culprit.rank) : NamedRank{culprit.number},
+    if (culprit.rank &&
+        (culprit.cause == kNeverCalled || culprit.cause == kExtraCall || culprit.cause == kDeadlock)) {
+      hang.last_calls.push_back(last_calls_of(*culprit.rank, job_));
+      const std::vector<const CommMember*>& others = member->communicator->members;
+      const auto other = std::ranges::find_if(
+          others, [&](const CommMember* one) { return !suspects.contains(one->owner->number); });
+      if (other != others.end()) hang.last_calls.push_back(last_calls_of(*(*other)->owner, job_));
+    }
+    const NamedRank rank = culprit.rank ? named(*culprit.rank) : NamedRank{culprit.number};
+    const Nanos until = culprit.stuck->rank_op.op->end();
+    return {.rank = culprit.cause == kUnknown ? NamedRank() : rank,
             .comm = named(*member->communicator),
             .suspects = {suspects.begin(), suspects.end()},
             .cost_ns = culprit.stuck->quiet,
+            .period = {until - static_cast<Nanos>(culprit.stuck->quiet), until},
             .details = std::move(hang)};
   }
 
@@ -241,8 +293,7 @@ void find_hang(const Job& job, Verdict& verdict) {
   if (job.is_sampled()) return;  // it goes by what is absent
   HangSearch search(job);
   for (const Comm& comm : job.comms)
-    for (const CommMember* member : comm.members)
-      for (const StuckOp& stuck : stuck_ops_of(*member)) search.add(stuck);
+    for (const StuckOp& stuck : stuck_ops_of(comm)) search.add(stuck);
   std::optional<Finding> hang = search.explain();
   if (!hang) return;
   const auto explains_it = [&](const Finding& other) {

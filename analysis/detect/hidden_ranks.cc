@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/detect/detectors.h"
+#include "analysis/detect/late_caller.h"
+
 namespace ringside::analysis {
 
 bool has_gpu_times(const CommMember& member) {
@@ -19,6 +22,18 @@ std::vector<const Rank*> hidden_with(const Rank& rank) {
       if (std::ranges::count(hidden, sibling->owner) == 0) hidden.push_back(sibling->owner);
   }
   return hidden;
+}
+
+bool narrow_down(Finding& finding, const std::vector<const Rank*>& hidden) {
+  if (const Rank* caller = late_caller_among(hidden, finding.cost_ns)) {
+    finding.rank = named(*caller);
+    finding.suspects = {caller->number};
+    return true;
+  }
+  finding.suspects.clear();
+  for (const Rank* rank : hidden) finding.suspects.push_back(rank->number);
+  std::ranges::sort(finding.suspects);
+  return false;
 }
 
 }  // namespace ringside::analysis

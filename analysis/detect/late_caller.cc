@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/detect/thresholds.h"
 #include "analysis/job/groups.h"
 
 namespace ringside::analysis {
@@ -66,6 +67,16 @@ double time_late_to_call(const Rank& rank) {
     });
   }
   return time_within(united(std::move(late)), {0, kForever});
+}
+
+const Rank* late_caller_among(const std::vector<const Rank*>& ranks, double cost_ns) {
+  if (ranks.size() < 2 || ranks.front()->process->is_sampled()) return nullptr;  // a sample has no call
+  std::vector<std::pair<double, const Rank*>> latest;
+  latest.reserve(ranks.size());
+  for (const Rank* rank : ranks) latest.emplace_back(time_late_to_call(*rank), rank);
+  std::ranges::sort(latest, std::greater());
+  const bool stands_out = latest[0].first - latest[1].first >= cost_ns * threshold::kCallsExplainFrom;
+  return stands_out ? latest[0].second : nullptr;
 }
 
 }  // namespace ringside::analysis

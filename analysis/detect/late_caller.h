@@ -10,4 +10,7 @@ namespace ringside::analysis {
 // work was known to be running.
 double time_late_to_call(const Rank& rank);
 
+// The one of a node's ranks whose late calls account for what the node cost, if there is one.
+const Rank* late_caller_among(const std::vector<const Rank*>& ranks, double cost_ns);
+
 }  // namespace ringside::analysis

@@ -2,11 +2,11 @@
 #include <map>
 
 #include "analysis/detect/detectors.h"
+#include "analysis/detect/episodes.h"
 #include "analysis/detect/hidden_ranks.h"
-#include "analysis/detect/late_caller.h"
 #include "analysis/detect/stragglers.h"
 #include "analysis/detect/thresholds.h"
-#include "analysis/job/lateness.h"
+#include "analysis/job/clocks.h"
 
 namespace ringside::analysis {
 namespace {
@@ -101,23 +101,12 @@ bool is_on_host_of(const CommMember& member, const Rank& rank) {
   return member.host() == rank.process->identity().host;
 }
 
-// The one of a node's ranks whose late calls account for the node's lateness, if there is one.
-const Rank* late_caller_among(const std::vector<const Rank*>& ranks, double cost_ns) {
-  if (ranks.size() < 2 || ranks.front()->process->is_sampled()) return nullptr;  // a sample has no call
-  std::vector<std::pair<double, const Rank*>> latest;
-  latest.reserve(ranks.size());
-  for (const Rank* rank : ranks) latest.emplace_back(time_late_to_call(*rank), rank);
-  std::ranges::sort(latest, std::greater());
-  const bool stands_out = latest[0].first - latest[1].first >= cost_ns * threshold::kCallsExplainFrom;
-  return stands_out ? latest[0].second : nullptr;
-}
-
 // Without GPU timing, a rank seems to have left an operation once its own network work is done, though its
 // GPU may still wait for a slow link elsewhere in the communicator.
 bool may_wait_for_link(const Straggler& straggler, const Finding& finding, const Job& job) {
   const SlowLink* link = finding.as<SlowLink>();
   if (!link || finding.cost_share < straggler.cost() * threshold::kLinkExcusesFrom) return false;
-  if (finding.rank.number == straggler.rank->number) return false;
+  if (link->scope == SlowLink::Scope::kLink && finding.rank.number == straggler.rank->number) return false;
   // Its receiver ends last and so comes last to the next operation, which is rarely sampled too.
   if (link->from_samples && link->receiver == named(*straggler.rank)) return true;
   return std::ranges::any_of(job.comm(finding.comm.hash)->members, [&](const CommMember* member) {
@@ -150,23 +139,9 @@ Finding finding_for(const Straggler& cause, const LatenessPattern& pattern, std:
                               .victims = std::move(victims)}};
 }
 
-void narrow_down(Finding& finding, const std::vector<const Rank*>& hidden) {
-  auto& late = std::get<LateRank>(finding.details);
-  finding.suspects.clear();
-  if (const Rank* caller = late_caller_among(hidden, finding.cost_ns)) {
-    finding.rank = named(*caller);
-    finding.suspects = {caller->number};
-    late.part = LateRank::Part::kCall;
-  } else {
-    for (const Rank* rank : hidden) finding.suspects.push_back(rank->number);
-    std::ranges::sort(finding.suspects);
-  }
-  std::erase_if(late.victims,
-                [&](int victim) { return std::ranges::count(hidden, victim, &Rank::number) > 0; });
-}
-
 // Each cause's arrivals in the communicator where it is worst, from one pass over each such communicator.
-std::map<const CommMember*, std::vector<Lateness>> arrivals_of(const std::vector<const Straggler*>& causes) {
+std::map<const CommMember*, std::vector<Lateness>> arrivals_of(const std::vector<const Straggler*>& causes,
+                                                               const IsInPart& is_in_part) {
   std::map<const CommMember*, std::vector<Lateness>> arrivals;
   std::set<const Comm*> comms;
   for (const Straggler* cause : causes) {
@@ -175,66 +150,50 @@ std::map<const CommMember*, std::vector<Lateness>> arrivals_of(const std::vector
   }
   for (const Comm* comm : comms) {
     for_each_lateness(*comm, [&](const Lateness& lateness) {
-      if (const auto wanted = arrivals.find(lateness.rank_op.member); wanted != arrivals.end())
+      if (const auto wanted = arrivals.find(lateness.rank_op.member);
+          wanted != arrivals.end() && is_in_part(lateness.rank_op))
         wanted->second.push_back(lateness);
     });
   }
   return arrivals;
 }
 
-// In a trace a receive arrives with the sends of its group, which samples rarely hold too.
-bool waits_unseen_in_samples(const Rank& rank) {
-  double waited = 0;
-  for (const CommMember* member : rank.members)
-    for (const Op& op : member->ops)
-      if (op.shape->function == Name::kRecv && !op.shape->arrival_known)
-        waited += static_cast<double>(op.blocked) * op.shape->weight;
-  return waited > threshold::kLeastCost * time_within(rank.process->traced, {0, kForever});
+// Whether an earlier finding leaves too little of its cost for one more.
+bool is_explained_by(const Finding& finding, const Straggler& straggler, const Job& job) {
+  if (finding.as<SlowLink>()) return may_wait_for_link(straggler, finding, job);
+  const auto is_suspect = [&](const Rank* rank) {
+    return std::ranges::count(finding.suspects, rank->number) > 0;
+  };
+  if (std::ranges::none_of(hidden_with(*straggler.rank), is_suspect)) return false;
+  if (const auto* imbalance = finding.as<Imbalance>())
+    return straggler.own_share - imbalance->outside_nccl_share < threshold::kLeastCost;
+  return finding.as<LateRank>() ||
+         (finding.as<Stall>() && straggler.cost() - finding.cost_ns / straggler.span < threshold::kLeastCost);
 }
 
-// For a job with no finding.
-void note_near_misses(const Stragglers& stragglers, const ByRank& excused, Verdict& verdict) {
-  doubt::WithinSamplingError by_chance;
-  doubt::UnseenArrivals unsure;
-  for (const Straggler& straggler : stragglers.late) {
-    if (!excused.contains(straggler.rank)) continue;
-    if (straggler.may_be_chance) {
-      if (straggler.proven_cost >= threshold::kLeastCost) by_chance.ranks.push_back(straggler.rank->number);
-    } else if (straggler.proven_cost >= threshold::kLeastNoticed) {
-      verdict.add(doubt::SmallLateness{named(*straggler.rank), straggler.proven_cost});
-    } else if (straggler.unsure_share >= threshold::kLeastNoticed) {
-      unsure.ranks.push_back(straggler.rank->number);
-    }
-  }
-  if (!by_chance.ranks.empty()) verdict.add(by_chance);
-  if (!unsure.ranks.empty()) verdict.add(unsure);
-  if (const auto& [member, late, share] = stragglers.worst_single_delay;
-      share >= threshold::kNotableSingleDelay)
-    verdict.add(doubt::SingleDelay{named(*member->owner), late});
+// Empty unless every rank of its host is among the causes.
+std::vector<int> late_host_of(const Straggler& cause, const std::vector<const Straggler*>& causes,
+                              const Job& job) {
+  const std::string& host = cause.rank->process->identity().host;
+  std::vector<int> late;
+  for (const Straggler* other : causes)
+    if (other->rank->process->identity().host == host) late.push_back(other->rank->number);
+  const auto is_on_host = [&](const Rank& rank) { return rank.process->identity().host == host; };
+  if (late.size() < 2 || std::ranges::count_if(job.ranks, is_on_host) != std::ssize(late)) return {};
+  std::ranges::sort(late);
+  return late;
 }
 
-void note_doubts(const Job& job, const Stragglers& stragglers, const ByRank& excused, Verdict& verdict) {
-  const bool found_nothing = verdict.findings.empty();
-  if (found_nothing && job.is_sampled() && std::ranges::any_of(job.ranks, waits_unseen_in_samples)) {
-    verdict.add(doubt::SampledReceives{});
-  } else if (!stragglers.untimed.empty()) {
-    verdict.add(doubt::TooFewArrivals{stragglers.untimed});
-  }
-  if (found_nothing) note_near_misses(stragglers, excused, verdict);
-}
-
-}  // namespace
-
-void find_late_ranks(const Job& job, Verdict& verdict) {
-  const Stragglers stragglers = find_stragglers(job);
+void add_late_ranks(const Job& job, const Stragglers& stragglers, const IsInPart& is_in_part,
+                    double least_cost, Verdict& verdict) {
+  const auto is_explained = [&](const Straggler& straggler) {
+    return std::ranges::any_of(
+        verdict.findings, [&](const Finding& finding) { return is_explained_by(finding, straggler, job); });
+  };
   std::vector<const Straggler*> causes;
   ByRank excused;
   for (const Straggler& straggler : stragglers.late) {
-    const auto explains_it = [&](const Finding& finding) {
-      return may_wait_for_link(straggler, finding, job);
-    };
-    if (straggler.proven_cost < threshold::kLeastCost || straggler.may_be_chance ||
-        std::ranges::any_of(verdict.findings, explains_it)) {
+    if (straggler.proven_cost < least_cost || straggler.may_be_chance || is_explained(straggler)) {
       excused[straggler.rank] = &straggler;
     } else {
       causes.push_back(&straggler);
@@ -242,18 +201,64 @@ void find_late_ranks(const Job& job, Verdict& verdict) {
   }
   std::ranges::stable_sort(causes, std::greater(), &Straggler::cost);
 
-  auto arrivals = arrivals_of(causes);
-  std::set<const Rank*> among_suspects;
+  auto arrivals = arrivals_of(causes, is_in_part);
   for (const Straggler* cause : causes) {
-    if (among_suspects.contains(cause->rank)) continue;
-    const LatenessPattern pattern = pattern_of(std::move(arrivals[cause->late_in.front()]), *cause);
+    if (is_explained(*cause)) continue;
+    std::vector<Lateness>& own = arrivals[cause->late_in.front()];
+    Finding finding = finding_for(*cause, pattern_of(own, *cause), victims_of(*cause, excused), job);
+    auto& late = std::get<LateRank>(finding.details);
+    sort_by_time(own);
+    finding.period = densest_lateness(own).period;
+    late.episode_cost_share = std::clamp(
+        finding.cost_ns / time_within(cause->rank->process->traced, finding.period), finding.cost_share, 1.0);
+
     const std::vector<const Rank*> hidden = hidden_with(*cause->rank);
-    among_suspects.insert(hidden.begin(), hidden.end());
-    Finding finding = finding_for(*cause, pattern, victims_of(*cause, excused), job);
-    narrow_down(finding, hidden);
+    if (narrow_down(finding, hidden)) late.part = LateRank::Part::kCall;
+    std::erase_if(late.victims,
+                  [&](int victim) { return std::ranges::count(hidden, victim, &Rank::number) > 0; });
+    if (std::vector<int> host = late_host_of(*cause, causes, job); host.size() > hidden.size()) {
+      finding.suspects = std::move(host);
+      late.is_whole_host = true;
+    }
     verdict.add(std::move(finding));
   }
-  note_doubts(job, stragglers, excused, verdict);
+}
+
+// Each is judged as if it were the whole run, and its cost then spread over the run.
+void add_late_ranks_of_episodes(const Job& job, const Stragglers& whole_run, Verdict& verdict) {
+  const std::vector<Episode> candidates = costly_episodes(job);
+  if (candidates.empty()) return;
+  const Clocks clocks = estimate_clocks(job);
+  const auto common_time = [&](Nanos time, const CommMember& member) {
+    return time - clocks.of(*member.owner->process).offset;
+  };
+  const auto spans = whole_run.by_rank();
+  std::vector<Period> judged;
+  for (const Episode& episode : candidates) {
+    const Period period{common_time(episode.period.start, *episode.member),
+                        common_time(episode.period.end, *episode.member)};
+    const bool was_judged =
+        time_within(united(judged), period) > static_cast<double>(period.end - period.start) / 2;
+    if (was_judged || judged.size() == threshold::kMostEpisodes || !spans.contains(episode.member->owner))
+      continue;
+    judged.push_back(period);
+    const auto is_in_episode = [&](const RankOp& rank_op) {
+      const Nanos end = common_time(rank_op.op->end(), *rank_op.member);
+      return end >= period.start && end <= period.end;
+    };
+    const std::size_t before = verdict.findings.size();
+    add_late_ranks(job, find_stragglers(job, is_in_episode), is_in_episode, threshold::kLeastEpisodeCost,
+                   verdict);
+    for (Finding& finding : std::span(verdict.findings).subspan(before))
+      finding.cost_share = finding.cost_ns / spans.at(episode.member->owner)->span;
+  }
+}
+
+}  // namespace
+
+void find_late_ranks(const Job& job, const Stragglers& stragglers, Verdict& verdict) {
+  add_late_ranks(job, stragglers, is_in_run, threshold::kLeastCost, verdict);
+  if (verdict.findings.empty() && !job.is_sampled()) add_late_ranks_of_episodes(job, stragglers, verdict);
 }
 
 }  // namespace ringside::analysis

@@ -12,19 +12,23 @@ struct Disagreement {
   std::vector<RankOp> rank_ops;
 };
 
-// The function, bytes, datatype and root.
-using Terms = std::tuple<Name, std::uint64_t, Name, int>;
+// The function, bytes, datatype, root, algorithm and protocol.
+using Terms = std::tuple<Name, std::uint64_t, Name, int, Name, Name>;
 
 // A send and its receive need only agree on the bytes.
 Terms terms_of(const Op& op) {
   const Shape& shape = *op.shape;
-  return shape.is_p2p() ? std::tuple(Name::kSend, shape.bytes, Name::kNone, -1)
-                        : std::tuple(shape.function, shape.bytes, shape.datatype, shape.peer);
+  if (shape.is_p2p()) return {Name::kSend, shape.bytes, Name::kNone, -1, Name::kNone, Name::kNone};
+  return {shape.function, shape.bytes, shape.datatype, shape.peer, shape.algorithm, shape.protocol};
 }
 
+// NCCL chooses the last two from the others.
 Mismatch::Term differing_term(const Shape& one, const Shape& other) {
-  if (!one.is_p2p() && one.datatype != other.datatype) return Mismatch::Term::kType;
-  return one.bytes != other.bytes ? Mismatch::Term::kSize : Mismatch::Term::kRoot;
+  using enum Mismatch::Term;
+  if (!one.is_p2p() && one.datatype != other.datatype) return kType;
+  if (one.bytes != other.bytes) return kSize;
+  if (one.peer != other.peer) return kRoot;
+  return one.algorithm != other.algorithm ? kAlgorithm : kProtocol;
 }
 
 // Ringside numbers sends, receives and bare calls by counting, which a lost event upsets for good.
@@ -49,6 +53,11 @@ std::optional<Disagreement> compare_terms(std::span<const RankOp> all) {
   return found;
 }
 
+bool has_replays(const CommMember* member) {
+  return std::ranges::any_of(
+      member->ops, [](const Op& op) { return op.replay() > 0 || (op.shape->flags & flag::kGraph); });
+}
+
 // Whether no call can lie unrecorded between the two.
 bool is_known_to_follow(const Op* before, const Op& op, const std::vector<Period>& traced) {
   if (!before) return op.number == 0;
@@ -69,7 +78,11 @@ void for_each_succession(const CommMember& member, Visit visit) {
   std::ranges::stable_sort(calls, {}, &Op::call);
   const Op* before = nullptr;
   for (const Op* op : calls) {
-    if (!op->shape->only_position && is_known_to_follow(before, *op, member.owner->process->traced))
+    // A node's ranks may each report only some of a graph's collectives.
+    const bool may_be_gap =
+        member.siblings().size() > 1 && (op->replay() > 0 || (before && before->replay() > 0));
+    if (!op->shape->only_position && !may_be_gap &&
+        is_known_to_follow(before, *op, member.owner->process->traced))
       visit(before ? before->key() : OpKey(), *op);
     before = op;
   }
@@ -128,6 +141,8 @@ std::vector<const std::vector<RankOp>*> ordered_sides(const std::map<Terms, std:
 Mismatch::Call call_of(const std::vector<RankOp>& side, const Job& job) {
   const Op& op = *side.front().op;
   Mismatch::Call call{named(op, job), op.shape->bytes, std::string(job.names[op.shape->datatype])};
+  call.algorithm = job.names[op.shape->algorithm];
+  call.protocol = job.names[op.shape->protocol];
   if (op.shape->peer >= 0 && !op.shape->is_p2p()) call.root = op.shape->peer;
   for (const RankOp& rank_op : side) call.ranks.push_back(rank_op.member->owner->number);
   return call;
@@ -145,9 +160,11 @@ Finding finding_for(const Disagreement& disagreement, const Comm& comm, const Jo
     const bool is_majority = mismatch.has_majority && side == sides.back();
     if (!is_majority) suspects.insert(suspects.end(), call.ranks.begin(), call.ranks.end());
   }
+  const Op& odd = *sides.front()->front().op;
   return {.rank = named(*sides.front()->front().member->owner),
           .comm = named(comm),
           .suspects = std::move(suspects),
+          .period = {odd.call, std::max(odd.call, odd.end())},
           .details = std::move(mismatch)};
 }
 
@@ -165,7 +182,11 @@ void find_mismatches(const Job& job, Verdict& verdict) {
       if (!first || place(found) < place(*first)) first = found;
     };
     for (const Disagreement& found : compare_orders(comm)) consider(found);
+    const bool has_graphs = std::ranges::any_of(comm.members, has_replays);
     for_each_collective(comm, [&](std::span<const RankOp> rank_ops) {
+      const auto [member, op] = rank_ops.front();
+      // A replay's sends within a node are reported only beside network work, so the two ends count apart.
+      if (has_graphs && op->shape->is_p2p() && member->node == rank_ops.back().member->node) return;
       if (const auto found = compare_terms(rank_ops)) consider(*found);
     });
     if (first) verdict.add(finding_for(*first, comm, job));

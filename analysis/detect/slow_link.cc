@@ -1,130 +1,36 @@
-#include <bit>
-#include <map>
+#include <algorithm>
 
 #include "analysis/detect/detectors.h"
-#include "analysis/detect/thresholds.h"
-#include "common/base/percentile.h"
+#include "analysis/detect/like_links.h"
 
 namespace ringside::analysis {
 namespace {
 
-using RankPair = std::pair<const Rank*, const Rank*>;
-// Under PXN, one NIC sends for several ranks.
-RankPair pair_of(const Link& link) { return {link.carrier->owner, link.receiver->owner}; }
-
-// Links are alike in communicators of one size, for messages of about one size.
-using Likeness = std::tuple<int, bool, int>;
-
-// Paces are nanoseconds for a byte.
-struct Load {
-  const Link* link = nullptr;
-  double wire = 0, bytes = 0;
-  double poor_pace = 0;  // nine in ten of its messages are quicker
-  double pace() const { return wire / bytes; }
-};
-
-std::map<Likeness, Load> loads_of(const Link& link) {
-  std::vector<Transfer> transfers = link.transfers;
-  std::erase_if(transfers, [](const Transfer& transfer) { return transfer.bytes == 0; });
-  if (transfers.size() < threshold::kLeastTransfers) return {};
-  std::ranges::nth_element(transfers, transfers.end() - threshold::kLinkHiccups, {}, &Transfer::wire);
-  std::map<Likeness, Load> loads;
-  std::map<Likeness, std::vector<double>> paces;
-  for (const auto [bytes, wire] : std::span(transfers).first(transfers.size() - threshold::kLinkHiccups)) {
-    const Likeness likeness{link.sender->communicator->size, link.is_p2p, std::bit_width(bytes)};
-    Load& load = loads[likeness];
-    load.link = &link;
-    load.wire += wire * link.weight;
-    load.bytes += bytes * link.weight;
-    paces[likeness].push_back(static_cast<double>(wire) / bytes);
-  }
-  for (auto& [likeness, load] : loads)
-    load.poor_pace = percentile(paces[likeness], threshold::kStillNormalPercentile);
-  return loads;
-}
-
-struct Norm {
-  double typical = 0, still_normal = 0;  // paces
-  std::size_t links = 0;
-};
-
-// What is still normal allows for how messages vary on a link, and for how links differ.
-template <typename Counts>
-Norm norm_among(const std::vector<Load>& loads, Counts counts) {
-  std::vector<double> paces, poor_paces;
-  for (const Load& load : loads) {
-    if (!counts(*load.link)) continue;
-    paces.push_back(load.pace());
-    poor_paces.push_back(load.poor_pace);
-  }
-  if (paces.empty()) return {};
-  const double typical = percentile(paces, 50);
-  return {typical,
-          std::max(percentile(poor_paces, 50), std::min(percentile(paces, threshold::kStillNormalPercentile),
-                                                        threshold::kSharedNicRatio * typical)),
-          paces.size()};
-}
-
-// A pair's channels often share their fate, so they are compared with each other only if nothing else is.
-Norm norm_for(const Link& link, const std::vector<Load>& loads) {
-  const Norm norm = norm_among(loads, [&](const Link& other) { return pair_of(other) != pair_of(link); });
-  return norm.links > 0 ? norm : norm_among(loads, [&](const Link& other) { return &other != &link; });
-}
-
-struct Comparison {
-  const Link* link = nullptr;
-  double bytes = 0;
-  double wire = 0, typical = 0, still_normal = 0;  // nanoseconds for those bytes
-  std::size_t like_links = 0;
-
-  double excess() const { return wire - still_normal; }
-};
-
-std::vector<Comparison> compare_links(const Job& job) {
-  std::map<Likeness, std::vector<Load>> alike;
-  for (const Link& link : job.links)
-    for (const auto& [likeness, load] : loads_of(link)) alike[likeness].push_back(load);
-  std::map<const Link*, Comparison> sums;
-  for (const auto& [likeness, loads] : alike) {
-    const Norm of_all = norm_among(loads, [](const Link&) { return true; });
-    for (const Load& load : loads) {
-      const Norm norm = loads.size() > threshold::kManyLinks ? of_all : norm_for(*load.link, loads);
-      if (norm.links == 0) continue;
-      Comparison& sum = sums[load.link];
-      sum.link = load.link;
-      sum.bytes += load.bytes;
-      sum.wire += load.wire;
-      sum.typical += load.bytes * norm.typical;
-      sum.still_normal += load.bytes * norm.still_normal;
-      sum.like_links = std::max(sum.like_links, norm.links);
-    }
-  }
-  std::vector<Comparison> comparisons;
-  comparisons.reserve(sums.size());
-  for (const auto& [link, sum] : sums) comparisons.push_back(sum);
-  return comparisons;
-}
-
 // From the end of a rank's first timed operation to that of its last.
-double span_of(const Rank& rank) {
+Period span_of(const Rank& rank) {
   Period span{kForever, 0};
   for (const CommMember* member : rank.members)
     for (const Op& op : member->ops)
       if (op.shape->is_timed()) span = {std::min(span.start, op.end()), std::max(span.end, op.end())};
-  return time_within(rank.process->traced, span);
+  return span;
 }
 
-// `slow` has one pair's links, worst first.
-Finding finding_for(const std::vector<Comparison>& slow, double span) {
+// `slow` has the links of one cause, worst first.
+Finding finding_for(const std::vector<Comparison>& slow) {
   const Comparison& worst = slow.front();
   const auto [carrier, receiver] = pair_of(*worst.link);
   const Rank* sender = worst.link->sender->owner;
-  // Channels run side by side, so only the worst of each counts.
-  std::set<std::pair<const CommMember*, bool>> counted;
+  const Period period = span_of(*receiver);
+  const double span = time_within(receiver->process->traced, period);
+  // Channels and pairs run side by side, so only the worst of each counts.
+  std::set<std::pair<const Comm*, bool>> counted;
+  std::set<RankPair> pairs;
   std::set<int> channels, suspects{carrier->number};
   double cost = 0;
   for (const Comparison& one : slow) {
-    if (counted.emplace(one.link->carrier, one.link->is_p2p).second) cost += one.excess() / one.link->overlap;
+    if (counted.emplace(one.link->sender->communicator, one.link->is_p2p).second)
+      cost += one.excess() / one.link->overlap;
+    pairs.insert(pair_of(*one.link));
     channels.insert(one.link->channel);
     suspects.insert(one.link->sender->owner->number);
   }
@@ -134,7 +40,11 @@ Finding finding_for(const std::vector<Comparison>& slow, double span) {
           .suspects = {suspects.begin(), suspects.end()},
           .cost_share = span > 0 ? cost / span : 0,
           .cost_ns = cost,
+          .period = period,
           .details = SlowLink{
+              .scope = SlowLink::Scope::kLink,
+              .pairs = pairs.size(),
+              .sender = named(*sender),
               .receiver = named(*receiver),
               .via = carrier == sender ? std::nullopt : std::optional(named(*carrier)),
               .channels = {channels.begin(), channels.end()},
@@ -148,6 +58,87 @@ Finding finding_for(const std::vector<Comparison>& slow, double span) {
               .from_samples = sender->process->is_sampled()}};
 }
 
+// On a busy host, messages and links vary so much that the slowest link is no fault unless it costs more.
+bool costs_enough(const Finding& finding, const Comparison& worst) {
+  const bool is_noisy = worst.usual > threshold::kNoisyLinkRatio * worst.typical;
+  return finding.cost_share >= (is_noisy ? threshold::kLeastNoisyLinkCost : threshold::kLeastCost);
+}
+
+enum Ends : unsigned { kSending = 1, kReceiving = 2, kBoth = kSending | kReceiving };
+
+// Finds the hosts, or the NICs, all of whose links are slow.
+class SlowPlaces {
+ public:
+  SlowPlaces(SlowLink::Scope scope, Ends ends, const std::vector<Comparison>& comparisons)
+      : scope_(scope), ends_(ends) {
+    for (const Comparison& comparison : comparisons) {
+      const auto [from, to] = places_of(*comparison.link);
+      if (ends & kSending) links_[from].push_back(comparison);
+      if (ends & kReceiving) links_[to].push_back(comparison);
+    }
+    std::erase_if(links_, [this](const auto& entry) { return !are_all_slow(entry.second); });
+  }
+
+  // Adds their findings, and takes their links out of `comparisons`.
+  void report(const Job& job, std::vector<Comparison>& comparisons, Verdict& verdict) const {
+    std::set<const Link*> reported;
+    for (auto [place, links] : links_) {
+      if (!has_link_of_its_own(links)) continue;
+      for (Comparison& link : links) link.still_normal = norm_of(link);
+      Finding finding = finding_for(links);
+      if (!costs_enough(finding, links.front())) continue;
+      name(place, job, finding);
+      verdict.add(std::move(finding));
+      for (const Comparison& link : links) reported.insert(link.link);
+    }
+    std::erase_if(comparisons, [&](const Comparison& one) { return reported.contains(one.link); });
+  }
+
+ private:
+  using Place = std::pair<std::string, int>;  // a host, and for a NIC its rank
+
+  Place place_of(const Rank& rank) const {
+    return {rank.process->identity().host, scope_ == SlowLink::Scope::kNic ? rank.number : -1};
+  }
+  std::pair<Place, Place> places_of(const Link& link) const {
+    return {place_of(*link.carrier->owner), place_of(*link.receiver->owner)};
+  }
+
+  // Links that share a NIC in a tree are slow in one direction only, so both together need no allowance.
+  double norm_of(const Comparison& link) const { return ends_ == kBoth ? link.usual : link.still_normal; }
+
+  bool are_all_slow(const std::vector<Comparison>& links) const {
+    std::set<std::pair<Place, Place>> ways;
+    for (const Comparison& link : links) {
+      if (link.wire <= threshold::kSlowLinkRatio * norm_of(link)) return false;
+      ways.insert(places_of(*link.link));
+    }
+    return ways.size() > 1;
+  }
+
+  // A sound host between two slow ones has only slow links too.
+  bool has_link_of_its_own(const std::vector<Comparison>& links) const {
+    return ends_ != kBoth || std::ranges::any_of(links, [this](const Comparison& link) {
+             const auto [from, to] = places_of(*link.link);
+             return !links_.contains(from) || !links_.contains(to);
+           });
+  }
+
+  void name(const Place& place, const Job& job, Finding& finding) const {
+    std::map<int, const Rank*> ranks;
+    for (const Rank& rank : job.ranks)
+      if (place_of(rank) == place) ranks[rank.number] = &rank;
+    finding.rank = named(*ranks.begin()->second);
+    finding.suspects.clear();
+    for (const auto& [number, rank] : ranks) finding.suspects.push_back(number);
+    std::get<SlowLink>(finding.details).scope = scope_;
+  }
+
+  SlowLink::Scope scope_;
+  Ends ends_;
+  std::map<Place, std::vector<Comparison>> links_;
+};
+
 }  // namespace
 
 void find_slow_links(const Job& job, Verdict& verdict) {
@@ -159,14 +150,20 @@ void find_slow_links(const Job& job, Verdict& verdict) {
     verdict.add(doubt::TooFewLinks{});
 
   std::ranges::stable_sort(comparisons, std::greater(), &Comparison::excess);
+  const auto may_be_slow = [](const Comparison& one) {
+    return one.wire > threshold::kSlowLinkRatio * one.usual;
+  };
+  if (std::ranges::none_of(comparisons, may_be_slow)) return;
+  for (const SlowLink::Scope scope : {SlowLink::Scope::kHost, SlowLink::Scope::kNic})
+    for (const Ends ends : {kBoth, kSending, kReceiving})
+      SlowPlaces(scope, ends, comparisons).report(job, comparisons, verdict);
   std::map<RankPair, std::vector<Comparison>> slow;
   for (const Comparison& comparison : comparisons)
-    if (comparison.wire > threshold::kSlowLinkRatio * comparison.still_normal)
-      slow[pair_of(*comparison.link)].push_back(comparison);
-  for (const auto& [pair, links] : slow)
-    if (Finding finding = finding_for(links, span_of(*pair.second));
-        finding.cost_share >= threshold::kLeastCost)
-      verdict.add(std::move(finding));
+    if (comparison.is_slow()) slow[pair_of(*comparison.link)].push_back(comparison);
+  for (const auto& [pair, links] : slow) {
+    Finding finding = finding_for(links);
+    if (costs_enough(finding, links.front())) verdict.add(std::move(finding));
+  }
 }
 
 }  // namespace ringside::analysis

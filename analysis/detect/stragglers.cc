@@ -9,7 +9,7 @@
 #include "analysis/detect/hidden_ranks.h"
 #include "analysis/detect/sampling_error.h"
 #include "analysis/detect/thresholds.h"
-#include "analysis/job/lateness.h"
+#include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
@@ -25,8 +25,9 @@ struct Hiccups {
 
 // One member's lateness, in which chance cancels out.
 struct Tally {
-  void add(double lateness) {
-    ++count;
+  // `part`: of one arrival.
+  void add(double lateness, double part) {
+    count += part;
     sum += lateness;
     late.add(lateness);
     early.add(-lateness);
@@ -40,8 +41,7 @@ struct Tally {
     return count >= threshold::kLeastArrivals && lasting() > threshold::kDeviations * std::sqrt(2 * squares);
   }
 
-  std::size_t count = 0;
-  double sum = 0, early_squares = 0;
+  double count = 0, sum = 0, early_squares = 0;
   Hiccups late, early;
 };
 
@@ -51,10 +51,11 @@ struct Observed {
   std::unordered_map<const Rank*, Period> spans;
 };
 
-Observed observe(const Job& job) {
+Observed observe(const Job& job, const IsInPart& is_in_part) {
   Observed seen;
   for (const Comm& comm : job.comms) {
     for_each_lateness(comm, [&](const Lateness& lateness) {
+      if (!is_in_part(lateness.rank_op)) return;
       const Nanos end = lateness.rank_op.op->end();
       Period& span = seen.spans.try_emplace(lateness.rank_op.member->owner, Period{end, end}).first->second;
       span = {std::min(span.start, end), std::max(span.end, end)};
@@ -62,12 +63,14 @@ Observed observe(const Job& job) {
   }
   for (const Comm& comm : job.comms) {
     for_each_lateness(comm, [&](const Lateness& lateness) {
+      if (!is_in_part(lateness.rank_op)) return;
       const auto [member, op] = lateness.rank_op;
       const auto so_far = static_cast<double>(op->end() - seen.spans[member->owner].start);
       // A group meets all its peers at once, so it is late once, and not once for each.
       const double peers = std::max(op->shape->timed_in_group / 2, 1);
-      seen.tallies[member][op->shape->is_p2p()].add(std::clamp(lateness.late, -so_far, so_far) *
-                                                    op->shape->weight / peers);
+      seen.tallies[member][op->shape->is_p2p()].add(
+          std::clamp(lateness.late, -so_far, so_far) * op->shape->weight / peers,
+          op->shape->timed_in_group > 2 ? 0.5 / peers : 1);
     });
   }
   return seen;
@@ -82,15 +85,26 @@ struct Role {
   auto operator<=>(const Role&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+std::vector<const Op*> spanned_by_end(const CommMember& member) {
+  std::vector<const Op*> ops;
+  for (const Op& op : member.ops)
+    if (op.shape->source != Source::kEnqueueOnly || op.shape->of_node) ops.push_back(&op);
+  std::ranges::sort(ops, {}, &Op::end);
+  return ops;
+}
+
 Role measure_time(Straggler& straggler, Period span) {
   Role role;
   std::vector<Period> all, sure;
   double unsampled = 0, unsampled_unsure = 0;  // in the operations that samples stand for
   for (const CommMember* member : straggler.rank->members) {
     const std::size_t sure_before = sure.size(), unsure_before = all.size() - sure.size();
-    for (const Op& op : member->ops) {
-      if (op.shape->source == Source::kEnqueueOnly && !op.shape->of_node) continue;
-      all.push_back({op.arrival, op.end()});
+    Nanos previous_end = 0;
+    for (const Op* spanned : spanned_by_end(*member)) {
+      const Op& op = *spanned;
+      // A communicator's kernels run in order, however early the proxy began.
+      const Nanos earliest = std::exchange(previous_end, op.end());
+      all.push_back({op.shape->arrival_known ? op.arrival : std::max(op.arrival, earliest), op.end()});
       if (op.shape->arrival_known) sure.push_back(all.back());
       const double others = static_cast<double>(op.blocked) * (op.shape->weight - 1);
       unsampled += others;
@@ -105,6 +119,7 @@ Role measure_time(Straggler& straggler, Period span) {
     role.unsure_members += all.size() - sure.size() > unsure_before;
   }
   straggler.in_nccl = united(std::move(all));
+  straggler.compared = span;
   straggler.span = std::max(time_within(straggler.rank->process->traced, span), 1.0);
   const double blocked = time_within(straggler.in_nccl, span);
   straggler.own_share = 1 - (blocked + unsampled) / straggler.span;
@@ -114,9 +129,8 @@ Role measure_time(Straggler& straggler, Period span) {
 }
 
 // Returns how many of its arrivals were compared.
-std::size_t measure_lateness(Straggler& straggler, Observed& seen, Stragglers& result) {
-  std::size_t arrivals = 0;
-  double lasting = 0;
+double measure_lateness(Straggler& straggler, Observed& seen, Stragglers& result) {
+  double arrivals = 0, lasting = 0;
   // Sends and receives come last, as even a healthy pipeline is late in them.
   std::multimap<std::pair<bool, double>, const CommMember*, std::greater<>> by_lateness;
   for (const CommMember* member : straggler.rank->members) {
@@ -173,8 +187,15 @@ class Shares {
 
 }  // namespace
 
-Stragglers find_stragglers(const Job& job) {
-  Observed seen = observe(job);
+std::unordered_map<const Rank*, const Straggler*> Stragglers::by_rank() const {
+  std::unordered_map<const Rank*, const Straggler*> all;
+  for (const std::vector<Straggler>* some : {&late, &punctual})
+    for (const Straggler& one : *some) all[one.rank] = &one;
+  return all;
+}
+
+Stragglers find_stragglers(const Job& job, const IsInPart& is_in_part) {
+  Observed seen = observe(job, is_in_part);
   Stragglers result;
   std::map<Role, Shares> by_role;
   Shares all, all_at_most;
@@ -195,9 +216,8 @@ Stragglers find_stragglers(const Job& job) {
     by_role[role].add(rank, straggler.own_share);
     all.add(rank, straggler.own_share);
     all_at_most.add(rank, straggler.own_share + straggler.unsure_share);
-    if (straggler.late_in.empty()) continue;
-    roles.push_back(role);
-    result.late.push_back(std::move(straggler));
+    if (!straggler.late_in.empty()) roles.push_back(role);
+    (straggler.late_in.empty() ? result.punctual : result.late).push_back(std::move(straggler));
   }
 
   if (all.size() < 2) result.late.clear();
@@ -205,6 +225,9 @@ Stragglers find_stragglers(const Job& job) {
       std::ranges::any_of(by_role, [](const auto& entry) { return entry.first.has_lone_receives; });
   std::unordered_map<const Rank*, double> margins;
   if (job.is_sampled()) margins = margins_of_error(job);
+  std::vector<double> margin_shares;
+  for (const auto& [rank, one] : result.by_rank()) margin_shares.push_back(margins[rank] / one->span);
+  if (!margin_shares.empty()) result.sampling_margin = percentile(margin_shares, 50);
   for (std::size_t index = 0; index < result.late.size(); ++index) {
     Straggler& one = result.late[index];
     Shares& alike = by_role.at(roles[index]);

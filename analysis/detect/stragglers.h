@@ -2,7 +2,9 @@
 // the cause spends more of its time outside NCCL than its like do.
 #pragma once
 
-#include "analysis/job/job.h"
+#include <unordered_map>
+
+#include "analysis/job/lateness.h"
 
 namespace ringside::analysis {
 
@@ -10,7 +12,8 @@ struct Straggler {
   const Rank* rank = nullptr;
   std::vector<const CommMember*> late_in;  // where it is late beyond chance, worst first
   std::vector<Period> in_nccl;
-  double span = 0;  // nanoseconds of the run that are compared; the rest are shares of it
+  Period compared{};
+  double span = 0;  // nanoseconds of that which were traced; the rest are shares of it
   double late_share = 0;
   double own_share = 0, peers_own_share = 0;  // outside NCCL
   double unsure_share = 0;                    // in operations that the GPU may not have reached
@@ -23,14 +26,21 @@ struct Straggler {
 };
 
 struct Stragglers {
-  std::vector<Straggler> late;
-  std::vector<int> untimed;  // ranks with too few arrivals that can be compared
+  std::unordered_map<const Rank*, const Straggler*> by_rank() const;
+
+  std::vector<Straggler> late, punctual;
+  double sampling_margin = 0;  // of the typical rank's own share
+  std::vector<int> untimed;    // ranks with too few arrivals that can be compared
   struct {
     const CommMember* member = nullptr;
     double late = 0, share = 0;
   } worst_single_delay;
 };
 
-Stragglers find_stragglers(const Job& job);
+// Whether an operation is in the part of the run that is looked at.
+using IsInPart = std::function<bool(const RankOp&)>;
+inline bool is_in_run(const RankOp& /*rank_op*/) { return true; }
+
+Stragglers find_stragglers(const Job& job, const IsInPart& is_in_part = is_in_run);
 
 }  // namespace ringside::analysis

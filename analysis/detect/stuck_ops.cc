@@ -40,14 +40,7 @@ bool is_on_gpu(const CommMember& member, const Op& op) {
   return op.shape->arrival_known || std::ranges::any_of(member.open, shows_it);
 }
 
-}  // namespace
-
-bool is_work_of(const OpenWork& work, const Op& op) {
-  return work.function == op.shape->function && work.number == op.number &&
-         (!op.shape->is_p2p() || !work.connection || work.connection->peer == op.shape->peer);
-}
-
-std::vector<StuckOp> stuck_ops_of(const CommMember& member) {
+std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
   std::vector<const Op*> open;
   for (const Op& op : member.ops)
     if (op.shape->is_open()) open.push_back(&op);
@@ -66,10 +59,38 @@ std::vector<StuckOp> stuck_ops_of(const CommMember& member) {
     const auto quiet = static_cast<double>(op->end() - std::max(member.last_progress, began));
     const auto queue =
         op->shape->is_p2p() ? std::pair(op->shape->function, op->shape->peer) : std::pair(Name::kNone, -1);
-    if (queues.insert(queue).second && quiet >= patience)
+    // A communicator's kernels run in order, though the proxy posts the receives of later ones.
+    const bool is_behind = op->shape->is_p2p() != open.front()->shape->is_p2p() && !op->shape->arrival_known;
+    if (queues.insert(queue).second && quiet >= patience && !is_behind)
       stuck_ops.push_back({{&member, op}, quiet, is_on_gpu(member, *op), reported});
   }
   return stuck_ops;
+}
+
+}  // namespace
+
+bool is_work_of(const OpenWork& work, const Op& op) {
+  return work.function == op.shape->function && work.number == op.number &&
+         (!op.shape->is_p2p() || !work.connection || work.connection->peer == op.shape->peer);
+}
+
+std::vector<StuckOp> stuck_ops_of(const Comm& comm) {
+  std::vector<StuckOp> all;
+  for (const CommMember* member : comm.members)
+    std::ranges::copy(own_stuck_ops(*member), std::back_inserter(all));
+  std::set<OpKey> holding_all;
+  for (const StuckOp& stuck : all)
+    if (involves_all(stuck.rank_op.op->shape->function)) holding_all.insert(stuck.rank_op.op->key());
+  // A rank with no network work in a collective is held by it too.
+  std::erase_if(all, [&](const StuckOp& stuck) {
+    const RankOp& own = stuck.rank_op;
+    return !own.op->shape->arrival_known && std::ranges::any_of(holding_all, [&](const OpKey& key) {
+      const Op* earlier = own.member->find(key);
+      return earlier && earlier->shape->source == Source::kEnqueueOnly && !earlier->shape->only_position &&
+             earlier->call < own.op->call;
+    });
+  });
+  return all;
 }
 
 }  // namespace ringside::analysis

@@ -12,8 +12,8 @@ struct StuckOp {
   bool reported;  // by the watchdog or an abort
 };
 
-// A member's oldest open collective, and its oldest open send or receive for each peer. Oldest first.
-std::vector<StuckOp> stuck_ops_of(const CommMember& member);
+// Each member's oldest open collective, and its oldest open send or receive for each peer.
+std::vector<StuckOp> stuck_ops_of(const Comm& comm);
 
 bool is_work_of(const OpenWork& work, const Op& op);
 

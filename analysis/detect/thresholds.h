@@ -34,6 +34,33 @@ constexpr double kGpuPartOfLateness = 0.5;
 // One rank's late calls take the blame for its host if they make up this part of the host's lateness.
 constexpr double kCallsExplainFrom = 0.5;
 
+// With samples, "no finding" says little if a rank that costs this share would have been missed.
+constexpr double kThinSamplesCost = 0.25;
+
+// Episodes. Any run has a worst stretch, so one must be long and costly to count.
+
+constexpr std::size_t kLeastEpisodeArrivals = 16;
+constexpr double kLeastEpisodeCost = 0.15;
+// Each takes a further pass over the job.
+constexpr std::size_t kMostEpisodes = 4;
+
+// Stalls, and stragglers that move.
+
+// A host's scheduler can keep any rank from its core for nearly this long.
+constexpr Nanos kLeastPause = 10 * kMillisecond;
+// A stop is longer than a hiccup, and than this many of the usual times between two such collectives.
+constexpr Nanos kLeastStop = 100 * kMillisecond;
+constexpr double kStopTimesInterval = 3;
+// One stop may be an accident. A rank that stops in more than this part of its arrivals is simply late.
+constexpr std::size_t kLeastStops = 2;
+constexpr double kMostStopsPart = 0.125;
+// Stops recur at a period if their distances differ by less than this part, and grow if each does by more.
+constexpr double kStopsAlikeWithin = 0.1;
+// The straggler moves if no rank has more than this part of the lateness.
+constexpr double kMostPartOfOneRank = 2.0 / 3;
+// A pause is sharp if the next latest rank has less than this part of its lateness.
+constexpr double kSharpPausePart = 0.25;
+
 // Slow links.
 
 // Fewer messages say little of a link, once its hiccups are set aside.
@@ -46,6 +73,9 @@ constexpr int kStillNormalPercentile = 90;
 constexpr double kSlowLinkRatio = 1.5;
 // In a healthy tree, links that share a NIC take this many times as long as the others.
 constexpr double kSharedNicRatio = 2;
+// Where a tenth of a typical link's messages take this many times its mean, a link must cost more to be
+// named.
+constexpr double kNoisyLinkRatio = 1.5, kLeastNoisyLinkCost = 0.15;
 // Among more links than this, a pair's own channels cannot sway what is typical.
 constexpr std::size_t kManyLinks = 512;
 

@@ -35,11 +35,6 @@ void note_gaps_in_data(const Job& job, Verdict& verdict) {
   if (!dropped.ranks.empty()) verdict.add(dropped);
 }
 
-// In this order: a mismatch can explain a hang, and a slow link a late rank.
-constexpr std::array kDetectors{
-    find_mismatches,  find_hang, find_slow_links, find_late_ranks, doubt_sampled_links_of_late_senders,
-    note_gaps_in_data};
-
 }  // namespace
 
 void Verdict::add(Finding finding) { findings.push_back(std::move(finding)); }
@@ -51,7 +46,13 @@ Verdict judge(const Job& job) {
     verdict.add(doubt::NoCommunicator{job.processes.size()});
     return verdict;
   }
-  for (const auto detector : kDetectors) detector(job, verdict);
+  // In this order: a mismatch can explain a hang, and a slow link, a heavy stage or a stall a late rank.
+  for (const auto detector : {find_mismatches, find_hang, find_slow_links}) detector(job, verdict);
+  const Stragglers stragglers = find_stragglers(job);
+  for (const auto detector :
+       {find_imbalance, find_stalls, find_late_ranks, find_moving_straggler, doubt_lateness})
+    detector(job, stragglers, verdict);
+  for (const auto detector : {doubt_sampled_links_of_late_senders, note_gaps_in_data}) detector(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
   return verdict;
 }

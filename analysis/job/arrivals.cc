@@ -81,6 +81,25 @@ bool may_only_pass_on(const Sending& sending, const NodeOp& shared, Landings& la
          std::max(span.end - sending.first_ready, (span.end - span.start) / 5);
 }
 
+// Before ABI 5 a rank counts only the replays that it reports, so one number can stand for different ones.
+bool are_different_replays(const std::vector<Op*>& ops) {
+  Nanos last_call = 0, first_end = kForever;
+  for (const Op* op : ops) {
+    if (op->replay() == 0 || !involves_all(op->shape->function) || !op->shape->is_timed()) continue;
+    last_call = std::max(last_call, op->call);
+    first_end = std::min(first_end, op->end());
+  }
+  return last_call > first_end;
+}
+
+void forget_arrivals(const std::vector<Op*>& ops, ShapeSet& shapes) {
+  for (Op* op : ops) {
+    Shape shape = *op->shape;
+    shape.arrival_known = false;
+    op->shape = shapes.keep(shape);
+  }
+}
+
 void share_span(const NodeOp& shared, ShapeSet& shapes) {
   Period span{kForever, 0};
   for (const Op* op : shared.ops) {
@@ -133,14 +152,19 @@ void share_arrivals_in_node(std::span<CommMember* const> node, const NameTable& 
     for (const Sending& sending : member->sendings) {
       const Op* op = member->find(sending.key());
       NodeOp& shared = collectives[sending.key()];
-      if (op && !op->shape->in_tree) {
+      if (op && !op->shape->in_tree()) {
         shared.arrival = std::max(shared.arrival.value_or(0), arrival_of_node(sending, landings));
       } else if (op && !may_only_pass_on(sending, shared, landings)) {  // it has the data of the whole node
         shared.arrival = std::min(shared.arrival.value_or(kForever), sending.first_ready);
       }
     }
   }
-  for (const auto& [key, collective] : collectives) share_span(collective, shapes);
+  std::set<Name> miscounted;
+  for (const auto& [key, collective] : collectives)
+    if (are_different_replays(collective.ops)) miscounted.insert(key.function);
+  for (const auto& [key, collective] : collectives)
+    miscounted.contains(key.function) ? forget_arrivals(collective.ops, shapes)
+                                      : share_span(collective, shapes);
 }
 
 }  // namespace ringside::analysis

@@ -97,7 +97,7 @@ void return_steps(Forwarded& work, const Process& carrier, Owners& owners, Job& 
   for (const auto& [connection, steps] : work.steps)
     for (const RawStep& step : steps)
       if (const auto [member, op] = owners.op_of_task(carrier, work, step.task); op)
-        tasks[member].try_emplace(op, TaskSteps{op->shape->function, op->number, op->shape->in_tree});
+        tasks[member].try_emplace(op, TaskSteps{op->shape->function, op->number, op->shape->in_tree()});
   for (auto& entry : tasks) {
     auto& own = entry.second;
     const auto find = [&](std::uint64_t task) {

@@ -42,4 +42,17 @@ void for_each_lateness(const Comm& comm, const std::function<void(const Lateness
   });
 }
 
+std::map<const CommMember*, std::vector<Lateness>> lateness_in_collectives(const Comm& comm) {
+  std::map<const CommMember*, std::vector<Lateness>> by_member;
+  for_each_lateness(comm, [&](const Lateness& one) {
+    if (!one.rank_op.op->shape->is_p2p()) by_member[one.rank_op.member].push_back(one);
+  });
+  for (auto& [member, arrivals] : by_member) sort_by_time(arrivals);
+  return by_member;
+}
+
+void sort_by_time(std::vector<Lateness>& arrivals) {
+  std::ranges::sort(arrivals, {}, [](const Lateness& one) { return one.rank_op.op->end(); });
+}
+
 }  // namespace ringside::analysis

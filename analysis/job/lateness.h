@@ -26,4 +26,8 @@ struct Lateness {
 // Leaves out each rank's first operation of a kind, which also makes connections.
 void for_each_lateness(const Comm& comm, const std::function<void(const Lateness&)>& visit);
 
+// For each member, its collectives in the order of their ends.
+std::map<const CommMember*, std::vector<Lateness>> lateness_in_collectives(const Comm& comm);
+void sort_by_time(std::vector<Lateness>& arrivals);
+
 }  // namespace ringside::analysis

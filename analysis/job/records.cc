@@ -23,8 +23,8 @@ class Rehoming {
     const Shape*& known = shapes_[old];
     if (known) return known;
     Shape shape = *old;
-    shape.function = job_.names.add(shape.function, old_names_);
-    shape.datatype = job_.names.add(shape.datatype, old_names_);
+    for (Name* name : {&shape.function, &shape.datatype, &shape.algorithm, &shape.protocol})
+      *name = job_.names.add(*name, old_names_);
     return known = job_.shapes.keep(shape);
   }
 

@@ -18,11 +18,10 @@ struct Shape {
   std::uint64_t bytes = 0;
   std::int32_t peer = -1;  // or the root
   Flags flags = 0;
-  Name function{}, datatype{};
+  Name function{}, datatype{}, algorithm{}, protocol{};
   Source source{};
   bool arrival_known = false;
-  bool of_node = false;  // its arrival and end are those of all its node's ranks together
-  bool in_tree = false;
+  bool of_node = false;          // its arrival and end are those of all its node's ranks together
   bool open_in_sibling = false;  // only another process shows that it has not ended
   bool from_map = false;
   bool only_position = false;  // all that is known is that the rank got this far
@@ -40,11 +39,13 @@ struct Shape {
             .flags = static_cast<Flags>(task.flags & ~flag::kSend),
             .function = task.function,
             .datatype = task.task_facts.datatype,
-            .source = task.source,
-            .in_tree = is_tree(task.task_facts.algorithm)};
+            .algorithm = task.task_facts.algorithm,
+            .protocol = task.task_facts.protocol,
+            .source = task.source};
   }
 
   bool is_p2p() const { return ringside::is_p2p(function); }
+  bool in_tree() const { return is_tree(algorithm); }
   bool is_open() const { return ringside::is_open(flags); }
   bool is_timed() const { return ringside::is_timed(source, flags); }
   bool has_span() const { return of_node || is_timed(); }

@@ -12,7 +12,8 @@ ChangeWording with_values(ChangeWording wording, const Change& change, std::stri
 }
 
 ChangeWording change_wording(const Change& change, const Change::OfFinding& finding) {
-  const std::string name = fmt::format("{} of rank {}", finding.kind, finding.rank);
+  const std::string name =
+      finding.rank < 0 ? std::string(finding.kind) : fmt::format("{} of rank {}", finding.kind, finding.rank);
   return {"findings", "cost_share", name, name + (change.after ? ": new" : ": gone")};
 }
 

@@ -31,6 +31,13 @@ std::string untold(const doubt::TooFewLinks& /*doubt*/) {
          "compare with.";
 }
 
+std::string untold(const doubt::TooFewSamples& doubt) {
+  return fmt::format(
+      "whether a rank is late, because so few samples would hide one that costs {} of the run. Sample for "
+      "longer, or trace all ranks.",
+      percent_text(std::min(doubt.least_cost, 1.0)));
+}
+
 std::string untold(const doubt::LinkOfLateSender& doubt) {
   return fmt::format(
       "whether a link from rank {} is slow too, because samples cannot tell that from its lateness.",

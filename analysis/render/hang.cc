@@ -16,6 +16,9 @@ CauseText cause_text(Hang::Cause cause) {
     case kNeverCalled:
       return {"never_joined", "never called",
               "what that process is doing instead (py-spy dump, gdb), and its log."};
+    case kExtraCall:
+      return {"extra_call", "called, unlike most ranks,",
+              "code that only some ranks run, such as saving a checkpoint or logging."};
     case kLinkStopped:
     case kDataLost:
       return {"link_stopped", "stopped in",
@@ -36,12 +39,13 @@ CauseText cause_text(Hang::Cause cause) {
               "that host's GPUs for a kernel that does not end, and for Xid and NVLink errors."};
     case kUnknown: break;
   }
-  return {"unknown", "is stuck, like its peers, in",
+  return {"unknown", "cannot get on in",
           "the GPUs and NVLinks of these ranks; no record shows which of them stopped first."};
 }
 
 std::string culprit_text(const Finding& finding, const Hang& hang) {
   if (hang.cause == Hang::Cause::kNodeStuck) return host_text(finding);
+  if (hang.cause == Hang::Cause::kUnknown) return list_of("rank", finding.suspects);
   if (!hang.link) return rank_text(finding.rank);
   return fmt::format("the link from {} to {}", rank_text(finding.rank), rank_text(hang.link->receiver));
 }
@@ -50,6 +54,18 @@ std::string awaited_text(const Hang& hang) {
   const bool is_of_another_rank = hang.p2p_waiter && !hang.link && hang.cause != Hang::Cause::kUnknown;
   if (!is_of_another_rank) return op_text(hang.op);
   return fmt::format("its side of rank {}'s {}", *hang.p2p_waiter, op_text(hang.op));
+}
+
+std::string calls_text(const Hang::LastCalls& last) {
+  std::vector<std::string> calls;
+  calls.reserve(last.calls.size());
+  for (std::size_t index = 0; index < last.calls.size(); ++index) {
+    const auto& [op, comm] = last.calls[index];
+    const bool next_is_there_too =
+        index + 1 < last.calls.size() && last.calls[index + 1].comm.hash == comm.hash;
+    calls.push_back(next_is_there_too ? op_text(op) : fmt::format("{} in {}", op_text(op), comm_text(comm)));
+  }
+  return fmt::format("Rank {} last called {}.", last.rank, calls.empty() ? "nothing" : joined(calls, ", "));
 }
 
 }  // namespace
@@ -73,10 +89,16 @@ Wording wording_of(const Finding& finding, const Hang& hang) {
   if (hang.cause == Hang::Cause::kNodeStuck) {
     wording.evidence.emplace_back(
         "It has sent less than the other hosts, and its sends wait for its own GPUs.");
-  } else if (finding.suspects.size() > 1) {
+  } else if (finding.suspects.size() > 1 && hang.cause != Hang::Cause::kUnknown) {
     wording.evidence.push_back(
         fmt::format("The same holds for each of {}.", list_of("rank", finding.suspects)));
   }
+  for (const Hang::LastCalls& last : hang.last_calls) wording.evidence.push_back(calls_text(last));
+  const bool is_outvoted = hang.cause == Hang::Cause::kExtraCall ||
+                           (hang.cause == Hang::Cause::kDeadlock && hang.last_calls.size() > 1);
+  if (is_outvoted)
+    wording.evidence.emplace_back(
+        "The fewer ranks are named. The others may be at fault, if they all left out or put off that call.");
   if (!hang.missing.empty())
     wording.evidence.push_back(fmt::format("Missing, with no file: {}.", list_of("rank", hang.missing)));
   return wording;

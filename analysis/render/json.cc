@@ -14,7 +14,7 @@ Json json_of(const Report::JobsFinding& found) {
   const Finding& finding = *found.finding;
   const Wording wording = wording_of(finding);
   Json json = {{"kind", finding.kind()},
-               {"rank", finding.rank.number},
+               {"rank", finding.rank.number >= 0 ? Json(finding.rank.number) : Json()},
                {"host", finding.rank.has_file ? Json(finding.rank.host) : Json()},
                {"pid", finding.rank.has_file ? Json(finding.rank.pid) : Json()},
                {"job", found.job},
@@ -24,6 +24,8 @@ Json json_of(const Report::JobsFinding& found) {
                {"check_next", wording.check_next},
                {"cost_share", finding.cost_share},
                {"cost_ns", std::llround(finding.cost_ns)},
+               {"from_unix_ns", finding.period.start},
+               {"to_unix_ns", finding.period.end},
                {"suspects", finding.suspects}};
   json.update(wording.fields);
   return json;
@@ -122,6 +124,7 @@ Json json_of(const JobReport& job) {
                {"hosts", job.hosts},
                {"files", job.files},
                {"from_samples", job.from_samples},
+               {"least_cost_share", job.verdict.least_cost},
                {"operations", array_of(job.operations)},
                {"links", array_of(job.links)},
                {"waits", array_of(job.waits)},

@@ -50,26 +50,34 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
   const PartText part = part_text(late.part);
   const double how_often = static_cast<double>(late.late_ops) / static_cast<double>(late.ops);
   Wording wording;
-  wording.summary = fmt::format("{} arrives {} late in {} of {}s, which costs {}{} of the run",
-                                finding.suspects.size() > 1 ? host_text(finding) : rank_text(finding.rank),
-                                span_text(late.typical_late_ns), percent_text(how_often), late.function,
-                                late.part == LateRank::Part::kHiddenBySampling ? "up to " : "",
-                                percent_text(finding.cost_share));
+  wording.check_next = part.check_next;
+  wording.summary = fmt::format(
+      "{} arrives {} late in {} of {}s, which costs {}{} of the run", suspects_text(finding),
+      span_text(late.typical_late_ns), percent_text(how_often), late.function,
+      late.part == LateRank::Part::kHiddenBySampling ? "up to " : "", percent_text(finding.cost_share));
   wording.evidence = {
       fmt::format("It is late in {} of {} in {}.", late.late_ops, late.ops, comm_text(finding.comm)),
       why_it_is_the_cause(late), std::string(part.evidence)};
   if (!late.victims.empty())
     wording.evidence.push_back(
         fmt::format("Late too, but only after waiting: {}.", list_of("rank", late.victims)));
-  if (finding.suspects.size() > 1)
+  if (percent_text(late.episode_cost_share) != percent_text(finding.cost_share))
+    wording.evidence.push_back(fmt::format("It is late from {} to {}, and costs {} of that time.",
+                                           moment_text(finding.period.start), moment_text(finding.period.end),
+                                           percent_text(late.episode_cost_share)));
+  if (late.is_whole_host) {
+    wording.check_next =
+        "what all of that host's ranks share: its CPUs and their other load, its cooling and its power.";
+  } else if (finding.suspects.size() > 1) {
     wording.evidence.emplace_back(
         "The cause may be any of those ranks: waits within a host cannot be seen without "
         "RINGSIDE_GPU_TIMING=on.");
-  wording.check_next = part.check_next;
+  }
   wording.fields = {{"part", part.name},
                     {"function", late.function},
                     {"late_ns", static_cast<std::int64_t>(late.typical_late_ns)},
                     {"late_share", how_often},
+                    {"episode_cost_share", late.episode_cost_share},
                     {"victims", late.victims}};
   return wording;
 }

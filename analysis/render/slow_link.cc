@@ -11,27 +11,48 @@ std::string neither_was_late_text(const SlowLink& link) {
                      count_of(link.messages, "message"), span_text(link.wire_ns));
 }
 
+std::string subject_text(const Finding& finding, const SlowLink& link) {
+  switch (link.scope) {
+    case SlowLink::Scope::kHost: return fmt::format("the links of {} are", host_text(finding));
+    case SlowLink::Scope::kNic: return fmt::format("the links of the NIC of {} are", rank_text(finding.rank));
+    case SlowLink::Scope::kLink: break;
+  }
+  return fmt::format("the link from {} to {} is", rank_text(link.sender), rank_text(link.receiver));
+}
+
+std::string_view scope_text(SlowLink::Scope scope) {
+  return scope == SlowLink::Scope::kHost ? "host" : scope == SlowLink::Scope::kNic ? "nic" : "link";
+}
+
 }  // namespace
 
 Wording wording_of(const Finding& finding, const SlowLink& link) {
   Wording wording;
-  wording.summary = fmt::format(
-      "the link from {} to {} is {} times slower than its like on {}, which costs up to {} of the run",
-      rank_text(finding.rank), rank_text(link.receiver), number_text(link.like_gbs / link.gbs),
-      list_of("channel", link.channels), percent_text(finding.cost_share));
+  wording.summary = fmt::format("{} {} times slower than {} like on {}, which costs up to {} of the run",
+                                subject_text(finding, link), number_text(link.like_gbs / link.gbs),
+                                link.pairs > 1 ? "their" : "its", list_of("channel", link.channels),
+                                percent_text(finding.cost_share));
   wording.evidence = {fmt::format("Channel {} of {} moves {} GB/s, against {} GB/s on {}.", link.channel,
                                   comm_text(finding.comm), number_text(link.gbs), number_text(link.like_gbs),
                                   count_of(link.like_links, "like link")),
                       neither_was_late_text(link)};
+  if (link.pairs > 1)
+    wording.evidence.push_back(fmt::format("That is the worst of {} pairs of ranks, from {} to {}.",
+                                           link.pairs, rank_text(link.sender), rank_text(link.receiver)));
   if (link.via)
     wording.evidence.push_back(
         fmt::format("It leaves the host by the NIC of {}, which sends for it (PXN).", rank_text(*link.via)));
   wording.check_next =
       "both NICs' link speed and error counters, their cables and switch ports, and what else uses that "
       "path.";
-  wording.fields = {{"peer", link.receiver.number},
+  if (link.pairs > 1)
+    wording.check_next =
+        "the NICs there: their link speed, error counters, PCIe links, cables and switch ports.";
+  wording.fields = {{"scope", scope_text(link.scope)},
+                    {"sender", link.sender.number},
+                    {"peer", link.receiver.number},
                     {"peer_host", link.receiver.host},
-                    {"via", link.via.value_or(finding.rank).number},
+                    {"via", link.via.value_or(link.sender).number},
                     {"channel", link.channel},
                     {"channels", link.channels},
                     {"gbs", link.gbs},

@@ -99,8 +99,7 @@ class TextReport {
     const std::vector<Report::JobsFinding> findings = report_.findings();
     const bool has_doubts =
         std::ranges::any_of(report_.jobs, [](const JobReport& job) { return !job.verdict.doubts.empty(); });
-    if (findings.empty())
-      add_line(has_doubts ? "No finding, but:" : "No finding: no late rank, slow link, hang or mismatch.");
+    if (findings.empty()) add_line(has_doubts ? "No finding, but:" : all_clear_text(report_));
     for (const auto& [job, finding] : at_most(kFindingsShown, findings)) {
       if (finding != findings.front().finding) add_line();
       const Wording wording = wording_of(*finding);
@@ -142,9 +141,9 @@ class TextReport {
 
   void add_job(const JobReport& job, const std::string& label) {
     add_line();
-    add_line(fmt::format("{}{}{} on {}, started at {:.8}, from {}{}", label,
+    add_line(fmt::format("{}{}{} on {}, started at {}, from {}{}", label,
                          job.name.empty() ? "" : job.name + ", ", count_of(job.ranks, "rank"),
-                         count_of(job.hosts, "host"), time_text(job.started), count_of(job.files, "file"),
+                         count_of(job.hosts, "host"), moment_text(job.started), count_of(job.files, "file"),
                          job.from_samples ? " of samples, so counts are estimates" : ""));
     add_table("Operations (times include waits for other ranks; a proxy time also for its own GPU)",
               {"FUNCTION", "SIZE", "RANKS", "COUNT", "P50", "P99", "BUS GB/s", "SOURCE"}, job.operations,

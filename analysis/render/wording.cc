@@ -17,6 +17,21 @@ std::string host_text(const Finding& finding) {
   return fmt::format("host {} ({})", finding.rank.host, list_of("rank", finding.suspects));
 }
 
+std::string suspects_text(const Finding& finding) {
+  return finding.suspects.size() > 1 ? host_text(finding) : rank_text(finding.rank);
+}
+
+std::string moment_text(Nanos unix_ns) { return fmt::format("{:.8}", time_text(unix_ns)); }
+
+std::string all_clear_text(const Report& report) {
+  double least_cost = 0;
+  for (const JobReport& job : report.jobs) least_cost = std::max(least_cost, job.verdict.least_cost);
+  return fmt::format(
+      "No finding: no late rank, slow link, hang or mismatch. A late rank that cost {} of the run would have "
+      "shown.",
+      percent_text(least_cost));
+}
+
 std::string comm_text(const NamedComm& comm) {
   if (comm.name.empty()) return "communicator " + hex(comm.hash);
   return fmt::format("communicator {} ({})", hex(comm.hash), comm.name);

@@ -22,6 +22,12 @@ Wording wording_of(const Finding& finding, const Mismatch& mismatch);
 Wording wording_of(const Finding& finding, const Hang& hang);
 Wording wording_of(const Finding& finding, const LateRank& late);
 Wording wording_of(const Finding& finding, const SlowLink& link);
+Wording wording_of(const Finding& finding, const Imbalance& imbalance);
+Wording wording_of(const Finding& finding, const MovingStraggler& moving);
+Wording wording_of(const Finding& finding, const Stall& stall);
+
+// For a report with no finding and no doubt.
+std::string all_clear_text(const Report& report);
 
 // Starts with "Can't tell".
 std::string doubt_text(const Doubt& doubt);
@@ -36,6 +42,10 @@ ChangeWording wording_of(const Change& change);
 std::string rank_text(const NamedRank& rank);
 // Such as "host gpu-1 (ranks 0-7)", for a finding whose suspects are all there.
 std::string host_text(const Finding& finding);
+// That, or the rank if it is the only suspect.
+std::string suspects_text(const Finding& finding);
+// Such as "03:10:07", in local time.
+std::string moment_text(Nanos unix_ns);
 // Such as "communicator 0x12 (tp)".
 std::string comm_text(const NamedComm& comm);
 // Such as "AllReduce #12".

@@ -45,8 +45,9 @@ std::vector<Report::JobsFinding> Report::findings() const {
   std::vector<JobsFinding> all;
   for (std::size_t job = 0; job < jobs.size(); ++job)
     for (const Finding& finding : jobs[job].verdict.findings) all.push_back({job, &finding});
-  std::ranges::stable_sort(all, std::greater(),
-                           [](const JobsFinding& one) { return one.finding->cost_share; });
+  std::ranges::stable_sort(all, std::greater(), [this](const JobsFinding& one) {
+    return std::pair(jobs[one.job].started, one.finding->cost_share);
+  });
   return all;
 }
 

@@ -46,7 +46,7 @@ struct Report {
     std::size_t job;
     const Finding* finding;
   };
-  // Of all the jobs, worst first.
+  // Those of the newest job first, and of each the worst.
   std::vector<JobsFinding> findings() const;
 };
 

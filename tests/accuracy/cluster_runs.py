@@ -27,6 +27,12 @@ FOREVER_MICROSECONDS = 10**9
 HANG_DEADLINE_SECONDS = 60
 
 
+def has_hung(folder: Path) -> bool:
+    """A slow start can be reported too, and then resumes. Hosts report up to two seconds apart."""
+    written = {path.stat().st_mtime: path.name for path in folder.glob("*.json")}
+    return bool(written) and written[max(written)].startswith("dump") and time.time() > max(written) + 2
+
+
 class ClusterJob(rig_runs.Job):
     def __init__(self, seed: int, build: Path) -> None:
         self.build, self.seed, self.fault = build, seed, FAULTS[seed % len(FAULTS)]
@@ -79,9 +85,8 @@ class ClusterJob(rig_runs.Job):
             command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as rig:
             deadline = time.monotonic() + HANG_DEADLINE_SECONDS
-            while not any(folder.glob("dump-*.json")) and time.monotonic() < deadline:
+            while not has_hung(folder) and time.monotonic() < deadline:
                 time.sleep(0.1)
-            time.sleep(2)  # for the hosts that report later
             rig.terminate()
         shutil.rmtree(folder.with_suffix(".maps"))
         folder.mkdir(exist_ok=True)

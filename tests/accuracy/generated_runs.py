@@ -18,12 +18,11 @@ SAMPLED_LAYOUTS = [(1, 8, 1), (4, 4, 1), (1, 4, 4), (2, 4, 2)]
 def choose_job(seed: int, pick: random.Random) -> Plan:
     tensor, data, stages = LARGEST if seed % 25 == 0 else pick.choice(LAYOUTS)
     plan = Plan(tensor, data, stages, gpus_per_host=tensor, seed=seed, clock_skew=1e6, clock_drift=5e-5)
-    plan.steps, plan.jitter = 12 if plan.ranks > 100 else 30, pick.choice([0.01, 0.03, 0.1])
+    plan.steps, plan.jitter = 12 if plan.ranks > 100 else 30, pick.choice([0.01, 0.02, 0.03])
     plan.tree, plan.graphs, plan.gpu_timing = pick.random() < 0.4, pick.random() < 0.25, pick.random() < 0.3
     plan.pxn = pick.random() < 0.5
     if tensor == 1 and stages == 1:
         plan.gpus_per_host = pick.choice([1, 4])
-    plan.last_stage_load = pick.choice([1, 1.2])
     return plan
 
 

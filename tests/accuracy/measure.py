@@ -18,6 +18,7 @@ from pathlib import Path
 
 import cluster_runs
 import generated_runs
+import pattern_runs
 import rig_runs
 from truth import Truth
 
@@ -28,6 +29,7 @@ RECORDERS: dict[str, Callable[[int, Path, Path], None]] = {
     "clusters": cluster_runs.record,
     "samples": functools.partial(rig_runs.record, sampled=True),
     "generator": generated_runs.record,
+    "patterns": pattern_runs.record,
     "generated-samples": functools.partial(generated_runs.record, sampled=True),
 }
 
@@ -51,7 +53,12 @@ class Score:
             rows = ["faults", f"  {truth.label}", *["  those that cost under 25%"] * (truth.cost < 0.25)]
             self.rows["  no further finding"].append(len(findings) <= 1)
             if right and truth.kind != "mismatch":
-                self.cost_errors[str(truth.kind)].append(abs(findings[0]["cost_share"] - truth.cost))
+                self.cost_errors[str(truth.kind)].append(
+                    abs(
+                        findings[0]["episode_cost_share" if truth.label == "episode" else "cost_share"]
+                        - truth.cost
+                    )
+                )
             if right and truth.part:
                 self.rows["  host or GPU, of the late ranks found"].append(findings[0]["part"] == truth.part)
         if truth.gpus_per_host:

@@ -6,6 +6,7 @@ pipeline stages. Times are microseconds, and each host's clock is off by its own
 
 import itertools
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Optional, Union
@@ -57,6 +58,10 @@ class Plan:
     slow_link: Optional[tuple[int, int]] = None
     slow_channels: tuple[int, ...] = (0, 1)
     link_slowdown: float = 8
+    slow_hosts: tuple[int, ...] = ()  # all of their links are slow
+    stops_once: bool = False  # in a step, and not before each operation
+    moving: bool = False  # the slow rank is another in each step
+    fault_steps: Optional[Sequence[int]] = None  # all, if none are given
     fault_share: float = 1
     sampled: bool = False
     seed: int = 0
@@ -69,7 +74,7 @@ class Plan:
 class Simulation:
     def __init__(self, plan: Plan, folder: Path) -> None:
         self.plan, self.random = plan, random.Random(plan.seed)
-        self.faulty = False
+        self.faulty, self.slow_ranks = False, plan.slow_ranks
         hosts = range(-(-plan.ranks // plan.gpus_per_host))
         clock_random = random.Random(plan.seed + 1)
         self.offsets = [clock_random.uniform(-1, 1) * plan.clock_skew for _ in hosts]
@@ -104,7 +109,9 @@ class Simulation:
         plan = self.plan
         last_stage = rank >= plan.ranks - plan.tensor * plan.data
         work = plan.compute * self.random.gauss(1, plan.jitter) * (plan.last_stage_load if last_stage else 1)
-        delay = plan.slow_by if self.faulty and rank in plan.slow_ranks else 0
+        delay = plan.slow_by if self.faulty and rank in self.slow_ranks else 0
+        if delay and plan.stops_once:
+            self.faulty = False
         self.host[rank] += 20
         if delay and plan.slow_part == "host":  # it stalls until its GPU has run dry, and then some
             self.host[rank] = self.gpu[rank] + delay
@@ -119,6 +126,7 @@ class Simulation:
         """`ready` is for the first messages; the rest follow them. `crowd` links share the receiver's NIC."""
         ends = group.ranks[link.sender], group.ranks[link.receiver]
         slow = self.faulty and self.plan.slow_link == ends and link.channel in self.plan.slow_channels
+        slow |= self.faulty and any(rank // self.plan.gpus_per_host in self.plan.slow_hosts for rank in ends)
         messages, free = [], 0.0
         for index in range(self.plan.messages):
             wire = MESSAGE_MICROSECONDS * crowd * self.random.uniform(0.9, 1.2)
@@ -232,8 +240,10 @@ class Simulation:
     def run(self) -> float:
         """Returns how long the job took."""
         plan, chooser = self.plan, random.Random(self.plan.seed + 2)
-        for _ in range(plan.steps):
-            self.faulty = chooser.random() < plan.fault_share
+        for step in range(plan.steps):
+            self.faulty = chooser.random() < plan.fault_share and step in (plan.fault_steps or [step])
+            if plan.moving:
+                self.slow_ranks = [chooser.randrange(plan.ranks)]
             for towards in (1, -1):  # forward, then backward
                 for _ in range(plan.microbatches):
                     for stage in range(plan.stages)[::towards]:

@@ -17,6 +17,7 @@ class Truth:
     tie: bool = False  # naming the rank among the suspects is enough
     cost: float = 1  # as a share of the run
     gpus_per_host: int = 0  # if it is set, naming the right host is enough
+    suspects: Optional[list[int]] = None  # if it is set, exactly these must be named
     label: str = ""
     setup: str = ""
 
@@ -31,6 +32,8 @@ class Truth:
         if not findings:
             return self.kind is None
         first = findings[0]
+        if self.suspects is not None:
+            return first["kind"] == self.kind and sorted(first["suspects"]) == self.suspects
         if self.gpus_per_host:
             return (
                 first["kind"] == self.kind

@@ -60,3 +60,25 @@ TEST_CASE("too few arrivals name nobody and clear nobody", "[late_rank]") {
   REQUIRE(doubt_in<doubt::TooFewArrivals>(verdict));
   CHECK(doubt_in<doubt::TooFewArrivals>(verdict)->ranks == std::vector{0, 1, 2, 3});
 }
+
+TEST_CASE("a few long delays are a stall, and not a late rank", "[stall]") {
+  PretendJob pretend(4);
+  for (const Nanos delay : {kSecond, 2 * kSecond, 3 * kSecond})
+    pretend.run(10).run(1, {.host_delays = {{1, delay}}});
+  const Verdict verdict = judge(pretend.run(10).take_job());
+  const auto& stall = only_finding<Stall>(verdict);
+  CHECK(verdict.findings.front().suspects == std::vector{1});
+  CHECK(verdict.findings.front().cost_ns == Approx(6e9));
+  CHECK(stall.stops.at(1).before.seq == 21);
+  CHECK(stall.grows);
+  CHECK_FALSE(stall.every_ns);
+}
+
+TEST_CASE("pauses that go from rank to rank are a moving straggler", "[moving_straggler]") {
+  PretendJob pretend(8);
+  for (int step = 0; step < 16; ++step)
+    pretend.run(1, {.host_delays = {{step % 8, 20 * kMillisecond}}}).run(9);
+  const Verdict verdict = judge(pretend.take_job());
+  CHECK(only_finding<MovingStraggler>(verdict).is_sharp);
+  CHECK(verdict.findings.front().cost_share == Approx(20 / 41.7).margin(0.03));
+}

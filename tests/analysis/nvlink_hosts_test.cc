@@ -181,7 +181,7 @@ TEST_CASE("any slow GPU names its host, and any late caller itself", "[nvlink][l
   CHECK(verdict.findings.front().cost_share == Approx(0.3).margin(0.06));
 }
 
-TEST_CASE("a frozen GPU names its host, or itself if it is the sender", "[nvlink][hang]") {
+TEST_CASE("a frozen GPU names its host", "[nvlink][hang]") {
   const bool pxn = GENERATE(false, true);
   const int rank = GENERATE(range(0, kRanks));
   CAPTURE(pxn, rank);
@@ -189,9 +189,8 @@ TEST_CASE("a frozen GPU names its host, or itself if it is the sender", "[nvlink
   std::array<int, 2> sent{between + kGpus, between + kGpus};
   sent[rank / kGpus] = between;
   const Verdict verdict = judge(TwoHosts(pxn).run(5).hang(sent).take_job());
-  CHECK(only_finding<Hang>(verdict).cause ==
-        (between == 0 ? Hang::Cause::kGpuStuck : Hang::Cause::kNodeStuck));
-  CHECK(verdict.findings.front().suspects == (between == 0 ? std::vector{rank} : host_with(rank)));
+  CHECK(only_finding<Hang>(verdict).cause == Hang::Cause::kNodeStuck);
+  CHECK(verdict.findings.front().suspects == host_with(rank));
 }
 
 TEST_CASE("a rank with no network work that never calls is named, even if no data has moved",

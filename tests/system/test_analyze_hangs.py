@@ -92,6 +92,34 @@ def test_communicators_called_in_different_orders():
     assert cause()[0] == "deadlock"
 
 
+@pytest.mark.parametrize("astray", [{"seq": 3}, {"function": "AllGather", "seq": 0}])
+def test_the_rank_that_uses_communicators_in_another_order_is_named(astray):
+    for rank in range(4):
+        dump = Dump(rank, comms={PAIR: (rank, 4)})
+        (dump.open(PAIR, **astray) if rank == 2 else dump.open(WORLD)).save()
+    (finding,) = analyze(".")["findings"]
+    assert (finding["cause"], finding["suspects"]) == ("deadlock", [2])
+    assert [line.split(" last called ")[0] for line in finding["evidence"] if " last called " in line] == [
+        "Rank 2",
+        "Rank 0",
+    ]
+
+
+def test_the_rank_that_skips_an_exchange_is_named():
+    for rank in range(4):
+        dump = Dump(rank, comms={PAIR: (rank, 4)})
+        (dump.open(WORLD) if rank == 2 else dump.open(PAIR, function="Recv", seq=0, peer=2)).save()
+    assert cause() == ("deadlock", 2)
+
+
+def test_the_one_rank_that_calls_a_barrier_is_named():
+    for rank in range(4):
+        (Dump(rank).open() if rank == 1 else Dump(rank, reason="request")).save()
+    (finding,) = analyze(".")["findings"]
+    assert (finding["cause"], finding["suspects"]) == ("extra_call", [1])
+    assert "The others may be at fault" in finding["evidence"][-1]
+
+
 def test_a_receive_whose_send_never_came():
     Dump(0, 2).open(function="Recv", seq=0, peer=1).save()
     Dump(1, 2, reason="request").save()
@@ -103,6 +131,7 @@ def test_where_all_are_stuck_alike_none_is_singled_out():
         Dump(rank).open().save()
     (finding,) = analyze(".")["findings"]
     assert (finding["cause"], finding["suspects"]) == ("unknown", [0, 1, 2, 3])
+    assert (finding["rank"], finding["host"]) == (None, None)
 
 
 def test_a_dump_of_a_running_job_is_no_hang():

@@ -43,13 +43,11 @@ def test_the_folder_alone_names_the_rank_that_hangs_an_nvlink_host(nccl, fault, 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    ("version", "nics", "graph"), [("2.30.7", False, False), ("2.26.5", True, False), ("2.32.3", False, True)]
+    ("version", "nics", "extra"),
+    [("2.30.7", False, "--op mixed"), ("2.26.5", True, ""), ("2.32.3", False, "--graph")],
 )
-def test_a_frozen_gpu_names_no_rank_of_another_host(nccl, version, nics, graph):
-    workload = (
-        "--no-check --iters 8 --slow-rank 6 --slow-gpu --slow-us 1000000000 --fault-from 3"
-        + " --graph" * graph
-    )
+def test_a_frozen_gpu_names_no_rank_of_another_host(nccl, version, nics, extra):
+    workload = f"--no-check --iters 8 --slow-rank 6 --slow-gpu --slow-us 1000000000 --fault-from 3 {extra}"
     nccl(workload, version, ranks=8, gpus_per_node=4, nics=nics, until=have_dumped(*range(8)))
     for paths in (["out"], ["out", "run"]):
         ((cause, suspects),) = hangs(*paths)

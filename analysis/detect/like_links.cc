@@ -1,0 +1,97 @@
+#include "analysis/detect/like_links.h"
+
+#include <bit>
+
+#include "common/base/percentile.h"
+
+namespace ringside::analysis {
+namespace {
+
+// Links are alike in communicators of one size, for messages of about one size.
+using Likeness = std::tuple<int, bool, int>;
+
+// Paces are nanoseconds for a byte.
+struct Load {
+  const Link* link = nullptr;
+  double wire = 0, bytes = 0;
+  double poor_pace = 0;  // nine in ten of its messages are quicker
+  double pace() const { return wire / bytes; }
+};
+
+std::map<Likeness, Load> loads_of(const Link& link) {
+  std::vector<Transfer> transfers = link.transfers;
+  std::erase_if(transfers, [](const Transfer& transfer) { return transfer.bytes == 0; });
+  if (transfers.size() < threshold::kLeastTransfers) return {};
+  std::ranges::nth_element(transfers, transfers.end() - threshold::kLinkHiccups, {}, &Transfer::wire);
+  std::map<Likeness, Load> loads;
+  std::map<Likeness, std::vector<double>> paces;
+  for (const auto [bytes, wire] : std::span(transfers).first(transfers.size() - threshold::kLinkHiccups)) {
+    const Likeness likeness{link.sender->communicator->size, link.is_p2p, std::bit_width(bytes)};
+    Load& load = loads[likeness];
+    load.link = &link;
+    load.wire += wire * link.weight;
+    load.bytes += bytes * link.weight;
+    paces[likeness].push_back(static_cast<double>(wire) / bytes);
+  }
+  for (auto& [likeness, load] : loads)
+    load.poor_pace = percentile(paces[likeness], threshold::kStillNormalPercentile);
+  return loads;
+}
+
+struct Norm {
+  double typical = 0, usual = 0, still_normal = 0;  // paces; `usual` allows only for how messages vary
+  std::size_t links = 0;
+};
+
+// What is still normal allows for how messages vary on a link, and for how links differ.
+template <typename Counts>
+Norm norm_among(const std::vector<Load>& loads, Counts counts) {
+  std::vector<double> paces, poor_paces;
+  for (const Load& load : loads) {
+    if (!counts(*load.link)) continue;
+    paces.push_back(load.pace());
+    poor_paces.push_back(load.poor_pace);
+  }
+  if (paces.empty()) return {};
+  const double typical = percentile(paces, 50);
+  const double usual = percentile(poor_paces, 50);
+  const double poor_link = percentile(paces, threshold::kStillNormalPercentile);
+  return {typical, usual, std::max(usual, std::min(poor_link, threshold::kSharedNicRatio * typical)),
+          paces.size()};
+}
+
+// A pair's channels often share their fate, so they are compared with each other only if nothing else is.
+Norm norm_for(const Link& link, const std::vector<Load>& loads) {
+  const Norm norm = norm_among(loads, [&](const Link& other) { return pair_of(other) != pair_of(link); });
+  return norm.links > 0 ? norm : norm_among(loads, [&](const Link& other) { return &other != &link; });
+}
+
+}  // namespace
+
+std::vector<Comparison> compare_links(const Job& job) {
+  std::map<Likeness, std::vector<Load>> alike;
+  for (const Link& link : job.links)
+    for (const auto& [likeness, load] : loads_of(link)) alike[likeness].push_back(load);
+  std::map<const Link*, Comparison> sums;
+  for (const auto& [likeness, loads] : alike) {
+    const Norm of_all = norm_among(loads, [](const Link&) { return true; });
+    for (const Load& load : loads) {
+      const Norm norm = loads.size() > threshold::kManyLinks ? of_all : norm_for(*load.link, loads);
+      if (norm.links == 0) continue;
+      Comparison& sum = sums[load.link];
+      sum.link = load.link;
+      sum.bytes += load.bytes;
+      sum.wire += load.wire;
+      sum.typical += load.bytes * norm.typical;
+      sum.usual += load.bytes * norm.usual;
+      sum.still_normal += load.bytes * norm.still_normal;
+      sum.like_links = std::max(sum.like_links, norm.links);
+    }
+  }
+  std::vector<Comparison> comparisons;
+  comparisons.reserve(sums.size());
+  for (const auto& [link, sum] : sums) comparisons.push_back(sum);
+  return comparisons;
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,25 @@
+#include "analysis/render/wording.h"
+
+namespace ringside::analysis {
+
+Wording wording_of(const Finding& finding, const MovingStraggler& moving) {
+  Wording wording;
+  wording.summary = fmt::format(
+      "the job waits {} for a different rank each time, which costs {} of the run against ranks that arrive "
+      "together",
+      span_text(moving.typical_late_ns), percent_text(finding.cost_share));
+  wording.evidence = {
+      fmt::format("{} of {} collectives wait, for {} in all, and most in {}.", moving.late_ops, moving.ops,
+                  count_of(moving.late_ranks, "rank"), comm_text(finding.comm)),
+      moving.is_sharp ? "One rank pauses at a time, while the others come together."
+                      : "The ranks' arrivals are broadly spread."};
+  wording.check_next =
+      moving.is_sharp ? "garbage collection, which all ranks can do in the same step, and the data loaders."
+                      : "whether ranks get uneven work, as from sequence lengths or expert routing.";
+  wording.fields = {{"pattern", moving.is_sharp ? "pauses" : "spread"},
+                    {"late_ns", static_cast<std::int64_t>(moving.typical_late_ns)},
+                    {"late_share", static_cast<double>(moving.late_ops) / static_cast<double>(moving.ops)}};
+  return wording;
+}
+
+}  // namespace ringside::analysis
