@@ -1,6 +1,7 @@
 #include "cli/agent/metrics.h"
 
 #include <ctime>
+#include <span>
 
 namespace ringside::cli {
 namespace {
@@ -79,13 +80,14 @@ void Metrics::count_forwarded() {
   std::ranges::sort(forwarded_, {}, place_of);
   const Nanos now = monotonic_now();
   for (auto first = forwarded_.begin(); first != forwarded_.end();) {
-    const auto steps = std::ranges::equal_range(first, forwarded_.end(), place_of(*first), {}, place_of);
+    const auto last = std::ranges::upper_bound(first, forwarded_.end(), place_of(*first), {}, place_of);
+    const std::span steps(first, last);
     auto owner = std::ranges::find_if(processes_, [&](const auto& entry) {
       return entry.first.user == first->first.user &&
              entry.second->has_rank(first->second.comm, first->second.rank);
     });
     if (owner == processes_.end()) owner = processes_.find(first->first);
-    first = steps.end();
+    first = last;
     if (owner == processes_.end()) {
       homeless_samples_ += steps.size();
       continue;

@@ -72,6 +72,12 @@ Span Task::proxy_span() const {
           proxy.end};
 }
 
+// The GPU's clock is placed with some error, but the kernel had begun when it gave or took data.
+Nanos Task::kernel_start() const {
+  if (const Nanos ready = event.task_facts.data_ready; ready != 0) return std::min(gpu.start, ready);
+  return gpu.start < proxy.end ? gpu.start : std::min(first_delivery, proxy.end);
+}
+
 Event Task::outcome(const CommState& comm, bool blocked, Nanos now) const {
   Event result = event;
   const bool wrong = stamps_are_wrong(comm);
@@ -83,7 +89,7 @@ Event Task::outcome(const CommState& comm, bool blocked, Nanos now) const {
   const bool has_gpu_span = !gpu.empty() && !wrong && (gpu_is_whole || proxy.empty());
   if (has_gpu_span && shares_launch && event.kind == Kind::kP2p && !proxy.empty()) {
     // The kernel ends with its slowest peer, so only its start is this one's.
-    span = {std::min(std::max(gpu.start, proxy.start), proxy.end), proxy.end};
+    span = {std::max(kernel_start(), proxy.start), proxy.end};
     result.source = Source::kProxy;
     result.task_facts.data_ready = span.start;
   } else if (has_gpu_span) {

@@ -49,6 +49,7 @@ struct Task {
  private:
   bool has_all_ops(const CommState& comm) const;
   Span proxy_span() const;
+  Nanos kernel_start() const;
   bool stamps_are_wrong(const CommState& comm) const;
 };
 

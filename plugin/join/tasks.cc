@@ -246,8 +246,10 @@ void Tasks::retire_quiet(Nanos now, const Window& hurry) {
     // A childless task may be next in line, so its wait starts when those before it are done.
     const bool in_line = !task.has_children() && !task.only_called && comm.progressed_plan <= task.plan;
     const Nanos quiet = now - std::max(task.last_activity, in_line ? comm.last_progress : 0);
-    const bool make_room =
-        crowded && tasks_.size() > kKeptWhenCrowded && task.open_ops + task.open_kernels == 0;
+    // A call that is about to be launched would pass for one that NCCL never reports.
+    const bool is_launching = task.only_called && quiet < kQuietWhenUnsure && tasks_.size() < 2 * kMaxTasks;
+    const bool make_room = crowded && tasks_.size() > kKeptWhenCrowded &&
+                           task.open_ops + task.open_kernels == 0 && !is_launching;
     if (!make_room && quiet < task.patience(comm, blocked, hurry.holds(task.event))) return false;
     if (task.queued_ops > 0 ||
         (awaits_proxy(task, comm, now, hurry.holds(task.event)) && !context_.lost_since(task.event.origin))) {

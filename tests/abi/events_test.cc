@@ -98,7 +98,8 @@ TEST_CASE("a collective spans all its channels, and its bandwidth follows from t
   CHECK(coll.end() == Approx(ops.at(1).end()).margin(0.002).epsilon(0));
   CHECK(coll.number("queued_us") >= 9'900);
   CHECK(ops.at(1).number("queued_us") >= 9'900);
-  CHECK(coll.number("algbw_gbs") == Approx((4 << 20) / coll.duration / 1000).epsilon(1e-4));
+  const double from_arrival = coll.duration - coll.number("data_ready_us");
+  CHECK(coll.number("algbw_gbs") == Approx((4 << 20) / from_arrival / 1000).epsilon(1e-4));
   CHECK(coll.number("busbw_gbs") == Approx(coll.number("algbw_gbs") * 1.5).epsilon(1e-4));
 }
 

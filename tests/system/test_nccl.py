@@ -78,6 +78,7 @@ def test_tracing_from_load_to_exit_has_gpu_times_across_communicators_and_a_relo
     nccl, monkeypatch, version
 ):
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "on" if version in ("2.26.5", "2.27.3") else "auto")
     nccl("--iters 4 --in-flight 2 --comms 2 --recreate 1 --no-destroy", version)
     assert len(traces()) == 2
     for trace in traces():
