@@ -36,12 +36,7 @@ std::optional<Disagreement> compare_terms(std::span<const RankOp> all) {
   const auto is_whole = [](const RankOp& rank_op) {
     const Shape& shape = *rank_op.op->shape;
     const bool counted = shape.is_p2p() || (shape.flags & flag::kApiOnly);
-    // Before ABI 5 a replay has no place in its capture, and a node's ranks each count those that they
-    // report.
-    const bool is_unplaced_replay =
-        rank_op.op->replay() > 0 && !(shape.flags & flag::kGraph) && rank_op.member->siblings().size() > 1;
-    return !shape.only_position && !is_unplaced_replay &&
-           (!counted || rank_op.member->owner->process->dropped == 0);
+    return !shape.only_position && (!counted || rank_op.member->owner->process->dropped == 0);
   };
   const auto first = std::ranges::find_if(all, is_whole);
   const auto odd = std::ranges::find_if(all, [&](const RankOp& rank_op) {
@@ -56,6 +51,13 @@ std::optional<Disagreement> compare_terms(std::span<const RankOp> all) {
 bool has_replays(const CommMember* member) {
   return std::ranges::any_of(
       member->ops, [](const Op& op) { return op.replay() > 0 || (op.shape->flags & flag::kGraph); });
+}
+
+// Before ABI 5 a replay has no place in its capture, and each rank counts those that it reports.
+bool has_unplaced_replays(const CommMember* member) {
+  return member->siblings().size() > 1 && std::ranges::any_of(member->ops, [](const Op& op) {
+           return op.replay() > 0 && !(op.shape->flags & flag::kGraph);
+         });
 }
 
 // Whether no call can lie unrecorded between the two.
@@ -78,11 +80,7 @@ void for_each_succession(const CommMember& member, Visit visit) {
   std::ranges::stable_sort(calls, {}, &Op::call);
   const Op* before = nullptr;
   for (const Op* op : calls) {
-    // A node's ranks may each report only some of a graph's collectives.
-    const bool may_be_gap =
-        member.siblings().size() > 1 && (op->replay() > 0 || (before && before->replay() > 0));
-    if (!op->shape->only_position && !may_be_gap &&
-        is_known_to_follow(before, *op, member.owner->process->traced))
+    if (!op->shape->only_position && is_known_to_follow(before, *op, member.owner->process->traced))
       visit(before ? before->key() : OpKey(), *op);
     before = op;
   }
@@ -174,6 +172,7 @@ Finding finding_for(const Disagreement& disagreement, const Comm& comm, const Jo
 void find_mismatches(const Job& job, Verdict& verdict) {
   if (job.is_sampled()) return;  // it goes by what is absent
   for (const Comm& comm : job.comms) {
+    if (std::ranges::any_of(comm.members, has_unplaced_replays)) continue;
     std::optional<Disagreement> first;
     const auto consider = [&](const Disagreement& found) {
       const auto place = [](const Disagreement& one) {
@@ -181,8 +180,10 @@ void find_mismatches(const Job& job, Verdict& verdict) {
       };
       if (!first || place(found) < place(*first)) first = found;
     };
-    for (const Disagreement& found : compare_orders(comm)) consider(found);
     const bool has_graphs = std::ranges::any_of(comm.members, has_replays);
+    // A node's ranks may each report only some of a graph's collectives.
+    if (!has_graphs || comm.nodes.size() == comm.members.size())
+      for (const Disagreement& found : compare_orders(comm)) consider(found);
     for_each_collective(comm, [&](std::span<const RankOp> rank_ops) {
       const auto [member, op] = rank_ops.front();
       // A replay's sends within a node are reported only beside network work, so the two ends count apart.
