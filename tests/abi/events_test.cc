@@ -171,7 +171,7 @@ TEST_CASE("sizes and names are right for bytes, unnamed types, empty protocols a
   const Slice gather = trace.only("coll", "AllGather");
   CHECK(gather.number("bytes") == 4096);
   const double from_arrival = gather.duration - gather.number("data_ready_us");
-  CHECK(gather.number("algbw_gbs") == Approx(8 * 4096 / from_arrival / 1000).epsilon(1e-2));
+  CHECK(gather.number("algbw_gbs") == Approx(8 * 4096 / from_arrival / 1000).epsilon(1e-3));
   CHECK(gather.number("busbw_gbs") == Approx(gather.number("algbw_gbs") * 7 / 8).epsilon(1e-4));
   CHECK(trace.only("coll", "Reduce").number("bytes") == 10);
   CHECK(trace.only("coll", "Reduce").number("root") == 5);
