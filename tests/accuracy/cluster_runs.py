@@ -33,6 +33,23 @@ def has_hung(folder: Path) -> bool:
     return bool(written) and written[max(written)].startswith("dump") and time.time() > max(written) + 2
 
 
+def run_until_hung(job: rig_runs.Job, options: str, folder: Path, keeps_maps: bool = False) -> None:
+    environment = job.environment(folder) | {"RINGSIDE_HANG_TIMEOUT": "2s"}
+    with subprocess.Popen(
+        job.command(options), env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as rig:
+        deadline = time.monotonic() + HANG_DEADLINE_SECONDS
+        while not has_hung(folder) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        rig.terminate()
+    folder.mkdir(exist_ok=True)
+    maps = folder.with_suffix(".maps")
+    if keeps_maps:
+        maps.rename(folder / "maps")
+    else:
+        shutil.rmtree(maps)
+
+
 class ClusterJob(rig_runs.Job):
     def __init__(self, seed: int, build: Path) -> None:
         self.build, self.seed, self.fault = build, seed, FAULTS[seed % len(FAULTS)]
@@ -74,22 +91,11 @@ class ClusterJob(rig_runs.Job):
         return f"{extra} --fault-share {self.share}", Truth("slow_link", link["via"], link["receiver"])
 
     def hang(self, folder: Path) -> Truth:
-        """Runs until every rank has dumped."""
         rank = self.random.randrange(self.ranks)
         fault = f"--hang-rank {rank} --hang-at 4"
         if self.fault == "frozen gpu":
             fault = f"--slow-rank {rank} --slow-gpu --slow-us {FOREVER_MICROSECONDS} --fault-from 4"
-        command = self.command(f"{fault} --iters 8")
-        environment = self.environment(folder) | {"RINGSIDE_HANG_TIMEOUT": "2s"}
-        with subprocess.Popen(
-            command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        ) as rig:
-            deadline = time.monotonic() + HANG_DEADLINE_SECONDS
-            while not has_hung(folder) and time.monotonic() < deadline:
-                time.sleep(0.1)
-            rig.terminate()
-        shutil.rmtree(folder.with_suffix(".maps"))
-        folder.mkdir(exist_ok=True)
+        run_until_hung(self, f"{fault} --iters 8", folder)
         return Truth("hang", rank, setup=f"{self.setup} {fault}")
 
 

@@ -1,7 +1,7 @@
 """Measures how often `ringside analyze` names the fault that was put into a run.
 
-Exits with 1 if fewer than 95% of the faults that cost 10% or more come first, if more than 1% of the
-healthy runs have a finding, or if another host is named for more than 1%.
+Exits with 1 if fewer than 95% of the faults of any kind that cost 10% or more come first, if more than
+1% of the healthy runs have a finding, or if another host is named for more than 1%.
 docs/culprits.md explains the method.
 """
 
@@ -20,6 +20,7 @@ import cluster_runs
 import generated_runs
 import pattern_runs
 import rig_runs
+import training_runs
 from truth import Truth
 
 LEAST_COST = 0.1
@@ -27,6 +28,7 @@ NO_OTHER_HOST = "faults with no other host named"
 RECORDERS: dict[str, Callable[[int, Path, Path], None]] = {
     "rig": rig_runs.record,
     "clusters": cluster_runs.record,
+    "training": training_runs.record,
     "samples": functools.partial(rig_runs.record, sampled=True),
     "generator": generated_runs.record,
     "patterns": pattern_runs.record,
@@ -50,12 +52,13 @@ class Score:
         elif truth.cost < LEAST_COST:
             rows = ["faults that cost under 10%"]
         else:
-            rows = ["faults", f"  {truth.label}", *["  those that cost under 25%"] * (truth.cost < 0.25)]
+            rows = ["faults", f"faults of kind {truth.kind}", f"  {truth.label}"]
+            rows += ["  those that cost under 25%"] * (truth.cost < 0.25)
             self.rows["  no further finding"].append(len(findings) <= 1)
             if right and truth.kind != "mismatch":
                 self.cost_errors[str(truth.kind)].append(
                     abs(
-                        findings[0]["episode_cost_share" if truth.label == "episode" else "cost_share"]
+                        findings[0]["episode_cost_share" if "episode" in truth.label else "cost_share"]
                         - truth.cost
                     )
                 )
@@ -84,7 +87,9 @@ class Score:
                 f"the stated cost of a {kind} is off by {100 * statistics.median(errors):.1f} points (median)"
             )
         spares_hosts = NO_OTHER_HOST not in self.rows or self.share(NO_OTHER_HOST) >= 0.99
-        return self.share("faults") >= 0.95 and self.share("healthy") >= 0.99 and spares_hosts
+        kinds = [row for row in self.rows if row.startswith("faults of kind")]
+        finds_faults = min(map(self.share, ["faults", *kinds])) >= 0.95
+        return finds_faults and self.share("healthy") >= 0.99 and spares_hosts
 
 
 def main() -> int:

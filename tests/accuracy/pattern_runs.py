@@ -7,7 +7,7 @@ from pathlib import Path
 from simulation import MESSAGE_MICROSECONDS, Plan, generate
 from truth import Truth
 
-FAULTS = ["imbalance", "moving straggler", "stall", "late host", "slow host", "episode"]
+FAULTS = ["imbalance", "moving straggler", "stall", "late host", "slow host", "episode", "link episode"]
 # Tensor, data and pipeline parallel sizes.
 FLAT = [(1, 8, 1), (1, 5, 1), (4, 4, 1), (2, 6, 1)]
 PIPELINES = [(1, 4, 4), (1, 2, 4), (2, 4, 2), (4, 2, 3)]
@@ -16,14 +16,18 @@ PIPELINES = [(1, 4, 4), (1, 2, 4), (2, 4, 2), (4, 2, 3)]
 def choose_job(seed: int, fault: str, pick: random.Random) -> Plan:
     layouts = PIPELINES if fault == "imbalance" else FLAT + PIPELINES
     tensor, data, stages = pick.choice([(4, 4, 1), (2, 6, 1), (2, 4, 2)] if fault == "late host" else layouts)
-    if fault == "slow host":  # its links must be under half of their like
+    if fault in ("slow host", "link episode"):  # the slow links must be under half of their like
         tensor, data, stages = pick.choice([(1, 8, 1), (1, 5, 1), (2, 6, 1)])
     plan = Plan(
         tensor, data, stages, gpus_per_host=tensor, seed=seed, clock_skew=1e6, clock_drift=5e-5, jitter=0.02
     )
-    plan.steps, plan.compute = 200 if fault == "episode" else 40, 2000 if fault == "slow host" else 30_000
+    plan.steps, plan.compute = (
+        200 if "episode" in fault else 40,
+        2000 if fault in ("slow host", "link episode") else 30_000,
+    )
     plan.tree, plan.gpu_timing = pick.random() < 0.4, pick.random() < 0.5
     plan.microbatches = 4 if fault == "imbalance" else 2
+    plan.warm_up, plan.evaluate_every = pick.choice([0, 10 * plan.compute]), pick.choice([0, 0, 10])
     return plan
 
 
@@ -50,12 +54,16 @@ def choose_fault(fault: str, plan: Plan, step: float, pick: random.Random) -> tu
     if fault == "late host":
         plan.slow_ranks = on_host
         return plan, Truth("late_rank", suspects=on_host)
+    plan.link_slowdown = 1 + plan.slow_by * computes / (2 * plan.messages * MESSAGE_MICROSECONDS)
     if fault == "slow host":
         plan.slow_ranks, plan.slow_hosts = [], (host,)
-        plan.link_slowdown = 1 + plan.slow_by * computes / (2 * plan.messages * MESSAGE_MICROSECONDS)
         return plan, Truth("slow_link", suspects=on_host)
     first = pick.randrange(10, plan.steps - 30)
     plan.fault_steps, plan.slow_by = range(first, first + 20), 1.5 * plan.slow_by
+    if fault == "link episode":  # a ring and a tree both link the first host to the second
+        plan.slow_ranks, plan.slow_link = [], (0, plan.tensor)
+        plan.link_slowdown *= 2
+        return plan, Truth("slow_link", *plan.slow_link)
     return plan, Truth("late_rank", suspects=told_apart)
 
 
@@ -67,6 +75,6 @@ def record(seed: int, _build: Path, folder: Path) -> None:
     plan, truth = choose_fault(fault, plan, healthy / plan.steps, pick)
     added = generate(plan, folder / f"{seed}-faulty") - healthy
     # An episode counts by what it costs while it lasts.
-    part = len(plan.fault_steps or []) / plan.steps if fault == "episode" else 1
+    part = len(plan.fault_steps or []) / plan.steps if "episode" in fault else 1
     truth.cost, truth.label, truth.setup = added / (added + healthy * part), fault, repr(plan)
     truth.save(folder / f"{seed}-faulty")

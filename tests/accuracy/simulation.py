@@ -19,6 +19,7 @@ MESSAGE_MICROSECONDS = 40.0
 NVLINK_MICROSECONDS = 150.0
 FLUSH_MICROSECONDS = 2.0
 CHANNELS = 2
+WARM_UP_STEPS, EVALUATION_BATCHES = 3, 3
 
 
 class Link(NamedTuple):
@@ -46,6 +47,8 @@ class Plan:
     compute: float = 2000
     jitter: float = 0.03
     last_stage_load: float = 1
+    warm_up: float = 0  # each rank is late for the first step by up to this, and less for the next two
+    evaluate_every: int = 0
     tree: bool = False
     pxn: bool = False  # only in traces
     graphs: bool = False
@@ -87,7 +90,7 @@ class Simulation:
             for host in [rank // plan.gpus_per_host]
         ]
         self.gpu = [0.0] * plan.ranks  # when each is next free
-        self.host = [0.0] * plan.ranks
+        self.host, self.last_exchange = [0.0] * plan.ranks, [0.0] * plan.ranks
         stage = plan.tensor * plan.data
         [self.world] = self.make_groups("", 1, plan.ranks)
         self.tensor_groups = self.make_groups("tp", 1, plan.tensor)
@@ -121,9 +124,9 @@ class Simulation:
         return group.ranks[place] // self.plan.gpus_per_host
 
     def transfer(
-        self, group: Group, link: Link, ready: list[float], credit: float = 0, crowd: int = 1
+        self, group: Group, link: Link, ready: list[float], credit: Sequence[float] = (0,), crowd: int = 1
     ) -> list[Message]:
-        """`ready` is for the first messages; the rest follow them. `crowd` links share the receiver's NIC."""
+        """The last of `ready` and `credit` hold for later messages too. `crowd` links share the NIC."""
         ends = group.ranks[link.sender], group.ranks[link.receiver]
         slow = self.faulty and self.plan.slow_link == ends and link.channel in self.plan.slow_channels
         slow |= self.faulty and any(rank // self.plan.gpus_per_host in self.plan.slow_hosts for rank in ends)
@@ -132,7 +135,7 @@ class Simulation:
             wire = MESSAGE_MICROSECONDS * crowd * self.random.uniform(0.9, 1.2)
             wire *= self.plan.link_slowdown if slow else 1
             from_gpu = max(ready[min(index, len(ready) - 1)], free)
-            posted = max(from_gpu, credit)
+            posted = max(from_gpu, credit[min(index, len(credit) - 1)])
             free = posted + wire
             messages.append(Message(*link, index, MESSAGE_BYTES, from_gpu, posted, free))
         return messages
@@ -157,6 +160,8 @@ class Simulation:
         else:
             trace.add(group, operation)
         self.gpu[rank] = operation.end
+        if operation.peer >= 0:
+            self.last_exchange[rank] = operation.end
 
     def ring(self, group: Group, nodes: list[Node], channel: int) -> list[Message]:
         start = max(node.arrival for node in nodes)
@@ -168,7 +173,7 @@ class Simulation:
             link = Link(node.places[-1], following.places[0], channel)
             own = self.gpu[group.ranks[link.sender]]
             if len(node.places) == 1:
-                messages += self.transfer(group, link, [own], credit=start)
+                messages += self.transfer(group, link, [own], [start])
             else:  # its own data, then that of its node, then what the late node held up
                 sent = self.transfer(group, link, [own, node.arrival, passed_on + FLUSH_MICROSECONDS])
                 passed_on = sent[min(2, len(sent) - 1)].landed
@@ -220,9 +225,13 @@ class Simulation:
         start = max(self.gpu[pipeline.ranks[sender]], self.gpu[pipeline.ranks[receiver]])
         messages: list[Message] = []
         if self.host_of(pipeline, sender) != self.host_of(pipeline, receiver):
+            # The proxy takes a first message into its buffer while the GPU still computes.
+            rank = pipeline.ranks[receiver]
+            has_buffer = min(max(self.last_exchange[rank], self.host[rank]) + 10, start)
             for channel in range(CHANNELS):
                 link = Link(sender, receiver, channel)
-                messages += self.transfer(pipeline, link, [self.gpu[pipeline.ranks[sender]]], credit=start)
+                sent = self.transfer(pipeline, link, [self.gpu[pipeline.ranks[sender]]], [has_buffer, start])
+                messages += [message._replace(taken=self.gpu[rank]) for message in sent]
         end = max([start + NVLINK_MICROSECONDS, *(message.landed for message in messages)]) + 2
         size = self.plan.messages * CHANNELS * MESSAGE_BYTES
         self.record(pipeline, sender, Operation("Send", size, end, messages, peer=receiver))
@@ -237,6 +246,13 @@ class Simulation:
         for pipeline in self.pipelines if 0 <= stage + towards < self.plan.stages else []:
             self.pass_on(pipeline, stage, stage + towards)
 
+    def evaluate(self) -> None:
+        self.faulty = False
+        for _ in range(EVALUATION_BATCHES):
+            for stage in range(self.plan.stages):
+                self.run_stage(stage, 1)
+            self.all_reduce(self.world, 8)
+
     def run(self) -> float:
         """Returns how long the job took."""
         plan, chooser = self.plan, random.Random(self.plan.seed + 2)
@@ -244,6 +260,8 @@ class Simulation:
             self.faulty = chooser.random() < plan.fault_share and step in (plan.fault_steps or [step])
             if plan.moving:
                 self.slow_ranks = [chooser.randrange(plan.ranks)]
+            if plan.warm_up and step < WARM_UP_STEPS:
+                self.gpu = [time + self.random.uniform(0, plan.warm_up) / 2**step for time in self.gpu]
             for towards in (1, -1):  # forward, then backward
                 for _ in range(plan.microbatches):
                     for stage in range(plan.stages)[::towards]:
@@ -251,6 +269,8 @@ class Simulation:
             for group in self.data_groups:
                 self.all_reduce(group, 64 << 20)
             self.all_reduce(self.world, 4)
+            if plan.evaluate_every and (step + 1) % plan.evaluate_every == 0:
+                self.evaluate()
             self.host = [time + 10 for time in self.gpu]  # the program reads the loss
             self.gpu = list(self.host)
         for trace in self.traces:
