@@ -29,6 +29,7 @@ class Waits final : public EventSink {
   void on_annotation(const Annotation& /*annotation*/) override {}
 
   std::string text() const {
+    if (stalled_.has(flag::kApiOnly)) return "its NCCL call to return; a first call connects to its peers";
     if (steps_.empty() && stalled_.kind == Kind::kKernel)
       return "its kernel on channel " + std::to_string(stalled_.channel) +
              ", which has no network work; look at its peers on this node";
@@ -81,11 +82,13 @@ bool Watchdog::is_about_to_report(const Joiner& joiner, Nanos now) const {
 }
 
 void Watchdog::await_end_of_wait(const Joiner& joiner, Nanos now) {
-  if (const Event* oldest = joiner.find_stalled({now})) awaited_ = DumpedWait{oldest->comm, now};
+  if (const Event* oldest = joiner.find_stalled({now}))
+    awaited_ = DumpedWait{oldest->comm, now, oldest->has(flag::kApiOnly)};
 }
 
 bool Watchdog::wait_has_ended(Joiner& joiner) const {
-  return awaited_ && joiner.communicators()[awaited_->comm].last_progress > awaited_->dumped_at &&
+  return awaited_ &&
+         (awaited_->is_call || joiner.communicators()[awaited_->comm].last_progress > awaited_->dumped_at) &&
          !joiner.find_stalled({awaited_->dumped_at});
 }
 
@@ -104,9 +107,9 @@ std::optional<std::string> Watchdog::check(Joiner& joiner, Nanos now) {
 
   Waits waits(*stalled);
   joiner.show_open(now, waits);
-  const std::string what = stalled->function == Name::kNone ? "a proxy operation"
-                                                            : std::string(text_of(stalled->function)) +
-                                                                  " seq " + std::to_string(stalled->seq);
+  std::string what(stalled->function == Name::kNone ? "a proxy operation" : text_of(stalled->function));
+  if (stalled->function != Name::kNone && !stalled->has(flag::kApiOnly))
+    what += " seq " + std::to_string(stalled->seq);
   return "hang: " + what + " on " + describe_rank(stalled->rank, joiner.communicators()[stalled->comm].info) +
          " has made no progress for " + duration_text(timeout_) + ". It waits for " + waits.text() + ".";
 }

@@ -29,6 +29,7 @@ class Watchdog {
   struct DumpedWait {
     CommId comm;
     Nanos dumped_at;
+    bool is_call;
   };
 
   Nanos period() const { return std::min(timeout_ / 8, kSecond); }

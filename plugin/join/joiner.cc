@@ -64,6 +64,7 @@ void Joiner::show_open(Nanos now, EventSink& sink) {
 const Event* Joiner::find_stalled(const Stall& stall) const {
   const Event* op = transfers_.find_stalled(stall);
   const Event* kernel = kernels_.find_stalled(stall);
+  if (!op && !kernel) return tasks_.find_stalled_call(stall);
   return op && (!kernel || op->origin <= kernel->origin) ? op : kernel;
 }
 

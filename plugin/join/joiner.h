@@ -29,7 +29,7 @@ class Joiner {
   void hurry(const Window& window) { hurry_ = window; }
   bool idle() const { return tasks_.empty() && transfers_.empty() && kernels_.empty(); }
 
-  // The oldest running proxy operation or kernel that matches.
+  // The oldest running proxy operation or kernel that matches, or else such a call.
   const Event* find_stalled(const Stall& stall) const;
   bool has_work_in_flight(CommId comm, Nanos now) const;
 

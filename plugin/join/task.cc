@@ -104,7 +104,8 @@ Event Task::outcome(const CommState& comm, bool blocked, Nanos now) const {
 
   const bool queued =
       !has_children() && comm.progressed_plan <= plan && !only_called && (blocked || awaits_gpu(comm));
-  if (has_open_children() || queued) result.flags |= flag::kUnfinished;
+  const bool is_held_in_call = in_call && now - event.origin >= kQuietWhenLikely;
+  if (has_open_children() || queued || is_held_in_call) result.flags |= flag::kUnfinished;
   if (queued || (queued_ops > 0 && result.waiting_for == kUnknownWait)) result.waiting_for = kQueueWait;
   if (result.has(flag::kUnfinished)) span.end = std::max(span.end, now);
   result.start = span.start;

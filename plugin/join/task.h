@@ -16,6 +16,7 @@ struct Task {
   Nanos last_activity = 0;
 
   bool only_called = false;  // NCCL has reported the API call and nothing else yet
+  bool in_call = false;      // and that call's group has not ended
   bool origin_is_call = false;
   bool shares_launch = false;     // its kernel runs other tasks too
   bool already_reported = false;  // as a bare call, before its launch came after all

@@ -180,15 +180,26 @@ Task* Tasks::adopt(Event& child, Handle parent) {
   return nullptr;
 }
 
+bool Tasks::is_in_call(const Task& task) const {
+  return task.only_called && task.api_group != 0 &&
+         context_.capture.threads[thread_of(task.api_group)].open_api_group.get() == task.api_group;
+}
+
+const Event* Tasks::find_stalled_call(const Stall& stall) const {
+  const auto found = std::ranges::find_if(tasks_, [&](const Task& task) {
+    return is_in_call(task) && task.event.origin <= stall.since && task.event.origin >= stall.moved_after;
+  });
+  return found == tasks_.end() ? nullptr : &found->event;
+}
+
 template <typename Visit>
 void Tasks::pass(Nanos now, Visit visit) {
   ++passes_;
   for (auto task = tasks_.begin(); task != tasks_.end();) {
     CommState& comm = context_.comms[task->event.comm];
     // A call is launched only when its group ends, however long the program takes over that.
-    if (task->only_called && task->api_group != 0 &&
-        context_.capture.threads[thread_of(task->api_group)].open_api_group.get() == task->api_group)
-      task->last_activity = now;
+    task->in_call = is_in_call(*task);
+    if (task->in_call) task->last_activity = now;
     const bool retired = visit(*task, comm, comm.blocked_in_pass == passes_);
     if (task->has_open_children() || task->event.has(flag::kUnfinished) ||
         (!retired && task->awaits_gpu(comm)))

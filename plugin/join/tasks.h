@@ -31,6 +31,8 @@ class Tasks {
   void retire_all(Nanos now, std::optional<CommId> comm);
   void show_open(Nanos now, EventSink& sink);
 
+  // The oldest call that has not returned, as when it connects to a peer that never calls.
+  const Event* find_stalled_call(const Stall& stall) const;
   bool any_in(const Window& window) const;
   bool empty() const { return tasks_.empty() && groups_.size() == 0; }
   bool over_capacity() const;
@@ -56,6 +58,7 @@ class Tasks {
   void settle(const Task& task, CommState& comm, bool blocked, Nanos now);
   void note_unprofiled_work(const Task& task, CommState& comm);
   bool awaits_proxy(const Task& task, CommState& comm, Nanos now, bool hurry) const;
+  bool is_in_call(const Task& task) const;
   Lineage& lineage_of(Handle task);
   // Calls visit(task, comm, blocked) in order, and erases the task if that returns true.
   template <typename Visit>

@@ -24,6 +24,7 @@ std::atomic<long> wall_clock_step_seconds;
 // None of these is destroyed: a job need not finalize, and its threads may outlive main.
 LoadedPlugin* plugin;
 Comm* comm;
+void* open_group;
 
 int work(int collectives) {
   for (int i = 0; i < collectives; ++i) {
@@ -58,6 +59,13 @@ int hang_sending() {
     send.pass_on(step);
   }
   send.done(0);
+  return 0;
+}
+
+// As a first send does while it connects.
+int enter_call() {
+  open_group = comm->start(comm->describe(kGroupApi).at(24, false).at(28, 1));
+  plugin->stop(comm->start(call_descriptor(plugin->version, {.function = "Send", .peer = 1}, open_group)));
   return 0;
 }
 
@@ -176,6 +184,8 @@ const std::map<std::string, std::function<int()>>& actions() {
       {"queue-up", queue_up},
       {"hang", hang},
       {"hang-sending", hang_sending},
+      {"enter-call", enter_call},
+      {"leave-call", [] { return plugin->stop(open_group), 0; }},
       {"send-for-sibling", send_for_sibling},
       {"wait", [] { return std::getchar(), 0; }},
       {"fork", [] { return in_child([] { work(1); }); }},
