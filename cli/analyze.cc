@@ -30,12 +30,37 @@ bool has_finding_of(const std::vector<std::string>& kinds, const Report& report)
   });
 }
 
-Report report_on(Inputs& inputs, HeatMaps heat_maps, const std::string& job = "") {
+Period time_covered(const Job& job) {
+  Period covered = job.samples ? time_covered(*job.samples) : Period{kForever, 0};
+  for (const Process& process : job.processes)
+    covered = {std::min(covered.start, process.traced.front().start),
+               std::max(covered.end, process.captures.back().end())};
+  return covered;
+}
+
+void keep_within(Period period, std::deque<Job>& jobs) {
+  std::deque<Job> kept;
+  Period all{kForever, 0};
+  for (Job& job : jobs) {
+    const Period covered = time_covered(job);
+    all = {std::min(all.start, covered.start), std::max(all.end, covered.end)};
+    if (covered.start <= period.end && covered.end >= period.start)
+      kept.emplace_back(std::move(job)).keep_within(period);
+  }
+  if (kept.empty())
+    throw std::runtime_error(fmt::format("no job has records of that time; the files go from {} to {}",
+                                         date_and_time_text(all.start), date_and_time_text(all.end)));
+  jobs = std::move(kept);
+}
+
+Report report_on(Inputs& inputs, const AnalyzeOptions& options) {
   std::deque<Job> jobs = assemble_jobs(std::move(inputs.captures));
   if (jobs.empty())
     throw std::runtime_error("these are all PyTorch's traces, which only `ringside merge` takes");
-  if (!job.empty()) keep_only(job, jobs);
-  Report report = make_report(jobs, heat_maps);
+  if (!options.job.empty()) keep_only(options.job, jobs);
+  if (options.from != -kForever || options.to != kForever) keep_within({options.from, options.to}, jobs);
+  Report report =
+      make_report(jobs, options.html.empty() ? HeatMaps::kLeaveOut : HeatMaps::kInclude, options.to);
   report.file_problems = inputs.problems;
   return report;
 }
@@ -54,12 +79,11 @@ int analyze(const AnalyzeOptions& options) {
   bool failed = false;
   if (!options.baseline.empty()) {
     Inputs inputs = load_inputs(options.baseline, SampleFiles::kRead);
-    baseline = report_on(inputs, HeatMaps::kLeaveOut);
+    baseline = report_on(inputs, {});
     failed = inputs.failed;
   }
   Inputs inputs = load_inputs(options.paths, SampleFiles::kRead);
-  Report report =
-      report_on(inputs, options.html.empty() ? HeatMaps::kLeaveOut : HeatMaps::kInclude, options.job);
+  Report report = report_on(inputs, options);
   if (baseline) compare(report, *baseline);
   print_rendered(options.json ? report_json(report) + "\n" : report_text(report));
   if (!options.html.empty()) {

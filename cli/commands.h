@@ -29,6 +29,7 @@ struct AnalyzeOptions {
   std::vector<std::string> paths, baseline;
   std::vector<std::string> fail_on;  // kinds of finding, or "any"
   std::string html, job;
+  Nanos from = -kForever, to = kForever;  // Unix times
   bool json = false;
 };
 

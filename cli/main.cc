@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "analysis/detect/findings.h"
 #include "cli/commands.h"
 #include "cli/io/output.h"
 #include "cli/io/values.h"
@@ -22,27 +23,6 @@ void add_map_options(CLI::App& command, MapOptions& options) {
                      "Maps, or folders of them. Default: RINGSIDE_BPF_DIR and RINGSIDE_RUN_DIR");
   command.add_option("--pid", options.pids, "Only these processes")->delimiter(',')->allow_extra_args(false);
   command.add_flag("--json", options.json, "A JSON object on each line");
-}
-
-CLI::App& add_analyze(CLI::App& app, AnalyzeOptions& options) {
-  CLI::App& command = *app.add_subcommand("analyze", "Name the rank or link that slows or hangs a job");
-  command
-      .add_option("PATH", options.paths,
-                  "Traces, dumps, sample maps or `samples --json` files of all ranks, or folders of them")
-      ->required();
-  command.add_option("--baseline", options.baseline, "Also show what changed from this good run")
-      ->type_name("PATH")
-      ->allow_extra_args(false);
-  command.add_option("--html", options.html, "Also write a page with charts")->type_name("FILE");
-  command.add_option("--job", options.job, "Only the jobs of this name")->type_name("NAME");
-  command.add_option("--fail-on", options.fail_on, "Exit with 3 if there is such a finding")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->transform(CLI::IsMember(
-          {"any", "late_rank", "imbalance", "moving_straggler", "stall", "slow_link", "hang", "mismatch"},
-          CLI::ignore_case));
-  command.add_flag("--json", options.json, "Print one JSON object");
-  return *command.footer("Example:\n  ringside analyze ringside-traces --html report.html");
 }
 
 std::pair<int, int> rank_range(const std::string& text) {
@@ -92,6 +72,37 @@ void add_size_option(CLI::App& command, const std::string& name, std::uint64_t& 
     return parsed >= ringside::kSmallestTraceLimit ? parsed : std::nullopt;
   };
   add_parsed(command, name, bytes, parse, "a size from 64KiB, such as 500MiB", help)->type_name("SIZE");
+}
+
+CLI::App& add_analyze(CLI::App& app, AnalyzeOptions& options) {
+  CLI::App& command = *app.add_subcommand("analyze", "Name the rank or link that slows or hangs a job");
+  command
+      .add_option("PATH", options.paths,
+                  "Traces, dumps, sample maps or `samples --json` files of all ranks; folders or archives of "
+                  "them; or -")
+      ->required();
+  command.add_option("--baseline", options.baseline, "Also show what changed from this good run")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  command.add_option("--html", options.html, "Also write a page with charts")->type_name("FILE");
+  command.add_option("--job", options.job, "Only the jobs of this name")->type_name("NAME");
+  const std::string past =
+      "a time, such as 03:10, 15m for that long ago, 2026-01-31T14:30:05Z or Unix seconds";
+  add_parsed(command, "--from", options.from, parse_past_moment, past,
+             "Only from this time of day, date and time, Unix second, or this long ago")
+      ->type_name("TIME");
+  add_parsed(command, "--to", options.to, parse_past_moment, past, "Only up to then")->type_name("TIME");
+  command.final_callback([&options] {
+    if (options.from >= options.to) throw CLI::ValidationError("--from", "it must be before --to");
+  });
+  std::vector<std::string> kinds = ringside::analysis::Finding::kinds();
+  kinds.insert(kinds.begin(), "any");
+  command.add_option("--fail-on", options.fail_on, "Exit with 3 if there is such a finding")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(CLI::IsMember(kinds, CLI::ignore_case));
+  command.add_flag("--json", options.json, "Print one JSON object");
+  return *command.footer("Example:\n  ringside analyze ringside-traces --html report.html");
 }
 
 CLI::App& add_trigger(CLI::App& app, const char* name, const char* help, Verb verb, TriggerOptions& options) {
@@ -199,7 +210,9 @@ CLI::App& add_top(CLI::App& app, TopOptions& options) {
 
 CLI::App& add_merge(CLI::App& app, MergeOptions& options) {
   CLI::App& command = *app.add_subcommand("merge", "Make one Perfetto timeline of all ranks");
-  command.add_option("PATH", options.paths, "Traces, dumps and PyTorch traces, or folders of them")
+  command
+      .add_option("PATH", options.paths,
+                  "Traces, dumps and PyTorch traces; folders or archives of them; or -")
       ->required();
   command.add_option("-o,--output", options.output, "Compressed if it ends in .gz")
       ->type_name("FILE")

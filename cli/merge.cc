@@ -2,6 +2,7 @@
 #include <span>
 
 #include "analysis/merge/timeline.h"
+#include "analysis/render/render.h"
 #include "analysis/text/phrases.h"
 #include "cli/commands.h"
 #include "cli/io/inputs.h"
@@ -40,13 +41,39 @@ void print_clocks(std::vector<ClockEstimate> clocks) {
                            clocks.size() - kClocksListed));
 }
 
-void print_summary(const Layout& layout, const TimelineCounts& counts, const MergeOptions& options) {
+// The ranks that were asked for, and have no trace or dump. A map has nothing to draw.
+std::vector<int> absent_ranks(const Job& job, const Selection& selection) {
+  std::vector<int> absent = job.missing_ranks();
+  const auto is_map = [](const CaptureHeader& capture) { return capture.type == CaptureType::kMap; };
+  for (const Rank& rank : job.ranks)
+    if (rank.number >= 0 && std::ranges::all_of(rank.process->captures, is_map))
+      absent.push_back(rank.number);
+  std::erase_if(absent, [&](int rank) { return !selection.has_rank(rank); });
+  std::ranges::sort(absent);
+  return absent;
+}
+
+Json complain_of_absent_ranks(const std::deque<Job>& jobs, const Selection& selection) {
+  Json by_job = Json::array();
+  for (const Job& job : jobs) {
+    const std::vector<int> absent = job.comms.empty() ? std::vector<int>() : absent_ranks(job, selection);
+    by_job.push_back(absent);
+    if (!absent.empty())
+      complain(fmt::format("the timeline lacks {}{}, with no trace or dump", list_of("rank", absent),
+                           jobs.size() > 1 ? fmt::format(" of job {}", by_job.size()) : ""));
+  }
+  return by_job;
+}
+
+void print_summary(const Layout& layout, const TimelineCounts& counts, const Json& gaps,
+                   const MergeOptions& options) {
   Json summary = timeline_metadata(layout);
   if (options.json) {
     summary.update({{"path", options.output},
                     {"slices", counts.slices},
                     {"arrows", counts.arrows},
                     {"arrows_left_out", counts.backward_arrows}});
+    summary.update(gaps);
     print_json(summary);
     return;
   }
@@ -78,7 +105,9 @@ int merge(const MergeOptions& options) {
       ProgressBar("merging").callback());
   output.commit();
 
-  print_summary(layout, counts, options);
+  const Json gaps = {{"missing_ranks", complain_of_absent_ranks(jobs, options.selection)},
+                     {"file_problems", problems_json(inputs.problems)}};
+  print_summary(layout, counts, gaps, options);
   if (counts.backward_arrows > 0)
     complain(fmt::format("left out {} that would point back in time, as the clocks drift",
                          count_of(counts.backward_arrows, "arrow")));

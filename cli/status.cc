@@ -18,14 +18,6 @@ using analysis::MapReading;
 
 constexpr std::size_t kOpenListed = 20;
 
-const char* state_text(Liveness liveness) {
-  switch (liveness) {
-    case Liveness::kRunning: return "running";
-    case Liveness::kExited: return "exited";
-    default: return "dead";
-  }
-}
-
 Json position_json(const ringside_position& position, const NameTable& names) {
   if (position.unix_ns == 0) return nullptr;
   Json json = {{"function", names[position.function]}, {"seq", position.seq}, {"unix_ns", position.unix_ns}};
@@ -51,7 +43,7 @@ void print_as_json(const MapReading& reading) {
   const NameTable& names = reading.names;
   Json json = {{"path", reading.path},
                {"store", reading.map.is_bpf() ? "bpf" : "file"},
-               {"state", state_text(reading.liveness)},
+               {"state", text_of(reading.liveness)},
                {"host", text_of(process.host)},
                {"pid", process.pid},
                {"job", text_of(process.job)},
@@ -120,7 +112,7 @@ void print_as_text(const MapReading& reading) {
   const ringside_process& process = reading.process;
   print_line(fmt::format("pid {}{} on {}: {}, last heard at {}", process.pid,
                          process.rank >= 0 ? fmt::format(", rank {}", process.rank) : "",
-                         text_of(process.host), state_text(reading.liveness),
+                         text_of(process.host), text_of(reading.liveness),
                          time_text(reading.header.heartbeat_unix_ns)));
   print_line(fmt::format("  {} {}, {} samples at weight {}", reading.map.is_bpf() ? "BPF map" : "file",
                          reading.path, reading.header.samples_written, reading.header.sample_weight));

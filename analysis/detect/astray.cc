@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "analysis/detect/detectors.h"
+#include "analysis/detect/thresholds.h"
+#include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
@@ -32,10 +34,50 @@ std::set<Meeting> in_circles(std::set<std::pair<Meeting, Meeting>> waits) {
   }
 }
 
+// Oldest first, up to the one that it is stuck in.
+std::vector<RankOp> calls_of(const Rank& rank) {
+  std::vector<RankOp> calls;
+  for (const CommMember* member : rank.members)
+    for (const Op& op : member->ops) calls.push_back({member, &op});
+  std::ranges::stable_sort(calls, {}, [](const RankOp& call) { return call.op->call; });
+  const auto stuck =
+      std::ranges::find_if(calls, [](const RankOp& call) { return call.op->shape->is_open(); });
+  if (stuck != calls.end()) calls.erase(stuck + 1, calls.end());
+  return calls;
+}
+
+// The part of its calls, counted back from the last, that it has made in that order before. It is the longest
+// border of any prefix of the reversed calls, as Knuth, Morris and Pratt find it.
+double repeated_part(const Rank& rank) {
+  std::vector<std::tuple<const CommMember*, Name, int>> calls;
+  for (const auto& [member, op] : calls_of(rank))
+    if (!op->shape->only_position) calls.emplace_back(member, op->shape->function, op->shape->peer);
+  if (calls.empty()) return 0;
+  std::ranges::reverse(calls);
+  std::vector<std::size_t> border(calls.size());
+  for (std::size_t at = 1, length = 0; at < calls.size(); border[at++] = length) {
+    while (length > 0 && calls[at] != calls[length]) length = border[length - 1];
+    length += calls[at] == calls[length];
+  }
+  return static_cast<double>(std::ranges::max(border)) / static_cast<double>(calls.size());
+}
+
+// Training repeats itself, so the ranks that merely wait have done all this before.
+std::set<const Rank*> breaking_with_their_past(const std::map<const Rank*, RankOp>& stuck_in) {
+  std::map<const Rank*, double> parts;
+  std::vector<double> all;
+  all.reserve(stuck_in.size());
+  for (const auto& [rank, rank_op] : stuck_in) all.push_back(parts[rank] = repeated_part(*rank));
+  const double least = percentile(all, 50) * threshold::kBrokenPatternPart;
+  std::set<const Rank*> broken;
+  for (const auto& [rank, part] : parts)
+    if (part < least) broken.insert(rank);
+  return broken;
+}
+
 }  // namespace
 
-std::set<const Rank*> astray_in_deadlock(const std::vector<StuckOp>& stuck_ops,
-                                         const std::vector<WaitFor>& waits) {
+Astray astray_in_deadlock(const std::vector<StuckOp>& stuck_ops, const std::vector<WaitFor>& waits) {
   std::map<const Rank*, RankOp> stuck_in;
   for (const StuckOp& stuck : stuck_ops) {
     if (!stuck.on_gpu) continue;
@@ -46,12 +88,16 @@ std::set<const Rank*> astray_in_deadlock(const std::vector<StuckOp>& stuck_ops,
   for (const auto& [waiter, absent] : waits)
     between_meetings.emplace(meeting_of(waiter->rank_op), meeting_of(stuck_in.at(absent)));
   const std::set<Meeting> circles = in_circles(std::move(between_meetings));
+  if (circles.empty()) return {};
+  std::set<const Rank*> broken = breaking_with_their_past(stuck_in);
+  std::erase_if(broken, [&](const Rank* rank) { return !circles.contains(meeting_of(stuck_in.at(rank))); });
+  if (!broken.empty()) return {broken, true};
   std::map<Meeting, std::set<const Rank*>> present;
   for (const auto& [rank, rank_op] : stuck_in)
     if (circles.contains(meeting_of(rank_op))) present[meeting_of(rank_op)].insert(rank);
   std::map<std::size_t, std::set<const Rank*>> by_count;
   for (auto& [meeting, ranks] : present) by_count[ranks.size()].merge(ranks);
-  return by_count.size() > 1 ? by_count.begin()->second : std::set<const Rank*>();
+  return {by_count.begin()->second};
 }
 
 std::set<const Rank*> extra_callers(const RankOp& call, const std::set<const Rank*>& absent) {
@@ -69,15 +115,9 @@ std::set<const Rank*> extra_callers(const RankOp& call, const std::set<const Ran
 }
 
 Hang::LastCalls last_calls_of(const Rank& rank, const Job& job) {
-  std::vector<RankOp> calls;
-  for (const CommMember* member : rank.members)
-    for (const Op& op : member->ops) calls.push_back({member, &op});
-  std::ranges::stable_sort(calls, {}, [](const RankOp& call) { return call.op->call; });
-  auto end = std::ranges::find_if(calls, [](const RankOp& call) { return call.op->shape->is_open(); });
-  if (end != calls.end()) ++end;
+  const std::vector<RankOp> calls = calls_of(rank);
   Hang::LastCalls last{rank.number};
-  for (const auto& [member, op] :
-       std::span(calls.begin(), end).last(std::min<std::size_t>(kLastCalls, end - calls.begin())))
+  for (const auto& [member, op] : std::span(calls).last(std::min(kLastCalls, calls.size())))
     last.calls.push_back({named(*op, job), named(*member->communicator)});
   return last;
 }

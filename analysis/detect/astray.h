@@ -11,9 +11,14 @@ struct WaitFor {
   const Rank* absent;
 };
 
-// Of the ranks that wait in a circle, those in the operation that the fewest are in. Empty if none has fewer.
-std::set<const Rank*> astray_in_deadlock(const std::vector<StuckOp>& stuck_ops,
-                                         const std::vector<WaitFor>& waits);
+struct Astray {
+  std::set<const Rank*> ranks;
+  bool broke_with_past = false;
+};
+
+// Of the ranks that wait in a circle, those that broke with their own past, or else those in the operation
+// that the fewest are in. Empty with no circle.
+Astray astray_in_deadlock(const std::vector<StuckOp>& stuck_ops, const std::vector<WaitFor>& waits);
 
 // Those that called a collective, if most of its ranks did not, and on more hosts.
 std::set<const Rank*> extra_callers(const RankOp& call, const std::set<const Rank*>& absent);

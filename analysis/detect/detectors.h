@@ -7,15 +7,24 @@
 
 namespace ringside::analysis {
 
+// What several detectors need of a job.
+struct Timing {
+  explicit Timing(const Job& job) : lateness(lateness_in(job)), stragglers(find_stragglers(job, lateness)) {}
+
+  JobLateness lateness;
+  Stragglers stragglers;
+};
+
 void find_mismatches(const Job& job, Verdict& verdict);
 void find_hang(const Job& job, Verdict& verdict);
-void find_slow_links(const Job& job, Verdict& verdict);
-void find_imbalance(const Job& job, const Stragglers& stragglers, Verdict& verdict);
-void find_stalls(const Job& job, const Stragglers& stragglers, Verdict& verdict);
-void find_late_ranks(const Job& job, const Stragglers& stragglers, Verdict& verdict);
-void find_moving_straggler(const Job& job, const Stragglers& stragglers, Verdict& verdict);
+void find_slow_links(const Job& job, const Timing& timing, Verdict& verdict);
+void find_imbalance(const Job& job, const Timing& timing, Verdict& verdict);
+void find_stalls(const Job& job, const Timing& timing, Verdict& verdict);
+void find_late_ranks(const Job& job, const Timing& timing, Verdict& verdict);
+void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdict);
 // For what those could not tell.
-void doubt_lateness(const Job& job, const Stragglers& stragglers, Verdict& verdict);
+void doubt_slowdown(const Job& job, const Timing& timing, Verdict& verdict);
+void doubt_lateness(const Job& job, const Timing& timing, Verdict& verdict);
 
 // All of them. The worst finding comes first.
 Verdict judge(const Job& job);

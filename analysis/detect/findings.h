@@ -51,15 +51,19 @@ struct Hang {
   static constexpr std::string_view kKind = "hang";
   // The best evidence comes first.
   enum class Cause {
+    kFrozen,       // it is stopped, while the others wait
     kDied,         // it fell silent while the others went on waiting
     kNeverCalled,  // it was alive, and did not call the operation
     kExtraCall,    // it called what most ranks did not
+    kInCall,       // it is stuck inside another call, as when that connects
+    kDiedWaiting,  // it waited too, and then fell silent
     kLinkStopped,  // it holds data that the receiver waits for
     kGpuStuck,     // it called, but its GPU never began
     kMissing,      // there is no record of it from that time
     kDataLost,     // it has sent all, and the receiver still waits
     kDeadlock,     // it waits in another operation
     kNodeStuck,    // some GPU of its node gives no data
+    kUnanswered,   // it may be the peer for which another rank's call waits
     kUnknown,      // it is stuck like its peers
   };
   struct StoppedLink {
@@ -67,11 +71,17 @@ struct Hang {
     int channel;
   };
 
+  struct Call {
+    NamedOp op;
+    NamedComm comm;
+  };
+  struct Wait {
+    std::vector<int> ranks{};
+    NamedOp op;
+    NamedComm comm;
+    std::vector<int> for_ranks;
+  };
   struct LastCalls {
-    struct Call {
-      NamedOp op;
-      NamedComm comm;
-    };
     int rank;
     std::vector<Call> calls;  // oldest first, up to the one that it is stuck in
   };
@@ -80,7 +90,10 @@ struct Hang {
   NamedOp op;                       // in which another rank waits for it
   std::optional<int> p2p_waiter{};  // that rank, if the operation is a send or receive
   std::optional<StoppedLink> link{};
-  std::vector<int> waiting{}, missing{};
+  std::optional<Call> call{};  // inside which the rank is stuck
+  std::vector<int> waiting{}, in_call{}, missing{};
+  bool broke_with_past = false;  // it is named for that, and not for being outnumbered
+  std::vector<Wait> waits{};
   std::vector<LastCalls> last_calls{};  // of the rank, and of one that is no suspect
 };
 
@@ -95,6 +108,7 @@ struct LateRank {
   double outside_nccl_share = 0, peers_outside_nccl_share = 0;
   Part part;
   std::vector<int> victims{};
+  double deviations = 0;          // by how many it stands out from chance
   double episode_cost_share = 0;  // within the finding's period
   bool is_whole_host = false;     // each of the suspects is seen to be late
 };
@@ -102,7 +116,12 @@ struct LateRank {
 struct Imbalance {
   static constexpr std::string_view kKind = "imbalance";
 
-  int stage, stages, replicas;  // the first stage is 0
+  struct Stage {
+    int number, of;  // the first is 0
+  };
+
+  std::optional<Stage> stage;  // without one, the role is that of the ranks of the finding's communicator
+  int replicas;
   double outside_nccl_share, others_outside_nccl_share;
 };
 
@@ -143,6 +162,8 @@ struct SlowLink {
   std::size_t like_links, messages;
   double wire_ns;
   bool from_samples;
+  double excess_share = 0;        // of the run, on the wire beyond what is still normal
+  double episode_cost_share = 0;  // within the finding's period
 };
 
 struct Finding {
@@ -153,6 +174,8 @@ struct Finding {
   Period period{};  // by the clock of a host that saw it
   std::variant<Mismatch, Hang, LateRank, SlowLink, Imbalance, MovingStraggler, Stall> details;
 
+  // Those of `details`.
+  static std::vector<std::string> kinds();
   std::string_view kind() const {
     return std::visit([](const auto& own) { return own.kKind; }, details);
   }
@@ -177,14 +200,16 @@ struct TooFewArrivals { std::vector<int> ranks; };
 struct SmallLateness { NamedRank rank; double cost_share; };
 struct WithinSamplingError { std::vector<int> ranks; };
 struct UnseenArrivals { std::vector<int> ranks; };
+struct Slowdown { Period period; double step_before_ns, step_ns, in_nccl_before_ns, in_nccl_ns; bool lasts; };
 struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
 }  // namespace doubt
 
-using Doubt = std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
-                           doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender,
-                           doubt::SampledReceives, doubt::TooFewArrivals, doubt::SmallLateness,
-                           doubt::WithinSamplingError, doubt::UnseenArrivals, doubt::SingleDelay>;
+using Doubt =
+    std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
+                 doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender, doubt::SampledReceives,
+                 doubt::TooFewArrivals, doubt::SmallLateness, doubt::WithinSamplingError,
+                 doubt::UnseenArrivals, doubt::SingleDelay, doubt::Slowdown>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.

@@ -4,9 +4,12 @@
 #include "analysis/detect/absences.h"
 #include "analysis/detect/astray.h"
 #include "analysis/detect/detectors.h"
+#include "analysis/detect/silence.h"
 #include "analysis/detect/stalled_nodes.h"
+#include "analysis/detect/stopped_links.h"
 #include "analysis/detect/stuck_ops.h"
 #include "analysis/detect/thresholds.h"
+#include "analysis/detect/wait_graph.h"
 
 namespace ringside::analysis {
 namespace {
@@ -22,6 +25,8 @@ struct Suspect {
   const Rank* receiver = nullptr;
   int channel = -1;
   std::optional<RankOp> awaited{};  // where a rank waits for it, if not in `stuck`
+
+  RankOp waiter() const { return awaited.value_or(stuck->rank_op); }
 };
 
 class HangSearch {
@@ -29,9 +34,16 @@ class HangSearch {
   explicit HangSearch(const Job& job) : job_(job), missing_(job.missing_ranks()) {}
 
   void add(const StuckOp& stuck) {
+    if (stuck.rank_op.op->shape->is_in_call()) {
+      calls_.try_emplace(stuck.rank_op.member->owner, stuck);
+      return;
+    }
     stuck_ops_.push_back(stuck);
     waits_for_peers_[stuck.rank_op.member->owner] |= stuck.on_gpu;
-    if (stuck.on_gpu) begun_.insert(stuck.rank_op.op);
+    if (!stuck.on_gpu) return;
+    begun_.insert(stuck.rank_op.op);
+    Nanos& first = first_begun_call_.try_emplace(stuck.rank_op.member->owner, kForever).first->second;
+    first = std::min(first, stuck.rank_op.op->call);
   }
 
   std::optional<Finding> explain() {
@@ -48,7 +60,10 @@ class HangSearch {
       }
     }
     if (begun_.empty()) look_for_absent_ranks();
+    if (begun_.empty() && suspects_.empty()) look_at_calls();
+    note_waits();
     follow_unseen_waits();
+    tell_calls_from_absences();
     for (const StuckOp& stuck : stuck_ops_) {
       const Rank* rank = stuck.rank_op.member->owner;
       // GPUs that have not begun may merely be computing.
@@ -56,6 +71,7 @@ class HangSearch {
     }
     if (suspects_.empty()) return std::nullopt;
     if (likeliest().cause == kDeadlock) keep_those_astray();
+    if (likeliest().cause == kNodeStuck) keep_to_one_host();
     if (likeliest().cause == kNeverCalled) turn_to_extra_callers();
     return finding_for(likeliest());
   }
@@ -66,15 +82,35 @@ class HangSearch {
                             [](const Suspect& one) { return std::pair(one.cause, one.number); });
   }
 
+  void note_waits() {
+    for (const Suspect& one : suspects_)
+      if (one.cause != kNodeStuck && one.cause != kExtraCall) graph_.add(one.waiter(), one.number);
+  }
+
+  // A rank that waits elsewhere is a victim, unless the waits go round in a circle.
   void keep_those_astray() {
     std::vector<WaitFor> waits;
     for (const Suspect& one : suspects_)
       if (one.cause == kDeadlock) waits.push_back({one.stuck, one.rank});
-    const std::set<const Rank*> astray = astray_in_deadlock(stuck_ops_, waits);
+    astray_ = astray_in_deadlock(stuck_ops_, waits);
     const auto is_astray = [&](const Suspect& one) {
-      return one.cause == kDeadlock && astray.contains(one.rank);
+      return one.cause == kDeadlock && astray_.ranks.contains(one.rank);
     };
-    if (std::ranges::any_of(suspects_, is_astray)) std::erase_if(suspects_, std::not_fn(is_astray));
+    if (std::ranges::any_of(suspects_, is_astray)) {
+      std::erase_if(suspects_, std::not_fn(is_astray));
+    } else {
+      std::erase_if(suspects_, [](const Suspect& one) { return one.cause == kDeadlock; });
+    }
+  }
+
+  // Where collectives point to different hosts, none can be trusted.
+  void keep_to_one_host() {
+    const std::string& host = likeliest().rank->process->identity().host;
+    const auto is_stalled = [](const Suspect& one) { return one.cause == kNodeStuck; };
+    const auto is_elsewhere = [&](const Suspect& one) {
+      return is_stalled(one) && one.rank->process->identity().host != host;
+    };
+    if (std::ranges::any_of(suspects_, is_elsewhere)) std::erase_if(suspects_, is_stalled);
   }
 
   void turn_to_extra_callers() {
@@ -82,7 +118,7 @@ class HangSearch {
     std::set<const Rank*> absent;
     for (const Suspect& one : suspects_)
       if (one.cause == kNeverCalled) absent.insert(one.rank);
-    const std::set<const Rank*> callers = extra_callers(first.awaited.value_or(first.stuck->rank_op), absent);
+    const std::set<const Rank*> callers = extra_callers(first.waiter(), absent);
     if (!callers.empty()) suspects_.clear();
     for (const Rank* caller : callers)
       suspects_.push_back({.cause = kExtraCall,
@@ -92,20 +128,39 @@ class HangSearch {
                            .awaited = first.awaited});
   }
 
-  static bool has_died(const Process& process, const StuckOp& stuck) {
-    return std::ranges::any_of(process.captures, [&](const CaptureHeader& capture) {
-      // The ranks of a job that is killed for hanging are all dead, but they lived through the hang.
-      const bool early = static_cast<double>(stuck.rank_op.op->end() - capture.stopped) >
-                         std::max<double>(stuck.quiet / 2, threshold::kClockDoubt);
-      return capture.type == CaptureType::kMap && capture.reason != "exit" && early;
-    });
+  // A rank inside a call waits there for a peer, which any rank with no record may be.
+  void tell_calls_from_absences() {
+    const auto is_in_call = [this](const Suspect& one) {
+      return one.cause == kNeverCalled && calls_.contains(one.rank);
+    };
+    if (std::ranges::count(suspects_, kMissing, &Suspect::cause) > 0) std::erase_if(suspects_, is_in_call);
+    for (Suspect& one : suspects_)
+      if (is_in_call(one)) one.cause = kInCall;
   }
 
-  static bool has_record_of(const Process& process, const StuckOp& stuck) {
-    return std::ranges::any_of(process.captures, [&](const CaptureHeader& capture) {
-      return capture.reason == "exit" ||
-             capture.stopped + threshold::kClockDoubt >= stuck.rank_op.op->arrival;
-    });
+  // NCCL does not say for which peer a call waits, but it must be one that waits for nothing itself.
+  void look_at_calls() {
+    const auto first = std::ranges::min_element(
+        calls_, {}, [](const auto& entry) { return std::pair(!entry.second.reported, entry.first->number); });
+    if (first == calls_.end() || !first->second.reported) return;
+    const StuckOp& stuck = first->second;
+    const auto [caller, call] = stuck.rank_op;
+    std::set<const Rank*> waiting;
+    for (const Absence& absence : absences_in(job_, call->arrival - threshold::kClockDoubt))
+      waiting.insert(absence.callers.begin(), absence.callers.end());
+    for (int rank = 0; rank < caller->communicator->size; ++rank) {
+      const CommMember* member = caller->communicator->member(rank);
+      const Rank* owner = member ? member->owner : nullptr;
+      if (!waiting.contains(owner) && !calls_.contains(owner) && !waits_for_peers_.contains(owner))
+        look_at(rank, {}, stuck);
+    }
+    if (call->shape->is_p2p() && suspects_.size() > 1)
+      for (Suspect& one : suspects_)
+        if (one.cause == kNeverCalled || one.cause == kMissing) one.cause = kUnanswered;
+    if (!suspects_.empty()) return;
+    for (const auto& [rank, own] : calls_)
+      suspects_.push_back(
+          {calls_.size() == job_.ranks.size() ? kUnknown : kInCall, rank, rank->number, &own});
   }
 
   // In a tree, one rank's absence can keep all data from moving, so that no GPU is seen to have begun.
@@ -124,7 +179,15 @@ class HangSearch {
     const Comm& comm = *stuck.rank_op.member->communicator;
     stalled_ = stalled_nodes(comm, *stuck.rank_op.op);
     if (stalled_.size() != 1) return;
-    for (const CommMember* member : comm.nodes[*stalled_.begin()])
+    const std::vector<const CommMember*>& node = comm.nodes[*stalled_.begin()];
+    const auto waits_in_earlier_op = [&](const CommMember* member) {
+      const Op* own = member->find(stuck.rank_op.op->key());
+      const auto begun = first_begun_call_.find(member->owner);
+      if (begun == first_begun_call_.end()) return false;
+      return own ? begun->second < own->call : !member->may_be_silent_in(*stuck.rank_op.op);
+    };
+    if (std::ranges::any_of(node, waits_in_earlier_op)) return;
+    for (const CommMember* member : node)
       suspects_.push_back({kNodeStuck, member->owner, member->owner->number, &stuck});
   }
 
@@ -143,6 +206,11 @@ class HangSearch {
         suspects_.push_back({*cause, member->owner, member->owner->number, &stuck});
     } else if (&comm == job_.world) {
       suspects_.push_back({kMissing, nullptr, rank_in_comm, &stuck});
+    } else if (missing_.empty() && 2 * std::ssize(comm.members) < comm.size &&
+               !stuck.rank_op.op->shape->is_p2p()) {
+      // Up to NCCL 2.26 a rank's records have a communicator only once it has called something there.
+      for (const CommMember* caller : comm.members)
+        suspects_.push_back({kExtraCall, caller->owner, caller->owner->number, &stuck});
     } else if (!std::exchange(all_missing_are_suspects_, true)) {
       // Its place in this communicator does not say which of the job's missing ranks it is.
       for (const int number : missing_) suspects_.push_back({kMissing, nullptr, number, &stuck});
@@ -154,17 +222,21 @@ class HangSearch {
     const Process& process = *member.owner->process;
     const Op* op = member.find(key);
     const bool joined = member.has_reached(key), is_open = op && op->shape->is_open();
+    const bool may_have_joined = joined || member.may_be_silent_in(*stuck.rank_op.op);
+    if (is_frozen(process, stuck)) return kFrozen;
     if (const auto also_stuck = waits_for_peers_.find(member.owner); also_stuck != waits_for_peers_.end()) {
       const bool waits_for_peers = also_stuck->second;
+      if (has_fallen_silent(process, stuck) && process.captures.back().reason != "running")
+        return kDiedWaiting;
       if (!waits_for_peers && is_open && has_surely_not_begun(member, *op, stuck)) return kGpuStuck;
-      if (waits_for_peers && (!joined || (is_open && !begun_.contains(op)))) return kDeadlock;
+      if (waits_for_peers && (!may_have_joined || (is_open && !begun_.contains(op)))) return kDeadlock;
       return std::nullopt;
     }
-    if (has_died(process, stuck)) return kDied;
+    if (has_fallen_silent(process, stuck)) return kDied;
     if (joined && !is_open) return std::nullopt;
     if (!has_record_of(process, stuck)) return kMissing;
-    if (!joined && member.may_be_silent_in(*stuck.rank_op.op)) return std::nullopt;
-    return joined ? kDied : kNeverCalled;
+    if (joined) return kDied;
+    return may_have_joined ? std::nullopt : std::optional(kNeverCalled);
   }
 
   // A rank that holds up the network may itself wait on NVLink, for one that has not called what it has.
@@ -191,6 +263,7 @@ class HangSearch {
       for (const Absence* absence : waits.at(waiter.rank)) {
         if (!followed.insert(absence).second) continue;
         for (const Rank* rank : absence->absent) {
+          graph_.add(absence->call, rank->number);
           if (!seen.insert(rank).second) continue;
           const Suspect absent{.cause = kNeverCalled,
                                .rank = rank,
@@ -208,55 +281,32 @@ class HangSearch {
     suspects_.insert(suspects_.begin(), ends.begin(), ends.end());
   }
 
-  // Under PXN, the sends of several ranks through one NIC to one receiver leave together.
-  static bool waits_for_bundle(const CommMember& sender, const OpenWork& send) {
-    const auto carrier_of = [](const CommMember& member, const OpenWork& work) {
-      return work.carrier ? work.carrier : member.owner->process;
-    };
-    return send.connection->is_p2p && std::ranges::any_of(sender.siblings(), [&](const CommMember* sibling) {
-             return sibling != &sender && std::ranges::any_of(sibling->open, [&](const OpenWork& other) {
-                      return other.connection == send.connection && other.waiting_for == kGpuWait &&
-                             carrier_of(*sibling, other) == carrier_of(sender, send);
-                    });
-           });
-  }
-
-  // A link has stopped if its receiver waits for data that its sender has handed over.
   void look_at_links(const StuckOp& stuck) {
-    const CommMember& receiver = *stuck.rank_op.member;
-    for (const OpenWork& work : receiver.open) {
-      if (!work.connection || work.connection->sends || work.waiting_for != kWireWait ||
-          !is_work_of(work, *stuck.rank_op.op))
-        continue;
-      const CommMember* sender = receiver.communicator->member(work.connection->peer);
-      const Op* op = sender ? sender->find(stuck.rank_op.op->key().seen_from_peer(receiver.rank)) : nullptr;
-      if (!op) continue;
-      const Connection far_end{receiver.rank, work.connection->channel, true, work.connection->is_p2p};
-      const auto send = std::ranges::find_if(sender->open, [&](const OpenWork& one) {
-        return one.connection == far_end && is_work_of(one, *op);
-      });
-      const bool has_ended = send == sender->open.end();
-      const bool holds_data =
-          !has_ended && (send->waiting_for == kWireWait || send->waiting_for == kCreditWait ||
-                         send->bytes_done > work.bytes_done);
-      if (has_ended || (holds_data && !waits_for_bundle(*sender, *send)))
-        suspects_.push_back({has_ended ? kDataLost : kLinkStopped, sender->owner, sender->owner->number,
-                             &stuck, receiver.owner, far_end.channel});
-    }
+    for (const auto& [sender, channel, has_sent_all] : stopped_links_into(stuck.rank_op))
+      suspects_.push_back({has_sent_all ? kDataLost : kLinkStopped, sender->owner, sender->owner->number,
+                           &stuck, stuck.rank_op.member->owner, channel});
   }
 
   Finding finding_for(const Suspect& culprit) const {
-    const auto [member, op] = culprit.awaited.value_or(culprit.stuck->rank_op);
+    const auto [member, op] = culprit.waiter();
     Hang hang{.cause = culprit.cause, .op = named(*op, job_), .missing = missing_};
     if (op->shape->is_p2p()) hang.p2p_waiter = member->owner->number;
     if (culprit.receiver) hang.link = {named(*culprit.receiver), culprit.channel};
     for (const auto& [rank, for_peers] : waits_for_peers_)
       if (for_peers && !waiting_unseen_.contains(rank)) hang.waiting.push_back(rank->number);
     for (const Rank* rank : waiting_unseen_) hang.waiting.push_back(rank->number);
-    std::sort(hang.waiting.begin(), hang.waiting.end());
     std::set<int> suspects;
     for (const Suspect& other : suspects_)
       if (other.cause == culprit.cause) suspects.insert(other.number);
+    for (const auto& [rank, call] : calls_) {
+      if (rank == culprit.rank)
+        hang.call = {named(*call.rank_op.op, job_), named(*call.rank_op.member->communicator)};
+      if (!suspects.contains(rank->number)) hang.in_call.push_back(rank->number);
+    }
+    std::ranges::sort(hang.waiting);
+    std::ranges::sort(hang.in_call);
+    hang.broke_with_past = culprit.cause == kDeadlock && astray_.broke_with_past;
+    hang.waits = graph_.waits(suspects, job_);
     if (culprit.rank &&
         (culprit.cause == kNeverCalled || culprit.cause == kExtraCall || culprit.cause == kDeadlock)) {
       hang.last_calls.push_back(last_calls_of(*culprit.rank, job_));
@@ -267,7 +317,7 @@ class HangSearch {
     }
     const NamedRank rank = culprit.rank ? named(*culprit.rank) : NamedRank{culprit.number};
     const Nanos until = culprit.stuck->rank_op.op->end();
-    return {.rank = culprit.cause == kUnknown ? NamedRank() : rank,
+    return {.rank = culprit.cause == kUnknown || culprit.cause == kUnanswered ? NamedRank() : rank,
             .comm = named(*member->communicator),
             .suspects = {suspects.begin(), suspects.end()},
             .cost_ns = culprit.stuck->quiet,
@@ -279,9 +329,13 @@ class HangSearch {
   const std::vector<int> missing_;
   std::vector<StuckOp> stuck_ops_;
   std::map<const Rank*, bool> waits_for_peers_;  // has every rank that is stuck
+  std::map<const Rank*, StuckOp> calls_;         // but those that are inside a call
   std::set<const Rank*> waiting_unseen_;
   std::set<const Op*> begun_;
+  std::map<const Rank*, Nanos> first_begun_call_;
   std::vector<Suspect> suspects_;
+  Astray astray_;
+  WaitGraph graph_;
   std::set<std::size_t> stalled_;  // the nodes, in the collective that is being looked at
   bool all_missing_are_suspects_ = false;
 };

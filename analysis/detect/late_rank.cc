@@ -6,7 +6,6 @@
 #include "analysis/detect/hidden_ranks.h"
 #include "analysis/detect/stragglers.h"
 #include "analysis/detect/thresholds.h"
-#include "analysis/job/clocks.h"
 
 namespace ringside::analysis {
 namespace {
@@ -105,7 +104,7 @@ bool is_on_host_of(const CommMember& member, const Rank& rank) {
 // GPU may still wait for a slow link elsewhere in the communicator.
 bool may_wait_for_link(const Straggler& straggler, const Finding& finding, const Job& job) {
   const SlowLink* link = finding.as<SlowLink>();
-  if (!link || finding.cost_share < straggler.cost() * threshold::kLinkExcusesFrom) return false;
+  if (!link || link->excess_share < straggler.cost() * threshold::kLinkExcusesFrom) return false;
   if (link->scope == SlowLink::Scope::kLink && finding.rank.number == straggler.rank->number) return false;
   // Its receiver ends last and so comes last to the next operation, which is rarely sampled too.
   if (link->from_samples && link->receiver == named(*straggler.rank)) return true;
@@ -136,25 +135,15 @@ Finding finding_for(const Straggler& cause, const LatenessPattern& pattern, std:
                               .outside_nccl_share = outside_nccl(cause.own_share),
                               .peers_outside_nccl_share = outside_nccl(cause.peers_own_share),
                               .part = late_part(*cause.rank, pattern),
-                              .victims = std::move(victims)}};
+                              .victims = std::move(victims),
+                              .deviations = cause.deviations}};
 }
 
-// Each cause's arrivals in the communicator where it is worst, from one pass over each such communicator.
-std::map<const CommMember*, std::vector<Lateness>> arrivals_of(const std::vector<const Straggler*>& causes,
-                                                               const IsInPart& is_in_part) {
-  std::map<const CommMember*, std::vector<Lateness>> arrivals;
-  std::set<const Comm*> comms;
-  for (const Straggler* cause : causes) {
-    arrivals.try_emplace(cause->late_in.front());
-    comms.insert(cause->late_in.front()->communicator);
-  }
-  for (const Comm* comm : comms) {
-    for_each_lateness(*comm, [&](const Lateness& lateness) {
-      if (const auto wanted = arrivals.find(lateness.rank_op.member);
-          wanted != arrivals.end() && is_in_part(lateness.rank_op))
-        wanted->second.push_back(lateness);
-    });
-  }
+std::vector<Lateness> arrivals_of(const MemberLateness& member, const IsInPart& is_in_part) {
+  std::vector<Lateness> arrivals;
+  member.for_each_op([&](const Lateness& one) {
+    if (is_in_part(one.rank_op)) arrivals.push_back(one);
+  });
   return arrivals;
 }
 
@@ -184,8 +173,8 @@ std::vector<int> late_host_of(const Straggler& cause, const std::vector<const St
   return late;
 }
 
-void add_late_ranks(const Job& job, const Stragglers& stragglers, const IsInPart& is_in_part,
-                    double least_cost, Verdict& verdict) {
+void add_late_ranks(const Job& job, const JobLateness& lateness, const Stragglers& stragglers,
+                    const IsInPart& is_in_part, double least_cost, Verdict& verdict) {
   const auto is_explained = [&](const Straggler& straggler) {
     return std::ranges::any_of(
         verdict.findings, [&](const Finding& finding) { return is_explained_by(finding, straggler, job); });
@@ -201,10 +190,9 @@ void add_late_ranks(const Job& job, const Stragglers& stragglers, const IsInPart
   }
   std::ranges::stable_sort(causes, std::greater(), &Straggler::cost);
 
-  auto arrivals = arrivals_of(causes, is_in_part);
   for (const Straggler* cause : causes) {
     if (is_explained(*cause)) continue;
-    std::vector<Lateness>& own = arrivals[cause->late_in.front()];
+    std::vector<Lateness> own = arrivals_of(lateness.at(cause->late_in.front()), is_in_part);
     Finding finding = finding_for(*cause, pattern_of(own, *cause), victims_of(*cause, excused), job);
     auto& late = std::get<LateRank>(finding.details);
     sort_by_time(own);
@@ -225,40 +213,35 @@ void add_late_ranks(const Job& job, const Stragglers& stragglers, const IsInPart
 }
 
 // Each is judged as if it were the whole run, and its cost then spread over the run.
-void add_late_ranks_of_episodes(const Job& job, const Stragglers& whole_run, Verdict& verdict) {
-  const std::vector<Episode> candidates = costly_episodes(job);
-  if (candidates.empty()) return;
-  const Clocks clocks = estimate_clocks(job);
-  const auto common_time = [&](Nanos time, const CommMember& member) {
-    return time - clocks.of(*member.owner->process).offset;
-  };
-  const auto spans = whole_run.by_rank();
-  std::vector<Period> judged;
-  for (const Episode& episode : candidates) {
-    const Period period{common_time(episode.period.start, *episode.member),
-                        common_time(episode.period.end, *episode.member)};
-    const bool was_judged =
-        time_within(united(judged), period) > static_cast<double>(period.end - period.start) / 2;
-    if (was_judged || judged.size() == threshold::kMostEpisodes || !spans.contains(episode.member->owner))
-      continue;
-    judged.push_back(period);
+void add_late_ranks_of_episodes(const Job& job, const Timing& timing, Verdict& verdict) {
+  std::vector<Episode> episodes;
+  for (const Rank& rank : job.ranks) {
+    for (const CommMember* member : rank.members) {
+      const std::vector<Lateness>& arrivals = timing.lateness.at(member).to_meetings;
+      if (arrivals.empty() || !timing.stragglers.of(rank)) continue;
+      if (const Episode episode = densest_lateness(arrivals);
+          episode.may_count() && episode.operations <= arrivals.size() / 2)
+        episodes.push_back(episode);
+    }
+  }
+  for_each_distinct(episodes, job, [&](const PeriodFor& period_for) {
     const auto is_in_episode = [&](const RankOp& rank_op) {
-      const Nanos end = common_time(rank_op.op->end(), *rank_op.member);
-      return end >= period.start && end <= period.end;
+      return period_for(*rank_op.member->owner).contains(rank_op.op->end());
     };
     const std::size_t before = verdict.findings.size();
-    add_late_ranks(job, find_stragglers(job, is_in_episode), is_in_episode, threshold::kLeastEpisodeCost,
-                   verdict);
+    add_late_ranks(job, timing.lateness, find_stragglers(job, timing.lateness, is_in_episode), is_in_episode,
+                   threshold::kLeastEpisodeCost, verdict);
     for (Finding& finding : std::span(verdict.findings).subspan(before))
-      finding.cost_share = finding.cost_ns / spans.at(episode.member->owner)->span;
-  }
+      finding.cost_share =
+          std::min(finding.cost_ns / timing.stragglers.of(*episodes.front().member->owner)->span, 1.0);
+  });
 }
 
 }  // namespace
 
-void find_late_ranks(const Job& job, const Stragglers& stragglers, Verdict& verdict) {
-  add_late_ranks(job, stragglers, is_in_run, threshold::kLeastCost, verdict);
-  if (verdict.findings.empty() && !job.is_sampled()) add_late_ranks_of_episodes(job, stragglers, verdict);
+void find_late_ranks(const Job& job, const Timing& timing, Verdict& verdict) {
+  add_late_ranks(job, timing.lateness, timing.stragglers, is_in_run, threshold::kLeastCost, verdict);
+  if (verdict.findings.empty() && !job.is_sampled()) add_late_ranks_of_episodes(job, timing, verdict);
 }
 
 }  // namespace ringside::analysis

@@ -38,7 +38,8 @@ void note_near_misses(const Stragglers& stragglers, Verdict& verdict) {
 
 }  // namespace
 
-void doubt_lateness(const Job& job, const Stragglers& stragglers, Verdict& verdict) {
+void doubt_lateness(const Job& job, const Timing& timing, Verdict& verdict) {
+  const Stragglers& stragglers = timing.stragglers;
   const bool found_nothing = verdict.findings.empty();
   if (found_nothing && job.is_sampled() && std::ranges::any_of(job.ranks, waits_unseen_in_samples)) {
     verdict.add(doubt::SampledReceives{});

@@ -14,22 +14,27 @@ using Likeness = std::tuple<int, bool, int>;
 struct Load {
   const Link* link = nullptr;
   double wire = 0, bytes = 0;
+  std::size_t messages = 0;
   double poor_pace = 0;  // nine in ten of its messages are quicker
   double pace() const { return wire / bytes; }
 };
 
-std::map<Likeness, Load> loads_of(const Link& link) {
+std::map<Likeness, Load> loads_of(const Link& link, Period period) {
   std::vector<Transfer> transfers = link.transfers;
-  std::erase_if(transfers, [](const Transfer& transfer) { return transfer.bytes == 0; });
+  std::erase_if(transfers, [&](const Transfer& transfer) {
+    return transfer.bytes == 0 || !period.contains(transfer.time);
+  });
   if (transfers.size() < threshold::kLeastTransfers) return {};
   std::ranges::nth_element(transfers, transfers.end() - threshold::kLinkHiccups, {}, &Transfer::wire);
   std::map<Likeness, Load> loads;
   std::map<Likeness, std::vector<double>> paces;
-  for (const auto [bytes, wire] : std::span(transfers).first(transfers.size() - threshold::kLinkHiccups)) {
+  for (const auto& [bytes, wire, time] :
+       std::span(transfers).first(transfers.size() - threshold::kLinkHiccups)) {
     const Likeness likeness{link.sender->communicator->size, link.is_p2p, std::bit_width(bytes)};
     Load& load = loads[likeness];
     load.link = &link;
     load.wire += wire * link.weight;
+    ++load.messages;
     load.bytes += bytes * link.weight;
     paces[likeness].push_back(static_cast<double>(wire) / bytes);
   }
@@ -41,23 +46,25 @@ std::map<Likeness, Load> loads_of(const Link& link) {
 struct Norm {
   double typical = 0, usual = 0, still_normal = 0;  // paces; `usual` allows only for how messages vary
   std::size_t links = 0;
+  double unread = 0;
 };
 
 // What is still normal allows for how messages vary on a link, and for how links differ.
 template <typename Counts>
 Norm norm_among(const std::vector<Load>& loads, Counts counts) {
-  std::vector<double> paces, poor_paces;
+  std::vector<double> paces, poor_paces, unread;
   for (const Load& load : loads) {
     if (!counts(*load.link)) continue;
     paces.push_back(load.pace());
     poor_paces.push_back(load.poor_pace);
+    unread.push_back(load.link->unread);
   }
   if (paces.empty()) return {};
   const double typical = percentile(paces, 50);
   const double usual = percentile(poor_paces, 50);
   const double poor_link = percentile(paces, threshold::kStillNormalPercentile);
   return {typical, usual, std::max(usual, std::min(poor_link, threshold::kSharedNicRatio * typical)),
-          paces.size()};
+          paces.size(), percentile(unread, 50)};
 }
 
 // A pair's channels often share their fate, so they are compared with each other only if nothing else is.
@@ -68,10 +75,11 @@ Norm norm_for(const Link& link, const std::vector<Load>& loads) {
 
 }  // namespace
 
-std::vector<Comparison> compare_links(const Job& job) {
+std::vector<Comparison> compare_links(const Job& job, const PeriodFor& period_for) {
   std::map<Likeness, std::vector<Load>> alike;
   for (const Link& link : job.links)
-    for (const auto& [likeness, load] : loads_of(link)) alike[likeness].push_back(load);
+    for (const auto& [likeness, load] : loads_of(link, period_for(*link.receiver->owner)))
+      alike[likeness].push_back(load);
   std::map<const Link*, Comparison> sums;
   for (const auto& [likeness, loads] : alike) {
     const Norm of_all = norm_among(loads, [](const Link&) { return true; });
@@ -85,6 +93,8 @@ std::vector<Comparison> compare_links(const Job& job) {
       sum.typical += load.bytes * norm.typical;
       sum.usual += load.bytes * norm.usual;
       sum.still_normal += load.bytes * norm.still_normal;
+      sum.unread += static_cast<double>(load.messages) * norm.unread;
+      sum.messages += load.messages;
       sum.like_links = std::max(sum.like_links, norm.links);
     }
   }
@@ -92,6 +102,26 @@ std::vector<Comparison> compare_links(const Job& job) {
   comparisons.reserve(sums.size());
   for (const auto& [link, sum] : sums) comparisons.push_back(sum);
   return comparisons;
+}
+
+Episode densest_slowness(const Comparison& comparison) {
+  const Link& link = *comparison.link;
+  const double normal_pace = comparison.still_normal / comparison.bytes;
+  const auto stretch = best_stretch(std::span(link.transfers), [&](const Transfer& transfer) {
+    const double bytes = transfer.bytes;
+    return transfer.wire > threshold::kSlowLinkRatio * normal_pace * bytes ? bytes : -bytes;
+  });
+  Episode episode{link.receiver,
+                  {stretch.front().time - static_cast<Nanos>(stretch.front().wire), stretch.back().time}};
+  for (const Transfer& transfer : stretch) episode.cost += transfer.wire - normal_pace * transfer.bytes;
+  if (episode.cost > 0)
+    episode.operations = std::ranges::count_if(link.receiver->ops, [&](const Op& op) {
+      const bool may_use_link = op.shape->is_p2p() ? link.is_p2p && op.shape->function == Name::kRecv &&
+                                                         op.shape->peer == link.sender->rank
+                                                   : !link.is_p2p;
+      return may_use_link && episode.period.contains(op.end());
+    });
+  return episode;
 }
 
 }  // namespace ringside::analysis

@@ -1,8 +1,8 @@
 // Compares each link with those that carry like messages.
 #pragma once
 
+#include "analysis/detect/episodes.h"
 #include "analysis/detect/thresholds.h"
-#include "analysis/job/job.h"
 
 namespace ringside::analysis {
 
@@ -15,13 +15,17 @@ struct Comparison {
   double bytes = 0;
   double wire = 0, typical = 0, usual = 0, still_normal = 0;  // nanoseconds for those bytes
 
-  std::size_t like_links = 0;
+  double unread = 0;  // nanoseconds for which like links' receivers leave as many messages unread
+  std::size_t messages = 0, like_links = 0;
 
   double excess() const { return wire - still_normal; }
   bool is_slow() const { return wire > threshold::kSlowLinkRatio * still_normal; }
 };
 
-// Those that have enough messages, and a like link.
-std::vector<Comparison> compare_links(const Job& job);
+// Those that have enough messages in that period, and a like link.
+std::vector<Comparison> compare_links(const Job& job, const PeriodFor& period_for);
+
+// The stretch in which most of its bytes were slow.
+Episode densest_slowness(const Comparison& comparison);
 
 }  // namespace ringside::analysis

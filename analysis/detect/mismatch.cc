@@ -53,13 +53,6 @@ bool has_replays(const CommMember* member) {
       member->ops, [](const Op& op) { return op.replay() > 0 || (op.shape->flags & flag::kGraph); });
 }
 
-// Before ABI 5 a replay has no place in its capture, and each rank counts those that it reports.
-bool has_unplaced_replays(const CommMember* member) {
-  return member->siblings().size() > 1 && std::ranges::any_of(member->ops, [](const Op& op) {
-           return op.replay() > 0 && !(op.shape->flags & flag::kGraph);
-         });
-}
-
 // Whether no call can lie unrecorded between the two.
 bool is_known_to_follow(const Op* before, const Op& op, const std::vector<Period>& traced) {
   if (!before) return op.number == 0;
@@ -172,7 +165,7 @@ Finding finding_for(const Disagreement& disagreement, const Comm& comm, const Jo
 void find_mismatches(const Job& job, Verdict& verdict) {
   if (job.is_sampled()) return;  // it goes by what is absent
   for (const Comm& comm : job.comms) {
-    if (std::ranges::any_of(comm.members, has_unplaced_replays)) continue;
+    if (!comm.miscounted.empty()) continue;
     std::optional<Disagreement> first;
     const auto consider = [&](const Disagreement& found) {
       const auto place = [](const Disagreement& one) {

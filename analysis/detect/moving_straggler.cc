@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "analysis/detect/detectors.h"
 #include "analysis/detect/thresholds.h"
@@ -7,90 +8,132 @@
 namespace ringside::analysis {
 namespace {
 
-using StragglersByRank = std::unordered_map<const Rank*, const Straggler*>;
-
-// The last rank to come to one collective.
+// The last rank to come to one meeting.
 struct Latest {
-  const Rank* rank = nullptr;
-  double late = 0, runner_up = 0;
+  const CommMember* member = nullptr;
+  double late = 0, runner_up = 0;  // the second is of another node
+  double own = 0;                  // the most that any rank was late without having waited elsewhere
+  const CommMember* cause = nullptr;
 };
 
-// A pipeline's stages differ in every step, so what is usual for a rank at that call does not count. Nor does
-// time in which it waited elsewhere.
-void add_arrivals(const std::vector<Lateness>& arrivals, const Straggler& straggler,
-                  std::map<OpKey, Latest>& collectives) {
+// What is usual for a rank at that call does not count, as a pipeline's stages differ in every step.
+std::vector<double> beyond_usual(const std::vector<Lateness>& arrivals, std::vector<double> values) {
+  // Any of its operations may stand for an all-to-all.
+  const auto call_of = [&](std::size_t index) {
+    const Shape* shape = arrivals[index].rank_op.op->shape;
+    return shape->is_p2p() ? nullptr : shape;
+  };
   std::map<const Shape*, std::vector<double>> by_call;
-  for (const Lateness& arrival : arrivals) by_call[arrival.rank_op.op->shape].push_back(arrival.late);
+  for (std::size_t index = 0; index < values.size(); ++index)
+    by_call[call_of(index)].push_back(values[index]);
   std::map<const Shape*, double> usual;
-  for (auto& [shape, lates] : by_call) usual[shape] = std::max(percentile(lates, 50), 0.0);
+  // Of two hosts that are late by turns, one has a late median, but not a late mean.
+  for (auto& [shape, all] : by_call) {
+    const double mean = std::reduce(all.begin(), all.end()) / static_cast<double>(all.size());
+    usual[shape] = std::max(std::min(percentile(all, 50), mean), 0.0);
+  }
+  for (std::size_t index = 0; index < values.size(); ++index) values[index] -= usual[call_of(index)];
+  return values;
+}
+
+void add_arrivals(const std::vector<Lateness>& arrivals, const Straggler& straggler,
+                  std::map<std::uint32_t, Latest>& meetings) {
+  std::vector<double> lates, waits;
+  Nanos previous_end = straggler.compared.start;
   for (const Lateness& arrival : arrivals) {
-    const auto [member, op] = arrival.rank_op;
-    Latest& latest = collectives[op->key()];
-    double late = arrival.late - usual[op->shape];
-    if (late >= threshold::kLeastPause) {
-      const Period delay{op->arrival - static_cast<Nanos>(late), op->arrival};
-      const auto first = std::ranges::upper_bound(straggler.in_nccl, delay.start, {}, &Period::end),
-                 last = std::ranges::lower_bound(straggler.in_nccl, delay.end, {}, &Period::start);
-      late -= time_within({first, std::max(first, last)}, delay);
-    }
-    if (op->shape->of_node && member != member->siblings().front()) continue;  // a node counts once
-    latest.runner_up = std::max(latest.runner_up, std::min(latest.late, late));
-    if (late > latest.late) std::tie(latest.rank, latest.late) = std::pair(member->owner, late);
+    const Op& op = *arrival.rank_op.op;
+    lates.push_back(arrival.late);
+    waits.push_back(time_within(straggler.in_nccl, {std::exchange(previous_end, op.end()), op.arrival}));
+  }
+  lates = beyond_usual(arrivals, std::move(lates));
+  waits = beyond_usual(arrivals, std::move(waits));
+  for (std::size_t index = 0; index < arrivals.size(); ++index) {
+    const CommMember* member = arrivals[index].rank_op.member;
+    const double late = lates[index], own = late - std::max(waits[index], 0.0);
+    if (late <= 0) continue;
+    Latest& latest = meetings[arrivals[index].meeting];
+    if (latest.member && latest.member->node != member->node)
+      latest.runner_up = std::max(latest.runner_up, std::min(latest.late, late));
+    if (late > latest.late) std::tie(latest.member, latest.late) = std::pair(member, late);
+    if (own > latest.own) std::tie(latest.cause, latest.own) = std::pair(member, own);
   }
 }
 
 struct Pauses {
   std::vector<double> lates;
   std::map<const Rank*, double> caused, suffered;  // nanoseconds
-  std::size_t collectives = 0, sharp = 0;
+  std::size_t meetings = 0, sharp = 0;
   double total = 0, in_worst_comm = 0;
   const Comm* worst_comm = nullptr;
 
-  void add(const Comm& comm, const StragglersByRank& stragglers) {
-    std::map<OpKey, Latest> in_comm;
-    for (const auto& [member, arrivals] : lateness_in_collectives(comm))
-      if (stragglers.contains(member->owner)) add_arrivals(arrivals, *stragglers.at(member->owner), in_comm);
-    collectives += in_comm.size();
-    double sum = 0;
-    for (const auto& [key, latest] : in_comm) {
-      if (latest.late < threshold::kLeastPause) continue;
-      lates.push_back(latest.late);
-      caused[latest.rank] += latest.late;
-      sharp += latest.runner_up < latest.late * threshold::kSharpPausePart;
-      sum += latest.late;
+  void add(const Comm& comm, const Timing& timing) {
+    std::map<std::uint32_t, Latest> in_comm;
+    std::size_t most_arrivals = 0;
+    for (const CommMember* member : comm.members) {
+      const std::vector<Lateness>& arrivals = timing.lateness.at(member).to_meetings;
+      most_arrivals = std::max(most_arrivals, arrivals.size());
+      if (const Straggler* straggler = timing.stragglers.of(*member->owner))
+        add_arrivals(arrivals, *straggler, in_comm);
     }
-    total += sum;
-    for (const CommMember* member : comm.members) suffered[member->owner] += sum;
-    if (sum > in_worst_comm) std::tie(worst_comm, in_worst_comm) = std::pair(&comm, sum);
+    meetings += most_arrivals;
+    double waited = 0;
+    for (const auto& [number, latest] : in_comm) {
+      if (latest.late >= threshold::kLeastPause) waited += latest.late;
+      if (latest.own < threshold::kLeastPause) continue;
+      lates.push_back(latest.own);
+      // Which rank of a node is last may be chance.
+      const bool is_of_node = latest.cause->siblings().size() < comm.members.size();
+      caused[(is_of_node ? latest.cause->siblings().front() : latest.cause)->owner] += latest.own;
+      total += latest.own;
+      sharp += latest.runner_up < latest.late * threshold::kSharpPausePart;
+    }
+    // One pause shows in each communicator that it is passed on to, so they do not add up.
+    for (const CommMember* member : comm.members)
+      suffered[member->owner] = std::max(suffered[member->owner], waited);
+    if (waited > in_worst_comm) std::tie(worst_comm, in_worst_comm) = std::pair(&comm, waited);
+  }
+
+  bool are_of_one_rank() const {
+    const double even = 1.0 / static_cast<double>(caused.size());
+    const double most =
+        std::ranges::max_element(caused, {}, [](const auto& entry) { return entry.second; })->second;
+    return most >= total * std::min(even + (1 - even) * threshold::kMostPartOfOneRank, 1.0);
   }
 };
+
+// Where ranks are late by turns, one has the worst luck, over the run or for a while.
+bool may_be_unlucky(const Finding& finding) {
+  const auto* late = finding.as<LateRank>();
+  return late &&
+         (late->deviations < threshold::kDeviationsAmidPauses || finding.cost_share < threshold::kLeastCost);
+}
 
 }  // namespace
 
 // Other faults also leave ranks out of step, so it is looked for only where there is none.
-void find_moving_straggler(const Job& job, const Stragglers& stragglers, Verdict& verdict) {
-  if (job.is_sampled() || !verdict.findings.empty()) return;
-  const StragglersByRank by_rank = stragglers.by_rank();
+void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdict) {
+  if (job.is_sampled() || !std::ranges::all_of(verdict.findings, may_be_unlucky)) return;
   Pauses pauses;
-  for (const Comm& comm : job.comms) pauses.add(comm, by_rank);
-  const auto stands_out = [&](const auto& entry) {
-    return entry.second > pauses.total * threshold::kMostPartOfOneRank;
-  };
-  if (pauses.lates.size() < threshold::kLeastArrivals || std::ranges::any_of(pauses.caused, stands_out))
-    return;
+  for (const Comm& comm : job.comms) pauses.add(comm, timing);
+  if (pauses.lates.size() < threshold::kLeastArrivals || pauses.are_of_one_rank()) return;
 
   std::vector<double> costs;
-  costs.reserve(by_rank.size());
-  for (const auto& [rank, straggler] : by_rank) costs.push_back(pauses.suffered[rank] / straggler->span);
+  const Straggler* witness = nullptr;
+  for (const Rank& rank : job.ranks) {
+    if (const Straggler* straggler = timing.stragglers.of(rank)) {
+      costs.push_back(pauses.suffered[&rank] / straggler->span);
+      witness = straggler;
+    }
+  }
   const double cost = std::min(percentile(costs, 50), 1.0);
-  if (cost < threshold::kLeastCost) return;
-  const Straggler& witness = *by_rank.at(pauses.caused.begin()->first);
+  if (!witness || cost < threshold::kLeastCost) return;
+  verdict.findings.clear();
   verdict.add(Finding{.comm = named(*pauses.worst_comm),
                       .cost_share = cost,
-                      .cost_ns = cost * witness.span,
-                      .period = witness.compared,
+                      .cost_ns = cost * witness->span,
+                      .period = witness->compared,
                       .details = MovingStraggler{.late_ops = pauses.lates.size(),
-                                                 .ops = pauses.collectives,
+                                                 .ops = pauses.meetings,
                                                  .late_ranks = pauses.caused.size(),
                                                  .typical_late_ns = percentile(pauses.lates, 50),
                                                  .is_sharp = 2 * pauses.sharp > pauses.lates.size()}});

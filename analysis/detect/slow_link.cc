@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "analysis/detect/detectors.h"
-#include "analysis/detect/like_links.h"
+#include "analysis/detect/slow_places.h"
 
 namespace ringside::analysis {
 namespace {
@@ -15,155 +15,158 @@ Period span_of(const Rank& rank) {
   return span;
 }
 
+// Channels and pairs run side by side, so only the worst of each kind counts.
+template <typename Time>
+double side_by_side(const std::vector<Comparison>& slow, Time time_of) {
+  std::set<std::pair<const Comm*, bool>> counted;
+  double total = 0;
+  for (const Comparison& one : slow)
+    if (counted.emplace(one.link->sender->communicator, one.link->is_p2p).second)
+      total += time_of(one) / one.link->overlap;
+  return total;
+}
+
 // `slow` has the links of one cause, worst first.
-Finding finding_for(const std::vector<Comparison>& slow) {
+SlowLink details_of(const std::vector<Comparison>& slow) {
   const Comparison& worst = slow.front();
   const auto [carrier, receiver] = pair_of(*worst.link);
   const Rank* sender = worst.link->sender->owner;
-  const Period period = span_of(*receiver);
-  const double span = time_within(receiver->process->traced, period);
-  // Channels and pairs run side by side, so only the worst of each counts.
-  std::set<std::pair<const Comm*, bool>> counted;
   std::set<RankPair> pairs;
-  std::set<int> channels, suspects{carrier->number};
-  double cost = 0;
+  std::set<int> channels;
   for (const Comparison& one : slow) {
-    if (counted.emplace(one.link->sender->communicator, one.link->is_p2p).second)
-      cost += one.excess() / one.link->overlap;
     pairs.insert(pair_of(*one.link));
     channels.insert(one.link->channel);
-    suspects.insert(one.link->sender->owner->number);
   }
-  cost = std::min(cost, span);
-  return {.rank = named(*sender),
-          .comm = named(*worst.link->sender->communicator),
-          .suspects = {suspects.begin(), suspects.end()},
-          .cost_share = span > 0 ? cost / span : 0,
-          .cost_ns = cost,
-          .period = period,
-          .details = SlowLink{
-              .scope = SlowLink::Scope::kLink,
-              .pairs = pairs.size(),
-              .sender = named(*sender),
-              .receiver = named(*receiver),
-              .via = carrier == sender ? std::nullopt : std::optional(named(*carrier)),
-              .channels = {channels.begin(), channels.end()},
-              .channel = worst.link->channel,
-              .gbs = worst.bytes / worst.wire,
-              .like_gbs = worst.bytes / std::max(worst.typical, 1.0),
-              .like_links = worst.like_links,
-              .messages = static_cast<std::size_t>(std::ranges::count_if(
-                  worst.link->transfers, [](const Transfer& transfer) { return transfer.bytes > 0; })),
-              .wire_ns = worst.wire,
-              .from_samples = sender->process->is_sampled()}};
+  return {.scope = SlowLink::Scope::kLink,
+          .pairs = pairs.size(),
+          .sender = named(*sender),
+          .receiver = named(*receiver),
+          .via = carrier == sender ? std::nullopt : std::optional(named(*carrier)),
+          .channels = {channels.begin(), channels.end()},
+          .channel = worst.link->channel,
+          .gbs = worst.bytes / worst.wire,
+          .like_gbs = worst.bytes / std::max(worst.typical, 1.0),
+          .like_links = worst.like_links,
+          .messages = worst.messages,
+          .wire_ns = worst.wire,
+          .from_samples = sender->process->is_sampled()};
 }
 
-// On a busy host, messages and links vary so much that the slowest link is no fault unless it costs more.
-bool costs_enough(const Finding& finding, const Comparison& worst) {
-  const bool is_noisy = worst.usual > threshold::kNoisyLinkRatio * worst.typical;
-  return finding.cost_share >= (is_noisy ? threshold::kLeastNoisyLinkCost : threshold::kLeastCost);
-}
-
-enum Ends : unsigned { kSending = 1, kReceiving = 2, kBoth = kSending | kReceiving };
-
-// Finds the hosts, or the NICs, all of whose links are slow.
-class SlowPlaces {
+// Judges the links in one period.
+class LinkSearch {
  public:
-  SlowPlaces(SlowLink::Scope scope, Ends ends, const std::vector<Comparison>& comparisons)
-      : scope_(scope), ends_(ends) {
-    for (const Comparison& comparison : comparisons) {
-      const auto [from, to] = places_of(*comparison.link);
-      if (ends & kSending) links_[from].push_back(comparison);
-      if (ends & kReceiving) links_[to].push_back(comparison);
-    }
-    std::erase_if(links_, [this](const auto& entry) { return !are_all_slow(entry.second); });
+  LinkSearch(const Job& job, const Timing& timing, const PeriodFor& period_for, double least_cost,
+             Verdict& verdict)
+      : job_(job), timing_(timing), period_for_(period_for), least_cost_(least_cost), verdict_(verdict) {}
+
+  void report(std::vector<Comparison> comparisons) {
+    std::ranges::stable_sort(comparisons, std::greater(), &Comparison::excess);
+    const auto may_be_slow = [](const Comparison& one) {
+      return one.wire > threshold::kSlowLinkRatio * one.usual;
+    };
+    if (std::ranges::none_of(comparisons, may_be_slow)) return;
+    for (const SlowLink::Scope scope : {SlowLink::Scope::kHost, SlowLink::Scope::kNic})
+      for (const Ends ends : {kBoth, kSending, kReceiving}) report_places(scope, ends, comparisons);
+    std::map<RankPair, std::vector<Comparison>> slow;
+    for (const Comparison& comparison : comparisons)
+      if (comparison.is_slow()) slow[pair_of(*comparison.link)].push_back(comparison);
+    for (const auto& [pair, links] : slow)
+      if (std::optional<Finding> finding = finding_for(links)) verdict_.add(std::move(*finding));
   }
 
-  // Adds their findings, and takes their links out of `comparisons`.
-  void report(const Job& job, std::vector<Comparison>& comparisons, Verdict& verdict) const {
+ private:
+  // Takes their links out of `comparisons`.
+  void report_places(SlowLink::Scope scope, Ends ends, std::vector<Comparison>& comparisons) {
     std::set<const Link*> reported;
-    for (auto [place, links] : links_) {
-      if (!has_link_of_its_own(links)) continue;
-      for (Comparison& link : links) link.still_normal = norm_of(link);
-      Finding finding = finding_for(links);
-      if (!costs_enough(finding, links.front())) continue;
-      name(place, job, finding);
-      verdict.add(std::move(finding));
+    for (const auto& [ranks, links] : slow_places(job_, scope, ends, comparisons)) {
+      std::optional<Finding> finding = finding_for(links);
+      if (!finding) continue;
+      finding->rank = named(*ranks.front());
+      finding->suspects.clear();
+      for (const Rank* rank : ranks) finding->suspects.push_back(rank->number);
+      std::get<SlowLink>(finding->details).scope = scope;
+      verdict_.add(std::move(*finding));
       for (const Comparison& link : links) reported.insert(link.link);
     }
     std::erase_if(comparisons, [&](const Comparison& one) { return reported.contains(one.link); });
   }
 
- private:
-  using Place = std::pair<std::string, int>;  // a host, and for a NIC its rank
-
-  Place place_of(const Rank& rank) const {
-    return {rank.process->identity().host, scope_ == SlowLink::Scope::kNic ? rank.number : -1};
-  }
-  std::pair<Place, Place> places_of(const Link& link) const {
-    return {place_of(*link.carrier->owner), place_of(*link.receiver->owner)};
-  }
-
-  // Links that share a NIC in a tree are slow in one direction only, so both together need no allowance.
-  double norm_of(const Comparison& link) const { return ends_ == kBoth ? link.usual : link.still_normal; }
-
-  bool are_all_slow(const std::vector<Comparison>& links) const {
-    std::set<std::pair<Place, Place>> ways;
-    for (const Comparison& link : links) {
-      if (link.wire <= threshold::kSlowLinkRatio * norm_of(link)) return false;
-      ways.insert(places_of(*link.link));
-    }
-    return ways.size() > 1;
+  // Part of a link's excess hides what would take time anyway: computing, and the receiver's GPU.
+  double cost_of(const std::vector<Comparison>& slow, double excess, Period period) const {
+    const Straggler* receiver =
+        job_.is_sampled() ? nullptr : timing_.stragglers.of(*slow.front().link->receiver->owner);
+    if (!receiver) return excess;
+    const double in_nccl = time_within(receiver->in_nccl, period);
+    const double wire = std::min(side_by_side(slow, std::mem_fn(&Comparison::wire)), in_nccl);
+    const double anyway = side_by_side(
+        slow, [](const Comparison& one) { return one.typical + threshold::kHopTimesUnread * one.unread; });
+    return std::max(wire - anyway, excess * threshold::kLeastPartOfExcess);
   }
 
-  // A sound host between two slow ones has only slow links too.
-  bool has_link_of_its_own(const std::vector<Comparison>& links) const {
-    return ends_ != kBoth || std::ranges::any_of(links, [this](const Comparison& link) {
-             const auto [from, to] = places_of(*link.link);
-             return !links_.contains(from) || !links_.contains(to);
-           });
+  std::optional<Finding> finding_for(const std::vector<Comparison>& slow) const {
+    const Comparison& worst = slow.front();
+    const Rank& receiver = *worst.link->receiver->owner;
+    const std::vector<Period>& traced = receiver.process->traced;
+    const Period run = span_of(receiver), asked = period_for_(receiver);
+    Period period{std::max(run.start, asked.start), std::min(run.end, asked.end)};
+    const double span = time_within(traced, period);
+    const double excess = std::min(side_by_side(slow, std::mem_fn(&Comparison::excess)), span);
+    // On a busy host, messages and links vary so much that the slowest link is no fault unless it costs more.
+    const bool is_plain = worst.wire >= threshold::kPlainlySlowRatio * worst.still_normal &&
+                          worst.messages >= threshold::kPlainlySlowMessages;
+    const bool is_noisy = worst.usual > threshold::kNoisyLinkRatio * worst.typical && !is_plain;
+    if (span <= 0 || excess < span * std::max(least_cost_, is_noisy ? threshold::kLeastNoisyLinkCost : 0))
+      return std::nullopt;
+
+    const double cost = cost_of(slow, excess, period);
+    if (const Episode episode = densest_slowness(worst);
+        !job_.is_sampled() && episode.cost >= threshold::kEpisodePartOfCost * worst.excess())
+      period = episode.period;
+    std::set<int> suspects{worst.link->carrier->owner->number};
+    for (const Comparison& one : slow) suspects.insert(one.link->sender->owner->number);
+    SlowLink link = details_of(slow);
+    link.excess_share = excess / time_within(traced, run);
+    const double share = cost / time_within(traced, run);
+    link.episode_cost_share =
+        std::clamp(cost / std::max(time_within(traced, period), 1.0), std::min(share, 1.0), 1.0);
+    return Finding{.rank = link.sender,
+                   .comm = named(*worst.link->sender->communicator),
+                   .suspects = {suspects.begin(), suspects.end()},
+                   .cost_share = share,
+                   .cost_ns = cost,
+                   .period = period,
+                   .details = link};
   }
 
-  void name(const Place& place, const Job& job, Finding& finding) const {
-    std::map<int, const Rank*> ranks;
-    for (const Rank& rank : job.ranks)
-      if (place_of(rank) == place) ranks[rank.number] = &rank;
-    finding.rank = named(*ranks.begin()->second);
-    finding.suspects.clear();
-    for (const auto& [number, rank] : ranks) finding.suspects.push_back(number);
-    std::get<SlowLink>(finding.details).scope = scope_;
-  }
-
-  SlowLink::Scope scope_;
-  Ends ends_;
-  std::map<Place, std::vector<Comparison>> links_;
+  const Job& job_;
+  const Timing& timing_;
+  const PeriodFor& period_for_;
+  const double least_cost_;
+  Verdict& verdict_;
 };
 
 }  // namespace
 
-void find_slow_links(const Job& job, Verdict& verdict) {
-  std::vector<Comparison> comparisons = compare_links(job);
+void find_slow_links(const Job& job, const Timing& timing, Verdict& verdict) {
+  const PeriodFor whole_run = [](const Rank& /*rank*/) { return kAlways; };
+  const std::vector<Comparison> comparisons = compare_links(job, whole_run);
   const auto on_one_host = [&](const Process& process) {
     return process.identity().host == job.processes[0].identity().host;
   };
   if (comparisons.empty() && (!job.links.empty() || !std::ranges::all_of(job.processes, on_one_host)))
     verdict.add(doubt::TooFewLinks{});
+  const std::size_t before = verdict.findings.size();
+  LinkSearch(job, timing, whole_run, threshold::kLeastCost, verdict).report(comparisons);
+  if (job.is_sampled() || verdict.findings.size() > before) return;
 
-  std::ranges::stable_sort(comparisons, std::greater(), &Comparison::excess);
-  const auto may_be_slow = [](const Comparison& one) {
-    return one.wire > threshold::kSlowLinkRatio * one.usual;
-  };
-  if (std::ranges::none_of(comparisons, may_be_slow)) return;
-  for (const SlowLink::Scope scope : {SlowLink::Scope::kHost, SlowLink::Scope::kNic})
-    for (const Ends ends : {kBoth, kSending, kReceiving})
-      SlowPlaces(scope, ends, comparisons).report(job, comparisons, verdict);
-  std::map<RankPair, std::vector<Comparison>> slow;
+  std::vector<Episode> episodes;
   for (const Comparison& comparison : comparisons)
-    if (comparison.is_slow()) slow[pair_of(*comparison.link)].push_back(comparison);
-  for (const auto& [pair, links] : slow) {
-    Finding finding = finding_for(links);
-    if (costs_enough(finding, links.front())) verdict.add(std::move(finding));
-  }
+    if (const Episode episode = densest_slowness(comparison); episode.may_count())
+      episodes.push_back(episode);
+  for_each_distinct(episodes, job, [&](const PeriodFor& period_for) {
+    LinkSearch(job, timing, period_for, threshold::kLeastEpisodeCost, verdict)
+        .report(compare_links(job, period_for));
+  });
 }
 
 }  // namespace ringside::analysis

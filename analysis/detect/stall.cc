@@ -8,14 +8,12 @@
 namespace ringside::analysis {
 namespace {
 
-Nanos length_of(Period period) { return period.end - period.start; }
-
 Period longest_time_outside(const std::vector<Period>& in_nccl, Period bounds) {
   Period longest{};
   auto next = std::ranges::lower_bound(in_nccl, bounds.start, {}, &Period::start);
   for (Nanos from = bounds.start; next != in_nccl.end() && next->start <= bounds.end; from = (next++)->end) {
     if (next != in_nccl.begin()) from = std::max(from, std::prev(next)->end);
-    if (next->start - from > length_of(longest)) longest = {from, next->start};
+    if (next->start - from > longest.length()) longest = {from, next->start};
   }
   return longest;
 }
@@ -42,11 +40,12 @@ void add_stops(const std::vector<Lateness>& arrivals, const Straggler& straggler
       std::max<double>(threshold::kLeastStop, threshold::kStopTimesInterval * typical_interval(arrivals));
   Stops found;
   for (std::size_t index = 1; index < arrivals.size(); ++index) {
-    const auto& [rank_op, late, extra_queue] = arrivals[index];
+    const RankOp& rank_op = arrivals[index].rank_op;
+    const double late = arrivals[index].late;
     if (late < least) continue;
     const Period outside =
         longest_time_outside(straggler.in_nccl, {arrivals[index - 1].rank_op.op->end(), rank_op.op->arrival});
-    const Nanos stopped = std::min(length_of(outside), static_cast<Nanos>(late));
+    const Nanos stopped = std::min(outside.length(), static_cast<Nanos>(late));
     if (static_cast<double>(stopped) >= late / 2)
       found[outside.end] = {{outside.end - stopped, outside.end}, rank_op};
   }
@@ -70,8 +69,8 @@ void note_pattern(Stall& stall) {
   for (std::size_t index = 1; index < stall.stops.size(); ++index) {
     const Period before = stall.stops[index - 1].period, own = stall.stops[index].period;
     distances.push_back(static_cast<double>(own.start - before.start));
-    stall.grows &= static_cast<double>(length_of(own)) >
-                   static_cast<double>(length_of(before)) * (1 + threshold::kStopsAlikeWithin);
+    stall.grows &= static_cast<double>(own.length()) >
+                   static_cast<double>(before.length()) * (1 + threshold::kStopsAlikeWithin);
   }
   const auto [least, most] = std::ranges::minmax(distances);
   if (most <= least * (1 + threshold::kStopsAlikeWithin)) stall.every_ns = percentile(distances, 50);
@@ -81,10 +80,10 @@ Finding finding_for(const Stops& stops, const Straggler& straggler, const Job& j
   Stall stall;
   double cost = 0;
   for (const auto& [end, stop] : stops) {
-    const Nanos middle = end - length_of(stop.period) / 2;
+    const Nanos middle = end - stop.period.length() / 2;
     stall.stops.push_back(
         {stop.period, named(*stop.before.op, job), training_step_at(middle, *straggler.rank->process)});
-    cost += static_cast<double>(length_of(stop.period));
+    cost += static_cast<double>(stop.period.length());
   }
   note_pattern(stall);
   return {.rank = named(*straggler.rank),
@@ -97,17 +96,16 @@ Finding finding_for(const Stops& stops, const Straggler& straggler, const Job& j
 
 }  // namespace
 
-void find_stalls(const Job& job, const Stragglers& stragglers, Verdict& verdict) {
+void find_stalls(const Job& job, const Timing& timing, Verdict& verdict) {
   if (job.is_sampled()) return;
-  const auto by_rank = stragglers.by_rank();
   std::map<const Rank*, Stops> stops;
-  for (const Comm& comm : job.comms)
-    for (const auto& [member, arrivals] : lateness_in_collectives(comm))
-      if (by_rank.contains(member->owner))
-        add_stops(arrivals, *by_rank.at(member->owner), stops[member->owner]);
+  for (const Rank& rank : job.ranks)
+    if (const Straggler* straggler = timing.stragglers.of(rank))
+      for (const CommMember* member : rank.members)
+        add_stops(timing.lateness.at(member).to_meetings, *straggler, stops[&rank]);
   for (const Rank& rank : job.ranks) {
     if (stops[&rank].size() < threshold::kLeastStops) continue;
-    Finding finding = finding_for(stops[&rank], *by_rank.at(&rank), job);
+    Finding finding = finding_for(stops[&rank], *timing.stragglers.of(rank), job);
     if (finding.cost_share < threshold::kLeastCost) continue;
     const std::vector<const Rank*> hidden = hidden_with(rank);
     narrow_down(finding, hidden);

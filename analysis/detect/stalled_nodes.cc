@@ -13,13 +13,29 @@ struct OpenSends {
   bool wait_for_gpu = true;
 };
 
+using Channels = std::map<int, std::map<std::size_t, OpenSends>>;
+
+// A broadcast or a reduce is a chain, in which a node that waits for data has none to send.
+void excuse_starved(const Comm& comm, const Op& collective, Channels& channels) {
+  for (const CommMember* member : comm.members) {
+    for (const OpenWork& work : member->open) {
+      if (!work.connection || work.connection->sends || work.waiting_for != kWireWait ||
+          !is_work_of(work, collective))
+        continue;
+      std::map<std::size_t, OpenSends>& nodes = channels[work.connection->channel];
+      if (nodes.contains(member->node) && nodes[member->node].bytes_done >= work.bytes_done)
+        nodes.erase(member->node);
+    }
+  }
+}
+
 }  // namespace
 
 // Every node's sends come to wait for its own GPUs, as these wait for data. But a sound node adds its own
 // data to what it got, so it has sent more. In a tree the parents of the stalled node have sent nothing
 // either, but they are leaves on other channels.
 std::set<std::size_t> stalled_nodes(const Comm& comm, const Op& collective) {
-  std::map<int, std::map<std::size_t, OpenSends>> channels;
+  Channels channels;
   for (const CommMember* member : comm.members) {
     for (const OpenWork& work : member->open) {
       if (!work.connection || !work.connection->sends || !is_work_of(work, collective)) continue;
@@ -28,6 +44,7 @@ std::set<std::size_t> stalled_nodes(const Comm& comm, const Op& collective) {
       sends.wait_for_gpu &= work.waiting_for == kGpuWait;
     }
   }
+  if (!involves_all(collective.shape->function)) excuse_starved(comm, collective, channels);
   std::map<std::size_t, int> channels_held_up;
   int most = 0;
   for (const auto& [channel, nodes] : channels) {

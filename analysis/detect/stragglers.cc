@@ -7,8 +7,10 @@
 #include <unordered_map>
 
 #include "analysis/detect/hidden_ranks.h"
+#include "analysis/detect/own_time.h"
 #include "analysis/detect/sampling_error.h"
 #include "analysis/detect/thresholds.h"
+#include "analysis/job/pipelines.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
@@ -35,11 +37,11 @@ struct Tally {
   }
   double lasting() const { return sum - late.worst - late.second + early.worst + early.second; }
   // Chance makes a rank early as often as late, so its early arrivals show how large chance is.
-  bool is_beyond_chance() const {
-    const double squares =
-        std::max(early_squares - early.worst * early.worst - early.second * early.second, 0.0);
-    return count >= threshold::kLeastArrivals && lasting() > threshold::kDeviations * std::sqrt(2 * squares);
+  double deviations() const {
+    const double squares = early_squares - early.worst * early.worst - early.second * early.second;
+    return count < threshold::kLeastArrivals ? 0 : lasting() / std::sqrt(2 * std::max(squares, 1.0));
   }
+  bool is_beyond_chance() const { return deviations() > threshold::kDeviations; }
 
   double count = 0, sum = 0, early_squares = 0;
   Hiccups late, early;
@@ -51,81 +53,53 @@ struct Observed {
   std::unordered_map<const Rank*, Period> spans;
 };
 
-Observed observe(const Job& job, const IsInPart& is_in_part) {
+// A first operation of a kind makes connections, and ranks wait for each other inside its call. One that
+// comes much later, as in a first evaluation, is no part of the start.
+Nanos end_of_start_up(const Rank& rank) {
+  std::vector<Nanos> firsts;
+  for (const CommMember* member : rank.members)
+    for (const Op& op : member->ops)
+      if (op.number == 0 && !op.shape->is_open() && !op.shape->only_position) firsts.push_back(op.end());
+  if (firsts.empty()) return 0;
+  std::vector<Nanos> ends;
+  for (const CommMember* member : rank.members)
+    for (const Op& op : member->ops) ends.push_back(op.end());
+  const Nanos limit = percentile(ends, threshold::kLongestStartUpPercent);
+  std::erase_if(firsts, [limit](Nanos end) { return end > limit; });
+  return firsts.empty() ? 0 : std::ranges::max(firsts);
+}
+
+Observed observe(const Job& job, const JobLateness& lateness, const IsInPart& is_in_part) {
   Observed seen;
-  for (const Comm& comm : job.comms) {
-    for_each_lateness(comm, [&](const Lateness& lateness) {
-      if (!is_in_part(lateness.rank_op)) return;
-      const Nanos end = lateness.rank_op.op->end();
-      Period& span = seen.spans.try_emplace(lateness.rank_op.member->owner, Period{end, end}).first->second;
-      span = {std::min(span.start, end), std::max(span.end, end)};
-    });
-  }
-  for (const Comm& comm : job.comms) {
-    for_each_lateness(comm, [&](const Lateness& lateness) {
-      if (!is_in_part(lateness.rank_op)) return;
-      const auto [member, op] = lateness.rank_op;
-      const auto so_far = static_cast<double>(op->end() - seen.spans[member->owner].start);
-      // A group meets all its peers at once, so it is late once, and not once for each.
-      const double peers = std::max(op->shape->timed_in_group / 2, 1);
-      seen.tallies[member][op->shape->is_p2p()].add(
-          std::clamp(lateness.late, -so_far, so_far) * op->shape->weight / peers,
-          op->shape->timed_in_group > 2 ? 0.5 / peers : 1);
-    });
+  for (const Rank& rank : job.ranks) {
+    const Nanos started_up = job.is_sampled() ? 0 : end_of_start_up(rank);
+    const auto counts = [&](const Lateness& one) {
+      return one.rank_op.op->end() >= started_up && is_in_part(one.rank_op);
+    };
+    Period span{kForever, 0};
+    for (const CommMember* member : rank.members) {
+      lateness.at(member).for_each_op([&](const Lateness& one) {
+        const Nanos end = one.rank_op.op->end();
+        if (counts(one)) span = {std::min(span.start, end), std::max(span.end, end)};
+      });
+    }
+    if (span.start == kForever) continue;
+    seen.spans[&rank] = span;
+    for (const CommMember* member : rank.members) {
+      std::array<Tally, 2>& tallies = seen.tallies[member];
+      lateness.at(member).for_each_op([&](const Lateness& one) {
+        if (!counts(one)) return;
+        const Op& op = *one.rank_op.op;
+        const auto so_far = static_cast<double>(op.end() - span.start);
+        // A group meets all its peers at once, so it is late once, and not once for each.
+        const double peers = std::max(op.shape->timed_in_group / 2, 1);
+        tallies[op.shape->is_p2p()].add(
+            std::clamp<double>(one.late, -so_far, so_far) * op.shape->weight / peers,
+            op.shape->timed_in_group > 2 ? 0.5 / peers : 1);
+      });
+    }
   }
   return seen;
-}
-
-// A rank is compared with those that do the same work, such as the same pipeline stage of other replicas,
-// and of which Ringside sees as much.
-struct Role {
-  std::size_t sure_members = 0, unsure_members = 0;  // with operations whose arrival is known, and is not
-  unsigned directions = 0;  // a bit each for sending and receiving, up and down the pipeline
-  bool has_lone_receives = false;
-  auto operator<=>(const Role&) const = default;  // NOLINT(modernize-use-nullptr)
-};
-
-std::vector<const Op*> spanned_by_end(const CommMember& member) {
-  std::vector<const Op*> ops;
-  for (const Op& op : member.ops)
-    if (op.shape->source != Source::kEnqueueOnly || op.shape->of_node) ops.push_back(&op);
-  std::ranges::sort(ops, {}, &Op::end);
-  return ops;
-}
-
-Role measure_time(Straggler& straggler, Period span) {
-  Role role;
-  std::vector<Period> all, sure;
-  double unsampled = 0, unsampled_unsure = 0;  // in the operations that samples stand for
-  for (const CommMember* member : straggler.rank->members) {
-    const std::size_t sure_before = sure.size(), unsure_before = all.size() - sure.size();
-    Nanos previous_end = 0;
-    for (const Op* spanned : spanned_by_end(*member)) {
-      const Op& op = *spanned;
-      // A communicator's kernels run in order, however early the proxy began.
-      const Nanos earliest = std::exchange(previous_end, op.end());
-      all.push_back({op.shape->arrival_known ? op.arrival : std::max(op.arrival, earliest), op.end()});
-      if (op.shape->arrival_known) sure.push_back(all.back());
-      const double others = static_cast<double>(op.blocked) * (op.shape->weight - 1);
-      unsampled += others;
-      if (!op.shape->arrival_known) unsampled_unsure += others;
-      const bool may_send_by_nvlink = op.shape->group_size > 1 && member->siblings().size() > 1;
-      role.has_lone_receives |=
-          op.shape->function == Name::kRecv && !op.shape->arrival_known && !may_send_by_nvlink;
-      if (op.shape->is_p2p())
-        role.directions |= 1U << (2 * (op.shape->function == Name::kSend) + (op.shape->peer > member->rank));
-    }
-    role.sure_members += sure.size() > sure_before;
-    role.unsure_members += all.size() - sure.size() > unsure_before;
-  }
-  straggler.in_nccl = united(std::move(all));
-  straggler.compared = span;
-  straggler.span = std::max(time_within(straggler.rank->process->traced, span), 1.0);
-  const double blocked = time_within(straggler.in_nccl, span);
-  straggler.own_share = 1 - (blocked + unsampled) / straggler.span;
-  straggler.unsure_share =
-      (blocked + unsampled_unsure - time_within(united(std::move(sure)), span)) / straggler.span;
-  return role;
 }
 
 // Returns how many of its arrivals were compared.
@@ -143,6 +117,7 @@ double measure_lateness(Straggler& straggler, Observed& seen, Stragglers& result
       if (!tally.is_beyond_chance()) continue;
       late += std::max(tally.sum, tally.lasting());
       lasting += tally.lasting();
+      straggler.deviations = std::max(straggler.deviations, tally.deviations());
     }
     const Tally& collectives = seen.tallies[member][0];
     const bool in_collectives =
@@ -157,26 +132,25 @@ double measure_lateness(Straggler& straggler, Observed& seen, Stragglers& result
   return arrivals;
 }
 
+int node_of(const Rank& rank) { return std::ranges::min(hidden_with(rank), {}, &Rank::number)->number; }
+
 // Ranks that cannot be told apart count once, or they would vouch for each other.
 class Shares {
  public:
-  void add(const Rank& rank, double share) { by_node_[node_of(rank)].push_back(share); }
+  void add(int node, double share) { by_node_[node].push_back(share); }
   std::size_t size() const { return by_node_.size(); }
 
   // After the last add().
-  double typical_beside(const Rank& rank) {
+  double typical_beside(int own_node) {
     if (!peers_) {
       std::vector<double> means;
       for (const auto& [node, shares] : by_node_) means.push_back(mean_of(shares));
       peers_.emplace(std::move(means));
     }
-    return peers_->typical_beside(mean_of(by_node_.at(node_of(rank))));
+    return peers_->typical_beside(mean_of(by_node_.at(own_node)));
   }
 
  private:
-  static int node_of(const Rank& rank) {
-    return std::ranges::min(hidden_with(rank), {}, &Rank::number)->number;
-  }
   static double mean_of(const std::vector<double>& shares) {
     return std::reduce(shares.begin(), shares.end()) / static_cast<double>(shares.size());
   }
@@ -185,19 +159,56 @@ class Shares {
   std::optional<Peers> peers_;
 };
 
-}  // namespace
-
-std::unordered_map<const Rank*, const Straggler*> Stragglers::by_rank() const {
-  std::unordered_map<const Rank*, const Straggler*> all;
-  for (const std::vector<Straggler>* some : {&late, &punctual})
-    for (const Straggler& one : *some) all[one.rank] = &one;
-  return all;
+// Ranks that meet in collectives on NVLink leave them together, so they are mostly late together. One that is
+// only a little late must be borne out by them, or it is just the one with the worst luck.
+double cost_borne_out_by_siblings(const Straggler& straggler, const Stragglers& all) {
+  const auto ties_ranks = [](const CommMember* member) {
+    return member->communicator->nodes.size() == 1 && !member->ops.empty() && !has_gpu_times(*member);
+  };
+  const auto tie = std::ranges::find_if(straggler.rank->members, ties_ranks);
+  if (tie == straggler.rank->members.end() || straggler.proven_cost >= threshold::kLeastCostOfOneSibling)
+    return straggler.proven_cost;
+  double excess = 0;
+  for (const CommMember* sibling : (*tie)->siblings())
+    if (const Straggler* other = all.of(*sibling->owner))
+      excess += other->own_share - straggler.peers_own_share;
+  return std::min(straggler.proven_cost, excess / static_cast<double>((*tie)->siblings().size()));
 }
 
-Stragglers find_stragglers(const Job& job, const IsInPart& is_in_part) {
-  Observed seen = observe(job, is_in_part);
+// Even a healthy stage is late to its neighbours and to the whole job, so only its replicas show what chance
+// gives.
+void compare_with_replicas(Straggler& straggler, const Job& job, Observed& seen) {
+  std::optional<double> deviations;
+  for (const CommMember* member : straggler.rank->members)
+    if (const Tally& tally = seen.tallies[member][0];
+        tally.count >= threshold::kLeastArrivals && member->communicator->size < job.size)
+      deviations = std::max(deviations.value_or(0), tally.deviations());
+  straggler.deviations = deviations.value_or(straggler.deviations);
+  if (straggler.deviations <= threshold::kDeviations) straggler.proven_cost = 0;
+}
+
+// The root of a tree shows an arrival only when it is late, so most of its own time hides in the tree. A wait
+// there cannot be why it is late, if all the nodes leave that tree together.
+bool is_late_root(const Straggler& straggler) {
+  const double excess = straggler.own_share + straggler.common_tree_share - straggler.peers_own_share;
+  return straggler.proven_cost < threshold::kLeastCost &&
+         std::min({straggler.late_share, straggler.common_tree_share, excess}) >= threshold::kLeastCostOfRoot;
+}
+
+}  // namespace
+
+const Straggler* Stragglers::of(const Rank& rank) const {
+  const auto found = places.find(&rank);
+  if (found == places.end()) return nullptr;
+  const auto [is_late, index] = found->second;
+  return &(is_late ? late : punctual)[index];
+}
+
+Stragglers find_stragglers(const Job& job, const JobLateness& lateness, const IsInPart& is_in_part) {
+  Observed seen = observe(job, lateness, is_in_part);
   Stragglers result;
-  std::map<Role, Shares> by_role;
+  OwnTime own_time(job);
+  std::map<Role, Shares> by_role, at_most_by_role;
   Shares all, all_at_most;
   std::vector<Role> roles;
   for (const Rank& rank : job.ranks) {
@@ -208,39 +219,59 @@ Stragglers find_stragglers(const Job& job, const IsInPart& is_in_part) {
       continue;
     }
     // Samples are too far apart to mark where the run begins and ends.
-    const Role role = measure_time(straggler, job.is_sampled() ? rank.process->traced.front() : span->second);
+    const Role role =
+        own_time.measure(straggler, job.is_sampled() ? rank.process->traced.front() : span->second);
     if (measure_lateness(straggler, seen, result) < threshold::kLeastArrivals) {
       result.untimed.push_back(rank.number);
       continue;
     }
-    by_role[role].add(rank, straggler.own_share);
-    all.add(rank, straggler.own_share);
-    all_at_most.add(rank, straggler.own_share + straggler.unsure_share);
+    const int node = node_of(rank);
+    by_role[role].add(node, straggler.own_share);
+    at_most_by_role[role].add(node, straggler.own_share + straggler.unsure_share);
+    all.add(node, straggler.own_share);
+    all_at_most.add(node, straggler.own_share + straggler.unsure_share);
     if (!straggler.late_in.empty()) roles.push_back(role);
     (straggler.late_in.empty() ? result.punctual : result.late).push_back(std::move(straggler));
   }
 
   if (all.size() < 2) result.late.clear();
+  for (const bool is_late : {false, true})
+    for (std::size_t index = 0; const Straggler& one : is_late ? result.late : result.punctual)
+      result.places[one.rank] = {is_late, index++};
   const bool is_pipeline =
       std::ranges::any_of(by_role, [](const auto& entry) { return entry.first.has_lone_receives; });
+  const auto stages = job.is_sampled() ? std::vector<std::vector<const Rank*>>() : pipeline_stages(job);
+  const bool has_replicas = !stages.empty() && stages.front().size() > 1;
   std::unordered_map<const Rank*, double> margins;
   if (job.is_sampled()) margins = margins_of_error(job);
   std::vector<double> margin_shares;
-  for (const auto& [rank, one] : result.by_rank()) margin_shares.push_back(margins[rank] / one->span);
+  for (const auto& [rank, margin] : margins)
+    if (const Straggler* one = result.of(*rank)) margin_shares.push_back(margin / one->span);
   if (!margin_shares.empty()) result.sampling_margin = percentile(margin_shares, 50);
   for (std::size_t index = 0; index < result.late.size(); ++index) {
     Straggler& one = result.late[index];
+    const int node = node_of(*one.rank);
     Shares& alike = by_role.at(roles[index]);
-    one.peers_own_share =
-        (alike.size() >= threshold::kLeastRanksInRole ? alike : all).typical_beside(*one.rank);
+    const bool has_own_role = alike.size() >= threshold::kLeastRanksInRole;
+    // A pipeline's stages differ too much to vouch for each other.
+    const bool has_one_replica = is_pipeline && alike.size() == 2;
+    one.peers_own_share = (has_own_role || has_one_replica ? alike : all).typical_beside(node);
     one.proven_cost = one.cost();
     one.may_be_chance =
         job.is_sampled() && one.own_share - one.peers_own_share < margins[one.rank] / one.span;
-    if (alike.size() >= threshold::kLeastRanksInRole) continue;
+    if (!job.is_sampled()) one.proven_cost = cost_borne_out_by_siblings(one, result);
+    if (has_replicas) compare_with_replicas(one, job, seen);
+    if (has_own_role) continue;
+    if (!is_pipeline && !has_replicas && !job.is_sampled() && is_late_root(one)) {
+      one.own_share += one.common_tree_share;
+      one.proven_cost = one.cost();
+      continue;
+    }
     // Roles differ in how much of their own time hides in operations with no known arrival, so it must also
     // stand out with that time counted. In a pipeline, that time of its own may all be waiting.
     const double at_most = one.own_share + one.unsure_share;
-    const double excess = (is_pipeline ? one.own_share : at_most) - all_at_most.typical_beside(*one.rank);
+    Shares& others = has_one_replica ? at_most_by_role.at(roles[index]) : all_at_most;
+    const double excess = (is_pipeline ? one.own_share : at_most) - others.typical_beside(node);
     one.proven_cost = std::min(one.proven_cost, excess / one.overlap());
   }
   return result;

@@ -17,7 +17,9 @@ struct Straggler {
   double late_share = 0;
   double own_share = 0, peers_own_share = 0;  // outside NCCL
   double unsure_share = 0;                    // in operations that the GPU may not have reached
+  double common_tree_share = 0;               // the part of that in trees of all the nodes
   double proven_cost = 0;                     // whatever happened in those
+  double deviations = 0;                      // by how many its lateness stands out from chance
   bool may_be_chance = false;                 // which samples were kept could explain its own share
 
   // Samples do not show which operations overlap, but those that add up to more than the run must.
@@ -26,7 +28,8 @@ struct Straggler {
 };
 
 struct Stragglers {
-  std::unordered_map<const Rank*, const Straggler*> by_rank() const;
+  // Null for a rank that is untimed.
+  const Straggler* of(const Rank& rank) const;
 
   std::vector<Straggler> late, punctual;
   double sampling_margin = 0;  // of the typical rank's own share
@@ -35,12 +38,14 @@ struct Stragglers {
     const CommMember* member = nullptr;
     double late = 0, share = 0;
   } worst_single_delay;
+  std::unordered_map<const Rank*, std::pair<bool, std::size_t>> places;  // whether it is late, and its index
 };
 
 // Whether an operation is in the part of the run that is looked at.
 using IsInPart = std::function<bool(const RankOp&)>;
 inline bool is_in_run(const RankOp& /*rank_op*/) { return true; }
 
-Stragglers find_stragglers(const Job& job, const IsInPart& is_in_part = is_in_run);
+Stragglers find_stragglers(const Job& job, const JobLateness& lateness,
+                           const IsInPart& is_in_part = is_in_run);
 
 }  // namespace ringside::analysis

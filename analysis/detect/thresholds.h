@@ -17,12 +17,18 @@ constexpr double kLeastNoticed = 0.04;
 
 // A rank's two worst and two best arrivals are set aside, and one must be left.
 constexpr std::size_t kLeastArrivals = 5;
+// No more of a rank's operations than this are set aside as its start.
+constexpr int kLongestStartUpPercent = 25;
 // Standard deviations of a rank's own early arrivals, by which its lateness must pass chance.
 constexpr double kDeviations = 3;
 // From samples: standard errors beyond those by which the luckiest of a job's ranks is expected to stand out.
 constexpr double kSpareErrors = 2;
 // One other rank may be slow itself, so a role speaks for itself only with a rank and two peers.
 constexpr std::size_t kLeastRanksInRole = 3;
+// A rank that is tied to others on NVLink is named on its own lateness alone from this cost.
+constexpr double kLeastCostOfOneSibling = 0.12;
+// A tree's root is never seen to be early, so jitter alone makes it somewhat late.
+constexpr double kLeastCostOfRoot = 0.15;
 // One delay of this share of the run is worth a word, though it did not recur.
 constexpr double kNotableSingleDelay = 0.1;
 // A slow link excuses a late rank that it could hold up, if it costs this part of what the rank does.
@@ -40,7 +46,9 @@ constexpr double kThinSamplesCost = 0.25;
 // Episodes. Any run has a worst stretch, so one must be long and costly to count.
 
 constexpr std::size_t kLeastEpisodeArrivals = 16;
-constexpr double kLeastEpisodeCost = 0.15;
+constexpr double kLeastEpisodeCost = 0.12;
+// A slow link's finding is narrowed to a stretch that has this part of its cost.
+constexpr double kEpisodePartOfCost = 0.8;
 // Each takes a further pass over the job.
 constexpr std::size_t kMostEpisodes = 4;
 
@@ -53,11 +61,14 @@ constexpr Nanos kLeastStop = 100 * kMillisecond;
 constexpr double kStopTimesInterval = 3;
 // One stop may be an accident. A rank that stops in more than this part of its arrivals is simply late.
 constexpr std::size_t kLeastStops = 2;
-constexpr double kMostStopsPart = 0.125;
+constexpr double kMostStopsPart = 0.2;
 // Stops recur at a period if their distances differ by less than this part, and grow if each does by more.
 constexpr double kStopsAlikeWithin = 0.1;
-// The straggler moves if no rank has more than this part of the lateness.
+// The straggler moves unless one rank has this part of the lateness that an even split would leave to the
+// others.
 constexpr double kMostPartOfOneRank = 2.0 / 3;
+// While it moves, a rank is named only if it stands out from chance by this many standard deviations.
+constexpr double kDeviationsAmidPauses = 5;
 // A pause is sharp if the next latest rank has less than this part of its lateness.
 constexpr double kSharpPausePart = 0.25;
 
@@ -76,6 +87,12 @@ constexpr double kSharedNicRatio = 2;
 // Where a tenth of a typical link's messages take this many times its mean, a link must cost more to be
 // named.
 constexpr double kNoisyLinkRatio = 1.5, kLeastNoisyLinkCost = 0.15;
+// But no noise makes a link this many times slower than is still normal, over this many messages.
+constexpr double kPlainlySlowRatio = 5;
+constexpr std::size_t kPlainlySlowMessages = 100;
+// A healthy hop takes this many times as long as its message lies unread, as the proxy must then notice what
+// the GPU made of it. A slow link hides that time, though its cost is no less than this part of its excess.
+constexpr double kHopTimesUnread = 2, kLeastPartOfExcess = 1.0 / 3;
 // Among more links than this, a pair's own channels cannot sway what is typical.
 constexpr std::size_t kManyLinks = 512;
 
@@ -87,12 +104,16 @@ constexpr Nanos kLeastQuiet = kSecond;
 constexpr double kTimesLongest = 5;
 // Where the watchdog or an abort has vouched for it, this only keeps out what was still moving.
 constexpr Nanos kQuietWhenReported = 50 * kMillisecond;
+// A rank broke with its own past if its latest calls repeat earlier ones for less than this part of what is
+// typical.
+constexpr double kBrokenPatternPart = 0.5;
 // More than hosts' clocks are taken to differ by.
 constexpr Nanos kClockDoubt = 3 * kSecond;
 
 // Changes from a baseline. Two healthy runs differ by less than these.
 
-constexpr double kOperationChangeRatio = 1.1, kLinkChangeRatio = 1.5, kWaitChangeRatio = 1.5;
+constexpr double kStepChangeRatio = 1.05, kOperationChangeRatio = 1.1, kLinkChangeRatio = 1.5,
+                 kWaitChangeRatio = 1.5;
 constexpr double kLeastWaitShareChange = 0.05;
 
 }  // namespace ringside::analysis::threshold

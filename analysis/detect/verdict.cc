@@ -37,6 +37,12 @@ void note_gaps_in_data(const Job& job, Verdict& verdict) {
 
 }  // namespace
 
+std::vector<std::string> Finding::kinds() {
+  return []<typename... Details>(const std::variant<Details...>*) {
+    return std::vector{std::string(Details::kKind)...};
+  }(static_cast<const decltype(details)*>(nullptr));
+}
+
 void Verdict::add(Finding finding) { findings.push_back(std::move(finding)); }
 void Verdict::add(Doubt doubt) { doubts.push_back(std::move(doubt)); }
 
@@ -47,11 +53,11 @@ Verdict judge(const Job& job) {
     return verdict;
   }
   // In this order: a mismatch can explain a hang, and a slow link, a heavy stage or a stall a late rank.
-  for (const auto detector : {find_mismatches, find_hang, find_slow_links}) detector(job, verdict);
-  const Stragglers stragglers = find_stragglers(job);
-  for (const auto detector :
-       {find_imbalance, find_stalls, find_late_ranks, find_moving_straggler, doubt_lateness})
-    detector(job, stragglers, verdict);
+  for (const auto detector : {find_mismatches, find_hang}) detector(job, verdict);
+  const Timing timing(job);
+  for (const auto detector : {find_slow_links, find_imbalance, find_stalls, find_late_ranks,
+                              find_moving_straggler, doubt_slowdown, doubt_lateness})
+    detector(job, timing, verdict);
   for (const auto detector : {doubt_sampled_links_of_late_senders, note_gaps_in_data}) detector(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
   return verdict;

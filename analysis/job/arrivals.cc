@@ -4,6 +4,7 @@
 
 #include "analysis/job/groups.h"
 #include "analysis/read/step_log.h"
+#include "common/model/arrival.h"
 
 namespace ringside::analysis {
 namespace {
@@ -78,18 +79,7 @@ bool may_only_pass_on(const Sending& sending, const NodeOp& shared, Landings& la
       span = {std::min(span.start, op->end() - static_cast<Nanos>(op->duration)),
               std::max(span.end, op->end())};
   return sending.first_ready - landing <
-         std::max(span.end - sending.first_ready, (span.end - span.start) / 5);
-}
-
-// Before ABI 5 a rank counts only the replays that it reports, so one number can stand for different ones.
-bool are_different_replays(const std::vector<Op*>& ops) {
-  Nanos last_call = 0, first_end = kForever;
-  for (const Op* op : ops) {
-    if (op->replay() == 0 || !involves_all(op->shape->function) || !op->shape->is_timed()) continue;
-    last_call = std::max(last_call, op->call);
-    first_end = std::min(first_end, op->end());
-  }
-  return last_call > first_end;
+         std::max(span.end - sending.first_ready, (span.end - span.start) / kUnreadParts);
 }
 
 void forget_arrivals(const std::vector<Op*>& ops, ShapeSet& shapes) {
@@ -159,9 +149,7 @@ void share_arrivals_in_node(std::span<CommMember* const> node, const NameTable& 
       }
     }
   }
-  std::set<Name> miscounted;
-  for (const auto& [key, collective] : collectives)
-    if (are_different_replays(collective.ops)) miscounted.insert(key.function);
+  const std::set<Name>& miscounted = node.front()->communicator->miscounted;
   for (const auto& [key, collective] : collectives)
     miscounted.contains(key.function) ? forget_arrivals(collective.ops, shapes)
                                       : share_span(collective, shapes);

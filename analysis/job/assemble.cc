@@ -66,12 +66,38 @@ Leaders find_jobs(const std::vector<Captures>& processes) {
   return leaders;
 }
 
-void add_jobs(const std::vector<Captures>& processes, std::deque<Job>& jobs) {
+// Null if there is none, or something better.
+std::unique_ptr<Job> samples_in_maps(std::vector<Capture>& captures,
+                                     const std::set<ProcessKey>& in_sample_files) {
+  std::set<ProcessKey> traced;
+  for (const Capture& capture : captures)
+    if (capture.type != CaptureType::kMap) traced.insert(capture.process());
+  std::vector<Capture> sampled;
+  bool are_needed = false, has_any = false;
+  for (Capture& capture : captures) {
+    for (Capture& samples : capture.samples) {
+      are_needed |= !traced.contains(capture.process()) && !in_sample_files.contains(capture.process());
+      has_any |= samples.events > 0;
+      sampled.push_back(std::move(samples));
+    }
+  }
+  if (!are_needed || !has_any) return nullptr;
+  auto job = std::make_unique<Job>();
+  job->append(std::move(sampled));
+  return job;
+}
+
+void add_jobs(const std::vector<Captures>& processes, const std::set<ProcessKey>& in_sample_files,
+              std::deque<Job>& jobs) {
   Leaders leaders = find_jobs(processes);
   std::map<std::size_t, std::vector<Capture>> by_leader;
   for (std::size_t index = 0; index < processes.size(); ++index)
     for (Capture* capture : processes[index]) by_leader[leaders.of(index)].push_back(std::move(*capture));
-  for (auto& [leader, captures] : by_leader) jobs.emplace_back().append(std::move(captures));
+  for (auto& [leader, captures] : by_leader) {
+    Job& job = jobs.emplace_back();
+    job.samples = samples_in_maps(captures, in_sample_files);
+    job.append(std::move(captures));
+  }
 }
 
 }  // namespace
@@ -79,8 +105,10 @@ void add_jobs(const std::vector<Captures>& processes, std::deque<Job>& jobs) {
 std::deque<Job> assemble_jobs(std::vector<Capture> captures) {
   const std::vector<Captures> sampled = by_process(captures, true), whole = by_process(captures, false);
   std::deque<Job> jobs;
-  add_jobs(sampled, jobs);
-  add_jobs(whole, jobs);
+  std::set<ProcessKey> in_sample_files;
+  for (const Captures& process : sampled) in_sample_files.insert(process.front()->process());
+  add_jobs(sampled, {}, jobs);
+  add_jobs(whole, in_sample_files, jobs);
   return jobs;
 }
 

@@ -148,6 +148,15 @@ Op& op_named_by(const Event& work, Nanos time, CommMember& member, ShapeSet& sha
                        .only_position = true};
   const Op op{shapes.keep(position), op_number(work), 0, time, time, 0, 0};
   const auto place = std::ranges::lower_bound(member.ops, op.key(), {}, &Op::key);
+  // Before ABI 5 the carrier counts only the replays that it sends for, so its number may lag.
+  if (work.replay > 0 && !work.has(flag::kGraph)) {
+    const auto is_later_replay = [&](const Op& own) {
+      return own.shape->function == work.function && own.seq() == op.seq();
+    };
+    const auto last = std::find_if_not(place, member.ops.end(), is_later_replay);
+    const auto open = std::find_if(place, last, [](const Op& own) { return own.shape->is_open(); });
+    if (open != last) return *open;
+  }
   return place != member.ops.end() && place->key() == op.key() ? *place : *member.ops.insert(place, op);
 }
 

@@ -44,6 +44,7 @@ bool CommMember::has_reached(const OpKey& key) const {
 
 bool CommMember::may_be_silent_in(const Op& of_another_rank) const {
   const Shape& wanted = *of_another_rank.shape;
+  if (communicator->miscounted.contains(wanted.function)) return true;
   const auto is_like_replay = [&](const Op& op) {
     // From 2.31 the capture itself is reported, with no work.
     return op.replay() > 0 && op.shape->source != Source::kEnqueueOnly &&

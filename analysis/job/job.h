@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <functional>
+#include <memory>
 #include <span>
 
 #include "analysis/read/capture.h"
@@ -52,6 +53,7 @@ struct Rank {
 struct Transfer {
   std::uint32_t bytes;
   float wire;  // nanoseconds for which both ends were ready, and the data had not come
+  Nanos time;  // of its landing, by the receiver's clock; 0 for samples
 };
 
 struct Link {
@@ -61,6 +63,7 @@ struct Link {
   bool is_p2p;
   std::vector<Transfer> transfers;
   std::optional<Nanos> least_delay;  // from a post by the sender's clock to its arrival by the receiver's
+  double unread = 0;                 // nanoseconds for which a typical message then lay unread
   double weight = 1;                 // how many messages each transfer stands for
   double overlap = 1;                // how many sampled transfers are on the wire at once, at least
 };
@@ -71,6 +74,9 @@ struct Comm {
   std::vector<const CommMember*> members;  // those that have a file, by rank
   // The members that reach each other without the network, as over NVLink.
   std::vector<std::vector<const CommMember*>> nodes;
+  // Before ABI 5 a rank counts only the replays that it reports, so in these functions one number can stand
+  // for different collectives.
+  std::set<Name> miscounted;
 
   const CommMember* member(int rank) const;
 };
@@ -81,8 +87,9 @@ struct Job {
   // Captures may come in any order, and overlap. A process's later map takes the place of its earlier one.
   // Either all that a job is given are samples, or none.
   void append(std::vector<Capture> captures);
-  // Forgets what ended before then. Each process stays, with its latest capture and its positions.
-  void drop_before(Nanos time);
+  // Forgets what ended outside it. Each process stays, with its latest capture, its positions and what is
+  // open.
+  void keep_within(Period period);
 
   const Comm* comm(std::uint64_t hash) const;
   std::vector<int> missing_ranks() const;
@@ -93,6 +100,7 @@ struct Job {
   std::vector<Process> processes;  // oldest first
   ShapeSet shapes;
   NameTable names;
+  std::unique_ptr<Job> samples;  // those in its maps, unless every process has a trace or a dump
 
   // What follows from them.
   std::string name;

@@ -2,6 +2,8 @@
 // That needs no common clock.
 #pragma once
 
+#include <unordered_map>
+
 #include "analysis/job/job.h"
 
 namespace ringside::analysis {
@@ -19,15 +21,29 @@ class Peers {
 
 struct Lateness {
   RankOp rank_op;
-  double late;         // nanoseconds after the typical peer; negative if it was early
-  double extra_queue;  // how much longer than that peer its GPU took to get from the call to the operation
+  float late;             // nanoseconds after the typical peer; negative if it was early
+  float extra_queue;      // how much longer than that peer its GPU took to get from the call to the operation
+  std::uint32_t meeting;  // numbers a communicator's collectives and all-to-alls
 };
 
 // Leaves out each rank's first operation of a kind, which also makes connections.
 void for_each_lateness(const Comm& comm, const std::function<void(const Lateness&)>& visit);
 
-// For each member, its collectives in the order of their ends.
-std::map<const CommMember*, std::vector<Lateness>> lateness_in_collectives(const Comm& comm);
+struct MemberLateness {
+  std::vector<Lateness> to_meetings;  // in order of time; an all-to-all as the operation that ended last
+  std::vector<Lateness> to_peers;     // sends and receives, also those of all-to-alls
+
+  template <typename Visit>
+  void for_each_op(Visit visit) const {
+    for (const Lateness& one : to_meetings)
+      if (!one.rank_op.op->shape->is_p2p()) visit(one);
+    for (const Lateness& one : to_peers) visit(one);
+  }
+};
+// It has every member.
+using JobLateness = std::unordered_map<const CommMember*, MemberLateness>;
+JobLateness lateness_in(const Job& job);
+
 void sort_by_time(std::vector<Lateness>& arrivals);
 
 }  // namespace ringside::analysis

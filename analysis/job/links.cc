@@ -52,13 +52,13 @@ std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
   for (const auto& [sent, received] : messages) {
     const float wire =
         std::min(std::max(sent.wait, static_cast<float>(delays[transfers.size()])), received.wait);
-    transfers.push_back({sent.bytes, wire});
+    transfers.push_back({sent.bytes, wire, received.time});
     if (sent.bytes > 0) paces.push_back(wire / static_cast<float>(sent.bytes));
   }
   if (paces.empty()) return transfers;
   const float limit = percentile(paces, 75);
   for (std::size_t at = 0; at < transfers.size(); ++at) {
-    auto& [bytes, wire] = transfers[at];
+    auto& [bytes, wire, time] = transfers[at];
     wire = std::min(wire, std::max(messages[at].sent.wait, limit * static_cast<float>(bytes)));
   }
   return transfers;
@@ -103,7 +103,7 @@ void add_sampled_link(Link link, const SampledSteps& sent, const SampledSteps& r
     const SampledSteps sends = evenly_weighted(ends.sent, count),
                        receives = evenly_weighted(ends.received, count);
     for (std::size_t at = 0; at < std::min(sends.size(), receives.size()); ++at)
-      link.transfers.push_back({sends[at].bytes, std::min(sends[at].wait, receives[at].wait)});
+      link.transfers.push_back({sends[at].bytes, std::min(sends[at].wait, receives[at].wait), 0});
   }
   if (!link.transfers.empty()) links.push_back(std::move(link));
 }
@@ -181,6 +181,7 @@ void add_links(const Comm& comm, std::vector<Link>& links) {
                       .carrier = carrier ? carrier : sender,
                       .channel = connection.channel,
                       .is_p2p = connection.is_p2p,
+                      .unread = received.typical_unread,
                       .overlap = overlap_of(sent.sampled_ops)};
       const std::vector<const ConnectionRecords*> others = bundles.others_with(link, sent);
       std::vector<Message> messages = pair_up(sent.steps, received.steps);

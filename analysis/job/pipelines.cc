@@ -43,4 +43,21 @@ std::vector<std::vector<const Rank*>> pipeline_stages(const Job& job) {
   return stages;
 }
 
+double time_in_receives_after_sends(const Rank& rank, Period period) {
+  std::vector<const Op*> ops;
+  for (const CommMember* member : rank.members)
+    for (const Op& op : member->ops)
+      if (op.shape->is_p2p() && op.shape->is_timed() && period.contains(op.end())) ops.push_back(&op);
+  std::ranges::sort(ops, {}, &Op::call);
+  double total = 0;
+  for (std::size_t index = 1; index < ops.size(); ++index) {
+    const Op &send = *ops[index - 1], &receive = *ops[index];
+    const bool follows = send.shape->function == Name::kSend && send.shape->group_size == 1 &&
+                         receive.shape->function == Name::kRecv && !receive.shape->arrival_known;
+    if (follows)
+      total += static_cast<double>(std::max<Nanos>(receive.end() - std::max(receive.arrival, send.end()), 0));
+  }
+  return total;
+}
+
 }  // namespace ringside::analysis

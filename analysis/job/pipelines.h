@@ -9,4 +9,8 @@ namespace ringside::analysis {
 // length. Stages are taken to be in the order of their ranks.
 std::vector<std::vector<const Rank*>> pipeline_stages(const Job& job);
 
+// A stage computes between what it receives and what it sends, so a receive after a lone send is all waiting.
+// Of those with no known arrival.
+double time_in_receives_after_sends(const Rank& rank, Period period);
+
 }  // namespace ringside::analysis

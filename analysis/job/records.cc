@@ -55,6 +55,20 @@ void order_ops(std::vector<Op>& ops) {
   ops.erase(std::unique(ops.begin(), ops.end(), same), ops.end());
 }
 
+// A call that returns becomes an operation with another key, so it is only missing from what is written
+// later.
+void drop_calls_that_returned(Process& process) {
+  Nanos shown_until = 0;
+  for (const CaptureHeader& capture : process.captures) {
+    // A map's list of what is open is older than its heartbeat.
+    if (capture.type == CaptureType::kMap) shown_until = std::max(shown_until, capture.stopped - kSecond);
+    if (capture.type == CaptureType::kDump)
+      shown_until = std::max(shown_until, capture.stopped - kMillisecond);
+  }
+  for (CommMember& member : process.members)
+    std::erase_if(member.ops, [&](const Op& op) { return op.shape->is_in_call() && op.end() < shown_until; });
+}
+
 void order_steps(std::vector<ProxyStep>& steps) {
   std::sort(steps.begin(), steps.end(), [](const ProxyStep& left, const ProxyStep& right) {
     return left.id != right.id ? left.id < right.id : left.time < right.time;
@@ -135,12 +149,12 @@ bool are_of_one_series(const Op& left, const Op& right) {
 }
 
 // The last of a series stays as a position, or its rank would seem never to have got that far.
-void drop_old_ops(CommMember& member, Nanos time, ShapeSet& shapes) {
+void drop_ops_outside(Period period, CommMember& member, ShapeSet& shapes) {
   std::vector<Op> kept;
   for (std::size_t index = 0; index < member.ops.size(); ++index) {
     const Op& op = member.ops[index];
     const bool is_last = index + 1 == member.ops.size() || !are_of_one_series(op, member.ops[index + 1]);
-    if (op.end() >= time) {
+    if (period.contains(op.end()) || (op.shape->is_open() && op.end() > period.end)) {
       kept.push_back(op);
     } else if (is_last) {
       const Shape position{.peer = op.shape->peer,
@@ -154,24 +168,27 @@ void drop_old_ops(CommMember& member, Nanos time, ShapeSet& shapes) {
   member.ops = std::move(kept);
 }
 
-void drop_old_steps(CommMember& member, Nanos time) {
-  std::erase_if(member.sendings, [time](const Sending& sending) { return sending.first_ready < time; });
-  const auto is_old = [time](const auto& record) { return record.time < time; };
+void drop_steps_outside(Period period, CommMember& member) {
+  std::erase_if(member.sendings,
+                [period](const Sending& sending) { return !period.contains(sending.first_ready); });
+  const auto is_outside = [period](const auto& record) { return !period.contains(record.time); };
   for (auto& [connection, records] : member.connections) {
-    std::erase_if(records.steps, is_old);
-    std::erase_if(records.sampled_steps, is_old);
-    std::erase_if(records.sampled_ops, is_old);
+    std::erase_if(records.steps, is_outside);
+    std::erase_if(records.sampled_steps, is_outside);
+    std::erase_if(records.sampled_ops, is_outside);
   }
 }
 
-void drop_old_captures(std::vector<CaptureHeader>& captures, Nanos time) {
+void drop_captures_outside(Period period, std::vector<CaptureHeader>& captures) {
+  const Nanos time = period.start;
   const auto is_old = [time](const CaptureHeader& capture) { return capture.end() < time; };
   captures.erase(captures.begin(), std::partition_point(captures.begin(), captures.end() - 1, is_old));
-  if (is_old(captures.front())) captures.front().totals = {};
   for (CaptureHeader& capture : captures) {
+    if (is_old(capture) || capture.first_event > period.end) capture.totals = {};
     capture.first_event = std::min(std::max(capture.first_event, time), capture.last_event);
+    capture.last_event = std::max(std::min(capture.last_event, period.end), capture.first_event);
     std::erase_if(capture.training_steps,
-                  [time](const TrainingStep& step) { return step.period.end < time; });
+                  [period](const TrainingStep& step) { return !period.contains(step.period.end); });
   }
 }
 
@@ -179,8 +196,10 @@ void drop_old_captures(std::vector<CaptureHeader>& captures, Nanos time) {
 
 void Job::append(std::vector<Capture> captures) {
   for (Capture& capture : captures) add_capture(*this, capture);
-  for (Process& process : processes)
+  for (Process& process : processes) {
     for (CommMember& member : process.members) order_ops(member.ops);
+    drop_calls_that_returned(process);
+  }
   return_forwarded(*this);
   for (Process& process : processes) {
     for (CommMember& member : process.members) {
@@ -191,18 +210,19 @@ void Job::append(std::vector<Capture> captures) {
   connect();
 }
 
-void Job::drop_before(Nanos time) {
+void Job::keep_within(Period period) {
+  if (samples) samples->keep_within(period);
   // What is left moves to new tables, so that those of a job that never ends do not grow.
   ShapeSet old_shapes = std::exchange(shapes, {});
   const NameTable old_names = std::exchange(names, {});
   Rehoming rehoming(old_names, *this);
   for (Process& process : processes) {
-    drop_old_captures(process.captures, time);
-    std::erase_if(process.forwarded, [time](const Forwarded& work) { return work.as_of < time; });
+    drop_captures_outside(period, process.captures);
+    std::erase_if(process.forwarded, [period](const Forwarded& work) { return work.as_of < period.start; });
     for (CommMember& member : process.members) {
-      drop_old_ops(member, time, old_shapes);
-      drop_old_steps(member, time);
-      if (member.open_as_of < time) member.open.clear();
+      drop_ops_outside(period, member, old_shapes);
+      drop_steps_outside(period, member);
+      if (member.open_as_of < period.start) member.open.clear();
       rehoming.move(member);
       order_ops(member.ops);  // learned names may have new ids
     }

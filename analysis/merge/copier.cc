@@ -40,7 +40,7 @@ class Copier {
         is_kineto_(placement.capture->type == CaptureType::kKineto) {}
 
   std::uint64_t copy(Progress& progress, Arrows& arrows) && {
-    JsonFile(placement_.capture->path, progress)
+    JsonFile(placement_.capture->source, progress)
         .read([](std::string_view, Element) {}, [this](Object event) { on_event(event); });
     sink_(text_);
     arrows.add(ends_);

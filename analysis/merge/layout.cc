@@ -17,19 +17,12 @@ struct TracedProcess {
   std::vector<const CaptureHeader*> captures;
 };
 
-bool is_wanted(int rank, const Selection& selection) {
-  const auto holds = [rank](const std::pair<int, int>& range) {
-    return rank >= range.first && rank <= range.second;
-  };
-  return selection.ranks.empty() || std::ranges::any_of(selection.ranks, holds);
-}
-
 bool is_wanted(const CommMember& member, const Selection& selection) {
   const auto names = [&](const std::string& typed) {
     const std::string text = lower_case(trimmed(typed)), hash = hex(member.comm);
     return !text.empty() && (text == lower_case(member.name) || text == hash || text == hash.substr(2));
   };
-  return is_wanted(member.owner->number, selection) &&
+  return selection.has_rank(member.owner->number) &&
          (selection.comms.empty() || std::ranges::any_of(selection.comms, names));
 }
 
@@ -156,7 +149,7 @@ Layout lay_out(const std::deque<Job>& jobs, const std::vector<CaptureHeader>& ki
 
   unsigned next_pid = 0;
   for (const TracedProcess& source : sources) {
-    if (std::ranges::none_of(source.ranks, [&](int rank) { return is_wanted(rank, selection); })) continue;
+    if (std::ranges::none_of(source.ranks, [&](int rank) { return selection.has_rank(rank); })) continue;
     if (auto group = place(source, jobs, selection, layout.base, next_pid); !group.empty())
       layout.groups.push_back(std::move(group));
   }

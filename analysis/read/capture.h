@@ -48,10 +48,10 @@ enum class CaptureType { kTrace, kDump, kMap, kKineto, kSamples };
 // All of a capture but its operations.
 struct CaptureHeader {
   CaptureType type = CaptureType::kTrace;
-  std::string path;
+  std::string path, source;  // as the user knows it, and where it can be read
   std::uint64_t file_bytes = 0;
   uid_t map_user = 0;  // whose a map is, by the kernel's word
-  // As in a trace; "cut_short" for one with no end, and for a map "running", "exit" or "dead".
+  // As in a trace; "cut_short" for one with no end, and for a map its process's Liveness.
   std::string reason;
   std::string host, job;
   std::int64_t pid = 0;
@@ -86,6 +86,7 @@ struct Capture : CaptureHeader {
   std::vector<Forwarded> forwarded;
   ShapeSet shapes;
   NameTable names;
+  std::vector<Capture> samples;  // one, of a map whose samples are read
 };
 
 }  // namespace ringside::analysis

@@ -1,7 +1,6 @@
 #include "analysis/read/inputs.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <fstream>
 #include <map>
 
@@ -9,56 +8,23 @@
 #include "analysis/read/readers.h"
 #include "analysis/read/sample_reader.h"
 #include "analysis/text/phrases.h"
-#include "common/base/descriptor.h"
-#include "common/base/text.h"
 #include "common/map/libbpf.h"
 #include "common/map/reader.h"
 
 namespace ringside::analysis {
 namespace {
 
-namespace fs = std::filesystem;
-
-struct File {
-  std::string path;
-  std::uint64_t bytes = 0;
-  std::optional<Capture> capture;
-  std::vector<std::string> problems;
+struct File : FoundFile {
+  std::optional<Capture> capture{};
+  std::vector<std::string> problems{};
   bool failed = false, has_samples = false;
 };
-
-bool may_be_a_capture(const fs::path& path) {
-  const std::string name = lower_case(path.filename().string());
-  return name.find(".json") != std::string::npos || name.ends_with(".gz") || name.starts_with(kMapPrefix);
-}
-
-std::vector<File> find_files(const std::vector<std::string>& paths) {
-  std::vector<std::string> found;
-  for (const std::string& path : paths) {
-    if (!fs::exists(path)) throw_error(ENOENT, path);
-    if (!fs::is_directory(path)) {
-      found.push_back(fs::path(path).lexically_normal());
-      continue;
-    }
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path))
-      if (std::error_code ignored; entry.is_regular_file(ignored) && may_be_a_capture(entry))
-        found.push_back(entry.path().lexically_normal());
-  }
-  std::ranges::sort(found);
-  found.erase(std::unique(found.begin(), found.end()), found.end());
-  std::vector<File> files(found.size());
-  for (std::size_t index = 0; index < files.size(); ++index) {
-    files[index].path = found[index];
-    if (fs::is_regular_file(found[index])) files[index].bytes = fs::file_size(found[index]);
-  }
-  return files;
-}
 
 bool is_map(const File& file) {
   std::uint64_t magic = 0;
   // A pipe has no size, and can be read only once.
-  if (file.bytes > 0) std::ifstream(file.path).read(reinterpret_cast<char*>(&magic), sizeof magic);
-  return magic == RINGSIDE_MAP_MAGIC || bpf::is_on_bpffs(file.path);
+  if (file.bytes > 0) std::ifstream(file.source).read(reinterpret_cast<char*>(&magic), sizeof magic);
+  return magic == RINGSIDE_MAP_MAGIC || bpf::is_on_bpffs(file.source);
 }
 
 void read_samples(File& file, JsonFile& json, SampleSet* samples) {
@@ -75,9 +41,10 @@ void read_samples(File& file, JsonFile& json, SampleSet* samples) {
 
 void read_file(File& file, Progress& progress, SampleSet* samples) try {
   if (is_map(file)) {
-    file.capture = read_map(file.path);
+    file.capture = read_map(file.source, samples != nullptr);
+    for (Capture& sampled : file.capture->samples) sampled.path = file.path;
   } else {
-    JsonFile json(file.path, progress);
+    JsonFile json(file.source, progress);
     if (json.begins_with("weight")) {
       read_samples(file, json, samples);
       return;
@@ -85,6 +52,7 @@ void read_file(File& file, Progress& progress, SampleSet* samples) try {
     file.capture = read_trace(json, file.problems);
   }
   file.capture->path = file.path;
+  file.capture->source = file.source;
   file.capture->file_bytes = file.bytes;
 } catch (const std::runtime_error& error) {
   file.problems = {error.what()};
@@ -117,7 +85,10 @@ void drop_copies(std::vector<File>& files) {
 
 Inputs read_inputs(const std::vector<std::string>& paths, SampleFiles sample_files,
                    const Progress::Show& show) {
-  std::vector<File> files = find_files(paths);
+  Found found = search_paths(paths);
+  std::vector<File> files;
+  files.reserve(found.files.size());
+  for (const FoundFile& file : found.files) files.push_back({file});
   std::uint64_t total = 0;
   for (const File& file : files) total += file.bytes;
   Progress progress(total, show);
@@ -127,7 +98,10 @@ Inputs read_inputs(const std::vector<std::string>& paths, SampleFiles sample_fil
   });
   drop_copies(files);
 
-  Inputs inputs;
+  Inputs inputs{.paths = std::move(found.archives),
+                .unpacked = std::move(found.unpacked),
+                .problems = std::move(found.problems),
+                .failed = found.failed};
   for (File& file : files) {
     const bool used = file.capture || file.has_samples;
     for (const std::string& cause : file.problems) inputs.problems.push_back({file.path, cause, !used});

@@ -3,17 +3,14 @@
 
 #include "analysis/read/capture.h"
 #include "analysis/read/progress.h"
+#include "analysis/read/search.h"
 
 namespace ringside::analysis {
 
-struct FileProblem {
-  std::string path, cause;
-  bool skipped;
-};
-
 struct Inputs {
-  std::vector<Capture> captures;   // without copies
-  std::vector<std::string> paths;  // of the files that they came from
+  std::vector<Capture> captures;     // without copies
+  std::vector<std::string> paths;    // of the files that they came from
+  std::vector<Descriptor> unpacked;  // which those that came in an archive need, to be read again
   std::vector<FileProblem> problems;
   bool failed = false;  // a file that may be a trace could not be read at all
 };

@@ -182,7 +182,7 @@ void JsonFile::expect_text() {
 void JsonFile::expect_object() {
   expect_text();
   if (peek() == '[') throw NotATrace("it is a bare JSON array, and a trace is an object");
-  if (peek() != '{') throw NotATrace("it is not JSON; unpack archives first, and any compression but gzip");
+  if (peek() != '{') throw NotATrace("it is not JSON; a lone file may have no compression but gzip");
 }
 
 bool JsonFile::begins_with(std::string_view key) {

@@ -1,4 +1,7 @@
+#include <climits>
+
 #include "analysis/read/readers.h"
+#include "analysis/read/sampled_members.h"
 #include "common/base/text.h"
 #include "common/model/arrival.h"
 
@@ -19,14 +22,6 @@ Capture capture_of_process(const MapReading& reading) {
   capture.process_start = checked_time(process.start_unix_ns);
   capture.names = reading.names;
   return capture;
-}
-
-const char* reason_for(Liveness liveness) {
-  switch (liveness) {
-    case Liveness::kRunning: return "running";
-    case Liveness::kExited: return "exit";
-    default: return "dead";
-  }
 }
 
 void add_position(const ringside_position& position, MemberRecords& member, Capture& capture) {
@@ -89,6 +84,21 @@ void add_forwarded(const MapReader::State& state, Capture& capture) {
   for (auto& [rank, work] : by_rank) capture.forwarded.push_back(std::move(work));
 }
 
+// It has all of the map's communicators, sampled or not, so that ranks get the same numbers.
+Capture samples_capture(const MapReading& reading, const Capture& state) {
+  Capture capture = capture_of_process(reading);
+  std::vector<StoredEvent> samples;
+  samples.reserve(reading.samples.size());
+  for (const ringside_sample& sample : reading.samples) samples.push_back(event_of(sample));
+  fill_from_samples(capture, std::move(samples));
+  for (MemberRecords& member : capture.members) member.viewer_pid = UINT_MAX;
+  for (const MemberRecords& member : state.members)
+    capture.members.push_back(
+        {member.comm, member.name, member.rank, member.ranks, member.nodes, member.viewer_pid});
+  if (capture.events == 0) capture.first_event = capture.last_event = state.stopped;
+  return capture;
+}
+
 }  // namespace
 
 void add_map_state(const MapReader::State& state, Capture& capture) {
@@ -100,7 +110,7 @@ void add_map_state(const MapReader::State& state, Capture& capture) {
 Capture state_capture(const MapReading& reading) {
   Capture capture = capture_of_process(reading);
   capture.type = CaptureType::kMap;
-  capture.reason = reason_for(reading.liveness);
+  capture.reason = text_of(reading.liveness);
   capture.started = capture.process_start;
   capture.stopped = capture.first_event = capture.last_event = checked_time(reading.header.heartbeat_unix_ns);
   capture.dropped = dropped_events(reading.losses);
@@ -108,12 +118,15 @@ Capture state_capture(const MapReading& reading) {
   return capture;
 }
 
-Capture read_map(const std::string& path) {
+Capture read_map(const std::string& path, bool with_samples) {
   std::optional<Capture> capture;
   std::string problem;
-  MapFollower follower({.paths = {path}, .reads_samples = false, .waits_for_writers = true},
+  MapFollower follower({.paths = {path}, .reads_samples = with_samples, .waits_for_writers = true},
                        [&](const std::string& /*path*/, const std::string& cause) { problem = cause; });
-  follower.poll([&](const MapReading& reading) { capture = state_capture(reading); });
+  follower.poll([&](const MapReading& reading) {
+    capture = state_capture(reading);
+    if (with_samples) capture->samples.push_back(samples_capture(reading, *capture));
+  });
   if (!capture) throw std::runtime_error(problem);
   return std::move(*capture);
 }

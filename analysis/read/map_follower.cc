@@ -128,7 +128,7 @@ std::optional<MapReading> MapFollower::read(const std::string& path, Entry& entr
   const bool is_surely_running = cursor.seen && has_beaten && !header.exited;
   const Liveness liveness = is_surely_running ? Liveness::kRunning : map.liveness();
   cursor.seen = true;
-  cursor.ended = liveness != Liveness::kRunning;
+  cursor.ended = !is_alive(liveness);
 
   MapReader::State state = map.state(options_.waits_for_writers ? kPatientAttempts : 1);
   if (!state.torn || options_.waits_for_writers) cursor.state = std::move(state);

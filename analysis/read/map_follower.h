@@ -39,7 +39,7 @@ struct MapReading {
   std::uint64_t overwritten = 0, damaged = 0;
   bool joined_late = false;  // it was there before the follower began, and its map had wrapped
 
-  bool is_running() const { return liveness == Liveness::kRunning; }
+  bool is_alive() const { return ringside::is_alive(liveness); }
 };
 
 class MapFollower {

@@ -9,6 +9,15 @@ namespace {
 // A thread's tasks are numbered in the order in which they were launched.
 std::pair<std::uint32_t, std::uint64_t> launch_order(std::uint64_t task) { return {thread_of(task), task}; }
 
+std::optional<Arrival> arrival_at_unread_data(const Event& receive, const TaskSteps& steps,
+                                              Nanos previous_end) {
+  if (steps.first_receive_held == 0 || !is_timed(receive.source, receive.flags)) return std::nullopt;
+  const Nanos taken = std::min(steps.first_receive + steps.first_receive_held, receive.end);
+  if (steps.first_receive_held < (receive.end - std::max(receive.start, previous_end)) / kUnreadParts)
+    return std::nullopt;
+  return Arrival{taken, true};
+}
+
 }  // namespace
 
 void MemberBuilder::add_step(const Event& step, std::int64_t tid) {
@@ -112,9 +121,13 @@ void MemberBuilder::add_to(Capture& capture) && {
   mark_groups();
   put_calls_in_launch_order();
   member_.ops.reserve(tasks_.size());
+  Nanos previous_end = 0;
   for (const Task& task : tasks_) {
     const Event& event = task.event;
-    const Arrival arrival = arrival_of(event, task.steps.first_receive_held);
+    Arrival arrival = arrival_of(event, task.steps.first_receive_held);
+    if (event.function == Name::kRecv && task.group_size == 1 && !arrival.is_known)
+      arrival = arrival_at_unread_data(event, task.steps, previous_end).value_or(arrival);
+    previous_end = std::max(previous_end, event.end);
     Shape shape = Shape::of(event);
     shape.arrival_known = arrival.is_known;
     shape.group_size = task.group_size;

@@ -16,9 +16,10 @@ std::vector<Period> united(std::vector<Period> periods) {
 
 double time_within(const std::vector<Period>& periods, Period bounds) {
   double total = 0;
-  for (const auto [start, end] : periods)
-    total +=
-        static_cast<double>(std::max<Nanos>(std::min(end, bounds.end) - std::max(start, bounds.start), 0));
+  for (auto period = std::ranges::upper_bound(periods, bounds.start, {}, &Period::end);
+       period != periods.end() && period->start < bounds.end; ++period)
+    total += static_cast<double>(
+        std::max<Nanos>(std::min(period->end, bounds.end) - std::max(period->start, bounds.start), 0));
   return total;
 }
 

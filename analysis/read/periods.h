@@ -8,9 +8,15 @@ namespace ringside::analysis {
 
 struct Period {
   Nanos start, end;
+
+  Nanos length() const { return end - start; }
+  bool contains(Nanos time) const { return start <= time && time <= end; }
 };
+constexpr Period kAlways{-kForever, kForever};
+
 // Sorts them, and joins those that overlap.
 std::vector<Period> united(std::vector<Period> periods);
+// They must be united.
 double time_within(const std::vector<Period>& periods, Period bounds);
 
 }  // namespace ringside::analysis

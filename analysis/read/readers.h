@@ -9,7 +9,7 @@ namespace ringside::analysis {
 
 // Ringside's or PyTorch's. Throws NotATrace for anything else. Adds to `problems` what it passed over.
 Capture read_trace(JsonFile& file, std::vector<std::string>& problems);
-Capture read_map(const std::string& path);
+Capture read_map(const std::string& path, bool with_samples);
 // Where the process stands, and what it has open.
 Capture state_capture(const MapReading& reading);
 void add_map_state(const MapReader::State& state, Capture& capture);

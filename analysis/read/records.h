@@ -47,6 +47,7 @@ struct Shape {
   bool is_p2p() const { return ringside::is_p2p(function); }
   bool in_tree() const { return is_tree(algorithm); }
   bool is_open() const { return ringside::is_open(flags); }
+  bool is_in_call() const { return is_open() && (flags & flag::kApiOnly); }
   bool is_timed() const { return ringside::is_timed(source, flags); }
   bool has_span() const { return of_node || is_timed(); }
 };
@@ -155,12 +156,14 @@ struct ConnectionRecords {
   std::vector<ProxyStep> steps;
   std::vector<SampledStep> sampled_steps;
   std::vector<SampledProxyOp> sampled_ops;
-  int via = -1;  // under PXN, the rank whose NIC and process carry it
+  float typical_unread = 0;  // for how long a received message waits for the GPU
+  int via = -1;              // under PXN, the rank whose NIC and process carry it
 
   void absorb(ConnectionRecords& more) {
     move_to_end(steps, more.steps);
     move_to_end(sampled_steps, more.sampled_steps);
     move_to_end(sampled_ops, more.sampled_ops);
+    typical_unread = std::max(typical_unread, more.typical_unread);
     via = std::max(via, more.via);
   }
 };

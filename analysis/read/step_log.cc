@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/base/hash.h"
+#include "common/base/percentile.h"
 #include "common/model/limits.h"
 
 namespace ringside::analysis {
@@ -54,6 +55,7 @@ void sort_into_connections(StepLog& log, const std::function<TaskSteps*(std::uin
     if (!std::ranges::is_sorted(raw, {}, &RawStep::wire_end)) std::ranges::sort(raw, {}, &RawStep::wire_end);
     // Sends and receives have connections of their own.
     std::array<std::vector<ProxyStep>, 2> steps;
+    std::array<std::vector<float>, 2> unread;
     std::array<Nanos, 2> wire_free{};
     std::deque<RawStep> unclaimed;
     TaskSteps* task = nullptr;
@@ -73,6 +75,7 @@ void sort_into_connections(StepLog& log, const std::function<TaskSteps*(std::uin
                                step.bytes, static_cast<float>(step.wire_end - from)});
       connection.sends ? note_send(step, before, connection.channel, task->sending)
                        : note_receive(step, *task);
+      if (!connection.sends) unread[is_p2p].push_back(step.gpu_wait);
       if (connection.sends && task->in_tree && !before)
         note_send(step, nullptr, connection.channel, task->tree_sendings.emplace_back());
       before = &step;
@@ -81,8 +84,10 @@ void sort_into_connections(StepLog& log, const std::function<TaskSteps*(std::uin
     for (const bool is_p2p : {false, true}) {
       if (steps[is_p2p].empty()) continue;
       steps[is_p2p].shrink_to_fit();
-      connections[{connection.peer, connection.channel, connection.sends, is_p2p}].steps =
-          std::move(steps[is_p2p]);
+      ConnectionRecords& records =
+          connections[{connection.peer, connection.channel, connection.sends, is_p2p}];
+      records.steps = std::move(steps[is_p2p]);
+      if (!connection.sends) records.typical_unread = percentile(unread[is_p2p], 50);
     }
   }
   std::erase_if(log, [](const auto& entry) { return entry.second.empty(); });

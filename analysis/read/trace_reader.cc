@@ -68,7 +68,6 @@ class TraceReader {
   };
 
   static Exposure exposure_of(int device, Kernels kernels) {
-    constexpr Period kAlways{-kForever, kForever};
     kernels.nccl = united(std::move(kernels.nccl));
     kernels.others = united(std::move(kernels.others));
     const double communication = time_within(kernels.nccl, kAlways),

@@ -17,6 +17,10 @@ ChangeWording change_wording(const Change& change, const Change::OfFinding& find
   return {"findings", "cost_share", name, name + (change.after ? ": new" : ": gone")};
 }
 
+ChangeWording change_wording(const Change& change, const Change::OfStep& /*step*/) {
+  return with_values({"steps", "mean_ns", "step time"}, change, span_text);
+}
+
 ChangeWording change_wording(const Change& change, const OperationRow& row) {
   const std::string name = fmt::format("{} of {} on {} ranks, p50", row.function, size_text(row), row.ranks);
   return with_values({"operations", "p50_ns", name}, change, span_text);

@@ -81,6 +81,19 @@ std::string untold(const doubt::SingleDelay& doubt) {
                      rank_text(doubt.rank), span_text(doubt.late_ns));
 }
 
+std::string untold(const doubt::Slowdown& doubt) {
+  const std::string in_nccl =
+      doubt.in_nccl_ns > 0 ? fmt::format(", and its time in NCCL from {} to {}",
+                                         span_text(doubt.in_nccl_before_ns), span_text(doubt.in_nccl_ns))
+                           : "";
+  return fmt::format(
+      "why all ranks slowed down together from {}{}, because no rank or link stands out. A step went from {} "
+      "to {}{}. Look at what "
+      "they share: the network, the storage, or the job's own work.",
+      moment_text(doubt.period.start), doubt.lasts ? " on" : " to " + moment_text(doubt.period.end),
+      span_text(doubt.step_before_ns), span_text(doubt.step_ns), in_nccl);
+}
+
 }  // namespace
 
 std::string doubt_text(const Doubt& doubt) {

@@ -1,7 +1,12 @@
+#include <span>
+
 #include "analysis/render/wording.h"
+#include "common/base/text.h"
 
 namespace ringside::analysis {
 namespace {
+
+constexpr std::size_t kWaitsShown = 4;
 
 struct CauseText {
   std::string_view name, predicate, check_next;
@@ -10,7 +15,16 @@ struct CauseText {
 CauseText cause_text(Hang::Cause cause) {
   using enum Hang::Cause;
   switch (cause) {
+    case kFrozen:
+      return {"died", "is frozen, and holds up", "what stopped that process, such as SIGSTOP or a debugger."};
+    case kInCall:
+      return {"in_call", "is stuck inside an NCCL call, so it never reaches",
+              "that its peers make the matching call: a first send, receive or collective connects to them."};
+    case kUnanswered:
+      return {"never_joined", "never called",
+              "which peer that call is for, as NCCL does not say, and what that process is doing instead."};
     case kDied:
+    case kDiedWaiting:
       return {"died", "died or froze during",
               "its log, and its host's kernel log for an out-of-memory kill or a GPU error."};
     case kNeverCalled:
@@ -46,6 +60,7 @@ CauseText cause_text(Hang::Cause cause) {
 std::string culprit_text(const Finding& finding, const Hang& hang) {
   if (hang.cause == Hang::Cause::kNodeStuck) return host_text(finding);
   if (hang.cause == Hang::Cause::kUnknown) return list_of("rank", finding.suspects);
+  if (hang.cause == Hang::Cause::kUnanswered) return "one of " + list_of("rank", finding.suspects);
   if (!hang.link) return rank_text(finding.rank);
   return fmt::format("the link from {} to {}", rank_text(finding.rank), rank_text(hang.link->receiver));
 }
@@ -68,6 +83,37 @@ std::string calls_text(const Hang::LastCalls& last) {
   return fmt::format("Rank {} last called {}.", last.rank, calls.empty() ? "nothing" : joined(calls, ", "));
 }
 
+std::string wait_text(const Hang::Wait& wait) {
+  return fmt::format("In {} of {}, {} {} for {}.", op_text(wait.op), comm_text(wait.comm),
+                     list_of("rank", wait.ranks), wait.ranks.size() == 1 ? "waits" : "wait",
+                     list_of("rank", wait.for_ranks));
+}
+
+Json waits_json(const Hang& hang) {
+  Json waits = Json::array();
+  for (const Hang::Wait& wait : hang.waits)
+    waits.push_back({{"ranks", wait.ranks},
+                     {"function", wait.op.function},
+                     {"seq", wait.op.seq},
+                     {"comm", hex(wait.comm.hash)},
+                     {"comm_name", wait.comm.name},
+                     {"for_ranks", wait.for_ranks}});
+  return waits;
+}
+
+void add_waiters(const Hang& hang, std::vector<std::string>& evidence) {
+  if (hang.call)
+    evidence.push_back(fmt::format("Its {} call on {} has not returned.", hang.call->op.function,
+                                   comm_text(hang.call->comm)));
+  if (!hang.waiting.empty())
+    evidence.push_back(fmt::format("Waiting in NCCL: {}.", list_of("rank", hang.waiting)));
+  if (!hang.in_call.empty())
+    evidence.push_back(fmt::format("Waiting inside an NCCL call: {}.", list_of("rank", hang.in_call)));
+  if (hang.waits.size() < 2) return;  // the summary has it
+  for (const Hang::Wait& wait : std::span(hang.waits).first(std::min(hang.waits.size(), kWaitsShown)))
+    evidence.push_back(wait_text(wait));
+}
+
 }  // namespace
 
 Wording wording_of(const Finding& finding, const Hang& hang) {
@@ -76,29 +122,38 @@ Wording wording_of(const Finding& finding, const Hang& hang) {
   wording.summary =
       fmt::format("{} {} {} of {}, which has stood still for {}", culprit_text(finding, hang),
                   cause.predicate, awaited_text(hang), comm_text(finding.comm), span_text(finding.cost_ns));
+  if (hang.call && hang.waits.empty())
+    wording.summary = fmt::format("{} has been stuck inside an NCCL call for {}", rank_text(finding.rank),
+                                  span_text(finding.cost_ns));
   wording.check_next = cause.check_next;
-  wording.fields = {{"cause", cause.name}, {"function", hang.op.function}, {"seq", hang.op.seq}};
+  wording.fields = {{"cause", cause.name},
+                    {"function", hang.op.function},
+                    {"seq", hang.op.seq},
+                    {"waits", waits_json(hang)}};
   if (hang.link) {
     wording.fields["peer"] = hang.link->receiver.number;
     wording.fields["channel"] = hang.link->channel;
     wording.evidence.push_back(fmt::format(
         "On channel {} the receiver waits for data that the sender has posted.", hang.link->channel));
   }
-  if (!hang.waiting.empty())
-    wording.evidence.push_back(fmt::format("Waiting in NCCL: {}.", list_of("rank", hang.waiting)));
+  add_waiters(hang, wording.evidence);
   if (hang.cause == Hang::Cause::kNodeStuck) {
     wording.evidence.emplace_back(
         "It has sent less than the other hosts, and its sends wait for its own GPUs.");
-  } else if (finding.suspects.size() > 1 && hang.cause != Hang::Cause::kUnknown) {
+  } else if (finding.suspects.size() > 1 && finding.rank.number >= 0) {
     wording.evidence.push_back(
         fmt::format("The same holds for each of {}.", list_of("rank", finding.suspects)));
   }
   for (const Hang::LastCalls& last : hang.last_calls) wording.evidence.push_back(calls_text(last));
   const bool is_outvoted = hang.cause == Hang::Cause::kExtraCall ||
                            (hang.cause == Hang::Cause::kDeadlock && hang.last_calls.size() > 1);
-  if (is_outvoted)
+  if (hang.broke_with_past) {
+    wording.evidence.emplace_back(
+        "It broke with the order of its own earlier calls, and the others kept to theirs.");
+  } else if (is_outvoted) {
     wording.evidence.emplace_back(
         "The fewer ranks are named. The others may be at fault, if they all left out or put off that call.");
+  }
   if (!hang.missing.empty())
     wording.evidence.push_back(fmt::format("Missing, with no file: {}.", list_of("rank", hang.missing)));
   return wording;

@@ -1,23 +1,32 @@
 #include "analysis/render/wording.h"
 
 namespace ringside::analysis {
+namespace {
+
+std::string role_text(const Finding& finding, const Imbalance& imbalance) {
+  if (!imbalance.stage) return "every rank of " + comm_text(finding.comm);
+  const auto [number, stages] = *imbalance.stage;
+  const std::string_view place = number == 0 ? ", the first," : number + 1 == stages ? ", the last," : "";
+  return fmt::format("pipeline stage {} of {}{}", number + 1, stages, place);
+}
+
+}  // namespace
 
 Wording wording_of(const Finding& finding, const Imbalance& imbalance) {
-  const std::string_view place = imbalance.stage == 0                      ? ", the first,"
-                                 : imbalance.stage + 1 == imbalance.stages ? ", the last,"
-                                                                           : "";
   Wording wording;
-  wording.summary =
-      fmt::format("pipeline stage {} of {}{} has more work than the others, which costs {} of the run",
-                  imbalance.stage + 1, imbalance.stages, place, percent_text(finding.cost_share));
-  wording.evidence = {fmt::format("It spends {} of its time outside NCCL, and the other stages {}.",
+  wording.summary = fmt::format("{} has more work than the others, which costs {} of the run",
+                                role_text(finding, imbalance), percent_text(finding.cost_share));
+  wording.evidence = {fmt::format("It spends {} of its time outside NCCL, and the others {}.",
                                   percent_text(imbalance.outside_nccl_share),
                                   percent_text(imbalance.others_outside_nccl_share)),
                       fmt::format("That holds for each of {}, so replacing hardware will not help.",
                                   list_of("rank", finding.suspects))};
-  wording.check_next = "how the work is split, and move layers from that stage to the others.";
-  wording.fields = {
-      {"stage", imbalance.stage}, {"stages", imbalance.stages}, {"replicas", imbalance.replicas}};
+  wording.check_next = imbalance.stage
+                           ? "how the work is split, and move layers from that stage to the others."
+                           : "how the work is split: what only those ranks do, such as loading data.";
+  wording.fields = {{"stage", imbalance.stage ? Json(imbalance.stage->number) : Json()},
+                    {"stages", imbalance.stage ? Json(imbalance.stage->of) : Json()},
+                    {"replicas", imbalance.replicas}};
   return wording;
 }
 

@@ -94,7 +94,28 @@ Json json_of(const HeatMap& map) {
     for (const double share : shares) percent.push_back(std::lround(share * 100));
     rows.push_back({{"rank", rank}, {"percent", std::move(percent)}});
   }
-  return {{"length_ns", map.length}, {"rows", std::move(rows)}};
+  return {{"from_unix_ns", map.start}, {"length_ns", map.length}, {"rows", std::move(rows)}};
+}
+
+Json json_of(const StepTime& time) {
+  Json timeline = Json::array();
+  for (const auto& [end, mean, longest] : time.timeline)
+    timeline.push_back(
+        {{"to_unix_ns", end}, {"mean_ns", std::llround(mean)}, {"longest_ns", std::llround(longest)}});
+  return {{"mean_ns", std::llround(time.mean)},
+          {"steps", time.steps},
+          {"counted", time.are_counted},
+          {"timeline", std::move(timeline)}};
+}
+
+Json slowdown_json(const Verdict& verdict) {
+  for (const Doubt& doubt : verdict.doubts)
+    if (const auto* slowdown = std::get_if<doubt::Slowdown>(&doubt))
+      return {{"from_unix_ns", slowdown->period.start},
+              {"to_unix_ns", slowdown->period.end},
+              {"step_before_ns", std::llround(slowdown->step_before_ns)},
+              {"step_ns", std::llround(slowdown->step_ns)}};
+  return nullptr;
 }
 
 Json json_of(const FileProblem& problem) {
@@ -121,7 +142,8 @@ Json json_of(const JobReport& job) {
                {"start_unix_ns", job.started},
                {"ranks", job.ranks},
                {"missing_ranks", job.missing_ranks},
-               {"hosts", job.hosts},
+               {"hosts", job.ranks_by_host.size()},
+               {"ranks_by_host", job.ranks_by_host},
                {"files", job.files},
                {"from_samples", job.from_samples},
                {"least_cost_share", job.verdict.least_cost},
@@ -129,6 +151,8 @@ Json json_of(const JobReport& job) {
                {"links", array_of(job.links)},
                {"waits", array_of(job.waits)},
                {"steps", array_of(job.steps)},
+               {"step_time", job.step_time ? json_of(*job.step_time) : Json()},
+               {"slowdown", slowdown_json(job.verdict)},
                {"rails", array_of(job.rails)},
                {"exposed_communication", array_of(job.exposures)}};
   if (job.lateness) json["lateness"] = json_of(*job.lateness);
@@ -145,11 +169,14 @@ Json doubts_json(const Report& report) {
 
 }  // namespace
 
+Json problems_json(const std::vector<FileProblem>& problems) { return array_of(problems); }
+
 std::string report_json(const Report& report) {
   Json json = {{"findings", array_of(report.findings())},
                {"cannot_tell", doubts_json(report)},
                {"jobs", array_of(report.jobs)},
-               {"file_problems", array_of(report.file_problems)}};
+               {"file_problems", problems_json(report.file_problems)}};
+  if (json["findings"].empty() && json["cannot_tell"].empty()) json["all_clear"] = all_clear_text(report);
   if (report.changes) json["changes"] = array_of(*report.changes);
   return json_text(json);
 }

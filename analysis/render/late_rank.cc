@@ -61,10 +61,7 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
   if (!late.victims.empty())
     wording.evidence.push_back(
         fmt::format("Late too, but only after waiting: {}.", list_of("rank", late.victims)));
-  if (percent_text(late.episode_cost_share) != percent_text(finding.cost_share))
-    wording.evidence.push_back(fmt::format("It is late from {} to {}, and costs {} of that time.",
-                                           moment_text(finding.period.start), moment_text(finding.period.end),
-                                           percent_text(late.episode_cost_share)));
+  add_episode(finding, "late", late.episode_cost_share, wording);
   if (late.is_whole_host) {
     wording.check_next =
         "what all of that host's ranks share: its CPUs and their other load, its cooling and its power.";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/report/report.h"
+#include "analysis/text/json.h"
 
 namespace ringside::analysis {
 
@@ -10,6 +11,7 @@ std::string report_text(const Report& report);
 // One line.
 std::string report_json(const Report& report);
 // One page, which needs no network.
+Json problems_json(const std::vector<FileProblem>& problems);
 std::string report_html(const Report& report);
 
 }  // namespace ringside::analysis

@@ -28,10 +28,10 @@ std::string_view scope_text(SlowLink::Scope scope) {
 
 Wording wording_of(const Finding& finding, const SlowLink& link) {
   Wording wording;
-  wording.summary = fmt::format("{} {} times slower than {} like on {}, which costs up to {} of the run",
+  wording.summary = fmt::format("{} {} times slower than {} like on {}, which costs {}{} of the run",
                                 subject_text(finding, link), number_text(link.like_gbs / link.gbs),
                                 link.pairs > 1 ? "their" : "its", list_of("channel", link.channels),
-                                percent_text(finding.cost_share));
+                                link.from_samples ? "up to " : "about ", percent_text(finding.cost_share));
   wording.evidence = {fmt::format("Channel {} of {} moves {} GB/s, against {} GB/s on {}.", link.channel,
                                   comm_text(finding.comm), number_text(link.gbs), number_text(link.like_gbs),
                                   count_of(link.like_links, "like link")),
@@ -39,6 +39,7 @@ Wording wording_of(const Finding& finding, const SlowLink& link) {
   if (link.pairs > 1)
     wording.evidence.push_back(fmt::format("That is the worst of {} pairs of ranks, from {} to {}.",
                                            link.pairs, rank_text(link.sender), rank_text(link.receiver)));
+  add_episode(finding, "slow", link.episode_cost_share, wording);
   if (link.via)
     wording.evidence.push_back(
         fmt::format("It leaves the host by the NIC of {}, which sends for it (PXN).", rank_text(*link.via)));
@@ -56,7 +57,8 @@ Wording wording_of(const Finding& finding, const SlowLink& link) {
                     {"channel", link.channel},
                     {"channels", link.channels},
                     {"gbs", link.gbs},
-                    {"like_gbs", link.like_gbs}};
+                    {"like_gbs", link.like_gbs},
+                    {"episode_cost_share", link.episode_cost_share}};
   return wording;
 }
 

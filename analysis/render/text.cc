@@ -141,10 +141,13 @@ class TextReport {
 
   void add_job(const JobReport& job, const std::string& label) {
     add_line();
-    add_line(fmt::format("{}{}{} on {}, started at {}, from {}{}", label,
-                         job.name.empty() ? "" : job.name + ", ", count_of(job.ranks, "rank"),
-                         count_of(job.hosts, "host"), moment_text(job.started), count_of(job.files, "file"),
-                         job.from_samples ? " of samples, so counts are estimates" : ""));
+    add_line(fmt::format(
+        "{}{}{} on {}, started at {}, from {}{}", label, job.name.empty() ? "" : job.name + ", ",
+        count_of(job.ranks, "rank"), count_of(job.ranks_by_host.size(), "host"), moment_text(job.started),
+        count_of(job.files, "file"), job.from_samples ? " of samples, so counts are estimates" : ""));
+    if (job.step_time)
+      add_line(fmt::format("A step takes {} on average{}", span_text(job.step_time->mean),
+                           job.step_time->are_counted ? "" : ", going by how its operations repeat"));
     add_table("Operations (times include waits for other ranks; a proxy time also for its own GPU)",
               {"FUNCTION", "SIZE", "RANKS", "COUNT", "P50", "P99", "BUS GB/s", "SOURCE"}, job.operations,
               kOperationsShown);

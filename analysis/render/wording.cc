@@ -23,6 +23,14 @@ std::string suspects_text(const Finding& finding) {
 
 std::string moment_text(Nanos unix_ns) { return fmt::format("{:.8}", time_text(unix_ns)); }
 
+void add_episode(const Finding& finding, std::string_view state, double cost_share, Wording& wording) {
+  constexpr double kNotableRatio = 1.25;
+  if (cost_share > kNotableRatio * finding.cost_share)
+    wording.evidence.push_back(fmt::format("It is {} from {} to {}, and costs {} of that time.", state,
+                                           moment_text(finding.period.start), moment_text(finding.period.end),
+                                           percent_text(cost_share)));
+}
+
 std::string all_clear_text(const Report& report) {
   double least_cost = 0;
   for (const JobReport& job : report.jobs) least_cost = std::max(least_cost, job.verdict.least_cost);

@@ -26,6 +26,9 @@ Wording wording_of(const Finding& finding, const Imbalance& imbalance);
 Wording wording_of(const Finding& finding, const MovingStraggler& moving);
 Wording wording_of(const Finding& finding, const Stall& stall);
 
+// Adds when it was so, unless that is about the whole run.
+void add_episode(const Finding& finding, std::string_view state, double cost_share, Wording& wording);
+
 // For a report with no finding and no doubt.
 std::string all_clear_text(const Report& report);
 

@@ -62,6 +62,9 @@ std::vector<Change> changes_between(const Report& baseline, const Report& report
   for (const Finding* gone : findings_only_in(baseline, report))
     changes.push_back({Change::OfFinding{gone->kind(), gone->rank.number}, gone->cost_share, std::nullopt});
   const JobReport &before = baseline.jobs.back(), &after = report.jobs.back();
+  if (before.step_time && after.step_time)
+    add_notable({{RowKey(), {Change::OfStep(), before.step_time->mean, after.step_time->mean}}},
+                {threshold::kStepChangeRatio}, changes);
   add_notable(paired(before.operations, after.operations), {threshold::kOperationChangeRatio}, changes);
   add_notable(paired(before.links, after.links), {threshold::kLinkChangeRatio}, changes);
   add_notable(paired(before.waits, after.waits),

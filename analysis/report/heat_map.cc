@@ -22,7 +22,7 @@ void shade(Row& row, double from, double to) {
 }  // namespace
 
 HeatMap lateness_over_time(const Job& job) {
-  if (job.comms.empty() || job.is_sampled()) return {};
+  if (job.comms.empty()) return {};
   const Clocks clocks = estimate_clocks(job);
   // Even a healthy pipeline is late in its sends and receives, so they show only if there is nothing else.
   bool has_collectives = false;
@@ -34,7 +34,8 @@ HeatMap lateness_over_time(const Job& job) {
       for_each_lateness(comm, [&](const Lateness& one) {
         if (has_collectives && one.rank_op.op->shape->is_p2p()) return;
         const Rank& rank = *one.rank_op.member->owner;
-        visit(rank, static_cast<double>(one.rank_op.op->arrival - clocks.of(*rank.process).offset), one.late);
+        visit(rank, static_cast<double>(one.rank_op.op->arrival - clocks.of(*rank.process).offset),
+              static_cast<double>(one.late) * one.rank_op.op->shape->weight);
       });
     }
   };
@@ -48,11 +49,11 @@ HeatMap lateness_over_time(const Job& job) {
   const double width = (last - first) / HeatMap::kColumns;
   std::map<int, Row> rows;
   for_each_arrival([&](const Rank& rank, double time, double late) {
-    // It is spread over the time for which the others waited.
+    // It is spread over the time for which the others waited, in all the operations that a sample stands for.
     const double to = (time - first) / width;
     shade(rows[rank.number], std::max(to - late / width, 0.0), to);
   });
-  return {std::llround(last - first), {rows.begin(), rows.end()}};
+  return {std::llround(first), std::llround(last - first), {rows.begin(), rows.end()}};
 }
 
 }  // namespace ringside::analysis

@@ -7,7 +7,7 @@ namespace ringside::analysis {
 
 struct HeatMap {
   static constexpr std::size_t kColumns = 60;
-  Nanos length = 0;
+  Nanos start = 0, length = 0;
   // For each rank with a file, the share of each column's time by which it was late.
   std::vector<std::pair<int, std::array<double, kColumns>>> rows;
 };

@@ -12,30 +12,57 @@ bool has_communicated(const Job& job) {
   for (const Process& process : job.processes)
     for (const CaptureHeader& capture : process.captures)
       if (!capture.totals.rails.empty()) return true;
-  return !job.comms.empty();
+  return !job.comms.empty() || (job.samples && has_communicated(*job.samples));
 }
 
-JobReport report_on(const Job& job, HeatMaps heat_maps) {
-  std::set<std::string> hosts, files;
-  for (const Process& process : job.processes) {
-    hosts.insert(process.identity().host);
-    for (const CaptureHeader& capture : process.captures) files.insert(capture.path);
+// Only the whole records can show a hang, or which files are missing.
+Verdict verdict_with_samples(const Job& job) {
+  Verdict whole = judge(job), sampled = judge(*job.samples);
+  const auto is_of_files = [](const Doubt& doubt) {
+    return std::holds_alternative<doubt::MissingFiles>(doubt) ||
+           std::holds_alternative<doubt::CutShort>(doubt) ||
+           std::holds_alternative<doubt::DroppedEvents>(doubt);
+  };
+  std::erase_if(sampled.doubts, is_of_files);
+  if (!whole.findings.empty()) sampled.doubts.clear();
+  std::ranges::copy_if(whole.doubts, std::back_inserter(sampled.doubts), is_of_files);
+  for (Finding& finding : std::exchange(sampled.findings, whole.findings)) {
+    const auto says_the_same = [&](const Finding& other) {
+      return other.kind() == finding.kind() &&
+             std::ranges::find_first_of(other.suspects, finding.suspects) != other.suspects.end();
+    };
+    if (std::ranges::none_of(whole.findings, says_the_same)) sampled.add(std::move(finding));
   }
+  return sampled;
+}
+
+JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
+  std::set<std::string> files;
+  for (const Process& process : job.processes)
+    for (const CaptureHeader& capture : process.captures) files.insert(capture.path);
+  std::map<std::string, std::vector<int>> ranks_by_host;
+  for (const Rank& rank : job.ranks) ranks_by_host[rank.process->identity().host].push_back(rank.number);
+  for (auto& [host, ranks] : ranks_by_host) std::ranges::sort(ranks);
+  const Job& timed = job.samples ? *job.samples : job;
   JobReport report{.name = job.name,
                    .started = job.processes.front().identity().process_start,
                    .ranks = job.ranks.size(),
-                   .hosts = hosts.size(),
                    .files = files.size(),
+                   .ranks_by_host = std::move(ranks_by_host),
                    .missing_ranks = job.missing_ranks(),
-                   .from_samples = job.is_sampled(),
-                   .verdict = judge(job),
-                   .operations = operation_rows(job),
-                   .links = link_rows(job),
-                   .waits = wait_rows(job),
+                   .from_samples = timed.is_sampled(),
+                   .verdict = job.samples ? verdict_with_samples(job) : judge(job),
+                   .operations = operation_rows(timed),
+                   .links = link_rows(timed),
+                   .waits = wait_rows(timed),
                    .steps = step_rows(job),
-                   .rails = rail_rows(job),
-                   .exposures = exposure_rows(job)};
-  if (heat_maps == HeatMaps::kInclude) report.lateness = lateness_over_time(job);
+                   .rails = rail_rows(timed),
+                   .exposures = exposure_rows(job),
+                   .step_time = step_time_of(job)};
+  std::erase_if(report.verdict.findings, [until](const Finding& finding) {
+    return (finding.as<Hang>() || finding.as<Mismatch>()) && finding.period.start > until;
+  });
+  if (heat_maps == HeatMaps::kInclude) report.lateness = lateness_over_time(timed);
   return report;
 }
 
@@ -51,11 +78,12 @@ std::vector<Report::JobsFinding> Report::findings() const {
   return all;
 }
 
-Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps) {
+Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps, Nanos until) {
   const bool any_has_communicated = std::ranges::any_of(jobs, has_communicated);
   Report report;
   for (const Job& job : jobs)
-    if (has_communicated(job) || !any_has_communicated) report.jobs.push_back(report_on(job, heat_maps));
+    if (has_communicated(job) || !any_has_communicated)
+      report.jobs.push_back(report_on(job, heat_maps, until));
   return report;
 }
 

@@ -5,6 +5,7 @@
 #include "analysis/read/inputs.h"
 #include "analysis/report/heat_map.h"
 #include "analysis/report/rails.h"
+#include "analysis/report/step_time.h"
 #include "analysis/report/steps.h"
 #include "analysis/report/tables.h"
 
@@ -13,7 +14,8 @@ namespace ringside::analysis {
 struct JobReport {
   std::string name;
   Nanos started;
-  std::size_t ranks, hosts, files;
+  std::size_t ranks, files;
+  std::map<std::string, std::vector<int>> ranks_by_host;
   std::vector<int> missing_ranks;
   bool from_samples;
   Verdict verdict;
@@ -23,6 +25,7 @@ struct JobReport {
   std::vector<StepRow> steps;
   std::vector<RailRow> rails;
   std::vector<ExposureRow> exposures;
+  std::optional<StepTime> step_time;
   std::optional<HeatMap> lateness{};
 };
 
@@ -32,8 +35,10 @@ struct Change {
     std::string_view kind;
     int rank;
   };
-  // Its value is the finding's share of the run, the operation's p50, the link's rate or the wait's share.
-  std::variant<OfFinding, OperationRow, LinkRow, WaitRow> subject;
+  struct OfStep {};
+  // Its value is the finding's share of the run, the mean step time, the operation's p50, the link's rate or
+  // the wait's share.
+  std::variant<OfFinding, OfStep, OperationRow, LinkRow, WaitRow> subject;
   std::optional<double> before, after;
 };
 
@@ -52,8 +57,9 @@ struct Report {
 
 enum class HeatMaps { kLeaveOut, kInclude };
 
-// It has a job if any is given.
-Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps = HeatMaps::kLeaveOut);
+// It has a job if any is given. A hang that began after `until` is left out.
+Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps = HeatMaps::kLeaveOut,
+                   Nanos until = kForever);
 // The findings of all jobs, and the tables of the last job of each report. Both must have one.
 std::vector<Change> changes_between(const Report& baseline, const Report& report);
 

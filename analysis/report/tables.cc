@@ -128,7 +128,7 @@ std::vector<LinkRow> link_rows(const Job& job) {
                        .try_emplace({sender, receiver, link.channel},
                                     LinkRow{sender, receiver, link.channel, link.carrier->owner->number})
                        .first->second;
-    for (const auto [bytes, wire] : link.transfers) {
+    for (const auto& [bytes, wire, time] : link.transfers) {
       if (bytes == 0) continue;
       row.bytes += bytes * link.weight;
       row.wire += wire * link.weight;

@@ -1,5 +1,6 @@
 #include "analysis/text/phrases.h"
 
+#include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -52,6 +53,10 @@ std::string bytes_text(std::uint64_t bytes) {
   const char* unit = "KMGTPE";
   for (; bytes >= 1 << 20; bytes >>= 10, ++unit) value /= 1024;
   return fmt::format("{:.4g} {}iB", value, *unit);
+}
+
+std::string date_and_time_text(std::int64_t unix_ns) {
+  return fmt::format("{:%FT%T%z}", fmt::localtime(static_cast<std::time_t>(unix_ns / kSecond)));
 }
 
 std::string time_text(std::int64_t unix_ns) {

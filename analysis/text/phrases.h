@@ -22,5 +22,7 @@ std::string span_text(double nanoseconds);
 std::string bytes_text(std::uint64_t bytes);
 // Local time of day, to the microsecond.
 std::string time_text(std::int64_t unix_ns);
+// Local, as ISO 8601.
+std::string date_and_time_text(std::int64_t unix_ns);
 
 }  // namespace ringside

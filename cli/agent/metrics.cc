@@ -50,7 +50,7 @@ bool Metrics::forget_oldest_ended_of_all() {
 void Metrics::take(const analysis::MapReading& reading) {
   const std::lock_guard lock(mutex_);
   auto known = processes_.find(reading.id);
-  const bool has_expired = !reading.is_running() && reading.header.heartbeat_unix_ns < unix_now() - expiry_;
+  const bool has_expired = !reading.is_alive() && reading.header.heartbeat_unix_ns < unix_now() - expiry_;
   if (known == processes_.end() && has_expired) return;
   User& user = users_.try_emplace(reading.id.user, most_series_ / kUsersPart, *this).first->second;
   if (known == processes_.end()) {
@@ -66,7 +66,7 @@ void Metrics::take(const analysis::MapReading& reading) {
   ProcessMetrics& process = *known->second;
   user.ended.erase({process.last_read(), reading.id});  // it must not give way to itself
   homeless_samples_ += process.take(reading, monotonic_now(), expiry_);
-  if (!reading.is_running()) user.ended.emplace(process.last_read(), reading.id);
+  if (!reading.is_alive()) user.ended.emplace(process.last_read(), reading.id);
   for (const ringside_sample& sample : reading.samples)
     if (is_forwarded_step(sample) && !reading.joined_late) forwarded_.emplace_back(reading.id, sample);
   if (forwarded_.size() >= kMostForwardedHeld) count_forwarded();

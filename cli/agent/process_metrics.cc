@@ -65,7 +65,7 @@ void ProcessMetrics::take_totals(const analysis::MapReading& reading) {
 }
 
 void ProcessMetrics::take_state(const analysis::MapReading& reading, Nanos now) {
-  running_ = reading.is_running();
+  running_ = reading.is_alive();
   paused_ = reading.recorder.paused;
   sample_weight_ = reading.header.sample_weight;
   heartbeat_ = std::max<Nanos>(reading.header.heartbeat_unix_ns, 0);

@@ -84,7 +84,7 @@ void ActivitySums::add(const ActivitySums& other) {
 }
 
 void Activity::take(const analysis::MapReading& reading, Nanos now) {
-  if (!reading.is_running()) return;
+  if (!reading.is_alive()) return;
   Followed& followed = processes_[reading.id];
   const std::vector<ringside_sample>& samples = reading.samples;
   // Rates count only from the last gap in the samples.
@@ -107,6 +107,11 @@ void Activity::take(const analysis::MapReading& reading, Nanos now) {
     for (auto second = followed.by_second.lower_bound({comm, rank, 0}); second != end; ++second)
       row.sums.add(second->second);
     note_open(row, reading, now);
+    if (reading.liveness != Liveness::kRunning) {
+      row.stuck = fmt::format("the process is {}", text_of(reading.liveness));
+      row.oldest_open =
+          std::max(row.oldest_open, now - std::clamp<Nanos>(reading.header.heartbeat_unix_ns, 0, now));
+    }
     return row;
   };
   std::set<Place> siblings;

@@ -48,6 +48,17 @@ std::optional<Nanos> parse_moment(std::string_view text) {
   return std::nullopt;
 }
 
+std::optional<Nanos> parse_past_moment(std::string_view text) {
+  const Nanos now = unix_now();
+  if (const std::optional<Nanos> moment = parse_moment(text)) {
+    const bool is_time_of_day = trimmed(text).substr(0, 3).find(':') != std::string_view::npos;
+    return is_time_of_day && *moment > now ? *moment - kDay : *moment;
+  }
+  const bool has_unit = text.find_first_not_of("0123456789. \t") != std::string_view::npos;
+  const std::optional<Nanos> ago = has_unit ? parse_duration(text) : std::nullopt;
+  return ago ? std::optional(now - *ago) : std::nullopt;
+}
+
 std::optional<std::string> parse_address(std::string_view text) {
   const std::string address = lower_case(trimmed(text));
   const std::size_t colon = address.rfind(':');

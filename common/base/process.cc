@@ -52,7 +52,7 @@ std::string job_from_launcher() {
 }
 
 struct ProcStat {
-  bool zombie = false;
+  bool zombie = false, stopped = false;
   std::uint64_t start_ticks = 0;
 };
 
@@ -67,7 +67,7 @@ std::optional<ProcStat> read_proc_stat(const std::string& process) {
   std::string state, skipped;
   fields >> state;
   for (int field = 4; field < 22; ++field) fields >> skipped;
-  ProcStat result{.zombie = state == "Z"};
+  ProcStat result{.zombie = state == "Z", .stopped = state == "T" || state == "t"};
   fields >> result.start_ticks;
   return result;
 }
@@ -105,6 +105,10 @@ std::optional<bool> is_running(const ringside_process& process) {
   if (const auto stat = read_proc_stat(std::to_string(process.pid)))
     return !stat->zombie && (process.start_ticks == 0 || stat->start_ticks == process.start_ticks);
   return kill(process.pid, 0) == 0 || errno == EPERM;  // /proc may hide other users' processes
+}
+
+bool is_stopped(const ringside_process& process) {
+  return read_proc_stat(std::to_string(process.pid)).value_or(ProcStat{}).stopped;
 }
 
 }  // namespace ringside

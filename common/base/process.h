@@ -15,5 +15,7 @@ std::string host_name();
 
 // Empty if that process's pid means nothing here: another host or PID namespace.
 std::optional<bool> is_running(const ringside_process& process);
+// By a signal or a debugger. For one that is running.
+bool is_stopped(const ringside_process& process);
 
 }  // namespace ringside

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <array>
 #include <atomic>
 #include <thread>
 
@@ -15,6 +16,8 @@ namespace {
 
 // How long a process whose pid we cannot check may go without a heartbeat.
 constexpr Nanos kSilence = 10 * kSecond;
+// It beats at least eight times a second.
+constexpr Nanos kMissedHeartbeats = 3 * kSecond;
 
 // A pin cannot be opened as a file can, and no pipe must hold us up.
 int flags_to_open(bool is_pin) { return is_pin ? O_PATH : O_RDONLY | O_NONBLOCK | O_NOCTTY; }
@@ -26,6 +29,11 @@ Descriptor open_named_map(const std::string& path) {
 }
 
 }  // namespace
+
+std::string_view text_of(Liveness liveness) {
+  constexpr std::array<std::string_view, 5> kTexts{"running", "frozen", "silent", "exited", "dead"};
+  return kTexts[static_cast<std::size_t>(liveness)];
+}
 
 MapReader::MapReader(const std::string& path) : MapReader(open_named_map(path)) {}
 
@@ -107,8 +115,12 @@ ringside_map_header MapReader::header() const { return read_one<ringside_map_hea
 Liveness MapReader::liveness() const {
   const ringside_map_header now = header();
   if (now.exited) return Liveness::kExited;
-  const bool beating = now.heartbeat_unix_ns > unix_now() - kSilence;
-  return is_running(process_).value_or(beating) ? Liveness::kRunning : Liveness::kDead;
+  const auto is_beating = [&](Nanos within) { return now.heartbeat_unix_ns > unix_now() - within; };
+  const std::optional<bool> exists = is_running(process_);
+  if (!exists) return is_beating(kSilence) ? Liveness::kRunning : Liveness::kDead;
+  if (!*exists) return Liveness::kDead;
+  if (is_stopped(process_)) return Liveness::kFrozen;
+  return is_beating(kMissedHeartbeats) ? Liveness::kRunning : Liveness::kSilent;
 }
 
 std::vector<ringside_total> MapReader::totals() const {

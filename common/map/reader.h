@@ -19,7 +19,10 @@ inline std::uint64_t dropped_events(const ringside_losses& losses) {
   return losses.ring_full + losses.no_slot + losses.no_parent;
 }
 
-enum class Liveness { kRunning, kExited, kDead };
+// A process is silent if it exists, but does not write its map: its cgroup is frozen, or the map is a copy.
+enum class Liveness { kRunning, kFrozen, kSilent, kExited, kDead };
+constexpr bool is_alive(Liveness liveness) { return liveness < Liveness::kExited; }
+std::string_view text_of(Liveness liveness);
 
 struct BadMap : std::runtime_error {
   enum Cause { kCorrupt, kShrunk, kNewer } cause;

@@ -41,7 +41,7 @@ std::vector<DeadMap> find_dead_maps(const Folder& folder) {
   for (const std::string& name : folder.list(kMapPrefix)) {
     try {
       const MapReader map(folder, name);
-      if (map.liveness() != Liveness::kRunning) dead.push_back({map.header().heartbeat_unix_ns, name});
+      if (!is_alive(map.liveness())) dead.push_back({map.header().heartbeat_unix_ns, name});
     } catch (const std::runtime_error&) {
       continue;  // another user's, a newer release's or not a map at all: not ours to remove
     }

@@ -13,6 +13,10 @@ struct Arrival {
   bool is_known;
 };
 
+// Data that lay unread for one in this many parts of an operation shows when the GPU came to it. Less may be
+// the time that a waiting GPU needs to take it.
+constexpr int kUnreadParts = 5;
+
 // Other functions pass data on, so when theirs was ready says nothing of their own GPU.
 constexpr bool starts_by_sending(Name function) { return involves_all(function) || function == Name::kSend; }
 

@@ -72,7 +72,7 @@ TEST_CASE("a job that drops its old end forgets a fault, and does not grow", "[j
     Collective collective{.alter = [piece](int, Event& task) { task.bytes += piece; }};
     if (piece == 4) collective.gpu_delays = {{1, kMillisecond}};
     job.append(pretend.run(20, collective).take_captures());
-    job.drop_before(began + 1);
+    job.keep_within({began + 1, kForever});
     sizes.push_back(records_in(job));
     found.push_back(!judge(job).findings.empty());
     CHECK(judge(job).doubts.empty());
@@ -87,7 +87,7 @@ TEST_CASE("a rank whose past is dropped is still known to have got that far", "[
   Job job = pretend.run(3).take_job();
   const Nanos hung_at = pretend.now();
   job.append(pretend.hang({0, 1}).take_captures(CaptureType::kDump));
-  job.drop_before(hung_at + 1);
+  job.keep_within({hung_at + 1, kForever});
   const CommMember& absent = *job.comm(kPretendComm)->member(2);
   CHECK(absent.has_reached({.function = Name::kAllReduce, .number = op_number(2, 0)}));
   CHECK_FALSE(absent.has_reached({.function = Name::kAllReduce, .number = op_number(3, 0)}));
@@ -112,7 +112,7 @@ TEST_CASE("each job has names of its own", "[job]") {
   for (int number = 0; number < 300; ++number) {
     const std::string function = "Future" + std::to_string(number);
     Job job = job_with_function(function);
-    job.drop_before(0);
+    job.keep_within({0, kForever});
     const Verdict verdict = judge(job);
     REQUIRE(only_finding<LateRank>(verdict).function == function);
   }

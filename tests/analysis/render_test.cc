@@ -40,10 +40,11 @@ TEST_CASE("a baseline shows what is new, and then the largest changes", "[render
   const Report before = report_of(PretendJob(4).run(20));
   const Report after = report_of(PretendJob(4).run(20, {.link_slowdowns = {{1, 8}}}));
   const std::vector<Change> changes = changes_between(before, after);
-  REQUIRE(changes.size() == 3);
+  REQUIRE(changes.size() == 4);
   CHECK(std::get<Change::OfFinding>(changes[0].subject).kind == SlowLink::kKind);
-  CHECK(std::get<OperationRow>(changes[1].subject).function == "AllReduce");
-  CHECK(std::get<LinkRow>(changes[2].subject).sender == 1);
-  CHECK(*changes[2].before / *changes[2].after == Approx(8));
+  CHECK(std::holds_alternative<Change::OfStep>(changes[1].subject));
+  CHECK(std::get<OperationRow>(changes[2].subject).function == "AllReduce");
+  CHECK(std::get<LinkRow>(changes[3].subject).sender == 1);
+  CHECK(*changes[3].before / *changes[3].after == Approx(8));
   CHECK(changes_between(after, after).empty());
 }

@@ -141,3 +141,14 @@ def traces(pattern="*.json"):
     """Those in the output folder, by rank and then by name."""
     found = [Trace(path) for path in sorted(Path(os.environ["RINGSIDE_OUTPUT_DIR"]).glob(pattern))]
     return sorted(found, key=lambda trace: trace.metadata["rank"] or 0)
+
+
+def have_dumped(*ranks):
+    """For eventually(). A slow start can be reported too, so only dumps from after the first steps count."""
+
+    def is_past_start(dump):
+        return any(call["seq"] >= 2 or call.get("replay") for call in dump.args("coll"))
+
+    return lambda: (
+        {dump.metadata["rank"] for dump in traces("dump-*.json") if is_past_start(dump)} >= set(ranks)
+    )

@@ -1,55 +1,12 @@
 """Hangs and mismatches that real NCCL cannot be made to show on a CPU, as dumps written here."""
 
-import json
 from pathlib import Path
 
 import pytest
-from support import analyze, verdict
+from support import analyze, rewrite, verdict
+from written_dumps import PAIR, SECOND, THIRD, WORLD, Dump
 
 pytestmark = pytest.mark.one_thread
-WORLD, PAIR = 0xA, 0xB
-SECOND = 1e6
-
-
-class Dump:
-    """Every communicator has finished AllReduce 0 to 2."""
-
-    def __init__(self, rank, ranks=4, reason="hang", comms=None):
-        self.rank, self.reason, self.events = rank, reason, []
-        self.comms = {WORLD: (rank, ranks)} | (comms or {})
-        for comm in self.comms:
-            for seq in range(3):
-                self.add(comm, "coll", "AllReduce", {"seq": seq, "duration_source": "gpu"})
-
-    def add(self, comm, category, name, args, lasting=100):
-        start = 1000 * len(self.events)
-        args = {"comm": hex(comm), "rank": self.comms[comm][0], "bytes": 64, "task": start << 12, **args}
-        self.events.append(
-            {"ph": "X", "cat": category, "name": name, "pid": comm, "ts": start, "dur": lasting}
-        )
-        self.events[-1]["args"] = args
-        return self
-
-    def open(self, comm=WORLD, function="AllReduce", seq=3, on_gpu=True, lasting=300 * SECOND, **args):
-        which = {"seq": seq, "unfinished": True, **args}
-        self.add(comm, "p2p" if "peer" in args else "coll", function, which, lasting)
-        return self.add(comm, "kernel", "kernel", which | {"function": function}, lasting) if on_gpu else self
-
-    def save(self, dropped=0):
-        comms = [
-            {"pid": c, "comm": hex(c), "rank": rank, "ranks": size} for c, (rank, size) in self.comms.items()
-        ]
-        metadata = {
-            "format_version": 1,
-            "type": "dump",
-            "host": f"n{self.rank}",
-            "pid": 1,
-            "reason": self.reason,
-        }
-        metadata |= {"communicators": comms, "stop_unix_ns": 300 * 10**9, "dropped_events": dropped}
-        Path(f"dump-{self.rank}.json").write_text(
-            json.dumps({"traceEvents": self.events, "ringside": metadata})
-        )
 
 
 def cause():
@@ -118,6 +75,79 @@ def test_the_one_rank_that_calls_a_barrier_is_named():
     (finding,) = analyze(".")["findings"]
     assert (finding["cause"], finding["suspects"]) == ("extra_call", [1])
     assert "The others may be at fault" in finding["evidence"][-1]
+
+
+def test_the_ranks_that_broke_with_their_past_are_named_though_they_are_not_the_fewest():
+    for rank in range(5):
+        dump = Dump(rank, 5, comms={PAIR: (rank, 5), THIRD: (rank, 5)})
+        for seq in range(3, 9):
+            for comm in (WORLD, PAIR, THIRD):
+                dump.add(comm, "coll", "AllReduce", {"seq": seq, "duration_source": "gpu"})
+        if rank < 2:
+            dump.open(THIRD, seq=9)
+        elif rank < 4:
+            dump.open(WORLD, seq=9)
+        else:
+            dump.add(WORLD, "coll", "AllReduce", {"seq": 9, "duration_source": "gpu"}).open(PAIR, seq=9)
+        dump.save()
+    (finding,) = analyze(".")["findings"]
+    assert (finding["cause"], finding["suspects"]) == ("deadlock", [0, 1])
+    assert "broke with the order of its own earlier calls" in finding["evidence"][-1]
+
+
+def test_a_chain_of_waits_is_told_from_its_end():
+    for rank in range(2):
+        Dump(rank).open().save()
+    Dump(2, comms={PAIR: (0, 2)}).open(PAIR).save()
+    Dump(3, comms={PAIR: (1, 2)}, reason="request").save()
+    waits = analyze(".")["findings"][0]["waits"]
+    assert {(tuple(wait["ranks"]), int(wait["comm"], 16), tuple(wait["for_ranks"])) for wait in waits} == {
+        ((0, 1), WORLD, (2, 3)),
+        ((2,), PAIR, (3,)),
+    }
+
+
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [
+        ("waits waits waits", ("in_call", 0, [0])),
+        ("idle waits waits", ("never_joined", 1, [1])),
+        ("unsaved waits waits", ("missing", 1, [1])),
+        ("idle", ("never_joined", 1, [1])),
+        ("unsaved", ("missing", 1, [1])),
+        ("idle idle", ("never_joined", None, [1, 2])),
+        ("calls", ("unknown", None, [0, 1])),
+    ],
+)
+def test_a_rank_inside_a_call_is_named_only_if_it_can_wait_for_nobody(others, expected):
+    for rank, state in enumerate(["calls", *others.split()]):
+        dump = Dump(rank, len(others.split()) + 1, reason="peer_hang" if state == "idle" else "hang")
+        if state != "unsaved":
+            {"calls": dump.in_call, "waits": dump.open}.get(state, lambda: None)()
+            dump.save()
+    (finding,) = analyze(".")["findings"]
+    assert (finding["cause"], finding["rank"], finding["suspects"]) == expected
+
+
+def test_a_call_that_an_earlier_dump_shows_open_has_returned_if_a_later_one_lacks_it():
+    Dump(0, 2).in_call().save()
+    Path("dump-0.json").rename("earlier.json")
+    Dump(1, 2, reason="peer_hang").save()
+    assert cause() == ("never_joined", 1)
+    Dump(0, 2, reason="request").save()
+    rewrite("dump-0.json", lambda whole: whole["ringside"].update(start_unix_ns=1, stop_unix_ns=301 * 10**9))
+    assert verdict(".") == []
+
+
+def test_a_hang_that_began_after_the_time_asked_for_is_left_out():
+    for rank in range(2):
+        dump = Dump(rank, 2).add(WORLD, "coll", "AllGather", {"seq": 0}, 2 * SECOND)
+        (dump.open() if rank == 0 else dump).save()
+    for path in Path().glob("dump-*"):
+        rewrite(path, lambda whole: whole.update(baseTimeNanoseconds=1_798_000_000 * 10**9))
+        rewrite(path, lambda whole: whole["ringside"].update(stop_unix_ns=1_798_000_300 * 10**9))
+    assert verdict(".", "--to", "1798000100") == verdict(".", "--from", "1798000100") == [("hang", 1)]
+    assert verdict(".", "--to", "1798000001") == []
 
 
 def test_a_receive_whose_send_never_came():

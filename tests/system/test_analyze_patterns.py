@@ -1,7 +1,9 @@
 """Slow jobs whose cause is not one rank or link that is always slow."""
 
+import time
+
 import pytest
-from support import RINGSIDE, analyze, run, simulate
+from support import RINGSIDE, analyze, job, run, simulate
 
 # Steps of 120 ms, as pauses under 10 ms do not count.
 SLOW_STEPS = {"compute": 30_000, "jitter": 0.02}
@@ -11,16 +13,23 @@ def found(*paths):
     return [(finding["kind"], finding["suspects"]) for finding in analyze(*paths or ["job"])["findings"]]
 
 
-@pytest.mark.parametrize("data", [2, 4])
-def test_a_heavy_stage_is_one_imbalance_that_names_no_host(data):
-    simulate(data=data, stages=3, microbatches=4, steps=8, last_stage_load=1.5)
+@pytest.mark.parametrize(("data", "gpu_timing"), [(2, True), (4, True), (2, False)])
+def test_a_heavy_stage_is_one_imbalance_that_names_no_host(data, gpu_timing):
+    simulate(gpu_timing=gpu_timing, data=data, stages=3, microbatches=4, steps=8, last_stage_load=1.5)
     (finding,) = analyze("job")["findings"]
     assert (finding["kind"], finding["suspects"]) == ("imbalance", list(range(2 * data, 3 * data)))
     assert (finding["rank"], finding["host"], finding["stage"]) == (None, None, 2)
 
 
-def test_one_bad_worker_in_the_last_stage_is_no_imbalance():
-    simulate(data=2, stages=3, microbatches=4, steps=8, slow_ranks=[5])
+def test_the_first_rank_of_every_tensor_parallel_group_is_one_role():
+    simulate(tensor=4, data=3, gpus_per_host=4, steps=8, slow_ranks=[0, 4, 8])
+    (finding,) = analyze("job")["findings"]
+    assert (finding["kind"], finding["suspects"], finding["stage"]) == ("imbalance", [0, 4, 8], None)
+
+
+@pytest.mark.parametrize("gpu_timing", [True, False])
+def test_one_bad_worker_in_the_last_stage_is_no_imbalance(gpu_timing):
+    simulate(gpu_timing=gpu_timing, data=2, stages=3, microbatches=4, steps=8, slow_ranks=[5])
     assert found() == [("late_rank", [5])]
 
 
@@ -35,8 +44,9 @@ def test_a_straggler_that_moves_names_nobody(plan, pattern):
     assert finding["pattern"] == pattern
 
 
-def test_a_pipeline_s_bubble_is_no_moving_straggler():
-    simulate(**SLOW_STEPS, data=4, stages=4)
+@pytest.mark.parametrize("gpu_timing", [True, False])
+def test_bubbles_warm_up_and_evaluation_are_no_finding(gpu_timing):
+    simulate(**SLOW_STEPS, data=2, stages=4, warm_up=1e6, evaluate_every=6, gpu_timing=gpu_timing)
     assert found() == []
 
 
@@ -59,6 +69,17 @@ def test_a_stall_names_its_rank_and_not_those_that_waited_for_it():
     assert finding["every_ns"] == pytest.approx(3.8e9, rel=0.05)
 
 
+def test_a_few_stops_in_a_short_run_are_a_stall():
+    simulate(**SLOW_STEPS, steps=20, slow_ranks=[1], slow_by=1e6, stops_once=True, fault_steps=[5, 11, 17])
+    assert found() == [("stall", [1])]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_hosts_that_pause_by_turns_are_a_moving_straggler(seed):
+    simulate(**SLOW_STEPS, data=2, steps=41, moving=True, stops_once=True, slow_by=30_000, seed=seed)
+    assert found() == [("moving_straggler", [])]
+
+
 def test_a_host_whose_ranks_are_all_late_is_one_finding():
     simulate(tensor=4, data=4, gpus_per_host=4, steps=8, slow_ranks=[4, 5, 6, 7])
     assert found() == [("late_rank", [4, 5, 6, 7])]
@@ -78,6 +99,64 @@ def test_an_episode_is_found_with_its_times_and_both_costs():
     assert finding["episode_cost_share"] == pytest.approx(0.32, abs=0.03)
     assert finding["cost_share"] == pytest.approx(0.03, abs=0.005)
     assert finding["to_unix_ns"] - finding["from_unix_ns"] == pytest.approx(40 * 12.5e6, rel=0.1)
+
+
+def test_a_link_s_episode_is_found_with_its_times_and_both_costs():
+    simulate(
+        steps=300, messages=2, slow_link=(1, 2), link_slowdown=25, fault_steps=range(100, 120), clock_skew=1e6
+    )
+    (finding,) = analyze("job")["findings"]
+    assert (finding["kind"], finding["rank"], finding["peer"]) == ("slow_link", 1, 2)
+    assert finding["episode_cost_share"] == pytest.approx(0.32, abs=0.04)
+    assert finding["cost_share"] == pytest.approx(0.03, abs=0.005)
+    assert finding["to_unix_ns"] - finding["from_unix_ns"] == pytest.approx(20 * 12.5e6, rel=0.1)
+
+
+@pytest.mark.parametrize("fault", [{"slow_ranks": range(4)}, {"slow_hosts": range(4), "link_slowdown": 25}])
+def test_all_slowing_together_is_told_with_its_moment_and_names_nobody(fault):
+    simulate(steps=100, messages=2, fault_steps=range(60, 100), **fault)
+    report = analyze("job")
+    assert report["findings"] == []
+    assert "all ranks slowed down together from" in report["cannot_tell"][0]["text"]
+    slowdown = report["jobs"][0]["slowdown"]
+    assert slowdown["from_unix_ns"] - report["jobs"][0]["start_unix_ns"] == pytest.approx(
+        60 * 8.5e6, rel=0.03
+    )
+    assert slowdown["step_ns"] - slowdown["step_before_ns"] == pytest.approx(4e6, rel=0.1)
+
+
+@pytest.mark.parametrize("plan", [{}, {"tensor": 4, "data": 1, "gpus_per_host": 4, "evaluate_every": 10}])
+def test_the_baseline_compares_step_time_though_no_step_is_counted(plan):
+    simulate("good", steps=9, **plan)
+    simulate(steps=9, compute=3000, **plan)
+    (change,) = [one for one in analyze("job", "--baseline", "good")["changes"] if one["table"] == "steps"]
+    assert (change["before"], change["after"]) == pytest.approx((8.8e6, 12.9e6), rel=0.05)
+
+
+def test_from_and_to_choose_a_part_of_the_run():
+    simulate(steps=60, compute=20_000, slow_ranks=[2], slow_by=10_000, fault_steps=range(30, 60))
+    began = analyze("job")["jobs"][0]["start_unix_ns"] / 1e9
+    turn = began + 30 * 0.0826
+    assert found("job", "--to", turn - 0.1) == []
+    (finding,) = analyze("job", "--from", time.strftime("%Y-%m-%dt%H:%M:%Sz", time.gmtime(turn + 1)))[
+        "findings"
+    ]
+    assert (finding["rank"], finding["cost_share"]) == (2, pytest.approx(0.32, abs=0.03))
+    assert "the files go from 20" in run(RINGSIDE, "analyze", "job", "--to", began - 5, code=1).stderr
+    assert "before --to" in run(RINGSIDE, "analyze", "job", "--from", "5m", "--to", "10m", code=2).stderr
+    assert "'15' is not a time" in run(RINGSIDE, "analyze", "job", "--from", "15", code=2).stderr
+
+
+@pytest.mark.one_thread
+def test_a_time_of_day_is_the_latest_such_and_a_duration_is_that_long_ago():
+    job("init start work stop finalize")
+    nearly_a_day_ago = time.strftime("%H:%M", time.localtime(time.time() + 600))
+    for moment in (" 15M ", nearly_a_day_ago):
+        assert analyze("out", "--from", moment)["jobs"][0]["operations"][0]["count"] == 100
+        assert (
+            "no job has records of that time"
+            in run(RINGSIDE, "analyze", "out", "--to", moment, code=1).stderr
+        )
 
 
 def test_the_newest_job_comes_first_and_one_can_be_chosen():

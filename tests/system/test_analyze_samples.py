@@ -243,10 +243,10 @@ def test_samples_as_a_remote_shell_or_jq_passes_them_on(gather, left_out):
     )
 
 
-def test_samples_in_an_archive_are_not_half_read():
+def test_samples_in_an_archive_are_read_whole():
     write("clean.jsonl", sampled_job(0))
     run("tar", "czf", "all.tar.gz", "clean.jsonl")
-    assert "unpack archives first" in run(RINGSIDE, "analyze", "all.tar.gz", code=1).stderr
+    assert analyze("all.tar.gz") == analyze("clean.jsonl")
 
 
 def test_too_few_samples_say_so_and_traces_beside_them_are_another_job():
@@ -271,3 +271,12 @@ def test_wild_numbers_do_no_harm():
         )
     write("wild.jsonl", lines)
     assert analyze("wild.jsonl", "--html", "page.html")["jobs"]
+
+
+@pytest.mark.unsanitized
+def test_the_samples_in_maps_name_a_late_rank_with_nobody_tracing(nccl, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "2")
+    nccl("--bytes 64K --iters 80 --compute-us 10000 --slow-rank 1 --slow-us 20000", ranks=3)
+    report = analyze("run")
+    assert [(finding["kind"], finding["rank"]) for finding in report["findings"]] == [("late_rank", 1)]
+    assert [(job["ranks"], job["from_samples"]) for job in report["jobs"]] == [(3, True)]

@@ -8,17 +8,13 @@ import time
 from pathlib import Path
 
 import pytest
-from support import analyze, eventually, job_command, json_lines, read_until, traces
+from support import analyze, eventually, have_dumped, job_command, json_lines, read_until, traces
 
 
 @pytest.fixture(autouse=True)
 def _as_in_a_fleet(_private_settings, monkeypatch):
     monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     monkeypatch.setenv("RINGSIDE_HANG_TIMEOUT", "2s")
-
-
-def have_dumped(*ranks):
-    return lambda: all(any(Path("out").glob(f"dump-*-rank{rank}-*.json")) for rank in ranks)
 
 
 def hangs(*paths):
@@ -43,16 +39,36 @@ def test_the_folder_alone_names_the_rank_that_hangs_an_nvlink_host(nccl, fault, 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    ("version", "nics", "extra"),
-    [("2.30.7", False, "--op mixed"), ("2.26.5", True, ""), ("2.32.3", False, "--graph")],
+    ("version", "nics", "extra", "rank"),
+    [
+        ("2.30.7", False, "--op mixed", 6),
+        ("2.26.5", True, "", 6),
+        ("2.32.3", False, "--graph", 6),
+        (
+            "2.32.3",
+            True,
+            "--op mixed",
+            1,
+        ),  # the other host waits in an earlier collective than most of its own
+        ("2.27.3", True, "--op mixed --graph", 1),  # ranks count replays apart
+        (
+            "2.26.5",
+            False,
+            "--op mixed --graph",
+            5,
+        ),  # receives are posted behind a replay that is not reported
+    ],
 )
-def test_a_frozen_gpu_names_no_rank_of_another_host(nccl, version, nics, extra):
-    workload = f"--no-check --iters 8 --slow-rank 6 --slow-gpu --slow-us 1000000000 --fault-from 3 {extra}"
+def test_a_frozen_gpu_names_no_rank_of_another_host(nccl, version, nics, extra, rank):
+    workload = (
+        f"--no-check --iters 8 --slow-rank {rank} --slow-gpu --slow-us 1000000000 --fault-from 3 {extra}"
+    )
     nccl(workload, version, ranks=8, gpus_per_node=4, nics=nics, until=have_dumped(*range(8)))
     for paths in (["out"], ["out", "run"]):
         ((cause, suspects),) = hangs(*paths)
         assert cause == "gpu_stuck"
-        assert {6} <= set(suspects) <= {4, 5, 6, 7}
+        assert rank in suspects
+        assert {suspect // 4 for suspect in suspects} == {rank // 4}
 
 
 @pytest.mark.unsanitized
@@ -61,6 +77,7 @@ def test_a_frozen_gpu_names_no_rank_of_another_host(nccl, version, nics, extra):
     [
         ("allreduce", "Tree", 2, False, None),
         ("allreduce", "Tree", 2, False, 5),
+        ("allreduce", "Tree", 4, True, 3),  # the root of the only tree, in some steps
         ("allreduce", "Ring", 4, False, 6),
         ("allreduce", "Ring", 4, True, 6),
         ("alltoall", "Ring", 4, True, 6),
@@ -72,6 +89,7 @@ def test_only_the_late_rank_of_an_nvlink_host_is_named(
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
     monkeypatch.setenv("NCCL_ALGO", f"Ring;allreduce:{algorithm}")
     fault = f"--slow-rank {slow_rank} --slow-us 90000" if slow_rank else ""
+    fault += " --fault-every 2" * (slow_rank == 3)
     nccl(
         f"--no-check --op {op} --bytes 256K --compute-us 30000 --iters 15 {fault}",
         "2.30.7",

@@ -137,7 +137,7 @@ STRAYS = {
     "log.jsonl": (b'{"kind": "coll"}\n{"kind": "coll"}\n', "not a trace"),
     "empty.json": (b"", "empty"),
     "wide.json": ('{"traceEvents": []}'.encode("utf-16"), "UTF-16"),
-    "trace.json.zst": (b"\x28\xb5\x2f\xfd", "any compression but gzip"),
+    "trace.json.zst": (b"\x28\xb5\x2f\xfd", "no compression but gzip"),
     "deep.json": (b'{"a":' * 10**6, "deeper than the limit of 64"),
     "deep events.json": (
         b'{"traceEvents":[{},' + b"[" * 70 + b"]" * 70 + b",{},{}]}",

@@ -4,10 +4,12 @@ import html
 import os
 import re
 import shutil
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
 from support import analyze, rewrite, run, simulate
+from written_dumps import PAIR, Dump
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
@@ -36,7 +38,7 @@ def test_the_page_shows_the_findings_and_each_chart_points_at_the_fault():
     page, report = drawn("job", "--baseline", "good")
     for finding in report["findings"]:
         assert finding["summary"][1:] in page
-    late = [re.match(r"rank (\d+) .* (\d+)%", hint).groups() for hint in hints(page, "heat")]
+    late = [re.match(r"rank (\d+) on gpu-\d .* (\d+)%", hint).groups() for hint in hints(page, "heat")]
     assert {rank for rank, percent in late if int(percent) > 30} == {"4"}
     assert [hint.split(",")[0] for hint in hints(page, "links")][0::6] == ["rank 0 to 1"]
     assert len(hints(page, "links")) == 6
@@ -56,6 +58,39 @@ def test_a_large_job_is_grouped_and_text_from_its_traces_stays_text():
     assert f"Rank 77 on host {html.escape(markup, quote=False)} arrives" in page
     assert "<img" not in page
     assert re.findall('class="culprit">(.*?)<', page) == ["75\N{EN DASH}77"]
+
+
+def test_the_timeline_marks_an_episode_at_its_time_of_day(monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Kolkata")
+    simulate(data=8, gpus_per_host=2, steps=200, messages=1, slow_ranks=[2], fault_steps=range(100, 130))
+    page, report = drawn("job")
+    began = datetime.fromtimestamp(
+        report["findings"][0]["from_unix_ns"] / 1e9, timezone(timedelta(hours=5.5))
+    )
+    assert f"From {began:%Y-%m-%d %H:%M:%S} GMT+5:30" in page
+    ((start, width),) = re.findall(r'class="episode" x="([\d.]+)" y="\d+" width="([\d.]+)"', page)
+    assert ((float(start) - 180) / 720, float(width) / 720) == pytest.approx((0.47, 0.2), abs=0.02)
+    assert re.findall('class="host">(.*?)<', page)[:4] == [f"gpu-{host}" for host in range(4)]
+
+
+def test_samples_fill_the_heat_map():
+    simulate(sampled=True, steps=2000, messages=1, slow_ranks=[2])
+    late = [re.match(r"rank (\d+) .* (\d+)%", hint).groups() for hint in hints(drawn("job")[0], "heat")]
+    assert {rank for rank, percent in late if int(percent) > 50} == {"2"}
+
+
+def test_a_hang_shows_who_waits_for_whom():
+    for rank in range(4):
+        dump = Dump(rank, comms={PAIR: (rank, 4)})
+        (dump.open(PAIR) if rank == 2 else dump.open()).save()
+    page, _ = drawn(*Path().glob("dump-*"))
+    assert hints(page, "waits")[::3] == ["ranks 0\N{EN DASH}1, 3 on n0 +2", "rank 2 on n2"]
+    assert page.count('class="node astray"') == 2
+
+
+def test_the_all_clear_says_what_would_have_shown():
+    simulate()
+    assert "A late rank that cost 8% of the run would have shown." in drawn("job")[0]
 
 
 def test_a_job_with_nothing_to_chart_says_so():

@@ -202,8 +202,8 @@ def test_a_frozen_process_shows_what_it_was_waiting_for(spawn):
     read_until(process, "hang")
     eventually(lambda: json_lines("status")[0]["open_count"] == 4)
     os.kill(process.pid, signal.SIGSTOP)
+    eventually(lambda: json_lines("status")[0]["state"] == "frozen")
     text = run(RINGSIDE, "status").stdout
-    assert "running" in text
     assert "last enqueued AllReduce #101" in text
     assert "last finished AllReduce #99" in text
     assert "AllReduce #100 from 1 ch 3 step 0" in text
