@@ -114,7 +114,9 @@ Episode densest_slowness(const Comparison& comparison) {
   Episode episode{link.receiver,
                   {stretch.front().time - static_cast<Nanos>(stretch.front().wire), stretch.back().time}};
   for (const Transfer& transfer : stretch) episode.cost += transfer.wire - normal_pace * transfer.bytes;
-  if (episode.cost > 0)
+  // Counting goes through all its rank's operations, which is too slow for each link of an all-to-all.
+  episode.operations = stretch.size();
+  if (episode.may_count())
     episode.operations = std::ranges::count_if(link.receiver->ops, [&](const Op& op) {
       const bool may_use_link = op.shape->is_p2p() ? link.is_p2p && op.shape->function == Name::kRecv &&
                                                          op.shape->peer == link.sender->rank

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/detect/thresholds.h"
-#include "analysis/job/groups.h"
 #include "common/model/arrival.h"
 
 namespace ringside::analysis {
@@ -41,19 +40,18 @@ bool is_on_gpu(const CommMember& member, const Op& op) {
   return op.shape->arrival_known || std::ranges::any_of(member.open, shows_it);
 }
 
-// A group is one kernel, which has not begun if all its network sends still wait for their first data.
-std::set<const Op*> in_groups_not_begun(const CommMember& member) {
-  std::set<const Op*> ops;
-  for_each_group(member, [&](std::span<const Op* const> group) {
-    bool has_send = false;
-    for (const Op* op : group) {
-      if (op->shape->function != Name::kSend || op->shape->source == Source::kEnqueueOnly) continue;
-      if (!op->shape->is_open() || is_on_gpu(member, *op)) return;
-      has_send = true;
-    }
-    if (has_send) ops.insert(group.begin(), group.end());
+// While a first network send still waits for its data, the GPU has reached neither its group nor what
+// follows, though their receives are posted. Returns when those begin, given what is open in the order of the
+// calls.
+Nanos first_call_not_reached(const CommMember& member, const std::vector<const Op*>& open) {
+  auto first = std::ranges::find_if(open, [](const Op* op) {
+    return op->shape->function == Name::kSend && op->shape->source != Source::kEnqueueOnly;
   });
-  return ops;
+  if (first == open.end() || is_on_gpu(member, **first)) return kForever;
+  while (first != open.begin() && (*first)->shape->group_size > 1 && !(*first)->shape->opens_group) --first;
+  const bool has_begun =
+      std::any_of(first, open.end(), [](const Op* op) { return op->shape->arrival_known; });
+  return has_begun ? kForever : (*first)->call;
 }
 
 std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
@@ -68,7 +66,7 @@ std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
   const bool reported =
       has_reported_a_hang(*member.owner->process) || std::ranges::any_of(member.open, carrier_has_reported);
   const double patience = reported ? threshold::kQuietWhenReported : patience_for(member);
-  const std::set<const Op*> not_begun = in_groups_not_begun(member);
+  const Nanos not_reached = first_call_not_reached(member, open);
   std::vector<StuckOp> stuck_ops;
   std::set<std::pair<Name, int>> queues;
   for (const Op* op : open) {
@@ -79,8 +77,7 @@ std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
     // A communicator's kernels run in order, though the proxy posts the receives of later ones.
     const bool is_behind = op->shape->is_p2p() != open.front()->shape->is_p2p() && !op->shape->arrival_known;
     if (queues.insert(queue).second && quiet >= patience && !is_behind)
-      stuck_ops.push_back(
-          {{&member, op}, quiet, !not_begun.contains(op) && is_on_gpu(member, *op), reported});
+      stuck_ops.push_back({{&member, op}, quiet, op->call < not_reached && is_on_gpu(member, *op), reported});
   }
   return stuck_ops;
 }

@@ -49,7 +49,9 @@ class TrainingJob(rig_runs.Job):
         self.build, self.seed, self.fault = build, seed, FAULTS[seed % len(FAULTS)]
         self.random = pick = random.Random(seed)
         self.astray = pick.choice(list(ASTRAY)) if self.fault == "astray" else ""
-        self.layout = pick.choice(ASTRAY.get(self.astray) or LAYOUTS.get(self.fault, FLAT + PIPELINES))
+        self.layout = pick.choice(
+            ASTRAY[self.astray] if self.astray else LAYOUTS.get(self.fault, FLAT + PIPELINES)
+        )
         self.ranks, gpus, stages, tensor = self.layout
         # Earlier releases do not report calls.
         self.nccl = pick.choice(rig_runs.RELEASES[2 * (self.astray == "first-send") :])

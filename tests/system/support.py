@@ -147,8 +147,14 @@ def have_dumped(*ranks):
     """For eventually(). A slow start can be reported too, so only dumps from after the first steps count."""
 
     def is_past_start(dump):
-        return any(call["seq"] >= 2 or call.get("replay") for call in dump.args("coll"))
+        launched = [call for call in dump.args("coll", "p2p") if not call.get("api_only")]
+        return any(call["seq"] >= 2 or call.get("replay") for call in launched)
 
     return lambda: (
         {dump.metadata["rank"] for dump in traces("dump-*.json") if is_past_start(dump)} >= set(ranks)
     )
+
+
+def hangs(*paths):
+    findings = analyze(*paths)["findings"]
+    return [(finding["cause"], finding["suspects"]) for finding in findings if finding["kind"] == "hang"]

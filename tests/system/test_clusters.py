@@ -8,18 +8,13 @@ import time
 from pathlib import Path
 
 import pytest
-from support import analyze, eventually, have_dumped, job_command, json_lines, read_until, traces
+from support import analyze, eventually, hangs, have_dumped, job_command, json_lines, read_until, traces
 
 
 @pytest.fixture(autouse=True)
 def _as_in_a_fleet(_private_settings, monkeypatch):
     monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     monkeypatch.setenv("RINGSIDE_HANG_TIMEOUT", "2s")
-
-
-def hangs(*paths):
-    findings = analyze(*paths)["findings"]
-    return [(finding["cause"], finding["suspects"]) for finding in findings if finding["kind"] == "hang"]
 
 
 @pytest.mark.unsanitized

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from support import RINGSIDE, analyze, eventually, have_dumped, json_lines, read_until, run, traces
+from support import RINGSIDE, analyze, eventually, hangs, have_dumped, json_lines, read_until, run, traces
 
 PIPELINE = "--pp 3 --norm --bytes 64K --compute-us 15000 --jitter 0.02 --iters 8"
 
@@ -61,7 +61,7 @@ def test_a_straggler_that_moves_shows_in_all_to_alls(nccl, monkeypatch):
 @pytest.mark.parametrize(
     ("version", "workload", "expected"),
     [
-        ("2.30.7", "--pp 3 --norm --astray skip-exchange", "deadlock"),
+        ("2.30.7", "--pp 3 --norm --microbatches 2 --astray skip-exchange", "deadlock"),
         ("2.26.5", "--tp 2 --astray extra-call", "extra_call"),
         ("2.32.3", "--astray first-send", "in_call"),
     ],
@@ -69,7 +69,7 @@ def test_a_straggler_that_moves_shows_in_all_to_alls(nccl, monkeypatch):
 def test_the_rank_that_goes_astray_is_named(nccl, version, workload, expected):
     workload += " --bytes 64K --iters 8 --astray-rank 4 --hang-at 4"
     nccl(workload, version, ranks=6, gpus_per_node=1, until=have_dumped(*range(6)))
-    assert found("out") == found("out", "run") == [(expected, [4])]
+    assert hangs("out") == hangs("out", "run") == [(expected, [4])]
 
 
 @pytest.mark.usefixtures("_short_timeout")
@@ -78,7 +78,7 @@ def test_a_frozen_process_is_the_culprit(nccl):
         if not (have_dumped(0)() or have_dumped(2)()):
             return None
         states = {one["rank"]: one["state"] for one in json_lines("status")}
-        return "frozen" in states.values() and (states, found("out", "run"))
+        return "frozen" in states.values() and (states, hangs("out", "run"))
 
     workload = "--bytes 64K --iters 8 --compute-us 100000 --astray freeze --astray-rank 1 --hang-at 4"
     states, findings = nccl(workload, ranks=3, until=states_once_reported)
