@@ -102,20 +102,26 @@ struct Pauses {
 };
 
 // Where ranks are late by turns, one has the worst luck, over the run or for a while.
-bool may_be_unlucky(const Finding& finding) {
-  const auto* late = finding.as<LateRank>();
-  return late &&
-         (late->deviations < threshold::kDeviationsAmidPauses || finding.cost_share < threshold::kLeastCost);
+bool may_be_unlucky(const Finding& finding, const Pauses& pauses) {
+  double own = 0;
+  for (const auto& [rank, caused] : pauses.caused)
+    if (std::ranges::count(finding.suspects, rank->number) > 0) own += caused;
+  const bool takes_its_turns =
+      own >= finding.cost_ns / 2 && own < pauses.total * threshold::kPartOfRankAmongMany;
+  return takes_its_turns || finding.as<LateRank>()->deviations < threshold::kDeviationsAmidPauses ||
+         finding.cost_share < threshold::kLeastCost;
 }
 
 }  // namespace
 
 // Other faults also leave ranks out of step, so it is looked for only where there is none.
 void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdict) {
-  if (job.is_sampled() || !std::ranges::all_of(verdict.findings, may_be_unlucky)) return;
+  if (job.is_sampled() || !std::ranges::all_of(verdict.findings, &Finding::as<LateRank>)) return;
   Pauses pauses;
   for (const Comm& comm : job.comms) pauses.add(comm, timing);
   if (pauses.lates.size() < threshold::kLeastArrivals || pauses.are_of_one_rank()) return;
+  if (!std::ranges::all_of(verdict.findings, [&](const Finding& one) { return may_be_unlucky(one, pauses); }))
+    return;
 
   std::vector<double> costs;
   const Straggler* witness = nullptr;

@@ -69,6 +69,8 @@ constexpr double kStopsAlikeWithin = 0.1;
 constexpr double kMostPartOfOneRank = 2.0 / 3;
 // While it moves, a rank is named only if it stands out from chance by this many standard deviations.
 constexpr double kDeviationsAmidPauses = 5;
+// Nor is it named if its pauses make up its cost, but less than this part of all ranks'.
+constexpr double kPartOfRankAmongMany = 1.0 / 3;
 // A pause is sharp if the next latest rank has less than this part of its lateness.
 constexpr double kSharpPausePart = 0.25;
 

@@ -80,6 +80,11 @@ def test_two_hosts_that_pause_by_turns_are_a_moving_straggler(seed):
     assert found() == [("moving_straggler", [])]
 
 
+def test_the_rank_that_pauses_most_often_by_luck_is_not_named():
+    simulate(**SLOW_STEPS, data=6, steps=30, moving=True, slow_by=60_000)
+    assert found() == [("moving_straggler", [])]
+
+
 def test_a_host_whose_ranks_are_all_late_is_one_finding():
     simulate(tensor=4, data=4, gpus_per_host=4, steps=8, slow_ranks=[4, 5, 6, 7])
     assert found() == [("late_rank", [4, 5, 6, 7])]
