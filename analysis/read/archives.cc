@@ -101,7 +101,7 @@ void unpack(const std::string& path, const ArchiveVisitor& visitor) {
   for (int result = 0; (result = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
     if (result != ARCHIVE_OK && result != ARCHIVE_WARN) fail(reader);
     const char* text = archive_entry_pathname(entry);
-    const std::string name = text ? text : "?.json";  // zip's names beyond ASCII, in the C locale
+    const std::string name = text ? text : fmt::format("unnamed-{}.json", archive_file_count(reader.get()));
     const bool is_file = archive_entry_filetype(entry) == AE_IFREG && !archive_entry_hardlink(entry);
     if (archive_entry_filetype(entry) == AE_IFDIR || !visitor.wants(name, is_file)) continue;
     Scratch scratch;

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <clocale>
+
 #include "cli/io/output.h"
 #include "cli/io/progress_bar.h"
 
@@ -34,6 +36,7 @@ void complain_of(const std::vector<analysis::FileProblem>& problems) {
 
 analysis::Inputs load_inputs(const std::vector<std::string>& paths, analysis::SampleFiles sample_files) {
   allow_most_open_files();
+  std::ignore = std::setlocale(LC_CTYPE, "C.UTF-8");  // to which libarchive converts the names in a zip
   analysis::Inputs inputs = analysis::read_inputs(paths, sample_files, ProgressBar("reading").callback());
   complain_of(inputs.problems);
   if (inputs.captures.empty())

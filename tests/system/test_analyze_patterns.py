@@ -81,7 +81,8 @@ def test_two_hosts_that_pause_by_turns_are_a_moving_straggler(seed):
 
 
 def test_the_rank_that_pauses_most_often_by_luck_is_not_named():
-    simulate(**SLOW_STEPS, data=6, steps=30, moving=True, slow_by=60_000)
+    layout = {"tensor": 2, "data": 4, "stages": 2, "gpus_per_host": 2, "tree": True, "gpu_timing": False}
+    simulate(**SLOW_STEPS, **layout, steps=40, evaluate_every=10, moving=True, slow_by=18_000, seed=7057)
     assert found() == [("moving_straggler", [])]
 
 

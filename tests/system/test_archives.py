@@ -65,6 +65,14 @@ def test_archives_of_each_host_s_archive_are_read_and_merged(files):
     assert zipfile.is_zipfile("all.zip")
 
 
+def test_names_beyond_ascii_are_kept_in_a_zip(files):
+    Path("job").rename("z\u00fcrich")
+    merged = run(
+        RINGSIDE, "merge", "--json", pack("job.zip", sorted(Path("z\u00fcrich").iterdir())), "-o", "m.json"
+    )
+    assert json.loads(merged.stdout)["files"] == [f"job.zip/z\u00fcrich/{path.name}" for path in files]
+
+
 def test_a_map_is_read_from_an_archive():
     Path("samples-1").write_bytes(gzip.decompress((SOURCE / "tests/kept/map-v1.gz").read_bytes()))
     assert analyze(pack("maps.tgz", ["samples-1"])) == analyze("samples-1")
