@@ -7,7 +7,8 @@ libanalysis_a_SOURCES = \
   %D%/detect/like_links.cc %D%/detect/mismatch.cc %D%/detect/moving_straggler.cc \
   %D%/detect/own_time.cc %D%/detect/sampling_error.cc %D%/detect/silence.cc \
   %D%/detect/slow_link.cc %D%/detect/slow_places.cc %D%/detect/slowdown.cc \
-  %D%/detect/stall.cc %D%/detect/stalled_nodes.cc %D%/detect/stopped_links.cc \
+  %D%/detect/stall.cc %D%/detect/stalled_nodes.cc %D%/detect/step_noise.cc \
+  %D%/detect/stopped_links.cc \
   %D%/detect/stragglers.cc %D%/detect/stuck_ops.cc %D%/detect/verdict.cc \
   %D%/detect/wait_graph.cc
 nodist_libanalysis_a_SOURCES = batch/analysis_job.cc batch/analysis_outputs.cc batch/analysis_read.cc

@@ -1,15 +1,19 @@
 noinst_LIBRARIES += libcli.a
-nodist_libcli_a_SOURCES = batch/cli_commands.cc batch/cli_agent.cc
-cli_commands_BATCH = $$(ls %D%/*.cc | grep -v /main.cc) %D%/io/*.cc %D%/host/*.cc
+nodist_libcli_a_SOURCES = batch/cli_commands.cc batch/cli_agent.cc batch/cli_fleet.cc
+cli_commands_BATCH = $$(ls %D%/*.cc | grep -v /main.cc) %D%/io/*.cc %D%/host/*.cc %D%/watch/*.cc
+cli_fleet_BATCH = %D%/fleet/*.cc
 cli_agent_BATCH = %D%/agent/*.cc
 libcli_a_CPPFLAGS = $(libanalysis_a_CPPFLAGS) $(PROMETHEUS_CPP_CPPFLAGS) $(NCURSES_CPPFLAGS) \
+  $(SQLITE_CPPFLAGS) $(ZSTD_CPPFLAGS) $(LIBMICROHTTPD_CPPFLAGS) $(LIBCURL_CPPFLAGS) \
   -DRINGSIDE_LIBDIR='"$(libdir)"'
 
 bin_PROGRAMS = ringside
 ringside_SOURCES = %D%/main.cc
 ringside_CPPFLAGS = $(AM_CPPFLAGS) $(CLI11_CPPFLAGS)
-ringside_LDFLAGS = $(ANALYSIS_LIBRARY_PATHS) $(PROMETHEUS_CPP_LDFLAGS) $(NCURSES_LDFLAGS)
-ringside_LDADD = libcli.a $(ANALYSIS_LIBS) -lprometheus-cpp-pull -lprometheus-cpp-core -lncursesw -ltinfo
+ringside_LDFLAGS = $(ANALYSIS_LIBRARY_PATHS) $(PROMETHEUS_CPP_LDFLAGS) $(NCURSES_LDFLAGS) $(SQLITE_LDFLAGS) \
+  $(ZSTD_LDFLAGS) $(LIBMICROHTTPD_LDFLAGS) $(LIBCURL_LDFLAGS)
+ringside_LDADD = libcli.a $(ANALYSIS_LIBS) -lprometheus-cpp-core -lncursesw -ltinfo -lsqlite3 -lzstd \
+  -lmicrohttpd -lcurl
 
 # Optimising CLI11 takes longer than building the plugin, and it runs once.
 cli/%-main.o: override CXXFLAGS += -O0 -fno-sanitize=all

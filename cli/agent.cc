@@ -1,16 +1,16 @@
 #include <malloc.h>
-#include <prometheus/exposer.h>
 #include <prometheus/text_serializer.h>
-#include <sys/resource.h>
 
 #include <atomic>
 #include <csignal>
 
 #include "analysis/text/phrases.h"
+#include "cli/agent/answers.h"
 #include "cli/agent/grants.h"
 #include "cli/agent/metrics.h"
 #include "cli/agent/sample_log.h"
 #include "cli/commands.h"
+#include "cli/io/command.h"
 #include "cli/io/output.h"
 #include "cli/io/output_file.h"
 #include "common/base/text.h"
@@ -33,27 +33,7 @@ void prepare_process() {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { agent_is_stopping = true; });
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
-  // Each map in a file takes a descriptor.
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  descriptors.rlim_cur = descriptors.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &descriptors);
-}
-
-std::unique_ptr<prometheus::Exposer> serve(const std::string& address,
-                                           const std::shared_ptr<Metrics>& metrics) {
-  std::unique_ptr<prometheus::Exposer> server;
-  try {
-    server = std::make_unique<prometheus::Exposer>(std::vector<std::string>{
-        "listening_ports", address, "num_threads", "4", "request_timeout_ms", "5000"});
-  } catch (const std::runtime_error&) {
-    throw std::runtime_error("cannot listen on " + address +
-                             ": the port is taken or needs root, or the address is not this host's");
-  }
-  server->RegisterCollectable(metrics);
-  print_line(fmt::format("serving http://{}:{}/metrics", address.substr(0, address.rfind(':')),
-                         server->GetListeningPorts().at(0)));
-  return server;
+  allow_most_open_files();  // each map in a file takes one
 }
 
 class Agent {
@@ -68,9 +48,18 @@ class Agent {
               if (++skips_ <= kSkipsLogged) complain(path + ": skipped: " + cause);
             }) {
     if (!options.samples_dir.empty()) log_.emplace(options);
+    if (!options.history_dir.empty()) history_.emplace(options);
+    answers_.emplace(settings_, options, history_ ? &*history_ : nullptr);
     read_maps();
     if (!options.textfile.empty()) write_textfile();
-    if (!options.listen.empty()) server_ = serve(options.listen, metrics_);
+    if (!options.listen.empty())
+      server_.emplace(options, metrics_,
+                      [this](const Request& request) { return answers_->respond(request); });
+    try {
+      if (!settings_.agent_socket.empty()) answers_->listen_locally();
+    } catch (const std::runtime_error& error) {
+      complain(std::string("`ringside why` on this host cannot ask this agent: ") + error.what());
+    }
     try {
       if (!settings_.agent_socket.empty()) grants_.emplace(settings_, options);
       if (grants_) print_line("giving BPF maps on " + settings_.agent_socket);
@@ -93,11 +82,17 @@ class Agent {
       if (!options_.textfile.empty() && is_due(next_textfile, options_.textfile_interval))
         carry_on_after(&Agent::write_textfile);
     }
+    if (history_) {
+      history_->write_soon();
+      read_maps();
+      history_->close();
+    }
     // node_exporter would go on serving it as if it were fresh.
     if (!options_.textfile.empty() &&
         std::filesystem::is_regular_file(std::filesystem::symlink_status(options_.textfile)))
       unlink(options_.textfile.c_str());
     grants_.reset();
+    answers_->stop_listening();
   }
 
  private:
@@ -117,10 +112,13 @@ class Agent {
     follower_.poll([this](const analysis::MapReading& reading) {
       metrics_->take(reading);
       if (log_) log_->take(reading);
+      if (history_) history_->take(reading);
     });
     if (log_) log_->end_round();
+    if (history_) history_->end_round();
     metrics_->end_round({follower_.maps(), follower_.skipped(), grants_ ? grants_->granted : 0,
-                         grants_ ? grants_->refused : 0, log_ ? log_->dropped() : 0});
+                         grants_ ? grants_->refused : 0, log_ ? log_->dropped() : 0,
+                         history_ ? history_->counts() : HistoryCounts()});
   }
 
   void remove_dead() {
@@ -142,7 +140,9 @@ class Agent {
   analysis::MapFollower follower_;
   std::optional<SampleLog> log_;
   std::optional<Grants> grants_;
-  std::unique_ptr<prometheus::Exposer> server_;
+  std::optional<History> history_;
+  std::optional<Answers> answers_;
+  std::optional<Server> server_;
 };
 
 }  // namespace

@@ -1,11 +1,10 @@
 #include <algorithm>
 
-#include "analysis/render/render.h"
 #include "analysis/text/phrases.h"
 #include "cli/commands.h"
 #include "cli/io/inputs.h"
 #include "cli/io/output.h"
-#include "cli/io/output_file.h"
+#include "cli/io/verdict.h"
 
 namespace ringside::cli {
 namespace {
@@ -24,14 +23,8 @@ void keep_only(const std::string& name, std::deque<Job>& jobs) {
   jobs = std::move(kept);
 }
 
-bool has_finding_of(const std::vector<std::string>& kinds, const Report& report) {
-  return std::ranges::any_of(report.findings(), [&](const Report::JobsFinding& found) {
-    return std::ranges::count(kinds, "any") + std::ranges::count(kinds, found.finding->kind()) > 0;
-  });
-}
-
 Period time_covered(const Job& job) {
-  Period covered = job.samples ? time_covered(*job.samples) : Period{kForever, 0};
+  Period covered = job.from_maps ? time_covered(*job.from_maps) : Period{kForever, 0};
   for (const Process& process : job.processes)
     covered = {std::min(covered.start, process.traced.front().start),
                std::max(covered.end, process.captures.back().end())};
@@ -59,8 +52,7 @@ Report report_on(Inputs& inputs, const AnalyzeOptions& options) {
     throw std::runtime_error("these are all PyTorch's traces, which only `ringside merge` takes");
   if (!options.job.empty()) keep_only(options.job, jobs);
   if (options.from != -kForever || options.to != kForever) keep_within({options.from, options.to}, jobs);
-  Report report =
-      make_report(jobs, options.html.empty() ? HeatMaps::kLeaveOut : HeatMaps::kInclude, options.to);
+  Report report = make_report(jobs, heat_maps_for(options), options.to);
   report.file_problems = inputs.problems;
   return report;
 }
@@ -85,13 +77,7 @@ int analyze(const AnalyzeOptions& options) {
   Inputs inputs = load_inputs(options.paths, SampleFiles::kRead);
   Report report = report_on(inputs, options);
   if (baseline) compare(report, *baseline);
-  print_rendered(options.json ? report_json(report) + "\n" : report_text(report));
-  if (!options.html.empty()) {
-    OutputFile page(options.html, inputs.paths);
-    page.write(report_html(report));
-    page.commit();
-  }
-  if (has_finding_of(options.fail_on, report)) return kFound;
+  if (give_verdict(report, options, inputs.paths)) return kFound;
   return failed || inputs.failed ? kFailed : kDone;
 }
 

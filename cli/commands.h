@@ -6,6 +6,7 @@
 
 #include "analysis/merge/selection.h"
 #include "cli/agent/options.h"
+#include "cli/io/verdict_options.h"
 #include "common/control/protocol.h"
 
 namespace ringside::cli {
@@ -25,12 +26,26 @@ struct SamplesOptions : MapOptions {
   std::size_t last = 0;
 };
 
-struct AnalyzeOptions {
+struct AnalyzeOptions : VerdictOptions {
   std::vector<std::string> paths, baseline;
-  std::vector<std::string> fail_on;  // kinds of finding, or "any"
-  std::string html, job;
-  Nanos from = -kForever, to = kForever;  // Unix times
-  bool json = false;
+};
+
+struct WhyOptions : VerdictOptions {
+  FleetOptions fleet;
+  std::string exported;  // the question, on the far side of --exec
+};
+
+struct Shard {
+  std::uint64_t index = 0, count = 1;
+};
+
+struct WatchOptions {
+  FleetOptions fleet;
+  ServerOptions server;
+  std::string url;
+  Nanos interval = 5 * kSecond, window = 30 * kSecond;
+  Shard shard;
+  bool traces = false;
 };
 
 struct MergeOptions {
@@ -60,6 +75,8 @@ int doctor(const std::string& nccl, bool json);
 int top(const TopOptions& options);
 int trigger(const TriggerOptions& options);
 int analyze(const AnalyzeOptions& options);
+int why(const WhyOptions& options);
+int watch(const WatchOptions& options);
 int merge(const MergeOptions& options);
 int run(const std::vector<std::string>& command, bool trace, bool fabric);
 int print_samples(const SamplesOptions& options);

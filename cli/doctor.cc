@@ -92,7 +92,7 @@ std::filesystem::path nearest_writable(const std::string& folder) {
 }
 
 Check check_bpf(const Settings& settings) try {
-  bpf::create_map();
+  bpf::create_map(RINGSIDE_MAP_VERSION);
   if (!bpf::is_on_bpffs(settings.bpf_dir))
     throw std::runtime_error(settings.bpf_dir + " is not on a bpffs (mount -t bpf bpf /sys/fs/bpf)");
   nearest_writable(settings.bpf_dir);

@@ -2,6 +2,7 @@
 
 #include "analysis/detect/findings.h"
 #include "cli/commands.h"
+#include "cli/fleet/hosts.h"
 #include "cli/io/output.h"
 #include "cli/io/values.h"
 #include "common/base/process.h"
@@ -16,6 +17,7 @@ using ringside::control::Verb;
 namespace {
 
 constexpr const char* kDefaultAddress = "127.0.0.1:9743";
+constexpr std::uint64_t kSmallestHistory = 1 << 20;
 constexpr ringside::Nanos kLongestWait = 24 * 3600 * ringside::kSecond;
 
 void add_map_options(CLI::App& command, MapOptions& options) {
@@ -74,16 +76,7 @@ void add_size_option(CLI::App& command, const std::string& name, std::uint64_t& 
   add_parsed(command, name, bytes, parse, "a size from 64KiB, such as 500MiB", help)->type_name("SIZE");
 }
 
-CLI::App& add_analyze(CLI::App& app, AnalyzeOptions& options) {
-  CLI::App& command = *app.add_subcommand("analyze", "Name the rank or link that slows or hangs a job");
-  command
-      .add_option("PATH", options.paths,
-                  "Traces, dumps, sample maps or `samples --json` files of all ranks; folders or archives of "
-                  "them; or -")
-      ->required();
-  command.add_option("--baseline", options.baseline, "Also show what changed from this good run")
-      ->type_name("PATH")
-      ->allow_extra_args(false);
+void add_verdict_options(CLI::App& command, VerdictOptions& options) {
   command.add_option("--html", options.html, "Also write a page with charts")->type_name("FILE");
   command.add_option("--job", options.job, "Only the jobs of this name")->type_name("NAME");
   const std::string past =
@@ -102,7 +95,113 @@ CLI::App& add_analyze(CLI::App& app, AnalyzeOptions& options) {
       ->allow_extra_args(false)
       ->transform(CLI::IsMember(kinds, CLI::ignore_case));
   command.add_flag("--json", options.json, "Print one JSON object");
+}
+
+CLI::App& add_analyze(CLI::App& app, AnalyzeOptions& options) {
+  CLI::App& command = *app.add_subcommand("analyze", "Name the rank or link that slows or hangs a job");
+  command
+      .add_option("PATH", options.paths,
+                  "Traces, dumps, sample maps or `samples --json` files of all ranks; folders or archives of "
+                  "them; or -")
+      ->required();
+  command.add_option("--baseline", options.baseline, "Also show what changed from this good run")
+      ->type_name("PATH")
+      ->allow_extra_args(false);
+  add_verdict_options(command, options);
   return *command.footer("Example:\n  ringside analyze ringside-traces --html report.html");
+}
+
+CLI::Option* add_fleet_options(CLI::App& command, FleetOptions& options) {
+  const auto take_hosts = [&options](const std::vector<std::string>& lists) {
+    try {
+      options.hosts = hosts_in(CLI::detail::join(lists));
+    } catch (const std::runtime_error& error) {
+      throw CLI::ValidationError("--hosts", ringside::printable(error.what()));
+    }
+    if (options.hosts.empty()) throw CLI::ValidationError("--hosts", "the list is empty");
+  };
+  CLI::Option* hosts = command
+                           .add_option_function<std::vector<std::string>>(
+                               "--hosts", take_hosts, "Their agents are asked, such as gpu[01-16],login:9743")
+                           ->type_name("HOST[:PORT],...");
+  command
+      .add_option("--prometheus", options.prometheus, "Find the hosts in this Prometheus or VictoriaMetrics")
+      ->type_name("URL")
+      ->excludes(hosts);
+  command.add_flag("--tls", options.tls, "The agents have --tls-certificate");
+  command.add_option("--tls-ca", options.tls_ca, "The same, and this PEM file vouches for them")
+      ->check(CLI::ExistingFile.description(""))
+      ->type_name("FILE");
+  add_period_option(command, "--timeout", options.timeout, 100 * ringside::kMillisecond,
+                    "How long a host may take to answer. Default: 10s");
+  return command.add_option("--token-file", options.token_file, "The agents' token")->type_name("FILE");
+}
+
+CLI::App& add_why(CLI::App& app, WhyOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("why", "Say why a job is or was slow or stuck, with no trace; or list the jobs");
+  add_verdict_options(command, options);
+  add_fleet_options(command, options.fleet);
+  command
+      .add_option("--exec", options.fleet.exec,
+                  "Reach each host with this command, such as 'ssh {host}', and no token")
+      ->type_name("COMMAND");
+  command
+      .add_option("--history-dir", options.fleet.history_dir,
+                  "Read this history, in place of asking this host's agent")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->type_name("FOLDER")
+      ->excludes("--hosts", "--prometheus", "--exec");
+  command.add_option("--export", options.exported)->group("");
+  return *command.footer(
+      "Examples:\n  ringside why --job 4242 --from 03:00 --to 03:20 --exec 'ssh {host}'\n"
+      "  ringside why --job train --hosts 'gpu[01-16]' --token-file token --html report.html");
+}
+
+void add_server_options(CLI::App& command, ServerOptions& options, const std::string& default_address) {
+  add_parsed(command, "--listen", options.listen, parse_address, "an address, such as 127.0.0.1:9743",
+             "Default: " + default_address)
+      ->type_name("[HOST:]PORT");
+  command
+      .add_option("--tls-certificate", options.tls_certificate,
+                  "Serve HTTPS, with the certificate and key in this PEM file")
+      ->type_name("FILE");
+}
+
+std::optional<Shard> parse_shard(const std::string& text) {
+  const std::size_t slash = text.find('/');
+  Shard shard;
+  const bool is_pair =
+      slash != std::string::npos && text.find('-') == std::string::npos &&
+      CLI::detail::lexical_cast(std::string(ringside::trimmed(text.substr(0, slash))), shard.index) &&
+      CLI::detail::lexical_cast(std::string(ringside::trimmed(text.substr(slash + 1))), shard.count);
+  return is_pair && shard.count > 0 && shard.index <= shard.count ? std::optional(shard) : std::nullopt;
+}
+
+CLI::App& add_watch(CLI::App& app, WatchOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("watch", "Keep judging a cluster's running jobs, and serve the findings");
+  add_fleet_options(command, options.fleet)->required();
+  options.server.listen = "127.0.0.1:9744";
+  add_server_options(command, options.server, options.server.listen);
+  command.add_option("--url", options.url, "Where users reach this server, for the links in alerts")
+      ->type_name("URL");
+  add_period_option(command, "--interval", options.interval, 100 * ringside::kMillisecond,
+                    "Between rounds. Default: 5s");
+  add_period_option(command, "--window", options.window, 2 * ringside::kSecond,
+                    "How much of the past is judged; ten steps or more. Default: 30s");
+  add_parsed(command, "--shard", options.shard, parse_shard, "a shard, such as 1/4",
+             "Judge only this part of the jobs")
+      ->type_name("I/N");
+  command.add_flag("--trace", options.traces, "Trace a job for 2 s at each new finding");
+  command.final_callback([&options] {
+    if (options.fleet.hosts.empty() && options.fleet.prometheus.empty())
+      throw CLI::RequiredError("--hosts or --prometheus");
+    options.server.token_file = options.fleet.token_file;
+  });
+  return *command.footer(
+      "Example:\n  ringside watch --prometheus http://prometheus:9090 --token-file token --listen "
+      "0.0.0.0:9744");
 }
 
 CLI::App& add_trigger(CLI::App& app, const char* name, const char* help, Verb verb, TriggerOptions& options) {
@@ -164,10 +263,22 @@ void add_triggers(CLI::App& app, TriggerOptions& options) {
 }
 
 CLI::App& add_agent(CLI::App& app, AgentOptions& options) {
-  CLI::App& command = *app.add_subcommand("agent", "Serve this node's metrics, and give its jobs BPF maps");
-  add_parsed(command, "--listen", options.listen, parse_address, "an address, such as 127.0.0.1:9743",
-             std::string("Default: ") + kDefaultAddress + ", or none with --textfile")
-      ->type_name("[HOST:]PORT");
+  CLI::App& command =
+      *app.add_subcommand("agent", "Serve this node's metrics and history, and give its jobs BPF maps");
+  add_server_options(command, options, std::string(kDefaultAddress) + ", or none with --textfile");
+  command
+      .add_option("--token-file", options.token_file,
+                  "Answer `why` and `watch` over the network, if they bring this token")
+      ->type_name("FILE");
+  command.add_option("--history-dir", options.history_dir, "Keep 7 days of history here")
+      ->type_name("FOLDER");
+  const auto parse_history_size = [](const std::string& text) {
+    const auto parsed = ringside::parse_size(text);
+    return parsed >= kSmallestHistory ? parsed : std::nullopt;
+  };
+  add_parsed(command, "--history-size", options.history_bytes, parse_history_size,
+             "a size from 1MiB, such as 4GiB", "Default: 1GiB")
+      ->type_name("SIZE");
   command
       .add_option("--textfile", options.textfile, "Write the metrics to this .prom file, for node_exporter")
       ->type_name("FILE");
@@ -180,7 +291,7 @@ CLI::App& add_agent(CLI::App& app, AgentOptions& options) {
   command.add_option("--max-series", options.max_series, "A user may have half, and a process a sixteenth")
       ->check(CLI::Range(1000, 10'000'000))
       ->capture_default_str();
-  command.add_option("--maps-per-user", options.maps_per_user, "BPF maps, of 2.1 MiB each")
+  command.add_option("--maps-per-user", options.maps_per_user, "BPF maps, of 4 MiB each")
       ->check(CLI::Range(1, 2048))
       ->capture_default_str();
   command
@@ -249,9 +360,9 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(1);
   app.footer(
       "Examples:\n"
-      "  ringside run --trace -- torchrun --nproc-per-node 8 train.py\n"
-      "  ringside analyze ringside-traces\n"
-      "  ringside samples --follow --kind coll");
+      "  ringside run -- torchrun --nproc-per-node 8 train.py\n"
+      "  ringside why --job 4242 --exec 'ssh {host}'\n"
+      "  ringside analyze ringside-traces");
 
   std::vector<std::string> words;
   bool trace = false, fabric = false, json = false;
@@ -261,6 +372,8 @@ int dispatch(int argc, char** argv) {
   run_command.prefix_command()->footer(
       "Example, with the command last:\n  ringside run --trace -- torchrun --nproc-per-node 8 train.py");
 
+  WhyOptions asking;
+  const CLI::App& why_command = add_why(app, asking);
   AnalyzeOptions analysis;
   const CLI::App& analyze_command = add_analyze(app, analysis);
   MergeOptions merging;
@@ -298,6 +411,8 @@ int dispatch(int argc, char** argv) {
   const CLI::App& top_command = add_top(app, viewing);
   AgentOptions serving;
   const CLI::App& agent_command = add_agent(app, serving);
+  WatchOptions watching;
+  const CLI::App& watch_command = add_watch(app, watching);
 
   std::string nccl;
   CLI::App& doctor_command =
@@ -333,6 +448,8 @@ int dispatch(int argc, char** argv) {
   if (triggering.request.verb != Verb{}) return trigger(triggering);
   if (top_command) return top(viewing);
   if (agent_command) return agent(serving);
+  if (why_command) return why(asking);
+  if (watch_command) return watch(watching);
   if (doctor_command) return doctor(nccl, json);
   if (analyze_command) return analyze(analysis);
   if (merge_command) return merge(merging);

@@ -29,13 +29,14 @@ Period period_of(std::span<const Lateness> arrivals) {
 
 bool Episode::may_count() const {
   return operations >= threshold::kLeastEpisodeArrivals &&
-         cost >= threshold::kLeastEpisodeCost * static_cast<double>(period.length());
+         cost >= threshold::kLeastEpisodeCost * time_within(member->owner->process->traced, period);
 }
 
 // A first search finds roughly where it is, and so how late the rank is there. The second finds the edges.
 Episode densest_lateness(std::span<const Lateness> arrivals) {
+  const std::vector<Period>& traced = arrivals.front().rank_op.member->owner->process->traced;
   const double interval =
-      std::max(static_cast<double>(period_of(arrivals).length()), 1.0) / static_cast<double>(arrivals.size());
+      std::max(time_within(traced, period_of(arrivals)), 1.0) / static_cast<double>(arrivals.size());
   const double hiccup = interval * threshold::kStopTimesInterval;
   const auto rough = stretch_above(arrivals, interval * threshold::kLeastNoticed, hiccup);
   const auto exact = stretch_above(rough, total_of(rough) / static_cast<double>(rough.size()) / 2, hiccup);

@@ -14,7 +14,7 @@ namespace ringside::analysis {
 
 struct NamedRank {
   int number = -1;        // stays so if no one rank is to blame
-  bool has_file = false;  // without one, its host and pid are not known
+  bool has_file = false;  // without one, its pid is not known, and mostly not its host
   std::string host{};
   std::int64_t pid = 0;
   bool operator==(const NamedRank&) const = default;
@@ -94,13 +94,15 @@ struct Hang {
   std::vector<int> waiting{}, in_call{}, missing{};
   bool broke_with_past = false;  // it is named for that, and not for being outnumbered
   std::vector<Wait> waits{};
-  std::vector<LastCalls> last_calls{};  // of the rank, and of one that is no suspect
+  std::vector<std::string> silent_hosts{};  // that were asked for the missing ranks
+  std::vector<LastCalls> last_calls{};      // of the rank, and of one that is no suspect
 };
 
 struct LateRank {
   static constexpr std::string_view kKind = "late_rank";
   // kCall: its host. The figures are those of its node, and its calls single it out.
-  enum class Part { kHost, kCall, kGpu, kHiddenByGraphs, kHiddenBySampling };
+  // kCallAlone: the same, with no other node to compare with, so there are no shares outside NCCL.
+  enum class Part { kHost, kCall, kCallAlone, kGpu, kHiddenByGraphs, kHiddenBySampling };
 
   std::string function;  // in which it shows best
   std::size_t late_ops, ops;
@@ -190,6 +192,7 @@ namespace doubt {
 // clang-format off
 struct NoCommunicator { std::size_t processes; };
 struct MissingFiles { std::vector<int> ranks; };
+struct SilentHosts { std::vector<std::string> hosts; };
 struct CutShort { std::vector<int> ranks; };
 struct DroppedEvents { std::vector<int> ranks; std::uint64_t events; };
 struct TooFewLinks {};
@@ -209,7 +212,7 @@ using Doubt =
     std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
                  doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender, doubt::SampledReceives,
                  doubt::TooFewArrivals, doubt::SmallLateness, doubt::WithinSamplingError,
-                 doubt::UnseenArrivals, doubt::SingleDelay, doubt::Slowdown>;
+                 doubt::UnseenArrivals, doubt::SingleDelay, doubt::Slowdown, doubt::SilentHosts>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.

@@ -13,7 +13,7 @@ using Ranks = std::vector<const Rank*>;
 // Shares of the run that a stage's ranks spend outside NCCL.
 struct StageLoad {
   double least, typical;
-  double typical_at_most;  // with the time in operations that the GPU may not have reached
+  double unseen;  // the likely part of its time in operations that the GPU may not have reached
 };
 
 // In the median third of the run, as work that is split unevenly stays so, and a checkpoint or a slow start
@@ -29,14 +29,14 @@ double steady_own_share(const Straggler& straggler) {
 }
 
 std::optional<StageLoad> load_of(const Ranks& stage, const Stragglers& stragglers) {
-  std::vector<double> shares, at_most;
+  std::vector<double> shares, unseen;
   for (const Rank* rank : stage) {
     const Straggler* straggler = stragglers.of(*rank);
     if (!straggler) return std::nullopt;
     shares.push_back(steady_own_share(*straggler));
-    at_most.push_back(shares.back() + straggler->unsure_share);
+    unseen.push_back(straggler->unsure_share * threshold::kUnseenWorkPart);
   }
-  return StageLoad{std::ranges::min(shares), percentile(shares, 50), percentile(at_most, 50)};
+  return StageLoad{std::ranges::min(shares), percentile(shares, 50), percentile(unseen, 50)};
 }
 
 // A stage that has one host to itself cannot be told from a slow host.
@@ -82,8 +82,10 @@ std::optional<Finding> heavy_stage(const Job& job, const Timing& timing) {
   const auto heaviest = std::ranges::max_element(loads, {}, &StageLoad::least);
   std::vector<double> others;
   for (const StageLoad& load : loads)
-    if (&load != &*heaviest) others.push_back(load.typical_at_most);
-  const double usual = percentile(others, 50), cost = heaviest->least - usual;
+    if (&load != &*heaviest) others.push_back(load.typical + load.unseen);
+  // The last stage has no receive that follows a receive, so what is unseen there is no pipeline's bubble.
+  const double unseen = &*heaviest == &loads.back() ? heaviest->unseen : 0;
+  const double usual = percentile(others, 50), cost = heaviest->least + unseen - usual;
   const Ranks& stage = stages[heaviest - loads.begin()];
   if (cost < threshold::kLeastCost || !has_replicas(stage, job) ||
       !has_run_enough_steps(stage, timing.lateness))
@@ -92,7 +94,7 @@ std::optional<Finding> heavy_stage(const Job& job, const Timing& timing) {
       stage, job.world ? *job.world : *stage.front()->members.front()->communicator, cost,
       {.stage = {{static_cast<int>(heaviest - loads.begin()), static_cast<int>(stages.size())}},
        .replicas = static_cast<int>(stage.size()),
-       .outside_nccl_share = heaviest->typical,
+       .outside_nccl_share = heaviest->typical + unseen,
        .others_outside_nccl_share = usual},
       stragglers);
 }

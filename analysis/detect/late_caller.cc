@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/detect/detectors.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/job/groups.h"
 
@@ -46,27 +47,97 @@ Nanos last_call_of_siblings(const CommMember& member, const Op& op) {
   return last;
 }
 
-}  // namespace
+struct LateCall {
+  RankOp rank_op;
+  Period late;  // from when it was due
+};
 
-double time_late_to_call(const Rank& rank) {
+std::vector<LateCall> late_calls_of(const Rank& rank) {
   const Backlog backlog(rank);
-  std::vector<Period> late;
-  const auto note = [&](Nanos siblings_call, Nanos call) {
-    const Nanos due = std::max(siblings_call, backlog.end_before(call));
-    if (siblings_call != 0 && due < call) late.push_back({due, call});
+  std::vector<LateCall> calls;
+  const auto note = [&](Nanos siblings_call, const CommMember* member, const Op& op) {
+    const Period late{std::max(siblings_call, backlog.end_before(op.call)), op.call};
+    if (siblings_call != 0 && late.start < late.end && rank.process->has_traced(late))
+      calls.push_back({{member, &op}, late});
   };
   for (const CommMember* member : rank.members) {
     for (const Op& op : member->ops)
-      if (!op.shape->is_p2p() && has_own_call(op)) note(last_call_of_siblings(*member, op), op.call);
+      if (!op.shape->is_p2p() && has_own_call(op)) note(last_call_of_siblings(*member, op), member, op);
     // Other sends and receives are not called together, as between the stages of a pipeline.
     for_each_group(*member, [&](std::span<const Op* const> group) {
       if (!is_all_to_all(group, *member) || !has_own_call(*group.front())) return;
       Nanos last = 0;
       for (const Op* op : group) last = std::max(last, last_call_of_siblings(*member, *op));
-      note(last, group.front()->call);
+      note(last, member, *group.front());
     });
   }
-  return time_within(united(std::move(late)), {0, kForever});
+  return calls;
+}
+
+double time_in(std::span<const LateCall> calls) {
+  std::vector<Period> late;
+  late.reserve(calls.size());
+  for (const LateCall& call : calls) late.push_back(call.late);
+  return time_within(united(std::move(late)), kAlways);
+}
+
+// In a tree, its node is then the one whose data the others needed first.
+bool holds_up_node(const LateCall& call) {
+  const Op& op = *call.rank_op.op;
+  return op.shape->of_node && op.shape->arrival_known;
+}
+
+Period span_of_calls(const Rank& rank) {
+  Period span{kForever, 0};
+  for (const CommMember* member : rank.members)
+    for (const Op& op : member->ops)
+      if (op.shape->has_span()) span = {std::min(span.start, op.end()), std::max(span.end, op.end())};
+  return span;
+}
+
+// Its two worst calls are set aside, as any host has a hiccup now and then.
+std::optional<Finding> finding_for_caller(const Rank& rank, const Job& job) {
+  std::vector<LateCall> calls = late_calls_of(rank);
+  std::erase_if(calls, std::not_fn(holds_up_node));
+  if (calls.size() < threshold::kLeastArrivals) return std::nullopt;
+  std::ranges::sort(calls, std::greater(), [](const LateCall& call) { return call.late.length(); });
+  const Period run = span_of_calls(rank);
+  const double span = std::max(time_within(rank.process->traced, run), 1.0), cost = time_in(calls);
+  if (time_in(std::span(calls).subspan(2)) < threshold::kLeastCostOfCallsAlone * span) return std::nullopt;
+  const auto [member, op] = calls.front().rank_op;
+  const auto least = static_cast<double>(calls[2].late.length()) * threshold::kLateFromPartOfTypical;
+  std::erase_if(calls,
+                [least](const LateCall& call) { return static_cast<double>(call.late.length()) < least; });
+  const double share = std::min(cost / span, 1.0);
+  return Finding{
+      .rank = named(rank),
+      .comm = named(*member->communicator),
+      .suspects = {rank.number},
+      .cost_share = share,
+      .cost_ns = cost,
+      .period = run,
+      .details = LateRank{.function = std::string(job.names[op->shape->function]),
+                          .late_ops = calls.size(),
+                          .ops = std::max(member->ops.size(), calls.size()),
+                          .typical_late_ns = static_cast<double>(calls[calls.size() / 2].late.length()),
+                          .part = LateRank::Part::kCallAlone,
+                          .episode_cost_share = share}};
+}
+
+}  // namespace
+
+double time_late_to_call(const Rank& rank) { return time_in(late_calls_of(rank)); }
+
+void find_late_caller(const Job& job, const Timing& timing, Verdict& verdict) {
+  if (!verdict.findings.empty() || job.is_sampled() || timing.stragglers.untimed.size() < job.ranks.size())
+    return;
+  std::vector<std::pair<double, const Rank*>> latest;
+  for (const Rank& rank : job.ranks) latest.emplace_back(time_late_to_call(rank), &rank);
+  std::ranges::sort(latest, std::greater());
+  // If a rank of the other host calls as late, that host was not waiting.
+  if (latest.size() < 2 || latest[1].first > latest[0].first * (1 - threshold::kCallsExplainFrom)) return;
+  if (std::optional<Finding> finding = finding_for_caller(*latest[0].second, job))
+    verdict.add(std::move(*finding));
 }
 
 const Rank* late_caller_among(const std::vector<const Rank*>& ranks, double cost_ns) {

@@ -173,6 +173,13 @@ std::vector<int> late_host_of(const Straggler& cause, const std::vector<const St
   return late;
 }
 
+// A node arrives with the last of its ranks, so it has the worst of their luck with the scheduler.
+bool may_be_busy_host(const Finding& finding, const LateRank& late) {
+  return finding.suspects.size() > 1 && late.part != LateRank::Part::kHiddenBySampling &&
+         finding.cost_share < threshold::kLeastCostOfOneSibling &&
+         late.typical_late_ns < threshold::kLeastPause;
+}
+
 void add_late_ranks(const Job& job, const JobLateness& lateness, const Stragglers& stragglers,
                     const IsInPart& is_in_part, double least_cost, Verdict& verdict) {
   const auto is_explained = [&](const Straggler& straggler) {
@@ -202,6 +209,7 @@ void add_late_ranks(const Job& job, const JobLateness& lateness, const Straggler
 
     const std::vector<const Rank*> hidden = hidden_with(*cause->rank);
     if (narrow_down(finding, hidden)) late.part = LateRank::Part::kCall;
+    if (may_be_busy_host(finding, late)) continue;
     std::erase_if(late.victims,
                   [&](int victim) { return std::ranges::count(hidden, victim, &Rank::number) > 0; });
     if (std::vector<int> host = late_host_of(*cause, causes, job); host.size() > hidden.size()) {

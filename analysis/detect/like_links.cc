@@ -1,6 +1,7 @@
 #include "analysis/detect/like_links.h"
 
 #include <bit>
+#include <cmath>
 
 #include "common/base/percentile.h"
 
@@ -13,29 +14,45 @@ using Likeness = std::tuple<int, bool, int>;
 // Paces are nanoseconds for a byte.
 struct Load {
   const Link* link = nullptr;
-  double wire = 0, bytes = 0;
-  std::size_t messages = 0;
+  double wire = 0, bytes = 0, weight = 0, weight_squares = 0;
   double poor_pace = 0;  // nine in ten of its messages are quicker
   double pace() const { return wire / bytes; }
+  // As many of equal weight would tell as much.
+  std::size_t messages() const { return std::lround(weight * weight / weight_squares); }
 };
 
+// A first operation also makes the connection, and its messages wait for that.
+Nanos end_of_first_use(const Link& link) {
+  using enum Name;
+  Nanos end = kForever;
+  for (const Name function : {kRecv, kAllReduce, kAllGather, kReduceScatter, kBroadcast, kReduce})
+    if (const Op* first = link.receiver->find({function, 0, function == kRecv ? link.sender->rank : -1, 0});
+        first && (function == kRecv) == link.is_p2p && first->shape->is_timed())
+      end = std::min(end, first->end());
+  return end == kForever ? -kForever : end;
+}
+
 std::map<Likeness, Load> loads_of(const Link& link, Period period) {
+  if (!link.receiver->owner->process->is_sampled())
+    period.start = std::max(period.start, end_of_first_use(link));
   std::vector<Transfer> transfers = link.transfers;
   std::erase_if(transfers, [&](const Transfer& transfer) {
     return transfer.bytes == 0 || !period.contains(transfer.time);
   });
   if (transfers.size() < threshold::kLeastTransfers) return {};
-  std::ranges::nth_element(transfers, transfers.end() - threshold::kLinkHiccups, {}, &Transfer::wire);
+  std::ranges::nth_element(transfers, transfers.end() - threshold::kLinkHiccups, {},
+                           [](const Transfer& transfer) { return transfer.wire * transfer.weight; });
   std::map<Likeness, Load> loads;
   std::map<Likeness, std::vector<double>> paces;
-  for (const auto& [bytes, wire, time] :
+  for (const auto& [bytes, wire, time, weight] :
        std::span(transfers).first(transfers.size() - threshold::kLinkHiccups)) {
     const Likeness likeness{link.sender->communicator->size, link.is_p2p, std::bit_width(bytes)};
     Load& load = loads[likeness];
     load.link = &link;
-    load.wire += wire * link.weight;
-    ++load.messages;
-    load.bytes += bytes * link.weight;
+    load.wire += static_cast<double>(wire) * weight;
+    load.weight_squares += static_cast<double>(weight) * weight;
+    load.weight += weight;
+    load.bytes += static_cast<double>(bytes) * weight;
     paces[likeness].push_back(static_cast<double>(wire) / bytes);
   }
   for (auto& [likeness, load] : loads)
@@ -93,8 +110,8 @@ std::vector<Comparison> compare_links(const Job& job, const PeriodFor& period_fo
       sum.typical += load.bytes * norm.typical;
       sum.usual += load.bytes * norm.usual;
       sum.still_normal += load.bytes * norm.still_normal;
-      sum.unread += static_cast<double>(load.messages) * norm.unread;
-      sum.messages += load.messages;
+      sum.unread += load.weight * norm.unread;
+      sum.messages += load.messages();
       sum.like_links = std::max(sum.like_links, norm.links);
     }
   }
@@ -113,7 +130,8 @@ Episode densest_slowness(const Comparison& comparison) {
   });
   Episode episode{link.receiver,
                   {stretch.front().time - static_cast<Nanos>(stretch.front().wire), stretch.back().time}};
-  for (const Transfer& transfer : stretch) episode.cost += transfer.wire - normal_pace * transfer.bytes;
+  for (const Transfer& transfer : stretch)
+    episode.cost += (transfer.wire - normal_pace * transfer.bytes) * transfer.weight;
   // Counting goes through all its rank's operations, which is too slow for each link of an all-to-all.
   episode.operations = stretch.size();
   if (episode.may_count())

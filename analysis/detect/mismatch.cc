@@ -53,11 +53,15 @@ bool has_replays(const CommMember* member) {
       member->ops, [](const Op& op) { return op.replay() > 0 || (op.shape->flags & flag::kGraph); });
 }
 
+// What is open in a map has its order, but no time to set it among other records.
+bool has_guessed_call(const Op& op) { return op.shape->from_map && op.task == 0; }
+
 // Whether no call can lie unrecorded between the two.
 bool is_known_to_follow(const Op* before, const Op& op, const std::vector<Period>& traced) {
   if (!before) return op.number == 0;
   // A map may leave out what lay between, unless everything has long stood still.
   if (before->shape->only_position) return op.blocked >= threshold::kLeastQuiet;
+  if (has_guessed_call(op) != has_guessed_call(*before)) return false;
   const auto capture_of = [&](const Op& one) {
     return std::ranges::upper_bound(traced, one.end(), {}, &Period::start);
   };
@@ -81,7 +85,8 @@ void for_each_succession(const CommMember& member, Visit visit) {
 
 // Whether `own` took the place of `other`, and the trace does not merely lack a record of it.
 bool stands_in_for(const RankOp& own, const RankOp& other) {
-  if (own.member->find(other.op->key())) return true;
+  if (const Op* later = own.member->find(other.op->key()))
+    return has_guessed_call(*later) == has_guessed_call(*own.op) || own.op->shape->is_timed();
   if (own.member->has_reached(other.op->key()) || own.member->owner->process->dropped > 0) return false;
   return own.op->shape->is_open() || other.op->shape->is_open() || !other.member->has_reached(own.op->key());
 }

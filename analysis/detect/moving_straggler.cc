@@ -1,7 +1,8 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
-#include "analysis/detect/detectors.h"
+#include "analysis/detect/step_noise.h"
 #include "analysis/detect/thresholds.h"
 #include "common/base/percentile.h"
 
@@ -102,7 +103,12 @@ struct Pauses {
 };
 
 // Where ranks are late by turns, one has the worst luck, over the run or for a while.
-bool may_be_unlucky(const Finding& finding, const Pauses& pauses) {
+bool may_be_unlucky(const Finding& finding, const Pauses& pauses, const StepNoise& noise) {
+  const auto* imbalance = finding.as<Imbalance>();
+  // A stage is a mean of its replicas, and is compared with another.
+  const double luck = noise.over_run * (imbalance ? std::sqrt(2.0 / imbalance->replicas) : 1);
+  if (finding.cost_ns < threshold::kDeviationsAmidPauses * luck) return true;
+  if (imbalance) return false;
   double own = 0;
   for (const auto& [rank, caused] : pauses.caused)
     if (std::ranges::count(finding.suspects, rank->number) > 0) own += caused;
@@ -116,11 +122,14 @@ bool may_be_unlucky(const Finding& finding, const Pauses& pauses) {
 
 // Other faults also leave ranks out of step, so it is looked for only where there is none.
 void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdict) {
-  if (job.is_sampled() || !std::ranges::all_of(verdict.findings, &Finding::as<LateRank>)) return;
+  const auto is_of_lateness = [](const Finding& one) { return one.as<LateRank>() || one.as<Imbalance>(); };
+  if (job.is_sampled() || !std::ranges::all_of(verdict.findings, is_of_lateness)) return;
   Pauses pauses;
   for (const Comm& comm : job.comms) pauses.add(comm, timing);
   if (pauses.lates.size() < threshold::kLeastArrivals || pauses.are_of_one_rank()) return;
-  if (!std::ranges::all_of(verdict.findings, [&](const Finding& one) { return may_be_unlucky(one, pauses); }))
+  const StepNoise noise = noise_in_own_time(job, timing);
+  if (!std::ranges::all_of(verdict.findings,
+                           [&](const Finding& one) { return may_be_unlucky(one, pauses, noise); }))
     return;
 
   std::vector<double> costs;
@@ -132,7 +141,11 @@ void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdic
     }
   }
   const double cost = std::min(percentile(costs, 50), 1.0);
-  if (!witness || cost < threshold::kLeastCost) return;
+  // A pipeline's stages also wait for each other between meetings, so there the cost is a lower bound.
+  const bool is_uneven = noise.share_of_step >= threshold::kUnevenStepShare;
+  if (cost < (is_uneven ? threshold::kLeastNoticed : threshold::kLeastCost)) return;
+  // A busy host can give a few pauses.
+  if (pauses.lates.size() < threshold::kLeastEpisodeArrivals && cost < threshold::kLeastEpisodeCost) return;
   verdict.findings.clear();
   verdict.add(Finding{.comm = named(*pauses.worst_comm),
                       .cost_share = cost,

@@ -42,9 +42,9 @@ void add_stops(const std::vector<Lateness>& arrivals, const Straggler& straggler
   for (std::size_t index = 1; index < arrivals.size(); ++index) {
     const RankOp& rank_op = arrivals[index].rank_op;
     const double late = arrivals[index].late;
-    if (late < least) continue;
-    const Period outside =
-        longest_time_outside(straggler.in_nccl, {arrivals[index - 1].rank_op.op->end(), rank_op.op->arrival});
+    const Period between{arrivals[index - 1].rank_op.op->end(), rank_op.op->arrival};
+    if (late < least || !straggler.rank->process->has_traced(between)) continue;
+    const Period outside = longest_time_outside(straggler.in_nccl, between);
     const Nanos stopped = std::min(outside.length(), static_cast<Nanos>(late));
     if (static_cast<double>(stopped) >= late / 2)
       found[outside.end] = {{outside.end - stopped, outside.end}, rank_op};
@@ -104,10 +104,13 @@ void find_stalls(const Job& job, const Timing& timing, Verdict& verdict) {
       for (const CommMember* member : rank.members)
         add_stops(timing.lateness.at(member).to_meetings, *straggler, stops[&rank]);
   for (const Rank& rank : job.ranks) {
-    if (stops[&rank].size() < threshold::kLeastStops) continue;
-    Finding finding = finding_for(stops[&rank], *timing.stragglers.of(rank), job);
-    if (finding.cost_share < threshold::kLeastCost) continue;
+    if (stops[&rank].empty()) continue;
+    // A stop can pass for a wait on some of a node's ranks.
     const std::vector<const Rank*> hidden = hidden_with(rank);
+    const Rank* witness = std::ranges::max(hidden, {}, [&](const Rank* one) { return stops[one].size(); });
+    if (stops[witness].size() < threshold::kLeastStops) continue;
+    Finding finding = finding_for(stops[witness], *timing.stragglers.of(*witness), job);
+    if (finding.cost_share < threshold::kLeastCost) continue;
     narrow_down(finding, hidden);
     for (const Rank* sibling : hidden) stops[sibling].clear();
     verdict.add(std::move(finding));

@@ -35,6 +35,9 @@ std::vector<StoppedLink> stopped_links_into(const RankOp& waiter) {
     const Connection far_end{receiver.rank, work.connection->channel, true, work.connection->is_p2p};
     const auto send = std::ranges::find_if(
         sender->open, [&](const OpenWork& one) { return one.connection == far_end && is_work_of(one, *op); });
+    const auto is_of_op = [&](const OpenWork& one) { return is_work_of(one, *op); };
+    if (op->shape->is_open() && std::ranges::none_of(sender->open, is_of_op))
+      continue;  // it has yet to begin
     const bool has_ended = send == sender->open.end();
     const bool holds_data =
         !has_ended && (send->waiting_for == kWireWait || send->waiting_for == kCreditWait ||

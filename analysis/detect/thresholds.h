@@ -29,6 +29,8 @@ constexpr std::size_t kLeastRanksInRole = 3;
 constexpr double kLeastCostOfOneSibling = 0.12;
 // A tree's root is never seen to be early, so jitter alone makes it somewhat late.
 constexpr double kLeastCostOfRoot = 0.15;
+// Of a stage's time that may be work or waiting, this part is taken as work. In 1F1B it is about two thirds.
+constexpr double kUnseenWorkPart = 0.75;
 // One delay of this share of the run is worth a word, though it did not recur.
 constexpr double kNotableSingleDelay = 0.1;
 // A slow link excuses a late rank that it could hold up, if it costs this part of what the rank does.
@@ -39,6 +41,8 @@ constexpr double kLateFromPartOfTypical = 0.25;
 constexpr double kGpuPartOfLateness = 0.5;
 // One rank's late calls take the blame for its host if they make up this part of the host's lateness.
 constexpr double kCallsExplainFrom = 0.5;
+// With no other host to compare with, late calls must cost this much, as a busy host's scheduler gives less.
+constexpr double kLeastCostOfCallsAlone = 0.12;
 
 // With samples, "no finding" says little if a rank that costs this share would have been missed.
 constexpr double kThinSamplesCost = 0.25;
@@ -71,6 +75,8 @@ constexpr double kMostPartOfOneRank = 2.0 / 3;
 constexpr double kDeviationsAmidPauses = 5;
 // Nor is it named if its pauses make up its cost, but less than this part of all ranks'.
 constexpr double kPartOfRankAmongMany = 1.0 / 3;
+// A busy host's scheduler does not make each rank's work differ by this share of a step.
+constexpr double kUnevenStepShare = 0.08;
 // A pause is sharp if the next latest rank has less than this part of its lateness.
 constexpr double kSharpPausePart = 0.25;
 

@@ -38,7 +38,8 @@ class Landings {
     const std::uint64_t first = message_id(sending.function, sending.number, 0, names_);
     Nanos latest = 0;
     for (const std::vector<ProxyStep>* steps : channels_[sending.first_channel].connections) {
-      const auto found = std::ranges::lower_bound(*steps, first, {}, &ProxyStep::id);
+      const auto found =
+          std::ranges::lower_bound(*steps, first, {}, [](const ProxyStep& step) { return step.id; });
       if (found != steps->end() && found->id == first && found->time <= sending.first_ready)
         latest = std::max(latest, found->time);
     }

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "analysis/job/job.h"
+#include "analysis/read/summarized_members.h"
 
 namespace ringside::analysis {
 namespace {
@@ -66,25 +67,44 @@ Leaders find_jobs(const std::vector<Captures>& processes) {
   return leaders;
 }
 
-// Null if there is none, or something better.
-std::unique_ptr<Job> samples_in_maps(std::vector<Capture>& captures,
-                                     const std::set<ProcessKey>& in_sample_files) {
+// Empty unless some have records. A map of version 1 has no summaries, and then the others' cannot be used.
+std::vector<Capture> take_from_maps(std::vector<Capture>& captures, std::vector<Capture> Capture::*part) {
+  std::vector<Capture> taken;
+  for (Capture& capture : captures) {
+    if (capture.type == CaptureType::kMap && (capture.*part).empty()) return {};
+    std::ranges::move(capture.*part, std::back_inserter(taken));
+  }
+  if (std::ranges::all_of(taken, [](const Capture& one) { return one.events == 0; })) return {};
+  return taken;
+}
+
+std::vector<Capture> take_summaries(std::vector<Capture>& captures) {
+  std::vector<Capture> summaries = take_from_maps(captures, &Capture::summaries);
+  Captures all;
+  for (Capture& capture : summaries) all.push_back(&capture);
+  keep_to_common_times(all);
+  return summaries;
+}
+
+// Traces and dumps are of other times than the maps, so the two are not compared with each other.
+void fill_job(Job& job, std::vector<Capture> captures, const std::set<ProcessKey>& in_sample_files) {
   std::set<ProcessKey> traced;
   for (const Capture& capture : captures)
     if (capture.type != CaptureType::kMap) traced.insert(capture.process());
-  std::vector<Capture> sampled;
-  bool are_needed = false, has_any = false;
-  for (Capture& capture : captures) {
-    for (Capture& samples : capture.samples) {
-      are_needed |= !traced.contains(capture.process()) && !in_sample_files.contains(capture.process());
-      has_any |= samples.events > 0;
-      sampled.push_back(std::move(samples));
-    }
+  const bool needs_maps = std::ranges::any_of(captures, [&](const Capture& capture) {
+    return !traced.contains(capture.process()) && !in_sample_files.contains(capture.process());
+  });
+  std::vector<Capture> from_maps = needs_maps ? take_summaries(captures) : std::vector<Capture>();
+  if (traced.empty() && !from_maps.empty()) {
+    std::ranges::move(std::exchange(from_maps, {}), std::back_inserter(captures));
+  } else if (needs_maps && from_maps.empty()) {
+    from_maps = take_from_maps(captures, &Capture::samples);
   }
-  if (!are_needed || !has_any) return nullptr;
-  auto job = std::make_unique<Job>();
-  job->append(std::move(sampled));
-  return job;
+  if (!from_maps.empty()) {
+    job.from_maps = std::make_unique<Job>();
+    job.from_maps->append(std::move(from_maps));
+  }
+  job.append(std::move(captures));
 }
 
 void add_jobs(const std::vector<Captures>& processes, const std::set<ProcessKey>& in_sample_files,
@@ -93,11 +113,8 @@ void add_jobs(const std::vector<Captures>& processes, const std::set<ProcessKey>
   std::map<std::size_t, std::vector<Capture>> by_leader;
   for (std::size_t index = 0; index < processes.size(); ++index)
     for (Capture* capture : processes[index]) by_leader[leaders.of(index)].push_back(std::move(*capture));
-  for (auto& [leader, captures] : by_leader) {
-    Job& job = jobs.emplace_back();
-    job.samples = samples_in_maps(captures, in_sample_files);
-    job.append(std::move(captures));
-  }
+  for (auto& [leader, captures] : by_leader)
+    fill_job(jobs.emplace_back(), std::move(captures), in_sample_files);
 }
 
 }  // namespace

@@ -11,7 +11,9 @@ void sum_up_captures(Process& process) {
   std::vector<Period> traced;
   process.dropped = 0;
   for (const CaptureHeader& capture : process.captures) {
-    traced.push_back({capture.first_event, capture.last_event});
+    const bool has_gaps = capture.type == CaptureType::kSummaries;
+    traced.push_back({has_gaps ? capture.last_event : capture.first_event, capture.last_event});
+    traced.insert(traced.end(), capture.covered.begin(), capture.covered.end());
     process.dropped = std::max(process.dropped, capture.dropped);
   }
   process.traced = united(std::move(traced));

@@ -40,6 +40,7 @@ struct Process {
   std::uint64_t dropped = 0;
 
   const CaptureHeader& identity() const { return captures.front(); }
+  bool has_traced(Period whole) const { return holds(traced, whole); }
   bool is_sampled() const { return identity().type == CaptureType::kSamples; }
 };
 
@@ -52,8 +53,9 @@ struct Rank {
 
 struct Transfer {
   std::uint32_t bytes;
-  float wire;  // nanoseconds for which both ends were ready, and the data had not come
-  Nanos time;  // of its landing, by the receiver's clock; 0 for samples
+  float wire;        // nanoseconds for which both ends were ready, and the data had not come
+  Nanos time;        // of its landing, by the receiver's clock; 0 for samples
+  float weight = 1;  // how many messages it stands for
 };
 
 struct Link {
@@ -64,7 +66,6 @@ struct Link {
   std::vector<Transfer> transfers;
   std::optional<Nanos> least_delay;  // from a post by the sender's clock to its arrival by the receiver's
   double unread = 0;                 // nanoseconds for which a typical message then lay unread
-  double weight = 1;                 // how many messages each transfer stands for
   double overlap = 1;                // how many sampled transfers are on the wire at once, at least
 };
 
@@ -100,7 +101,9 @@ struct Job {
   std::vector<Process> processes;  // oldest first
   ShapeSet shapes;
   NameTable names;
-  std::unique_ptr<Job> samples;  // those in its maps, unless every process has a trace or a dump
+  // Its maps' summaries, if only some processes have a trace or a dump; or their samples, if they have no
+  // more.
+  std::unique_ptr<Job> from_maps;
 
   // What follows from them.
   std::string name;

@@ -22,18 +22,30 @@ std::vector<Message> pair_up(const std::vector<ProxyStep>& sent, const std::vect
   auto other = received.begin();
   for (const ProxyStep& step : sent) {
     while (other != received.end() && other->id < step.id) ++other;
-    if (other != received.end() && other->id == step.id) messages.push_back({step, *other});
+    if (other != received.end() && other->id == step.id && step.level != kNotDrawn &&
+        other->level != kNotDrawn)
+      messages.push_back({step, *other});
   }
   std::ranges::sort(messages, {}, [](const Message& message) { return message.sent.time; });
   return messages;
 }
 
-// How much longer each message took than the quickest near it, which needs no common clock.
+// How much longer each message took than the quickest near it, which needs no common clock. The very quickest
+// are not believed, as a sender that loses its core notes a post late.
 std::vector<double> delays_above_least(const std::vector<Message>& messages) {
+  constexpr std::size_t kDisbelieved = 2, kEnoughToDisbelieve = 16;
+  std::vector<Nanos> delays;
+  delays.reserve(messages.size());
+  for (const Message& message : messages) delays.push_back(message.delay());
+  const std::size_t place = messages.size() < kEnoughToDisbelieve ? 0 : kDisbelieved;
+  std::ranges::nth_element(delays, delays.begin() + static_cast<std::ptrdiff_t>(place));
+  const auto delay_of = [&, least = delays[place]](std::size_t at) {
+    return std::max(messages[at].delay(), least);
+  };
   std::vector<double> excess(messages.size());
   const auto carry = [&](std::size_t from, std::size_t to) {
     const auto apart = static_cast<double>(std::abs(messages[to].sent.time - messages[from].sent.time));
-    const auto growth = static_cast<double>(messages[to].delay() - messages[from].delay());
+    const auto growth = static_cast<double>(delay_of(to) - delay_of(from));
     excess[to] = std::max(excess[to], excess[from] + growth - kMaxDrift * apart);
   };
   for (std::size_t at = 1; at < messages.size(); ++at) carry(at - 1, at);
@@ -52,13 +64,14 @@ std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
   for (const auto& [sent, received] : messages) {
     const float wire =
         std::min(std::max(sent.wait, static_cast<float>(delays[transfers.size()])), received.wait);
-    transfers.push_back({sent.bytes, wire, received.time});
+    const unsigned level = std::max<unsigned>(sent.level, received.level);
+    transfers.push_back({sent.bytes, wire, received.time, static_cast<float>(1U << level)});
     if (sent.bytes > 0) paces.push_back(wire / static_cast<float>(sent.bytes));
   }
   if (paces.empty()) return transfers;
   const float limit = percentile(paces, 75);
   for (std::size_t at = 0; at < transfers.size(); ++at) {
-    auto& [bytes, wire, time] = transfers[at];
+    auto& [bytes, wire, time, weight] = transfers[at];
     wire = std::min(wire, std::max(messages[at].sent.wait, limit * static_cast<float>(bytes)));
   }
   return transfers;
@@ -89,7 +102,7 @@ SampledSteps evenly_weighted(SampledSteps steps, std::size_t count) {
 void add_sampled_link(Link link, const SampledSteps& sent, const SampledSteps& received,
                       std::vector<Link>& links) {
   if (sent.empty() || received.empty()) return;
-  link.weight = std::ranges::max(sent, {}, &SampledStep::weight).weight;
+  const auto weight = static_cast<float>(std::ranges::max(sent, {}, &SampledStep::weight).weight);
   struct Ends {
     SampledSteps sent, received;
   };
@@ -98,12 +111,11 @@ void add_sampled_link(Link link, const SampledSteps& sent, const SampledSteps& r
   for (const SampledStep& step : received) by_size[std::bit_width(step.bytes)].received.push_back(step);
   for (const auto& [size, ends] : by_size) {
     if (ends.sent.empty() || ends.received.empty()) continue;
-    const auto count =
-        std::min(static_cast<std::size_t>(weight_of(ends.sent) / link.weight), ends.sent.size());
+    const auto count = std::min(static_cast<std::size_t>(weight_of(ends.sent) / weight), ends.sent.size());
     const SampledSteps sends = evenly_weighted(ends.sent, count),
                        receives = evenly_weighted(ends.received, count);
     for (std::size_t at = 0; at < std::min(sends.size(), receives.size()); ++at)
-      link.transfers.push_back({sends[at].bytes, std::min(sends[at].wait, receives[at].wait), 0});
+      link.transfers.push_back({sends[at].bytes, std::min(sends[at].wait, receives[at].wait), 0, weight});
   }
   if (!link.transfers.empty()) links.push_back(std::move(link));
 }

@@ -187,6 +187,7 @@ void drop_captures_outside(Period period, std::vector<CaptureHeader>& captures) 
     if (is_old(capture) || capture.first_event > period.end) capture.totals = {};
     capture.first_event = std::min(std::max(capture.first_event, time), capture.last_event);
     capture.last_event = std::max(std::min(capture.last_event, period.end), capture.first_event);
+    capture.covered = common_to(capture.covered, {period});
     std::erase_if(capture.training_steps,
                   [period](const TrainingStep& step) { return !period.contains(step.period.end); });
   }
@@ -211,7 +212,7 @@ void Job::append(std::vector<Capture> captures) {
 }
 
 void Job::keep_within(Period period) {
-  if (samples) samples->keep_within(period);
+  if (from_maps) from_maps->keep_within(period);
   // What is left moves to new tables, so that those of a job that never ends do not grow.
   ShapeSet old_shapes = std::exchange(shapes, {});
   const NameTable old_names = std::exchange(names, {});

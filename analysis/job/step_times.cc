@@ -74,13 +74,6 @@ std::size_t repeats_in_step(const std::vector<Nanos>& ends) {
               unlikeness.begin());
 }
 
-bool is_traced_whole(Period period, const Process& process) {
-  const auto capture_of = [&](Nanos time) {
-    return std::ranges::upper_bound(process.traced, time, {}, &Period::start);
-  };
-  return capture_of(period.start) == capture_of(period.end);
-}
-
 }  // namespace
 
 StepTimes step_times(const Job& job) {
@@ -98,7 +91,7 @@ StepTimes step_times(const Job& job) {
   const std::vector<Nanos> ends = ends_of_marker(witness);
   const std::size_t repeats = repeats_in_step(ends);
   for (std::size_t at = repeats; at < ends.size(); at += repeats)
-    if (const Period step{ends[at - repeats], ends[at]}; is_traced_whole(step, *witness.process))
+    if (const Period step{ends[at - repeats], ends[at]}; witness.process->has_traced(step))
       times.steps.push_back(step);
   return times;
 }

@@ -43,7 +43,7 @@ struct CaptureTotals {
   std::vector<Exposure> exposures;
 };
 
-enum class CaptureType { kTrace, kDump, kMap, kKineto, kSamples };
+enum class CaptureType { kTrace, kDump, kMap, kKineto, kSamples, kSummaries };
 
 // All of a capture but its operations.
 struct CaptureHeader {
@@ -59,6 +59,7 @@ struct CaptureHeader {
   Nanos process_start = 0, base = 0, started = 0, stopped = 0;
   Nanos first_event = kForever, last_event = 0;
   std::uint64_t events = 0, dropped = 0;
+  std::vector<Period> covered;  // the times that summaries have whole
   CaptureTotals totals;
   std::vector<TrainingStep> training_steps;                          // those that ended
   std::map<unsigned, std::pair<std::uint64_t, int>> members_by_pid;  // a communicator and a rank in it
@@ -86,7 +87,7 @@ struct Capture : CaptureHeader {
   std::vector<Forwarded> forwarded;
   ShapeSet shapes;
   NameTable names;
-  std::vector<Capture> samples;  // one, of a map whose samples are read
+  std::vector<Capture> samples, summaries;  // a map has one of each, if they are there and are read
 };
 
 }  // namespace ringside::analysis

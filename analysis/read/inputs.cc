@@ -43,6 +43,7 @@ void read_file(File& file, Progress& progress, SampleSet* samples) try {
   if (is_map(file)) {
     file.capture = read_map(file.source, samples != nullptr);
     for (Capture& sampled : file.capture->samples) sampled.path = file.path;
+    for (Capture& summaries : file.capture->summaries) summaries.path = file.path;
   } else {
     JsonFile json(file.source, progress);
     if (json.begins_with("weight")) {

@@ -2,25 +2,26 @@
 
 #include "analysis/read/readers.h"
 #include "analysis/read/sampled_members.h"
+#include "analysis/read/summarized_members.h"
 #include "common/base/text.h"
 #include "common/model/arrival.h"
 
 namespace ringside::analysis {
 namespace {
 
-Capture capture_of_process(const MapReading& reading) {
-  const ringside_process& process = reading.process;
+Capture capture_of_process(const Snapshot& snapshot) {
+  const ringside_process& process = snapshot.process;
   Capture capture;
-  capture.path = reading.path;
+  capture.path = snapshot.path;
   // Root's copy of a map, as from `status --save`, stands for the user that it names.
-  capture.map_user = reading.id.user == 0 ? process.uid : reading.id.user;
+  capture.map_user = snapshot.user == 0 ? process.uid : snapshot.user;
   capture.host = text_of(process.host);
   capture.job = text_of(process.job);
   capture.pid = process.pid;
   capture.rank = checked_rank(process.rank);
   capture.world_size = std::max(checked_rank(process.world_size), 0);
   capture.process_start = checked_time(process.start_unix_ns);
-  capture.names = reading.names;
+  capture.names = snapshot.names;
   return capture;
 }
 
@@ -84,18 +85,33 @@ void add_forwarded(const MapReader::State& state, Capture& capture) {
   for (auto& [rank, work] : by_rank) capture.forwarded.push_back(std::move(work));
 }
 
-// It has all of the map's communicators, sampled or not, so that ranks get the same numbers.
-Capture samples_capture(const MapReading& reading, const Capture& state) {
-  Capture capture = capture_of_process(reading);
+// With all of the map's communicators, used or not, ranks get the same numbers.
+void add_communicators(const Capture& state, Capture& capture) {
+  for (const MemberRecords& member : state.members)
+    capture.members.push_back(
+        {member.comm, member.name, member.rank, member.ranks, member.nodes, member.viewer_pid});
+  if (capture.events == 0) capture.first_event = capture.last_event = state.stopped;
+}
+
+Capture samples_capture(const MapReading& reading, const Snapshot& snapshot, const Capture& state) {
+  Capture capture = capture_of_process(snapshot);
   std::vector<StoredEvent> samples;
   samples.reserve(reading.samples.size());
   for (const ringside_sample& sample : reading.samples) samples.push_back(event_of(sample));
   fill_from_samples(capture, std::move(samples));
   for (MemberRecords& member : capture.members) member.viewer_pid = UINT_MAX;
-  for (const MemberRecords& member : state.members)
-    capture.members.push_back(
-        {member.comm, member.name, member.rank, member.ranks, member.nodes, member.viewer_pid});
-  if (capture.events == 0) capture.first_event = capture.last_event = state.stopped;
+  add_communicators(state, capture);
+  return capture;
+}
+
+Capture summaries_capture(const Snapshot& snapshot, const Capture& state) {
+  Capture capture = capture_of_process(snapshot);
+  fill_from_summaries(capture, snapshot);
+  add_communicators(state, capture);
+  // The state must stay the process's last word.
+  capture.last_event = std::min(capture.last_event > 0 ? capture.last_event : kForever, state.stopped - 1);
+  capture.first_event = capture.started = std::min(capture.first_event, capture.last_event);
+  capture.dropped = snapshot.dropped;
   return capture;
 }
 
@@ -107,14 +123,15 @@ void add_map_state(const MapReader::State& state, Capture& capture) {
     if (comm.comm != 0 && checked_rank(comm.rank) >= 0) add_member(comm, state, capture);
 }
 
-Capture state_capture(const MapReading& reading) {
-  Capture capture = capture_of_process(reading);
+Capture capture_of(const Snapshot& snapshot) {
+  Capture capture = capture_of_process(snapshot);
   capture.type = CaptureType::kMap;
-  capture.reason = text_of(reading.liveness);
+  capture.reason = text_of(snapshot.liveness);
   capture.started = capture.process_start;
-  capture.stopped = capture.first_event = capture.last_event = checked_time(reading.header.heartbeat_unix_ns);
-  capture.dropped = dropped_events(reading.losses);
-  add_map_state(reading.state, capture);
+  capture.stopped = capture.first_event = capture.last_event = checked_time(snapshot.heartbeat);
+  capture.dropped = snapshot.dropped;
+  add_map_state(snapshot.state, capture);
+  if (snapshot.has_summaries) capture.summaries.push_back(summaries_capture(snapshot, capture));
   return capture;
 }
 
@@ -124,8 +141,14 @@ Capture read_map(const std::string& path, bool with_samples) {
   MapFollower follower({.paths = {path}, .reads_samples = with_samples, .waits_for_writers = true},
                        [&](const std::string& /*path*/, const std::string& cause) { problem = cause; });
   follower.poll([&](const MapReading& reading) {
-    capture = state_capture(reading);
-    if (with_samples) capture->samples.push_back(samples_capture(reading, *capture));
+    Snapshot snapshot = snapshot_of(reading);
+    snapshot.has_summaries &= with_samples;
+    if (snapshot.has_summaries) add_summaries(reading.map, snapshot);
+    capture = capture_of(snapshot);
+    if (with_samples) capture->samples.push_back(samples_capture(reading, snapshot, *capture));
+    // Only samples have the fabric.
+    for (Capture& summaries : capture->summaries)
+      summaries.totals.rails = capture->samples.front().totals.rails;
   });
   if (!capture) throw std::runtime_error(problem);
   return std::move(*capture);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "common/model/summary.h"
+
 namespace ringside::analysis {
 namespace {
 
@@ -76,6 +78,33 @@ void MemberBuilder::add_wait(Wait wait, Nanos start, Nanos duration, std::int64_
   last.step->wire_end = start + duration;
 }
 
+void MemberBuilder::add_summary(const StoredEvent& stored) {
+  add(stored, 0);
+  const Event& event = stored.event;
+  RawStep* step = event.kind == Kind::kProxyStep ? last_step_by_tid_[0].step : nullptr;
+  if (!step) return;
+  const bool sends = event.has(flag::kSend);
+  step->gpu_wait = static_cast<float>(event.waits[kGpuWait]);
+  step->credit_wait = static_cast<float>(event.waits[kCreditWait]);
+  step->wire_start = time_after(event.start, sends ? event.waits[kGpuWait] + event.waits[kCreditWait] : 0);
+  step->wire_end = time_after(step->wire_start, event.waits[kWireWait]);
+  step->overlap = event.transfer.overlap;
+  step->pause = event.transfer.pause;
+  step->level =
+      stored.weight == 0 ? kNotDrawn : std::min<unsigned>(std::bit_width(stored.weight) - 1, kDeepestLevel);
+  for (const Wait wait : waits_of_step(sends))
+    waits_[sends][wait] += static_cast<double>(event.waits[wait]) * stored.weight;
+}
+
+void MemberBuilder::add_call(StoredEvent stored) {
+  Event& task = stored.event;
+  task.flags &= ~flag::kUnfinished;
+  task.source = Source::kEnqueueOnly;
+  task.start = task.end = task.origin;
+  add(stored, 0);
+  tasks_.back().only_position = true;
+}
+
 MemberBuilder::Task* MemberBuilder::find_task(std::uint64_t id) {
   const auto found = std::ranges::lower_bound(tasks_, launch_order(id), {},
                                               [](const Task& task) { return launch_order(task.event.task); });
@@ -132,6 +161,7 @@ void MemberBuilder::add_to(Capture& capture) && {
     shape.arrival_known = arrival.is_known;
     shape.group_size = task.group_size;
     shape.opens_group = task.opens_group;
+    shape.only_position = task.only_position;
     task.steps.add_own_sendings(capture.base, member_.sendings);
     member_.ops.push_back({capture.shapes.keep(shape), op_number(event), event.task,
                            time_after(capture.base, event.origin), time_after(capture.base, arrival.time),

@@ -16,6 +16,10 @@ class MemberBuilder {
   // Times count from the file's base time, which may not be known until its end.
   void add(const StoredEvent& stored, std::int64_t tid);
   void add_wait(Wait wait, Nanos start, Nanos duration, std::int64_t tid);
+  // A summary's step comes with its waits.
+  void add_summary(const StoredEvent& stored);
+  // A task of which only the call is known.
+  void add_call(StoredEvent stored);
 
   MemberRecords& member() { return member_; }
   void add_to(Capture& capture) &&;
@@ -27,7 +31,7 @@ class MemberBuilder {
     Event event;
     TaskSteps steps;
     std::uint16_t group_size = 1;
-    bool opens_group = false;
+    bool opens_group = false, only_position = false;
   };
   struct LastStep {
     RawStep* step = nullptr;

@@ -16,7 +16,11 @@ constexpr Period kAlways{-kForever, kForever};
 
 // Sorts them, and joins those that overlap.
 std::vector<Period> united(std::vector<Period> periods);
-// They must be united.
+// For the rest, they must be united.
 double time_within(const std::vector<Period>& periods, Period bounds);
+// Whether one of them has all of it.
+bool holds(const std::vector<Period>& periods, Period whole);
+std::vector<Period> common_to(const std::vector<Period>& periods, const std::vector<Period>& others);
+std::vector<Period> without(const std::vector<Period>& periods, const std::vector<Period>& gaps);
 
 }  // namespace ringside::analysis

@@ -110,10 +110,15 @@ struct Sending {
   OpKey key() const { return {function, 0, -1, number}; }
 };
 
+// A summary has one message in 2^level, and also some that say nothing of their link.
+constexpr std::uint8_t kNotDrawn = 31;
+constexpr unsigned kLevelBits = 5;
+
 // One end of one message.
 struct ProxyStep {
-  std::uint64_t id;  // the same at the other end
-  Nanos time;        // when a send was posted, or a receive's data had come
+  std::uint64_t id : 64 - kLevelBits;  // the same at the other end
+  std::uint64_t level : kLevelBits;
+  Nanos time;  // when a send was posted, or a receive's data had come
   std::uint32_t bytes;
   float wait;  // on the wire, counted from the end of the step before if they overlap
 };
@@ -207,6 +212,11 @@ struct RawStep {
   Nanos wire_start = 0, wire_end = -1;
   std::uint32_t bytes, index;
   float gpu_wait = 0, credit_wait = 0;
+  // A summary lacks the steps around it, and has these in their place. The first is negative in a trace.
+  float overlap = -1, pause = 0;
+  std::uint8_t level = 0;
+
+  bool is_summary() const { return overlap >= 0; }
 };
 using StepLog = std::map<Connection, std::deque<RawStep>>;
 

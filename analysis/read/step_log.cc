@@ -11,7 +11,7 @@ namespace ringside::analysis {
 namespace {
 
 void note_receive(const RawStep& step, TaskSteps& task) {
-  if (step.wire_end >= task.first_receive) return;
+  if (step.wire_end >= task.first_receive || (step.is_summary() && step.index != 0)) return;
   task.first_receive = step.wire_end;
   task.first_receive_held = static_cast<Nanos>(step.gpu_wait);
 }
@@ -19,12 +19,14 @@ void note_receive(const RawStep& step, TaskSteps& task) {
 // `before` is the step that the connection sent last, if that was of the same task.
 void note_send(const RawStep& step, const RawStep* before, int channel, Sending& sending) {
   const Nanos ready = step.wire_start - static_cast<Nanos>(step.credit_wait);
-  if (ready < sending.first_ready) {
+  if (ready < sending.first_ready && (!step.is_summary() || step.index == 0)) {
     sending.first_ready = ready;
     sending.first_channel = static_cast<std::int16_t>(channel);
   }
   // The proxy looks for a step's data only once it has posted the step before.
-  const float pause = before ? std::min(step.gpu_wait, static_cast<float>(ready - before->wire_start)) : 0;
+  float pause = step.pause;
+  if (before && !step.is_summary())
+    pause = std::min(step.gpu_wait, static_cast<float>(ready - before->wire_start));
   if (pause <= sending.pause) return;
   sending.pause = pause;
   sending.pause_end = ready;
@@ -45,7 +47,7 @@ void TaskSteps::add_own_sendings(Nanos base, std::vector<Sending>& sendings) con
 }
 
 std::uint64_t message_id(Name function, std::uint64_t number, std::uint32_t step, const NameTable& names) {
-  return hash_words(names.fingerprint(is_p2p(function) ? Name::kSend : function), number, step);
+  return hash_words(names.fingerprint(is_p2p(function) ? Name::kSend : function), number, step) >> kLevelBits;
 }
 
 void sort_into_connections(StepLog& log, const std::function<TaskSteps*(std::uint64_t task)>& find,
@@ -69,14 +71,15 @@ void sort_into_connections(StepLog& log, const std::function<TaskSteps*(std::uin
         continue;
       }
       const bool is_p2p = ringside::is_p2p(task->function);
-      const Nanos from = std::max(step.wire_start, std::exchange(wire_free[is_p2p], step.wire_end));
-      steps[is_p2p].push_back({message_id(task->function, task->number, step.index, names),
+      const Nanos from = std::max(step.wire_start + static_cast<Nanos>(std::max(step.overlap, 0.0F)),
+                                  std::exchange(wire_free[is_p2p], step.wire_end));
+      steps[is_p2p].push_back({message_id(task->function, task->number, step.index, names), step.level,
                                time_after(base, connection.sends ? step.wire_start : step.wire_end),
-                               step.bytes, static_cast<float>(step.wire_end - from)});
+                               step.bytes, static_cast<float>(std::max<Nanos>(step.wire_end - from, 0))});
       connection.sends ? note_send(step, before, connection.channel, task->sending)
                        : note_receive(step, *task);
-      if (!connection.sends) unread[is_p2p].push_back(step.gpu_wait);
-      if (connection.sends && task->in_tree && !before)
+      if (!connection.sends && step.level != kNotDrawn) unread[is_p2p].push_back(step.gpu_wait);
+      if (connection.sends && task->in_tree && (step.is_summary() ? step.index == 0 : !before))
         note_send(step, nullptr, connection.channel, task->tree_sendings.emplace_back());
       before = &step;
     }
@@ -87,7 +90,7 @@ void sort_into_connections(StepLog& log, const std::function<TaskSteps*(std::uin
       ConnectionRecords& records =
           connections[{connection.peer, connection.channel, connection.sends, is_p2p}];
       records.steps = std::move(steps[is_p2p]);
-      if (!connection.sends) records.typical_unread = percentile(unread[is_p2p], 50);
+      if (!unread[is_p2p].empty()) records.typical_unread = percentile(unread[is_p2p], 50);
     }
   }
   std::erase_if(log, [](const auto& entry) { return entry.second.empty(); });

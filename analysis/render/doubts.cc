@@ -15,6 +15,10 @@ std::string untold(const doubt::MissingFiles& doubt) {
                      doubt.ranks.size() == 1 ? "it" : "them");
 }
 
+std::string untold(const doubt::SilentHosts& doubt) {
+  return fmt::format("about {}, because no answer came from there.", list_of_hosts(doubt.hosts));
+}
+
 std::string untold(const doubt::CutShort& doubt) {
   return fmt::format(
       "what was open on {}, because a trace that is cut short does not show it. Add the dumps or maps.",

@@ -130,6 +130,10 @@ Wording wording_of(const Finding& finding, const Hang& hang) {
                     {"function", hang.op.function},
                     {"seq", hang.op.seq},
                     {"waits", waits_json(hang)}};
+  if (!hang.silent_hosts.empty()) {
+    wording.summary += fmt::format(", and no answer comes from {}", list_of_hosts(hang.silent_hosts));
+    wording.check_next = "whether that host is up. If only its agent is down, the cause may lie elsewhere.";
+  }
   if (hang.link) {
     wording.fields["peer"] = hang.link->receiver.number;
     wording.fields["channel"] = hang.link->channel;

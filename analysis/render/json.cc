@@ -13,20 +13,21 @@ Json or_null(const std::optional<T>& value) {
 Json json_of(const Report::JobsFinding& found) {
   const Finding& finding = *found.finding;
   const Wording wording = wording_of(finding);
-  Json json = {{"kind", finding.kind()},
-               {"rank", finding.rank.number >= 0 ? Json(finding.rank.number) : Json()},
-               {"host", finding.rank.has_file ? Json(finding.rank.host) : Json()},
-               {"pid", finding.rank.has_file ? Json(finding.rank.pid) : Json()},
-               {"job", found.job},
-               {"comm", hex(finding.comm.hash)},
-               {"summary", wording.summary},
-               {"evidence", wording.evidence},
-               {"check_next", wording.check_next},
-               {"cost_share", finding.cost_share},
-               {"cost_ns", std::llround(finding.cost_ns)},
-               {"from_unix_ns", finding.period.start},
-               {"to_unix_ns", finding.period.end},
-               {"suspects", finding.suspects}};
+  Json json = {
+      {"kind", finding.kind()},
+      {"rank", finding.rank.number >= 0 ? Json(finding.rank.number) : Json()},
+      {"host", finding.rank.has_file || !finding.rank.host.empty() ? Json(finding.rank.host) : Json()},
+      {"pid", finding.rank.has_file ? Json(finding.rank.pid) : Json()},
+      {"job", found.job},
+      {"comm", hex(finding.comm.hash)},
+      {"summary", wording.summary},
+      {"evidence", wording.evidence},
+      {"check_next", wording.check_next},
+      {"cost_share", finding.cost_share},
+      {"cost_ns", std::llround(finding.cost_ns)},
+      {"from_unix_ns", finding.period.start},
+      {"to_unix_ns", finding.period.end},
+      {"suspects", finding.suspects}};
   json.update(wording.fields);
   return json;
 }
@@ -146,6 +147,8 @@ Json json_of(const JobReport& job) {
                {"ranks_by_host", job.ranks_by_host},
                {"files", job.files},
                {"from_samples", job.from_samples},
+               {"from_summaries", job.summarized.has_value()},
+               {"summarized_ns", or_null(job.summarized)},
                {"least_cost_share", job.verdict.least_cost},
                {"operations", array_of(job.operations)},
                {"links", array_of(job.links)},

@@ -19,6 +19,7 @@ PartText part_text(LateRank::Part part) {
           "that GPU's clocks, temperature, power limit and errors (nvidia-smi -q), and whether it gets more "
           "work."};
     case kCall:
+    case kCallAlone:
       return {"host",
               "Its host was late: it made the calls after the other ranks there, with no earlier work to "
               "wait for.",
@@ -39,6 +40,9 @@ PartText part_text(LateRank::Part part) {
 }
 
 std::string why_it_is_the_cause(const LateRank& late) {
+  if (late.part == LateRank::Part::kCallAlone)
+    return "No other host has a rank that calls as late. Only its host shows arrivals, so the cost is less "
+           "if its GPU had other work meanwhile.";
   return fmt::format(
       "It spends {} of its time outside NCCL, and its peers {}, so it is not passing on a wait.",
       percent_text(late.outside_nccl_share), percent_text(late.peers_outside_nccl_share));
@@ -54,7 +58,9 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
   wording.summary = fmt::format(
       "{} arrives {} late in {} of {}s, which costs {}{} of the run", suspects_text(finding),
       span_text(late.typical_late_ns), percent_text(how_often), late.function,
-      late.part == LateRank::Part::kHiddenBySampling ? "up to " : "", percent_text(finding.cost_share));
+      late.part == LateRank::Part::kHiddenBySampling || late.part == LateRank::Part::kCallAlone ? "up to "
+                                                                                                : "",
+      percent_text(finding.cost_share));
   wording.evidence = {
       fmt::format("It is late in {} of {} in {}.", late.late_ops, late.ops, comm_text(finding.comm)),
       why_it_is_the_cause(late), std::string(part.evidence)};

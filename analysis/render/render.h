@@ -10,8 +10,8 @@ namespace ringside::analysis {
 std::string report_text(const Report& report);
 // One line.
 std::string report_json(const Report& report);
-// One page, which needs no network.
 Json problems_json(const std::vector<FileProblem>& problems);
+// One page, which needs no network.
 std::string report_html(const Report& report);
 
 }  // namespace ringside::analysis

@@ -73,6 +73,11 @@ Cells cells_of(const ExposureRow& row) {
           span_text(row.exposure.communication), span_text(row.exposure.exposed)};
 }
 
+std::string origin_text(const JobReport& job) {
+  if (job.summarized) return "summaries of " + span_text(static_cast<double>(*job.summarized));
+  return count_of(job.files, "file") + (job.from_samples ? " of samples, so counts are estimates" : "");
+}
+
 class TextReport {
  public:
   explicit TextReport(const Report& report) : report_(report) {}
@@ -104,8 +109,12 @@ class TextReport {
       if (finding != findings.front().finding) add_line();
       const Wording wording = wording_of(*finding);
       add_line(fmt::format("{}{}: {}.", label_of(job), finding->kind(), wording.summary));
-      for (const std::string& line : wording.evidence) add_line("  " + line);
-      add_line("  Check " + wording.check_next);
+      std::vector<std::string> lines = wording.evidence;
+      lines.insert(report_.leads_with_times ? lines.begin() : lines.end(), "Check " + wording.check_next);
+      if (report_.leads_with_times)
+        add_line(fmt::format("  Since {}, and last seen at {}.", date_and_time_text(finding->period.start),
+                             date_and_time_text(finding->period.end)));
+      for (const std::string& line : lines) add_line("  " + line);
     }
     say_how_many_more(findings.size(), kFindingsShown);
     if (!findings.empty() && has_doubts) add_line();
@@ -141,10 +150,10 @@ class TextReport {
 
   void add_job(const JobReport& job, const std::string& label) {
     add_line();
-    add_line(fmt::format(
-        "{}{}{} on {}, started at {}, from {}{}", label, job.name.empty() ? "" : job.name + ", ",
-        count_of(job.ranks, "rank"), count_of(job.ranks_by_host.size(), "host"), moment_text(job.started),
-        count_of(job.files, "file"), job.from_samples ? " of samples, so counts are estimates" : ""));
+    add_line(fmt::format("{}{}{} on {}, started at {}, from {}", label,
+                         job.name.empty() ? "" : job.name + ", ", count_of(job.ranks, "rank"),
+                         count_of(job.ranks_by_host.size(), "host"), moment_text(job.started),
+                         origin_text(job)));
     if (job.step_time)
       add_line(fmt::format("A step takes {} on average{}", span_text(job.step_time->mean),
                            job.step_time->are_counted ? "" : ", going by how its operations repeat"));

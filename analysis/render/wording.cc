@@ -21,6 +21,14 @@ std::string suspects_text(const Finding& finding) {
   return finding.suspects.size() > 1 ? host_text(finding) : rank_text(finding.rank);
 }
 
+std::string list_of_hosts(std::vector<std::string> hosts) {
+  constexpr std::size_t kShown = 8;
+  const std::size_t all = hosts.size();
+  hosts.resize(std::min(all, kShown));
+  return fmt::format("host{} {}{}", all > 1 ? "s" : "", joined(hosts, ", "),
+                     all > kShown ? fmt::format(" and {} more", all - kShown) : "");
+}
+
 std::string moment_text(Nanos unix_ns) { return fmt::format("{:.8}", time_text(unix_ns)); }
 
 void add_episode(const Finding& finding, std::string_view state, double cost_share, Wording& wording) {

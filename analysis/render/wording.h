@@ -47,6 +47,8 @@ std::string rank_text(const NamedRank& rank);
 std::string host_text(const Finding& finding);
 // That, or the rank if it is the only suspect.
 std::string suspects_text(const Finding& finding);
+// Such as "hosts a, b and 12 more".
+std::string list_of_hosts(std::vector<std::string> hosts);
 // Such as "03:10:07", in local time.
 std::string moment_text(Nanos unix_ns);
 // Such as "communicator 0x12 (tp)".

@@ -12,18 +12,19 @@ bool has_communicated(const Job& job) {
   for (const Process& process : job.processes)
     for (const CaptureHeader& capture : process.captures)
       if (!capture.totals.rails.empty()) return true;
-  return !job.comms.empty() || (job.samples && has_communicated(*job.samples));
+  return !job.comms.empty() || (job.from_maps && has_communicated(*job.from_maps));
 }
 
 // Only the whole records can show a hang, or which files are missing.
-Verdict verdict_with_samples(const Job& job) {
-  Verdict whole = judge(job), sampled = judge(*job.samples);
+Verdict verdict_with_maps(const Job& job) {
+  Verdict whole = judge(job), sampled = judge(*job.from_maps);
   const auto is_of_files = [](const Doubt& doubt) {
     return std::holds_alternative<doubt::MissingFiles>(doubt) ||
            std::holds_alternative<doubt::CutShort>(doubt) ||
            std::holds_alternative<doubt::DroppedEvents>(doubt);
   };
   std::erase_if(sampled.doubts, is_of_files);
+  std::erase_if(sampled.findings, [](const Finding& finding) { return finding.as<Hang>(); });
   if (!whole.findings.empty()) sampled.doubts.clear();
   std::ranges::copy_if(whole.doubts, std::back_inserter(sampled.doubts), is_of_files);
   for (Finding& finding : std::exchange(sampled.findings, whole.findings)) {
@@ -36,6 +37,14 @@ Verdict verdict_with_samples(const Job& job) {
   return sampled;
 }
 
+std::optional<Nanos> time_summarized(const Job& job) {
+  std::optional<Nanos> longest;
+  for (const Process& process : job.processes)
+    if (std::ranges::count(process.captures, CaptureType::kSummaries, &CaptureHeader::type) > 0)
+      longest = std::max(longest.value_or(0), static_cast<Nanos>(time_within(process.traced, kAlways)));
+  return longest;
+}
+
 JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
   std::set<std::string> files;
   for (const Process& process : job.processes)
@@ -43,7 +52,8 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
   std::map<std::string, std::vector<int>> ranks_by_host;
   for (const Rank& rank : job.ranks) ranks_by_host[rank.process->identity().host].push_back(rank.number);
   for (auto& [host, ranks] : ranks_by_host) std::ranges::sort(ranks);
-  const Job& timed = job.samples ? *job.samples : job;
+  const Job& timed = job.from_maps ? *job.from_maps : job;
+  const Job& stepped = timed.is_sampled() ? job : timed;
   JobReport report{.name = job.name,
                    .started = job.processes.front().identity().process_start,
                    .ranks = job.ranks.size(),
@@ -51,14 +61,15 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
                    .ranks_by_host = std::move(ranks_by_host),
                    .missing_ranks = job.missing_ranks(),
                    .from_samples = timed.is_sampled(),
-                   .verdict = job.samples ? verdict_with_samples(job) : judge(job),
+                   .summarized = time_summarized(timed),
+                   .verdict = job.from_maps ? verdict_with_maps(job) : judge(job),
                    .operations = operation_rows(timed),
                    .links = link_rows(timed),
                    .waits = wait_rows(timed),
-                   .steps = step_rows(job),
+                   .steps = step_rows(stepped),
                    .rails = rail_rows(timed),
                    .exposures = exposure_rows(job),
-                   .step_time = step_time_of(job)};
+                   .step_time = step_time_of(stepped)};
   std::erase_if(report.verdict.findings, [until](const Finding& finding) {
     return (finding.as<Hang>() || finding.as<Mismatch>()) && finding.period.start > until;
   });

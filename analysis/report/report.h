@@ -18,6 +18,7 @@ struct JobReport {
   std::map<std::string, std::vector<int>> ranks_by_host;
   std::vector<int> missing_ranks;
   bool from_samples;
+  std::optional<Nanos> summarized;  // the time that the summaries of all its ranks have, if it is from those
   Verdict verdict;
   std::vector<OperationRow> operations;
   std::vector<LinkRow> links;
@@ -46,6 +47,7 @@ struct Report {
   std::vector<JobReport> jobs;  // oldest first
   std::vector<FileProblem> file_problems{};
   std::optional<std::vector<Change>> changes{};
+  bool leads_with_times = false;  // its reader has not chosen the time, as one does for a trace
 
   struct JobsFinding {
     std::size_t job;

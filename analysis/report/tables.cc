@@ -128,11 +128,11 @@ std::vector<LinkRow> link_rows(const Job& job) {
                        .try_emplace({sender, receiver, link.channel},
                                     LinkRow{sender, receiver, link.channel, link.carrier->owner->number})
                        .first->second;
-    for (const auto& [bytes, wire, time] : link.transfers) {
+    for (const auto& [bytes, wire, time, weight] : link.transfers) {
       if (bytes == 0) continue;
-      row.bytes += bytes * link.weight;
-      row.wire += wire * link.weight;
-      row.messages += std::llround(link.weight);
+      row.bytes += static_cast<double>(bytes) * weight;
+      row.wire += static_cast<double>(wire) * weight;
+      row.messages += std::llround(weight);
     }
   }
   std::vector<LinkRow> rows;

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "analysis/text/phrases.h"
+#include "cli/agent/shared_socket.h"
 #include "cli/host/users.h"
 #include "cli/io/output.h"
 #include "common/base/text.h"
@@ -16,7 +17,7 @@ namespace ringside::cli {
 namespace {
 
 constexpr std::size_t kMostCallers = 256, kMostCallersOfAUser = 32;
-constexpr std::size_t kDefaultMaxMaps = 512;  // 1.1 GiB
+constexpr std::size_t kDefaultMaxMaps = 512;  // 2 GiB
 constexpr Nanos kTimeToAsk = 2 * kSecond;
 
 }  // namespace
@@ -28,20 +29,12 @@ Grants::Grants(const Settings& settings, const AgentOptions& options)
       max_maps_(options.max_maps != 0 ? options.max_maps : std::max(kDefaultMaxMaps, maps_per_user_)) {
   namespace fs = std::filesystem;
   if (!bpf::is_on_bpffs(bpf_dir_)) throw std::runtime_error(bpf_dir_ + " is not on a bpffs");
-  bpf::create_map();
+  bpf::create_map(RINGSIDE_MAP_VERSION);
   if (fs::create_directories(bpf_dir_))
     fs::permissions(bpf_dir_, fs::perms::others_write, fs::perm_options::remove);
   if (!is_safe_for_grants(bpf_dir_))
     throw std::runtime_error(bpf_dir_ + " is another user's, or anyone can rename what is in it");
-  if (LocalSocket::connect_to(socket_path_).valid())
-    throw std::runtime_error("another agent answers on " + socket_path_);
-  if (const auto status = fs::symlink_status(socket_path_); fs::exists(status) && !fs::is_socket(status))
-    throw std::runtime_error(socket_path_ + " is not a socket, and would be lost");
-  const fs::path socket = socket_path_;
-  if (fs::create_directories(socket.parent_path())) fs::permissions(socket.parent_path(), fs::perms{0755});
-  const std::optional<Folder> folder = Folder::named(socket.parent_path());
-  if (!folder) throw_error(ENOENT, "cannot listen on " + socket_path_);
-  listener_ = LocalSocket::listen_at(*folder, socket.filename(), 0666);
+  listener_ = listen_to_all_users(socket_path_);
 }
 
 Grants::~Grants() { unlink(socket_path_.c_str()); }
@@ -123,9 +116,9 @@ void Grants::check_limits(uid_t user) {
 // The pins stay root's, in a folder for each user. So the descriptor is the only way to a map, and the
 // folder says whose it is, to this agent and to the next.
 Descriptor Grants::map_for(const ucred& peer, const MapRequest& request) {
-  if (request.map_version != RINGSIDE_MAP_VERSION)
-    throw std::runtime_error(
-        fmt::format("the agent makes maps of version {}, not {}", RINGSIDE_MAP_VERSION, request.map_version));
+  if (request.map_version == 0 || request.map_version > RINGSIDE_MAP_VERSION)
+    throw std::runtime_error(fmt::format("the agent makes maps up to version {}, not {}",
+                                         RINGSIDE_MAP_VERSION, request.map_version));
   const std::string folder = grant_folder_of(bpf_dir_, peer.uid),
                     path = folder + "/" + map_name(peer.pid, request.process);
   try {
@@ -137,7 +130,8 @@ Descriptor Grants::map_for(const ucred& peer, const MapRequest& request) {
     check_limits(peer.uid);
     ringside_process process = request.process;
     process.uid = peer.uid;
-    create_pinned_map(path, process, /*weight=*/0);
+    create_pinned_map(path, process, /*weight=*/0,
+                      request.map_version == 1 ? Capacity{RINGSIDE_MAP_SAMPLES} : kFullCapacity);
   }
   bpf::PinnedMap pinned = bpf::open_pinned(path);
   ids_by_user_[peer.uid].insert(pinned.id);

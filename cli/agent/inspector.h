@@ -2,8 +2,8 @@
 #pragma once
 
 #include "analysis/read/map_follower.h"
-#include "cli/agent/families.h"
 #include "cli/agent/series_table.h"
+#include "cli/io/families.h"
 
 namespace ringside::cli {
 

@@ -20,6 +20,10 @@ constexpr Metric kAgentMaps{"ringside_agent_maps", kGauge, "Sample maps that the
                             "Processes that have no room for any series."},
     kAgentUnlogged{"ringside_agent_unlogged_samples_total", kCounter,
                    "Samples that could not be written to --samples-dir."},
+    kHistoryBytes{"ringside_agent_history_bytes", kGauge, "What is in use in the history's file."},
+    kHistoryErrors{"ringside_agent_history_errors_total", kCounter, "Writes of the history that failed."},
+    kHistoryLosses{"ringside_agent_history_lost_summaries_total", kCounter,
+                   "Summaries that were overwritten before they reached the history."},
     kAgentCpu{"ringside_agent_cpu_seconds_total", kCounter, "The agent's CPU time."};
 
 }  // namespace
@@ -138,6 +142,9 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   add(kAgentHomelessSamples, homeless_samples_);
   add(kAgentHomelessProcesses, homeless_processes_);
   add(kAgentUnlogged, counts_.unlogged_samples);
+  add(kHistoryBytes, counts_.history.bytes);
+  add(kHistoryErrors, counts_.history.errors);
+  add(kHistoryLosses, counts_.history.lost_summaries);
   families.add(kAgentCpu, {}, static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
   return std::move(families).take();
 }

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <set>
 
-#include "cli/agent/options.h"
+#include "cli/agent/history.h"
 #include "cli/agent/process_metrics.h"
 
 namespace ringside::cli {
@@ -15,6 +15,7 @@ struct AgentCounts {
   std::size_t maps = 0;
   std::array<std::uint64_t, analysis::MapFollower::kSkips> skipped_maps{};
   std::uint64_t maps_granted = 0, maps_refused = 0, unlogged_samples = 0;
+  HistoryCounts history{};
 };
 
 class Metrics final : public prometheus::Collectable {

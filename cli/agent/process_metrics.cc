@@ -1,6 +1,7 @@
 #include "cli/agent/process_metrics.h"
 
 #include "analysis/text/phrases.h"
+#include "cli/agent/step_time.h"
 #include "cli/host/users.h"
 #include "common/base/text.h"
 
@@ -23,6 +24,7 @@ constexpr Metric kOperations{"ringside_operations_total", kCounter, "Finished op
     kOpenOperations{"ringside_open_operations", kGauge, "Operations of all kinds that have not ended."},
     kOldestOpen{"ringside_oldest_open_operation_age_seconds", kGauge, "The age of the oldest of them, or 0."},
     kHeartbeatAge{"ringside_heartbeat_age_seconds", kGauge, "Time since the process last wrote its map."},
+    kStepTime{"ringside_step_seconds", kGauge, "The median time of the latest steps."},
     kCommInfo{"ringside_communicator_info", kGauge,
               "The process's place in a communicator, by which peers are numbered."};
 
@@ -84,10 +86,18 @@ void ProcessMetrics::take_state(const analysis::MapReading& reading, Nanos now) 
   }
 }
 
+// It reads all the summaries, so it is done ever less often.
+void ProcessMetrics::take_step_time(const analysis::MapReading& reading, Nanos now) {
+  if (!running_ || now < next_step_time_) return;
+  next_step_time_ = now + std::clamp((now - first_read_) / 2, kSecond, 30 * kSecond);
+  step_time_ = latest_step_time(reading);
+}
+
 std::uint64_t ProcessMetrics::take(const analysis::MapReading& reading, Nanos now, Nanos expiry) {
   last_read_ = now;
   take_totals(reading);
   take_state(reading, now);
+  take_step_time(reading, now);
   comms_.forget_unused_since(now - expiry);
   // An earlier agent may have counted more than the map still holds. From zero, Prometheus sees a plain
   // reset.
@@ -116,6 +126,7 @@ void ProcessMetrics::collect(Nanos since, Families& families, InspectorMerger& i
   estimates_.collect(labels_, since, families, inspector);
   if (!running_) return;
   const auto age_of = [now = unix_now()](Nanos time) { return in_seconds(std::max<Nanos>(now - time, 0)); };
+  if (step_time_) families.add(kStepTime, labels_, in_seconds(*step_time_));
   families.add(kPaused, labels_, paused_);
   families.add(kWeight, labels_, sample_weight_);
   families.add(kOpenOperations, labels_, open_count_);

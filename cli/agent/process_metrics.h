@@ -8,7 +8,7 @@ namespace ringside::cli {
 class ProcessMetrics {
  public:
   // Those that every process has.
-  static constexpr std::size_t kOwnSeries = 3 * kOperationKinds + 14;
+  static constexpr std::size_t kOwnSeries = 3 * kOperationKinds + 15;
 
   ProcessMetrics(const analysis::MapReading& first, std::size_t most_series, SeriesBudget& users_budget);
 
@@ -33,6 +33,8 @@ class ProcessMetrics {
   void take_totals(const analysis::MapReading& reading);
   void take_state(const analysis::MapReading& reading, Nanos now);
 
+  void take_step_time(const analysis::MapReading& reading, Nanos now);
+
   Labels labels_;
   SeriesBudget budget_;
   bool has_room_;
@@ -49,6 +51,8 @@ class ProcessMetrics {
   std::uint32_t sample_weight_ = 0, open_count_ = 0;
   Nanos heartbeat_ = 0, oldest_open_ = kForever;  // Unix times
   Nanos last_read_ = 0;
+  std::optional<double> step_time_;
+  Nanos first_read_ = monotonic_now(), next_step_time_ = 0;
 };
 
 }  // namespace ringside::cli

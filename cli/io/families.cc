@@ -1,4 +1,4 @@
-#include "cli/agent/families.h"
+#include "cli/io/families.h"
 
 #include <simdjson.h>
 

@@ -1,10 +1,10 @@
 #include "cli/io/inputs.h"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <clocale>
 
+#include "cli/io/command.h"
 #include "cli/io/output.h"
 #include "cli/io/progress_bar.h"
 
@@ -13,13 +13,7 @@ namespace {
 
 constexpr int kMostOfOneCause = 5;
 
-// Each file from an archive stays open.
-void allow_most_open_files() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
+}  // namespace
 
 void complain_of(const std::vector<analysis::FileProblem>& problems) {
   std::map<std::string, int> counts;
@@ -32,10 +26,8 @@ void complain_of(const std::vector<analysis::FileProblem>& problems) {
       complain(fmt::format("{} more, which --json lists: {}", count - kMostOfOneCause, text));
 }
 
-}  // namespace
-
 analysis::Inputs load_inputs(const std::vector<std::string>& paths, analysis::SampleFiles sample_files) {
-  allow_most_open_files();
+  allow_most_open_files();                            // each file from an archive stays open
   std::ignore = std::setlocale(LC_CTYPE, "C.UTF-8");  // to which libarchive converts the names in a zip
   analysis::Inputs inputs = analysis::read_inputs(paths, sample_files, ProgressBar("reading").callback());
   complain_of(inputs.problems);

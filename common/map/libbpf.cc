@@ -101,18 +101,19 @@ class BtfBuilder {
 
 }  // namespace
 
-Descriptor create_map() {
+Descriptor create_map(std::uint32_t version) {
+  const FieldType& value = version == 1 ? kTypeOf<ringside_map> : kMapOfVersion2;
   BtfBuilder types;
   bpf_map_create_opts options{};
   options.sz = sizeof options;
   options.map_flags = BPF_F_MMAPABLE;
   options.btf_key_type_id = types.add(kTypeOf<std::uint32_t>);
-  options.btf_value_type_id = types.add(kTypeOf<ringside_map>);
+  options.btf_value_type_id = types.add(value);
   const Descriptor loaded = types.load();
   options.btf_fd = loaded.get();
-  return Descriptor(checked(LIBBPF(bpf_map_create)(BPF_MAP_TYPE_ARRAY, "ringside", sizeof(std::uint32_t),
-                                                   sizeof(ringside_map), 1, &options),
-                            "cannot create a BPF map"));
+  return Descriptor(checked(
+      LIBBPF(bpf_map_create)(BPF_MAP_TYPE_ARRAY, "ringside", sizeof(std::uint32_t), value.bytes, 1, &options),
+      "cannot create a BPF map"));
 }
 
 void pin(const Descriptor& map, const std::string& path) {
@@ -139,7 +140,7 @@ namespace {
 [[noreturn]] void unavailable() { throw std::runtime_error("this build of Ringside has no libbpf"); }
 }  // namespace
 
-Descriptor create_map() { unavailable(); }
+Descriptor create_map(std::uint32_t /*version*/) { unavailable(); }
 void pin(const Descriptor& /*map*/, const std::string& /*path*/) { unavailable(); }
 PinnedMap open_pinned(const std::string& /*path*/) { unavailable(); }
 bool map_exists(std::uint32_t /*id*/) { unavailable(); }

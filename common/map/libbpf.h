@@ -8,8 +8,8 @@
 
 namespace ringside::bpf {
 
-// A BTF-typed, mappable array with one value, a ringside_map.
-Descriptor create_map();
+// A BTF-typed, mappable array with one value, which is a map of that version.
+Descriptor create_map(std::uint32_t version);
 void pin(const Descriptor& map, const std::string& path);
 
 struct PinnedMap {

@@ -3,6 +3,7 @@
 
 #include <ringside/sample_map.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <span>
@@ -84,6 +85,20 @@ DESCRIBE(ringside_communicator, F(comm), F(rank), F(ranks), F(nodes), F(closed),
 DESCRIBE(ringside_state, F(sequence), F(communicator_count), F(open_count), F(communicators), F(open));
 DESCRIBE(ringside_map, F(header), F(process), F(totals), F(losses), F(recorder), F(names), F(state),
          F(samples));
+DESCRIBE(ringside_summary, F(event), F(task), F(call_unix_ns), F(pause_us), F(overlap_ns), F(pid),
+         F(shows_arrival), F(is_pending), F(reserved));
+DESCRIBE(ringside_summaries, F(written), F(capacity), F(records));
+
+// Version 2 adds a field, and leaves the others under their names.
+inline constexpr auto kFieldsOfVersion2 = [] {
+  std::array<Field, fields_of_ringside_map::kFields.size() + 1> fields{};
+  std::ranges::copy(fields_of_ringside_map::kFields, fields.begin());
+  fields.back() = {"summaries", sizeof(ringside_map), &kTypeOf<ringside_summaries>, 0};
+  return fields;
+}();
+inline constexpr FieldType kMapOfVersion2{
+    FieldType::kStruct, "ringside_map", sizeof(ringside_map) + sizeof(ringside_summaries), kFieldsOfVersion2};
+static_assert(kMapOfVersion2.bytes < 4 << 20, "older kernels allow no larger value");
 
 #undef DESCRIBE
 #undef F

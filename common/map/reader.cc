@@ -10,6 +10,7 @@
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/map/libbpf.h"
+#include "common/map/store.h"
 
 namespace ringside {
 namespace {
@@ -55,7 +56,18 @@ MapReader::MapReader(Descriptor file) {
   if (bytes_ < sizeof(ringside_map_header)) throw BadMap(BadMap::kCorrupt, "not a Ringside sample map");
   capacity_ = checked_header().sample_capacity;
   process_ = read_one<ringside_process>(offsetof(ringside_map, process));
+  if (header().version > 1) find_summaries();
 }
+
+void MapReader::find_summaries() {
+  const std::size_t at = summaries_offset(capacity_);
+  if (bytes_ < at + offsetof(ringside_summaries, records)) throw BadMap(BadMap::kShrunk, "cut short");
+  const auto capacity = read_one<std::uint64_t>(at + offsetof(ringside_summaries, capacity));
+  if (capacity <= RINGSIDE_MAP_SUMMARIES) summary_capacity_ = capacity;  // the rest is of use without them
+  checked_header();
+}
+
+std::size_t MapReader::used_bytes() const { return map_bytes({capacity_, summary_capacity_}); }
 
 ringside_map_header MapReader::checked_header() const {
   const ringside_map_header now = header();
@@ -69,7 +81,7 @@ ringside_map_header MapReader::checked_header() const {
   if (now.sample_capacity == 0 || now.sample_capacity > RINGSIDE_MAP_SAMPLES ||
       (capacity_ != 0 && now.sample_capacity != capacity_))
     throw BadMap(BadMap::kCorrupt, "its header is damaged");
-  const std::size_t end = offsetof(ringside_map, samples) + now.sample_capacity * sizeof(ringside_sample);
+  const std::size_t end = map_bytes({now.sample_capacity, summary_capacity_});
   if (bytes_ < end) throw BadMap(BadMap::kShrunk, "cut short");
   read_one<std::uint64_t>(end - sizeof(std::uint64_t));  // a file may have shrunk since
   return now;
@@ -89,7 +101,7 @@ void MapReader::read(std::size_t offset, void* target, std::size_t bytes) const 
 }
 
 std::string MapReader::contents() const {
-  std::string bytes(offsetof(ringside_map, samples) + capacity_ * sizeof(ringside_sample), '\0');
+  std::string bytes(used_bytes(), '\0');
   read(0, bytes.data(), bytes.size());
   return bytes;
 }
@@ -165,27 +177,45 @@ MapReader::State MapReader::state(int attempts) const {
   }
 }
 
-MapReader::Batch MapReader::new_samples() {
-  const std::uint64_t written = header().samples_written;
-  if (written <= next_sample_) return {};
-  const std::uint64_t first = std::max(next_sample_, written - std::min<std::uint64_t>(written, capacity_));
-  const auto place_of = [this](std::uint64_t number) {
-    return offsetof(ringside_map, samples) + number % capacity_ * sizeof(ringside_sample);
+// A record of either kind begins with its `sequence`.
+template <typename Record>
+MapReader::Records<Record> MapReader::read_ring(Ring ring, std::uint64_t next) const {
+  const auto written = read_one<std::uint64_t>(ring.written);
+  if (written <= next) return {.next = next};
+  const std::uint64_t first = std::max(next, written - std::min<std::uint64_t>(written, ring.capacity));
+  const auto place_of = [&](std::uint64_t number) {
+    return ring.slots + number % ring.capacity * sizeof(Record);
   };
-  std::vector<ringside_sample> samples(written - first);
-  const std::size_t before_wrap = std::min<std::size_t>(samples.size(), capacity_ - first % capacity_);
-  read(place_of(first), samples.data(), before_wrap * sizeof(ringside_sample));
-  read(place_of(0), samples.data() + before_wrap, (samples.size() - before_wrap) * sizeof(ringside_sample));
+  std::vector<Record> records(written - first);
+  const std::size_t before_wrap =
+      std::min<std::size_t>(records.size(), ring.capacity - first % ring.capacity);
+  read(place_of(first), records.data(), before_wrap * sizeof(Record));
+  read(place_of(0), records.data() + before_wrap, (records.size() - before_wrap) * sizeof(Record));
 
   // Meanwhile the writer may have replaced the oldest, and be at work on the one after them.
-  const std::uint64_t written_after = std::max(written, header().samples_written);
-  std::erase_if(samples, [&](const ringside_sample& sample) {
-    const std::uint64_t own = first + (&sample - samples.data()), age = written_after - own;
-    return sample.sequence != own + 1 || age > capacity_ ||
-           (age == capacity_ && read_one<std::uint64_t>(place_of(own)) != own + 1);
+  const std::uint64_t written_after = std::max(written, read_one<std::uint64_t>(ring.written));
+  std::erase_if(records, [&](const Record& record) {
+    const std::uint64_t own = first + (&record - records.data()), age = written_after - own;
+    return reinterpret_cast<const ringside_sample&>(record).sequence != own + 1 || age > ring.capacity ||
+           (age == ring.capacity && read_one<std::uint64_t>(place_of(own)) != own + 1);
   });
-  const std::uint64_t overwritten = written - std::exchange(next_sample_, written) - samples.size();
+  const std::uint64_t overwritten = written - next - records.size();
+  return {std::move(records), overwritten, written};
+}
+
+MapReader::Batch MapReader::new_samples() {
+  auto [samples, overwritten, next] = read_ring<ringside_sample>(
+      {offsetof(ringside_map_header, samples_written), offsetof(ringside_map, samples), capacity_},
+      next_sample_);
+  next_sample_ = next;
   return {std::move(samples), overwritten};
+}
+
+MapReader::Records<ringside_summary> MapReader::summaries_from(std::uint64_t number) const {
+  if (!has_summaries()) return {};
+  const std::size_t at = summaries_offset(capacity_);
+  return read_ring<ringside_summary>({at, at + offsetof(ringside_summaries, records), summary_capacity_},
+                                     number);
 }
 
 }  // namespace ringside

@@ -15,6 +15,10 @@ namespace ringside {
 
 constexpr std::string_view kMapPrefix = "samples-";
 
+constexpr std::size_t summaries_offset(std::uint32_t sample_capacity) {
+  return offsetof(ringside_map, samples) + sample_capacity * sizeof(ringside_sample);
+}
+
 inline std::uint64_t dropped_events(const ringside_losses& losses) {
   return losses.ring_full + losses.no_slot + losses.no_parent;
 }
@@ -61,6 +65,15 @@ class MapReader {
   // All of it, as a file map would hold it.
   std::string contents() const;
 
+  template <typename Record>
+  struct Records {
+    std::vector<Record> records;
+    std::uint64_t overwritten = 0;
+    std::uint64_t next = 0;  // the number of the one to come
+  };
+  bool has_summaries() const { return summary_capacity_ > 0; }
+  Records<ringside_summary> summaries_from(std::uint64_t number) const;
+
   struct Batch {
     std::vector<ringside_sample> samples;
     std::uint64_t overwritten = 0;
@@ -72,7 +85,17 @@ class MapReader {
   void skip_to(std::uint64_t sample) { next_sample_ = std::max(next_sample_, sample); }
 
  private:
+  // The places of its count and of its first slot.
+  struct Ring {
+    std::size_t written, slots;
+    std::uint32_t capacity;
+  };
+
   explicit MapReader(Descriptor file);
+  void find_summaries();
+  std::size_t used_bytes() const;
+  template <typename Record>
+  Records<Record> read_ring(Ring ring, std::uint64_t next) const;
   void read(std::size_t offset, void* target, std::size_t bytes) const;
   template <typename T>
   std::vector<T> read_array(std::size_t offset, std::size_t count) const;
@@ -84,7 +107,7 @@ class MapReader {
   std::size_t bytes_ = 0;
   uid_t owner_ = 0;
   ringside_process process_{};
-  std::uint32_t capacity_ = 0;
+  std::uint32_t capacity_ = 0, summary_capacity_ = 0;
   std::uint64_t next_sample_ = 0;
 };
 

@@ -7,14 +7,18 @@
 
 namespace ringside {
 
-std::size_t map_bytes(std::uint32_t capacity) {
-  return offsetof(ringside_map, samples) + capacity * sizeof(ringside_sample);
+std::size_t map_bytes(Capacity capacity) {
+  const std::size_t summaries =
+      offsetof(ringside_summaries, records) + capacity.summaries * sizeof(ringside_summary);
+  return summaries_offset(capacity.samples) + (capacity.summaries == 0 ? 0 : summaries);
 }
 
 void initialise_map(const StoredMap& stored, const ringside_process& process, std::uint32_t weight) {
-  auto* map = static_cast<ringside_map*>(stored.memory.get());
-  map->header = {RINGSIDE_MAP_MAGIC, RINGSIDE_MAP_VERSION, stored.capacity, 0, unix_now(), weight, 0};
-  map->process = process;
+  const Capacity capacity = stored.capacity;
+  stored.layout().header = {
+      RINGSIDE_MAP_MAGIC, capacity.version(), capacity.samples, 0, unix_now(), weight, 0};
+  stored.layout().process = process;
+  if (capacity.summaries > 0) stored.summaries().capacity = capacity.summaries;
 }
 
 // A bpffs allows no dots. The time tells apart equal pids from different containers.
@@ -22,15 +26,16 @@ std::string map_name(int pid, const ringside_process& process) {
   return std::string(kMapPrefix) + std::to_string(pid) + "-" + std::to_string(process.start_unix_ns);
 }
 
-StoredMap map_for_writing(const Descriptor& file, std::uint32_t capacity, bool is_bpf) {
+StoredMap map_for_writing(const Descriptor& file, Capacity capacity, bool is_bpf) {
   Mapping memory = map_shared(file, map_bytes(capacity), PROT_READ | PROT_WRITE);
   madvise(memory.get(), map_bytes(capacity), MADV_DONTFORK);
   return {std::move(memory), capacity, is_bpf};
 }
 
-Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight) {
-  Descriptor fd = bpf::create_map();
-  initialise_map(map_for_writing(fd, RINGSIDE_MAP_SAMPLES, /*is_bpf=*/true), process, weight);
+Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight,
+                             Capacity capacity) {
+  Descriptor fd = bpf::create_map(capacity.version());
+  initialise_map(map_for_writing(fd, capacity, /*is_bpf=*/true), process, weight);
   std::filesystem::create_directories(std::filesystem::path(path).parent_path());
   bpf::pin(fd, path);
   return fd;

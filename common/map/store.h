@@ -6,19 +6,34 @@
 
 namespace ringside {
 
+// How many of each a map holds.
+struct Capacity {
+  std::uint32_t samples = 0, summaries = 0;
+
+  std::uint32_t version() const { return summaries == 0 ? 1 : RINGSIDE_MAP_VERSION; }
+};
+constexpr Capacity kFullCapacity{RINGSIDE_MAP_SAMPLES, RINGSIDE_MAP_SUMMARIES};
+
 struct StoredMap {
   Mapping memory;  // with its header and process filled in; null if there is no place for a map
-  std::uint32_t capacity = 0;
+  Capacity capacity{};
   bool is_bpf = false;
+
+  ringside_map& layout() const { return *static_cast<ringside_map*>(memory.get()); }
+  ringside_summaries& summaries() const {
+    return *reinterpret_cast<ringside_summaries*>(static_cast<std::byte*>(memory.get()) +
+                                                  summaries_offset(capacity.samples));
+  }
 };
 
-std::size_t map_bytes(std::uint32_t capacity);
+std::size_t map_bytes(Capacity capacity);
 void initialise_map(const StoredMap& stored, const ringside_process& process, std::uint32_t weight);
 
 // These throw std::runtime_error.
-StoredMap map_for_writing(const Descriptor& file, std::uint32_t capacity, bool is_bpf);
+StoredMap map_for_writing(const Descriptor& file, Capacity capacity, bool is_bpf);
 // A new BPF map, pinned at `path`.
-Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight);
+Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight,
+                             Capacity capacity);
 
 std::string map_name(int pid, const ringside_process& process);
 

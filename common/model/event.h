@@ -141,9 +141,10 @@ struct TaskFacts {
 };
 
 struct TransferFacts {
-  Nanos queued;       // how long the proxy held the operation before it began
-  std::int32_t step;  // a step's index, or how many steps an operation has
-  std::int32_t pid;   // whose operation this is
+  Nanos queued;          // how long the proxy held the operation before it began
+  std::int32_t step;     // a step's index, or how many steps an operation has
+  std::int32_t pid;      // whose operation this is
+  float pause, overlap;  // of a step, as ringside_summary has them; both in nanoseconds
 };
 
 struct GroupFacts {

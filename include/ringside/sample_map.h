@@ -1,6 +1,8 @@
 /* The layout of a sample map: the one value of a BPF array, or the contents of a file.
  *
- *   header | process | totals | losses | recorder | names | state | samples[sample_capacity]
+ *   header | process | totals | losses | recorder | names | state | samples[sample_capacity] | summaries
+ *
+ * Version 1 has no summaries, and is otherwise the same.
  *
  * One thread of the job writes it and never relies on what is in it, so a reader cannot disturb the job. The
  * job can write anything, so a reader must check every count and string.
@@ -8,6 +10,7 @@
  * Sample n (from 0) is in samples[n % sample_capacity], whose `sequence` is n + 1 once it is whole and 0
  * while it is written. To read: load samples_written, copy the slots below it, then load each
  * `sequence` again; a copy is good if that is still n + 1. `state.sequence` is odd during a write.
+ * Summaries are read as samples are.
  */
 #ifndef RINGSIDE_SAMPLE_MAP_H
 #define RINGSIDE_SAMPLE_MAP_H
@@ -15,9 +18,10 @@
 #include <stdint.h>
 
 #define RINGSIDE_MAP_MAGIC 0x45444953474e4952ULL /* "RINGSIDE", little-endian */
-#define RINGSIDE_MAP_VERSION 1
+#define RINGSIDE_MAP_VERSION 2
 
 #define RINGSIDE_MAP_SAMPLES 16384 /* the most; a file may hold fewer */
+#define RINGSIDE_MAP_SUMMARIES 12288
 #define RINGSIDE_MAP_COMMUNICATORS 256
 #define RINGSIDE_MAP_OPEN 256
 #define RINGSIDE_MAP_NAMES 128
@@ -189,6 +193,33 @@ struct ringside_map {
   struct ringside_name names[RINGSIDE_MAP_NAMES];
   struct ringside_state state;
   struct ringside_sample samples[RINGSIDE_MAP_SAMPLES];
+};
+
+/* What a summary can be besides an operation. A reader skips a kind that it does not know. */
+enum ringside_summary_kind {
+  RINGSIDE_SUMMARY_GROUP = 6, /* `step` sends and receives that were launched together, from `task` on */
+  RINGSIDE_SUMMARY_TRAINING_STEP = 32,
+  RINGSIDE_SUMMARY_GAP, /* what ended in its time may have no summary */
+};
+
+struct ringside_summary {
+  struct ringside_sample event; /* a proxy step's weight is a power of two, or 0 if it was not drawn */
+  uint64_t task;                /* in its process, the collective, send or receive that this is or is of */
+  int64_t call_unix_ns;
+  /* The next four are of proxy steps; `pid` is also of their operations. */
+  uint32_t pause_us;     /* how long a send waited for the GPU after the step before had been posted */
+  uint32_t overlap_ns;   /* how much of its wait for the wire the step before was there too */
+  int32_t pid;           /* of the process that `task` is in */
+  uint8_t shows_arrival; /* it is kept whether or not it is drawn */
+  uint8_t is_pending;    /* a task as it stood when nothing moved, which a later summary replaces */
+  uint8_t reserved[2];
+};
+
+/* Directly after samples[sample_capacity - 1]. */
+struct ringside_summaries {
+  uint64_t written;
+  uint64_t capacity;
+  struct ringside_summary records[RINGSIDE_MAP_SUMMARIES];
 };
 
 #endif

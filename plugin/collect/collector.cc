@@ -48,6 +48,7 @@ void Collector::on_event(const Event& event, const Communicator& comm) {
 }
 
 void Collector::on_annotation(const Annotation& annotation) {
+  sample_writer_.on_annotation(annotation);
   history_.on_annotation(annotation);
   if (tracing_) tracing_->on_annotation(annotation);
 }
@@ -96,6 +97,7 @@ void Collector::publish() {
     recorder_.cpu_ns = background_cpu_time();
     next_cpu_reading_ = seen_until_ + kSecond;
   }
+  sample_writer_.advance(seen_until_);
   sample_writer_.write_counters(losses(), recorder_);
   if (state_changed_ && seen_until_ >= next_state_) {
     sample_writer_.write_state(joiner_, seen_until_);

@@ -96,13 +96,27 @@ inline Transfers::Op* Transfers::look_up(Handle op) {
   return step;
 }
 
+// The proxy looks for a step's data only once it has posted the step before.
+inline void Transfers::compare_with_step_before(Event& step, Op& op) {
+  const bool sends = step.has(flag::kSend);
+  const Nanos ready = step.start + (sends ? step.waits[kGpuWait] : 0),
+              posted = ready + step.waits[kCreditWait];
+  const Span before = std::exchange(op.last_on_wire, {posted, posted + step.waits[kWireWait]});
+  if (before.empty()) return;
+  if (sends)
+    step.transfer.pause = static_cast<float>(std::max<Nanos>(ready - std::max(step.start, before.start), 0));
+  step.transfer.overlap =
+      static_cast<float>(std::clamp<Nanos>(before.end - posted, 0, step.waits[kWireWait]));
+}
+
 void Transfers::on_step(const Record& record) {
   Op* op = look_up(record.handle);
   if (!op) [[unlikely]] {
     context_.capture.losses.no_parent.add(1);
     return;
   }
-  const Event step = step_event(*op, record.step, record.step.end ? 0 : context_.time_of(record));
+  Event step = step_event(*op, record.step, record.step.end ? 0 : context_.time_of(record));
+  compare_with_step_before(step, *op);
   op->running = true;
   op->last_activity = step.end;
   op->event.bytes += step.bytes;

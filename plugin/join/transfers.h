@@ -33,6 +33,7 @@ class Transfers {
     Task* task = nullptr;
     Nanos last_activity = 0;
     Nanos slot_gone_at = 0;
+    Span last_on_wire{};   // of the step that ended last
     bool running = false;  // known to be, without a look at its slot
   };
 
@@ -40,6 +41,7 @@ class Transfers {
   void give_up_ticket(Handle ticket, Nanos now, bool end_unseen);
   void sweep_tickets(Nanos now);
   Op* look_up(Handle op);
+  static void compare_with_step_before(Event& step, Op& op);
   Event step_event(const Op& op, const StepTimes& times, Nanos now) const;
   // When it began to run; empty while it waits its turn.
   std::optional<Nanos> running_since(const Op& op) const;

@@ -10,13 +10,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uint32_t kSmallCapacity = 2048;
+constexpr Capacity kSmallCapacity{2048, 3072};
 
 StoredMap create_pinned(const Settings& settings, const ringside_process& process) {
   if (!bpf::is_on_bpffs(settings.bpf_dir)) throw std::runtime_error(settings.bpf_dir + " is not on a bpffs");
   const std::string path = fs::path(settings.bpf_dir) / map_name(process.pid, process);
-  StoredMap map = map_for_writing(create_pinned_map(path, process, settings.sample_weight),
-                                  RINGSIDE_MAP_SAMPLES, /*is_bpf=*/true);
+  StoredMap map = map_for_writing(create_pinned_map(path, process, settings.sample_weight, kFullCapacity),
+                                  kFullCapacity, /*is_bpf=*/true);
   inform("samples go to the BPF map " + path);
   return map;
 }
@@ -24,8 +24,7 @@ StoredMap create_pinned(const Settings& settings, const ringside_process& proces
 StoredMap create_file(const Settings& settings, const ringside_process& process) {
   const Folder folder = make_run_folder(settings);
   if (fs::space(folder.path()).available < kScarceBytes) remove_dead_maps(own_run_place(settings), 0, 0);
-  const std::uint32_t capacity =
-      fs::space(folder.path()).available < kRoomyBytes ? kSmallCapacity : RINGSIDE_MAP_SAMPLES;
+  const Capacity capacity = fs::space(folder.path()).available < kRoomyBytes ? kSmallCapacity : kFullCapacity;
 
   const std::string name = map_name(process.pid, process), draft = "." + name;
   const int at = folder.descriptor().get();

@@ -28,7 +28,7 @@ StoredMap ask_agent_for_map(const std::string& socket, const ringside_process& p
   if (!grant) return {};
   if (grant->refusal[0] != '\0') throw std::runtime_error(text_of(grant->refusal));
   if (!is_bpf_map(map)) throw std::runtime_error("what it sent is not a BPF map");
-  return map_for_writing(map, RINGSIDE_MAP_SAMPLES, /*is_bpf=*/true);
+  return map_for_writing(map, kFullCapacity, /*is_bpf=*/true);
 }
 
 }  // namespace ringside

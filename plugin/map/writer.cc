@@ -19,13 +19,19 @@ void publish(T& target, const T& value) {
   }
 }
 
-ringside_map& layout_of(const StoredMap& stored) { return *static_cast<ringside_map*>(stored.memory.get()); }
-
 void put_sample(const StoredMap& stored, std::uint64_t number, ringside_sample sample) {
-  ringside_sample& slot = layout_of(stored).samples[number % stored.capacity];
+  ringside_sample& slot = stored.layout().samples[number % stored.capacity.samples];
   sample.sequence = 0;
   publish(slot, sample);
   publish(slot.sequence, number + 1);
+}
+
+void put_summary(const StoredMap& stored, std::uint64_t number, ringside_summary summary) {
+  ringside_summary& slot = stored.summaries().records[number % stored.capacity.summaries];
+  summary.event.sequence = 0;
+  publish(slot, summary);
+  publish(slot.event.sequence, number + 1);
+  publish(stored.summaries().written, number + 1);
 }
 
 }  // namespace
@@ -36,10 +42,15 @@ void MapWriter::add(StoredMap stored) {
   const StoredMap &first = maps_.front(), &added = maps_.back();
   for (std::size_t id = 0; id < named_.size(); ++id)
     if (std::exchange(named_[id], false)) write_name(id);
-  for (std::uint64_t number = written_ - std::min<std::uint64_t>(written_, first.capacity); number < written_;
+  for (std::uint64_t number = written_ - std::min<std::uint64_t>(written_, first.capacity.samples);
+       number < written_; ++number)
+    put_sample(added, number, first.layout().samples[number % first.capacity.samples]);
+  publish(added.layout().header.samples_written, written_);
+  const std::uint32_t held = first.capacity.summaries;
+  for (std::uint64_t number = summarized_ - std::min<std::uint64_t>(summarized_, held); number < summarized_;
        ++number)
-    put_sample(added, number, layout_of(first).samples[number % first.capacity]);
-  publish(layout_of(added).header.samples_written, written_);
+    put_summary(added, number, first.summaries().records[number % held]);
+  summary_capacity_ = std::max(summary_capacity_, added.capacity.summaries);
 }
 
 bool MapWriter::has_bpf_map() const { return std::ranges::any_of(maps_, &StoredMap::is_bpf); }
@@ -48,7 +59,7 @@ void MapWriter::write_name(std::uint8_t id) {
   if (id >= named_.size() || std::exchange(named_[id], true)) return;
   ringside_name name{};
   copy_text(name.text, text_of(Name{id}));
-  for (const StoredMap& stored : maps_) layout_of(stored).names[id] = name;
+  for (const StoredMap& stored : maps_) stored.layout().names[id] = name;
 }
 
 void MapWriter::write_names_of(const ringside_sample& sample) {
@@ -62,16 +73,23 @@ void MapWriter::append(ringside_sample sample) {
   write_names_of(sample);
   for (const StoredMap& stored : maps_) {
     put_sample(stored, written_, sample);
-    publish(layout_of(stored).header.samples_written, written_ + 1);
+    publish(stored.layout().header.samples_written, written_ + 1);
   }
   ++written_;
+}
+
+void MapWriter::append(const ringside_summary& summary) {
+  if (!*this) return;
+  write_names_of(summary.event);
+  for (const StoredMap& stored : maps_) put_summary(stored, summarized_, summary);
+  ++summarized_;
 }
 
 void MapWriter::write_counters(std::span<const ringside_total> totals, const ringside_losses& losses,
                                const ringside_recorder& recorder, std::uint32_t weight) {
   const Nanos now = unix_now();
   for (const StoredMap& stored : maps_) {
-    ringside_map& map = layout_of(stored);
+    ringside_map& map = stored.layout();
     for (std::size_t kind = 0; kind < totals.size(); ++kind) publish(map.totals[kind], totals[kind]);
     publish(map.losses, losses);
     publish(map.recorder, recorder);
@@ -83,7 +101,7 @@ void MapWriter::write_counters(std::span<const ringside_total> totals, const rin
 void MapWriter::write_state(std::span<const ringside_communicator> communicators,
                             std::span<const ringside_sample> open, std::size_t open_count) {
   for (const StoredMap& stored : maps_) {
-    ringside_state& state = layout_of(stored).state;
+    ringside_state& state = stored.layout().state;
     publish(state.sequence, state_sequence_ + 1);
     std::atomic_ref(state.communicator_count).store(communicators.size(), std::memory_order_release);
     std::atomic_ref(state.open_count).store(open_count, std::memory_order_release);
@@ -103,7 +121,7 @@ void MapWriter::write_state(std::span<const ringside_communicator> communicators
 
 void MapWriter::mark_exited() {
   for (const StoredMap& stored : maps_)
-    std::atomic_ref(layout_of(stored).header.exited).store(1, std::memory_order_release);
+    std::atomic_ref(stored.layout().header.exited).store(1, std::memory_order_release);
 }
 
 }  // namespace ringside

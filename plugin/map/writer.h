@@ -13,12 +13,16 @@ class MapWriter {
   MapWriter() = default;
   explicit MapWriter(StoredMap stored) { add(std::move(stored)); }
 
-  // A later map starts with the samples of the first.
+  // A later map starts with the samples and summaries of the first.
   void add(StoredMap stored);
   explicit operator bool() const { return !maps_.empty(); }
   bool has_bpf_map() const;
 
+  // Of the largest map.
+  std::uint32_t summary_capacity() const { return summary_capacity_; }
+
   void append(ringside_sample sample);
+  void append(const ringside_summary& summary);
   // Also beats the heart.
   void write_counters(std::span<const ringside_total> totals, const ringside_losses& losses,
                       const ringside_recorder& recorder, std::uint32_t weight);
@@ -32,7 +36,8 @@ class MapWriter {
   void write_name(std::uint8_t id);
 
   std::vector<StoredMap> maps_;
-  std::uint64_t written_ = 0, state_sequence_ = 0;
+  std::uint64_t written_ = 0, summarized_ = 0, state_sequence_ = 0;
+  std::uint32_t summary_capacity_ = 0;
   std::array<bool, RINGSIDE_MAP_NAMES> named_{};
 };
 

@@ -13,8 +13,9 @@ static_assert(bit(Kind::kColl) == events::kColl && bit(Kind::kP2p) == events::kP
 
 // Sorts what the joiner holds into the open and the ended, which it has merely not retired yet.
 struct OpenOperations final : EventSink {
-  void on_event(const Event& event, const Communicator& /*comm*/) override {
+  void on_event(const Event& event, const Communicator& comm) override {
     if (!is_operation(event.kind)) return;
+    if (keeps_tasks && is_task(event.kind)) tasks.emplace_back(event, StoredComm{comm.hash, comm.ranks});
     if (event.has(flag::kUnfinished)) {
       open.push_back(event);
     } else if (is_task(event.kind) && event.source != Source::kEnqueueOnly) {
@@ -26,6 +27,8 @@ struct OpenOperations final : EventSink {
 
   std::vector<Event> open;
   std::map<CommId, ringside_position> ended;
+  bool keeps_tasks = false;
+  std::vector<std::pair<Event, StoredComm>> tasks;
 };
 
 ringside_communicator row_of(const CommState& comm, const ringside_position& ended, Nanos unix_offset) {
@@ -71,6 +74,8 @@ void SampleWriter::take_only(EventSet always) {
 
 void SampleWriter::set_recording(Recording recording, Nanos now) {
   if (paused_ && !recording.paused) resumed_at_ = now;
+  if (!paused_ && recording.paused) paused_at_ = now;
+  if (paused_) summarizer_.note_pause(paused_at_, now);
   sampler_.set_weight(recording.sample_weight);
   paused_ = recording.paused;
   take_only(always_);
@@ -96,6 +101,16 @@ Event SampleWriter::without_traced_extras(Event event) const {
   return event;
 }
 
+void SampleWriter::advance(Nanos now) {
+  if (paused_) summarizer_.note_pause(paused_at_, now);
+  summarizer_.advance(now);
+}
+
+void SampleWriter::mark_exited() {
+  summarizer_.keep_latest_calls();
+  map_.mark_exited();
+}
+
 void SampleWriter::write_counters(const ringside_losses& losses, ringside_recorder recorder) {
   // Follows a step or a slew of the wall clock, but not the jitter of reading it.
   if (const Nanos offset = unix_offset(); std::abs(offset - unix_offset_) > kMicrosecond)
@@ -107,7 +122,9 @@ void SampleWriter::write_counters(const ringside_losses& losses, ringside_record
 void SampleWriter::write_state(Joiner& joiner, Nanos now) {
   if (!map_) return;
   OpenOperations operations;
+  operations.keeps_tasks = summarizer_.wants_pending_calls(now);
   joiner.show_open(now, operations);
+  if (operations.keeps_tasks) summarizer_.keep_pending_calls(std::move(operations.tasks), now);
   std::vector<Event>& open = operations.open;
   std::map<CommId, Nanos> oldest_call;
   for (const Event& event : open) {

@@ -1,9 +1,10 @@
-// Writes the process into its sample map: samples, exact totals, and what is open.
+// Writes the process into its sample map: samples, summaries, exact totals, and what is open.
 #pragma once
 
 #include "plugin/join/joiner.h"
 #include "plugin/map/writer.h"
 #include "plugin/sample/sampler.h"
+#include "plugin/sample/summarizer.h"
 
 namespace ringside {
 
@@ -26,6 +27,8 @@ class SampleWriter {
 
   [[gnu::always_inline]] void on_event(const Event& event, const Communicator& comm) {
     const auto kind = static_cast<unsigned>(event.kind);
+    if (event.kind == Kind::kP2pGroup && (kinds_ & events::kP2p)) [[unlikely]]
+      return summarizer_.on_other(event, comm);
     if (!(kinds_ >> kind & 1) || (event.kind == Kind::kKernel && event.has(flag::kBadGpuStamps))) return;
     if (is_task(event.kind) && event.origin < resumed_at_) [[unlikely]]
       return;
@@ -34,9 +37,15 @@ class SampleWriter {
     take(event, comm);
   }
 
+  void on_annotation(const Annotation& annotation) {
+    if (annotation.type == Annotation::kTrainingStep && !paused_) summarizer_.on_training_step(annotation);
+  }
+
+  // After each round of events.
+  void advance(Nanos now);
   void write_counters(const ringside_losses& losses, ringside_recorder recorder);
   void write_state(Joiner& joiner, Nanos now);
-  void mark_exited() { map_.mark_exited(); }
+  void mark_exited();
 
   const ringside_total& total(Kind kind) const { return totals_[static_cast<unsigned>(kind)]; }
   std::uint64_t samples() const { return samples_; }
@@ -51,6 +60,11 @@ class SampleWriter {
     }
     if (const std::uint32_t weight = sampler_.draw(event, comm)) [[unlikely]]
       keep(event, comm, weight);
+    if (event.kind == Kind::kProxyStep) [[likely]] {
+      summarizer_.on_step(event, comm);
+    } else if (event.kind != Kind::kFabric) {
+      summarizer_.on_other(event, comm);
+    }
   }
   void keep(const Event& event, const Communicator& comm, std::uint32_t weight);
   Event without_traced_extras(Event event) const;
@@ -60,10 +74,12 @@ class SampleWriter {
   EventSet always_ = 0;
   unsigned kinds_ = 0;  // a bit for each Kind that is taken now
   bool steps_always_ = false, paused_ = false;
+  Nanos paused_at_ = 0;
   Nanos resumed_at_ = 0;  // a task from the pause has no events to time it
   std::array<ringside_total, kOperationKinds> totals_{};
   std::uint64_t samples_ = 0;
   Nanos unix_offset_ = unix_offset();
+  Summarizer summarizer_{map_, unix_offset_};
 };
 
 }  // namespace ringside

@@ -42,3 +42,74 @@ groups:
         annotations:
           summary: "Ringside dropped events of job {{ $labels.job_id }} on {{ $labels.instance }}, so its totals are too low."
           next: "Run `ringside status` there for the cause. A job's cpuset should leave its collector some time."
+
+  # These need `ringside watch`. A finding that passes within their times is only on its page.
+  - name: ringside-findings
+    rules:
+      - alert: RingsideLateRank
+        expr: ringside_finding{kind="late_rank"}
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rank on {{ $labels.host }} keeps job {{ $labels.job_id }} waiting."
+          report: "{{ $labels.report }}"
+      - alert: RingsideSlowLink
+        expr: ringside_finding{kind="slow_link"}
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A link of {{ $labels.host }} slows job {{ $labels.job_id }}."
+          report: "{{ $labels.report }}"
+      - alert: RingsideStall
+        expr: ringside_finding{kind="stall"}
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rank on {{ $labels.host }} stops job {{ $labels.job_id }} again and again."
+          report: "{{ $labels.report }}"
+      - alert: RingsideImbalance
+        expr: ringside_finding{kind="imbalance"}
+        for: 2m
+        labels: {severity: info}
+        annotations:
+          summary: "Job {{ $labels.job_id }} splits its work unevenly. No host is at fault."
+          report: "{{ $labels.report }}"
+      - alert: RingsideMovingStraggler
+        expr: ringside_finding{kind="moving_straggler"}
+        for: 2m
+        labels: {severity: info}
+        annotations:
+          summary: "Job {{ $labels.job_id }} waits for a different rank in each step. No host is at fault."
+          report: "{{ $labels.report }}"
+      - alert: RingsideHang
+        expr: ringside_finding{kind="hang"}
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Job {{ $labels.job_id }} hangs.{{ with $labels.host }} Look at {{ . }}.{{ end }}"
+          report: "{{ $labels.report }}"
+      - alert: RingsideMismatch
+        expr: ringside_finding{kind="mismatch"}
+        for: 0m
+        labels: {severity: critical}
+        annotations:
+          summary: "The ranks of job {{ $labels.job_id }} disagree on a call.{{ with $labels.host }} Look at {{ . }}.{{ end }}"
+          report: "{{ $labels.report }}"
+
+      # In one job, it may be that job's own doing.
+      - alert: RingsideHostRecurs
+        expr: >
+          count by (host) (count by (host, job_id) (
+            max_over_time(ALERTS{alertstate="firing", kind=~"late_rank|slow_link|stall"}[1d])
+          )) >= 2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.host }} has slowed {{ $value }} jobs in the last day."
+          next: "Read their reports, with `ringside why --job`, before you drain it."
+
+      - alert: RingsideAgentSilent
+        expr: max by (host) (ringside_watch_silent_host or label_replace(up{job="ringside"} == 0, "host", "$1", "instance", "(.*)"))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent on {{ $labels.host }} does not answer, so its jobs cannot be judged whole."

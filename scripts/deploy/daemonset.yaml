@@ -24,7 +24,8 @@ spec:
       containers:
         - name: agent
           image: ringside:0.1.0  # yours, with `make install` in it
-          command: [ringside, agent, --listen, "0.0.0.0:9743", --node, $(NODE_NAME)]
+          # For `ringside why --hosts` and `ringside watch`, mount a Secret and add --token-file.
+          command: [ringside, agent, --listen, "0.0.0.0:9743", --node, $(NODE_NAME), --history-dir, /var/lib/ringside/history]
           env:
             - name: NODE_NAME
               valueFrom:
@@ -37,15 +38,18 @@ spec:
             timeoutSeconds: 10
           # The default AppArmor and SELinux profiles forbid pinning in a bpffs, whatever the capabilities.
           securityContext: {privileged: true}
-          # The BPF maps count as this pod's memory: 2.1 MiB each.
+          # The BPF maps count as this pod's memory: 4 MiB each.
           resources:
             requests: {cpu: 20m, memory: 256Mi}
             limits: {memory: 1Gi}
           volumeMounts:
             - {name: bpffs, mountPath: /sys/fs/bpf}
             - {name: socket, mountPath: /run/ringside}
+            - {name: state, mountPath: /var/lib/ringside}
       volumes:
         - name: bpffs
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: socket
           hostPath: {path: /run/ringside, type: DirectoryOrCreate}
+        - name: state
+          hostPath: {path: /var/lib/ringside, type: DirectoryOrCreate}

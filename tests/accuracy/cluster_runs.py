@@ -43,11 +43,10 @@ def run_until_hung(job: rig_runs.Job, options: str, folder: Path, keeps_maps: bo
             time.sleep(0.1)
         rig.terminate()
     folder.mkdir(exist_ok=True)
-    maps = folder.with_suffix(".maps")
     if keeps_maps:
-        maps.rename(folder / "maps")
-    else:
-        shutil.rmtree(maps)
+        shutil.copytree(
+            folder.with_suffix(".maps"), folder / "maps", ignore=shutil.ignore_patterns("control*")
+        )
 
 
 class ClusterJob(rig_runs.Job):

@@ -37,14 +37,16 @@ RECORDERS: dict[str, Callable[[int, Path, Path], None]] = {
 
 
 class Score:
-    def __init__(self, build: Path) -> None:
+    def __init__(self, build: Path, from_maps: bool) -> None:
+        self.from_maps = from_maps
         self.program = build / "ringside"
         self.rows: dict[str, list[bool]] = collections.defaultdict(list)
         self.cost_errors: dict[str, list[float]] = collections.defaultdict(list)
 
     def add(self, folder: Path) -> None:
         truth = Truth.load(folder)
-        done = subprocess.run([self.program, "analyze", "--json", folder], capture_output=True, check=True)
+        records = folder.with_suffix(".maps") if self.from_maps else folder
+        done = subprocess.run([self.program, "analyze", "--json", records], capture_output=True, check=True)
         findings = json.loads(done.stdout)["findings"]
         right = truth.agrees_with(findings)
         if truth.kind is None:
@@ -99,9 +101,10 @@ def main() -> int:
     parser.add_argument("--first-seed", type=int, default=2000, help="those below 2000 are for tuning")
     parser.add_argument("--seeds", type=int, default=154, help="each gives a healthy run and a faulty one")
     parser.add_argument("--keep", type=Path, help="keep the traces here, and use those that are there")
+    parser.add_argument("--summaries", action="store_true", help="judge real NCCL's runs by their maps alone")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-    score = Score(build)
+    score = Score(build, arguments.summaries)
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
         with tempfile.TemporaryDirectory(prefix="ringside-accuracy-") as scratch:
             folder = (arguments.keep or Path(scratch)).resolve()

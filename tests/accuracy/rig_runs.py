@@ -86,7 +86,6 @@ class Job:
             folder.mkdir()
             with (folder / "samples.jsonl").open("w") as lines:
                 subprocess.run([self.build / "ringside", "samples", "--json", maps], stdout=lines, check=True)
-        shutil.rmtree(maps)
         return done.stdout
 
     def cost_in(self, output: str) -> float:
@@ -136,6 +135,7 @@ def record(seed: int, build: Path, folder: Path, sampled: bool = False) -> None:
     if sampled:
         truth.part = None
         shutil.rmtree(healthy)
+        shutil.rmtree(healthy.with_suffix(".maps"))
         job.run(healthy, sampled=True)
     Truth(None, label="healthy", setup=job.setup).save(healthy)
     output = job.run(faulty, extra, sampled)

@@ -1,7 +1,6 @@
 """Seeded training jobs under real NCCL, pipelines among them, with each kind of fault."""
 
 import random
-import shutil
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -78,7 +77,6 @@ class TrainingJob(rig_runs.Job):
         environment = self.environment(folder) | {"RINGSIDE_TRACE": "1"}
         command = self.command(f"{fault} --iters {self.iterations}")
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-        shutil.rmtree(folder.with_suffix(".maps"))
         return rig_runs.mean_of("mean", done.stdout) * self.operations
 
     def slow_fault(self, step: float) -> tuple[str, Truth]:

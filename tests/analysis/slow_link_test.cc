@@ -24,3 +24,21 @@ TEST_CASE("links that are slow alike, or slow once, are no finding", "[slow_link
 TEST_CASE("too few messages clear no link", "[slow_link]") {
   CHECK(doubt_in<doubt::TooFewLinks>(judge(PretendJob(4).run(1).take_job())));
 }
+
+TEST_CASE("one post that is noted late makes no other message look slow", "[slow_link]") {
+  std::vector<Capture> captures = PretendJob(4).run(20).take_captures();
+  for (Capture& capture : captures) {
+    for (auto& [connection, records] : capture.members.front().connections) {
+      if (!connection.sends)
+        for (ProxyStep& step : records.steps) step.wait += kMillisecond;  // receives are posted early
+      if (connection.sends && connection.peer == 0) records.steps[9].time += 8 * kMillisecond;
+    }
+  }
+  Job job;
+  job.append(std::move(captures));
+  CHECK(judge(job).findings.empty());
+}
+
+TEST_CASE("the operation that makes the connections does not count", "[slow_link]") {
+  CHECK(judge(PretendJob(4).run(1, {.link_slowdowns = {{0, 400}}}).run(20).take_job()).findings.empty());
+}

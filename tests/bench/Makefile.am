@@ -26,4 +26,6 @@ bench-analyze: all
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/analyze.py --build . $(BENCH_FLAGS)
 bench-agent: all test-bin/bench
 	python3 -B $(srcdir)/%D%/agent.py --build . $(BENCH_FLAGS)
-.PHONY: bench bench-analyze bench-agent
+bench-why: all
+	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/why.py --build . $(BENCH_FLAGS)
+.PHONY: bench bench-analyze bench-agent bench-why

@@ -18,6 +18,8 @@ from pathlib import Path
 
 # At weight 1, this pace writes as many samples as a busy 400 Gb/s NIC does at the default weight.
 LOAD = ["--gap-us", "35000", "--collectives", "1000000", "--shapes", "8"]
+# At the default weight, this is that NIC itself, which fills every period's summaries.
+FULL_LOAD = ["--gap-us", "350", "--collectives", "100000000", "--shapes", "8"]
 SCRAPE_EVERY = 15
 
 
@@ -52,9 +54,10 @@ def measure(pid: int, url: str, seconds: int, maps_mib: float) -> bool:
     running, text = total(last, "ringside_running"), gzip.decompress(last)
     series = sum(not line.startswith(b"#") for line in text.splitlines())
     print(
-        f"{running:.0f} processes, {rate('ringside_operations_total'):.0f} samples a second, {series} series"
+        f"{running:.0f} processes, {rate('ringside_operations_total'):.0f} events a second, {series} series"
     )
     print(f"a scrape is {len(text) / 1e6:.2f} MB, or {len(last) / 1e3:.0f} kB with gzip")
+    print(f"the history grows by {rate('ringside_agent_history_bytes') / 1e3:.0f} kB a second")
     rows = [
         ("CPU, % of a core", 100 * rate("ringside_agent_cpu_seconds_total"), 2),
         ("a scrape, median of 21, ms", 1000 * statistics.median(scrape(url)[0] for _ in range(21)), 100),
@@ -72,6 +75,9 @@ def main() -> int:
     parser.add_argument("--processes", type=int, default=64)
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--bpffs", type=Path, help="use BPF maps, pinned in a new folder here, and not files")
+    parser.add_argument(
+        "--history", action="store_true", help="keep a history, beside processes at full pace"
+    )
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     with contextlib.ExitStack() as stack:
@@ -83,7 +89,7 @@ def main() -> int:
             "RUN_DIR": maps,
             "BPF_DIR": pins,
             "AGENT_SOCKET": "off",
-            "SAMPLE_WEIGHT": "1",
+            "SAMPLE_WEIGHT": "100" if arguments.history else "1",
             "JOB": "4242424",
         }
         environment = os.environ | {f"RINGSIDE_{name}": value for name, value in settings.items()}
@@ -101,14 +107,16 @@ def main() -> int:
             stack.callback(process.kill)
             return process
 
-        agent = start(build / "ringside", "agent", "--listen", "0")
+        history = ["--history-dir", stack.enter_context(tempfile.TemporaryDirectory())] * arguments.history
+        load = FULL_LOAD if arguments.history else LOAD
+        agent = start(build / "ringside", "agent", "--listen", "0", *history)
         assert agent.stdout
         url = agent.stdout.readline().split()[1]
         for rank in range(arguments.processes):
-            start(build / "test-bin/bench", build / ".libs/libnccl-profiler-ringside.so", *LOAD, rank=rank)
+            start(build / "test-bin/bench", build / ".libs/libnccl-profiler-ringside.so", *load, rank=rank)
         time.sleep(10)
         # Files are read, so they are no part of the agent's memory. BPF maps are mapped.
-        maps_mib = 2.07 * len(os.listdir(pins))
+        maps_mib = 3.95 * len(os.listdir(pins))
         met = measure(agent.pid, url, arguments.seconds, maps_mib)
     return 0 if met else 1
 

@@ -51,3 +51,34 @@ tests:
         eval_time: 25m
         exp_samples: [{labels: '{alertname="RingsideEventsLost", job_id="later"}', value: 1}]
       - {expr: ALERTS, eval_time: 40m, exp_samples: []}
+
+  # Host a is late in jobs 1 and 2. Host b is late in job 3, and for a minute in job 4.
+  - interval: 1m
+    input_series:
+      - {series: 'ringside_finding{kind="late_rank", host="a", job_id="1"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="slow_link", host="a", job_id="2"}', values: _x60 1+0x10 stale}
+      - {series: 'ringside_finding{kind="stall", host="b", job_id="3"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="late_rank", host="b", job_id="4"}', values: _x30 1 stale}
+      - {series: 'ringside_finding{kind="imbalance", job_id="5"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="moving_straggler", job_id="6"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="hang", host="b", job_id="7"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="mismatch", host="b", job_id="8"}', values: 1+0x10 stale}
+      - {series: 'up{job="ringside", instance="c:9743"}', values: 1+0x99 0+0x10}
+      - {series: 'ringside_watch_silent_host{host="d:9743"}', values: _x100 1+0x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="RingsideLateRank"}', value: 1}
+          - {labels: '{alertname="RingsideStall"}', value: 1}
+          - {labels: '{alertname="RingsideImbalance"}', value: 1}
+          - {labels: '{alertname="RingsideMovingStraggler"}', value: 1}
+          - {labels: '{alertname="RingsideHang"}', value: 1}
+          - {labels: '{alertname="RingsideMismatch"}', value: 1}
+      - {expr: ALERTS, eval_time: 50m, exp_samples: []}
+      - expr: count by (alertname, host) (ALERTS{alertstate="firing"})
+        eval_time: 108m
+        exp_samples:
+          - {labels: '{alertname="RingsideHostRecurs", host="a"}', value: 1}
+          - {labels: '{alertname="RingsideAgentSilent", host="c:9743"}', value: 1}
+          - {labels: '{alertname="RingsideAgentSilent", host="d:9743"}', value: 1}

@@ -1,21 +1,74 @@
 """An agent to test with, and what it serves."""
 
+import json
 import re
+import shutil
+import socket
 import subprocess
 import tempfile
+import urllib.error
 import urllib.request
 from pathlib import Path
 
-from support import RINGSIDE, eventually, read_until
+import pytest
+from support import RINGSIDE, eventually, read_until, run
 
 # Offsets in a map of version 1.
 VERSION_AT, JOB_AT, TOTALS_AT, LOSSES_AT, SAMPLES_AT = 8, 152, 224, 416, 71024
 CAPACITY_AT, HEARTBEAT_AT, PID_AT, CPU_AT = 12, 24, 64, 464
 
+TOKEN = "s3cret token"
 
-def fetch(url):
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=60) as response:
-        return response.read().decode()
+
+def fetch(url, **headers):
+    request = urllib.request.Request(url, headers=headers)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
+        return response.read().decode(errors="replace")
+
+
+def status_of(url, **headers):
+    try:
+        fetch(url, **headers)
+    except urllib.error.HTTPError as error:
+        return error.code
+    return 200
+
+
+def answer_of(url):
+    try:
+        return fetch(url)
+    except (ConnectionError, urllib.error.URLError):
+        return None
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return f"127.0.0.1:{taken.getsockname()[1]}"
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    return program
+
+
+def with_token():
+    Path("token").write_text(TOKEN + "\n")
+    return ["--token-file", "token"]
+
+
+def as_host(folder):
+    """A prefix for an agent or a command that has maps of its own."""
+    place = Path(folder).resolve()
+    return ["env", f"RINGSIDE_RUN_DIR={place}", f"RINGSIDE_AGENT_SOCKET={place}.agent/socket"]
+
+
+def why(*arguments, code=0):
+    return json.loads(run(RINGSIDE, "why", "--json", *arguments, code=code).stdout)
+
+
+def named_by(report):
+    return [(finding["kind"], finding["host"], finding["suspects"]) for finding in report["findings"]]
 
 
 def patch(path, offset, data):
@@ -54,14 +107,16 @@ class Metrics:
 
 
 class Agent:
-    def __init__(self, *arguments, prefix=(), listen="127.0.0.1:0"):
+    def __init__(self, *arguments, prefix=(), listen="127.0.0.1:0", command="agent"):
         self.log = Path(tempfile.mkstemp(dir=".", suffix=".log")[1]).resolve()
-        command = [*prefix, RINGSIDE, "agent", *(["--listen", listen] if listen else []), *arguments]
+        words = [*prefix, RINGSIDE, command, *(["--listen", listen] if listen else []), *arguments]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
-        eventually(lambda: "BPF maps" in self.said() or self.process.poll() is not None)
+            self.process = subprocess.Popen(list(map(str, words)), stdout=log, stderr=log)
+        last_words = "BPF maps" if command == "agent" else "serving"
+        eventually(lambda: last_words in self.said() or self.process.poll() is not None)
         assert self.process.poll() is None, self.said()
-        self.url = listen and eventually(lambda: re.search(r"http://\S+", self.said())).group()
+        self.url = listen and eventually(lambda: re.search(r"https?://\S+", self.said())).group()
+        self.address = listen and self.url.split("/")[2]
 
     def said(self):
         return self.log.read_text(errors="replace")

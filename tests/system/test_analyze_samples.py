@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
+from fleet import VERSION_AT, patch
 from support import RINGSIDE, analyze, json_lines, run, simulate, verdict
 
 pytestmark = pytest.mark.one_thread
@@ -274,9 +275,11 @@ def test_wild_numbers_do_no_harm():
 
 
 @pytest.mark.unsanitized
-def test_the_samples_in_maps_name_a_late_rank_with_nobody_tracing(nccl, monkeypatch):
+def test_the_samples_in_maps_of_version_1_name_a_late_rank(nccl, monkeypatch):
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "2")
     nccl("--bytes 64K --iters 80 --compute-us 10000 --slow-rank 1 --slow-us 20000", ranks=3)
+    assert [(job["from_samples"], job["from_summaries"]) for job in analyze("run")["jobs"]] == [(False, True)]
+    patch(next(Path("run").glob("samples-*")), VERSION_AT, b"\1")
     report = analyze("run")
     assert [(finding["kind"], finding["rank"]) for finding in report["findings"]] == [("late_rank", 1)]
     assert [(job["ranks"], job["from_samples"]) for job in report["jobs"]] == [(3, True)]

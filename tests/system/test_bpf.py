@@ -37,6 +37,8 @@ def test_bpftool_reads_the_same_samples_by_field_name(bpffs, monkeypatch):
         [s[field] for field in fields] for s in ours
     )
     assert {value["names"][sample["function"]]["text"] for sample in theirs} == {"AllReduce"}
+    summaries = [one["event"] for one in value["summaries"]["records"][: value["summaries"]["written"]]]
+    assert sorted(event["seq"] for event in summaries if event["kind"] == 0) == list(range(100))
 
 
 @pytest.mark.unsanitized

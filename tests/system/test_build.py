@@ -95,8 +95,8 @@ def test_the_demo_runs_real_nccl(nccl, monkeypatch):
     output = run(SOURCE / "scripts/demo", BUILD).stdout
     assert "Real NCCL" in output
     assert len(re.findall(r"proxy_step +\d+ ", output)) == 6
-    paths = [line for line in output.splitlines() if line.endswith(".json")]
-    assert [len(Trace(path).slices("coll")) for path in paths] == [40] * 8
+    assert "from summaries" in output
+    assert not (BUILD / "demo/traces").exists()
     can_pin = run("unshare", "--mount", "true", code=None).returncode == 0
     assert output.count("BPF map ") == (8 if can_pin and is_built_with("LIBBPF") else 0)
     assert_ends_with_the_verdict(output)
@@ -110,10 +110,6 @@ def test_the_demo_plays_a_recording_where_there_is_no_nccl(monkeypatch, tmp_path
     assert "SIMULATED" in output
     assert_ends_with_the_verdict(output)
     assert len(re.findall(r" coll +1 ", output)) == 6
-    assert [len(Trace(line).slices("coll")) for line in output.splitlines() if line.endswith(".json")] == [
-        3,
-        3,
-    ]
 
 
 def test_the_benchmark_drives_the_plugin_on_one_thread_or_two():

@@ -4,37 +4,16 @@ import json
 import math
 import os
 import re
-import shutil
-import socket
-import urllib.error
 import urllib.parse
 from pathlib import Path
 
 import pytest
 import yaml
-from fleet import Metrics, fetch
+from fleet import Metrics, answer_of, fetch, free_address, need
 from support import HERE, RINGSIDE, SOURCE, eventually, job, job_command, read_until, run, traces
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 DEPLOY = SOURCE / "scripts/deploy"
-
-
-def need(program):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
-    return program
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return f"127.0.0.1:{taken.getsockname()[1]}"
-
-
-def answer_of(url):
-    try:
-        return fetch(url)
-    except (ConnectionError, urllib.error.URLError):
-        return None
 
 
 def start_prometheus(spawn, agent_url):
@@ -114,7 +93,8 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
     )
 
     dashboard = json.loads((DEPLOY / "grafana-dashboard.json").read_text())
-    for expression in [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]:
+    # test_watch.py has the first panel, and `watch`'s metrics.
+    for expression in [target["expr"] for panel in dashboard["panels"][1:] for target in panel["targets"]]:
         found = query(expression.replace("$__rate_interval", "5m").replace("$job", ".*"))
         assert any(math.isfinite(value) for _, value in found), expression
     variable = re.fullmatch(r"label_values\((\w+), (\w+)\)", dashboard["templating"]["list"][1]["query"])
@@ -125,7 +105,9 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
     )
     ours = [line for line in metrics.text.splitlines() if re.match(r"(# \w+ )?ringside_", line)]
     run("promtool", "check", "metrics", input="\n".join(ours) + "\n")
-    documented = set(re.findall(r"`((?:ringside|nccl)_\w+)`", (SOURCE / "docs/metrics.md").read_text()))
+    documented = set(
+        re.findall(r"`((?:ringside|nccl)_(?!finding|watch)\w+)`", (SOURCE / "docs/metrics.md").read_text())
+    )
     assert documented == set(re.findall(r"# TYPE ((?:ringside|nccl)_\w+)", metrics.text))
 
 
@@ -160,7 +142,11 @@ def test_the_daemonsets_command_serves_the_port_that_it_declares(agent):
         f"0.0.0.0:{port}",
         str(port),
     )
-    assert agent(*rest).url.endswith(container["livenessProbe"]["httpGet"]["path"])
+    history = rest[rest.index("--history-dir") + 1]
+    assert any(history.startswith(mount["mountPath"] + "/") for mount in container["volumeMounts"])
+    assert agent(*(word.replace(history, "history") for word in rest)).url.endswith(
+        container["livenessProbe"]["httpGet"]["path"]
+    )
 
 
 def test_the_slurm_recipe_against_stand_ins_for_slurm(spawn, monkeypatch, tmp_path):

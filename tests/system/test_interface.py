@@ -11,6 +11,8 @@ from support import PLUGIN, RINGSIDE, SOURCE, json_lines, run
 pytestmark = pytest.mark.unsanitized
 # These start with their own size, so that fields can be added.
 GROWING = re.compile(r"sizeof ringside_(\w+_options|counters) ")
+# A reader takes the maps up to this, so it must rise with them.
+RISING = re.compile(r"value RINGSIDE_MAP_VERSION ")
 PYTHON_API = """
 import inspect, ringside
 for name in ringside.__all__:
@@ -71,7 +73,7 @@ def interface():
 def test_nothing_is_taken_away_and_what_is_added_is_kept():
     kept, current = set((SOURCE / "tests/kept/interface.txt").read_text().splitlines()), interface()
     Path("interface.txt").write_text("".join(f"{line}\n" for line in sorted(kept | current)))
-    assert {line for line in kept - current if not GROWING.match(line)} == set()
+    assert {line for line in kept - current if not GROWING.match(line) and not RISING.match(line)} == set()
     assert current - kept == set(), f"copy {Path('interface.txt').resolve()} to tests/kept"
 
 

@@ -3,6 +3,7 @@
 import gzip
 
 import pytest
+from fleet import why
 from support import RINGSIDE, SOURCE, Trace, analyze, json_lines, run, verdict
 
 
@@ -53,3 +54,20 @@ def test_the_hang_in_a_version_1_map_or_dump(kept, name):
 def test_a_version_1_trace_that_was_cut_short(kept):
     (result,) = json_lines("recover", kept("killed-v1.json.partial"))
     assert [coll["seq"] for coll in Trace(result["path"]).args("coll")] == [0, 1, 2]
+
+
+def assert_is_the_kept_job(report):
+    assert [(one["kind"], one["suspects"]) for one in report["findings"]] == [("late_rank", [1])]
+    (job,) = report["jobs"]
+    assert (job["name"], job["ranks"], job["from_summaries"]) == ("kept", 3, True)
+    assert [(row["function"], row["count"]) for row in job["operations"]] == [("AllReduce", 12)]
+    assert len(job["links"]) == 3
+
+
+def test_version_2_maps():
+    assert_is_the_kept_job(analyze(SOURCE / "tests/kept/maps-v2.tar.gz"))
+
+
+def test_a_version_1_history(kept):
+    kept("history-v1.sqlite").rename("history.sqlite")
+    assert_is_the_kept_job(why("--history-dir", "."))

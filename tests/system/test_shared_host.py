@@ -252,7 +252,7 @@ def test_a_users_ended_processes_give_their_series_to_the_living(users, agent, m
     running = agent("--max-series", "16000")
     eventually(lambda: not ancient.exists())  # the agent will not tidy again for a minute
 
-    # Her share is 8,000 series, and each process takes 33. Only 256 of a user's maps are open at once.
+    # Her share is 8,000 series, and each process takes 34. Only 256 of a user's maps are open at once.
     for first in range(10**6, 10**6 + 300, 100):
         for pid in range(first, first + 100):
             struct.pack_into("i", ended, PID_AT, pid)

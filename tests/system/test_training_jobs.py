@@ -50,6 +50,14 @@ def test_a_rank_that_waits_for_its_node_in_a_collective_is_no_cause(nccl, monkey
 
 
 @pytest.mark.unsanitized
+def test_with_uneven_batches_the_unluckiest_stage_and_rank_are_not_named(nccl, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_TRACE", "1")
+    uneven = "--jitter 0.48 --by-step --seed 306"  # which gives the first stage, and rank 2, the most
+    nccl(f"--pp 2 --norm --bytes 64K --compute-us 8000 --iters 20 {uneven}", ranks=4, gpus_per_node=1)
+    assert found("out") == found("run") == [("moving_straggler", [])]
+
+
+@pytest.mark.unsanitized
 def test_a_straggler_that_moves_shows_in_all_to_alls(nccl, monkeypatch):
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
     nccl("--op alltoall --bytes 64K --compute-us 20000 --iters 25 --moving --slow-us 40000", ranks=4)

@@ -1,0 +1,76 @@
+#include "cli/fleet/client.h"
+
+#include <curl/curl.h>
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "common/base/text.h"
+
+namespace ringside::cli {
+namespace {
+
+using Curl = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
+
+Curl new_curl() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  Curl curl(started == CURLE_OK ? curl_easy_init() : nullptr, curl_easy_cleanup);
+  if (!curl) throw std::runtime_error("libcurl cannot start");
+  return curl;
+}
+
+struct Body {
+  std::size_t most_bytes;
+  std::string bytes{};
+};
+
+std::size_t add_to_body(char* data, std::size_t /*one*/, std::size_t size, void* target) try {
+  Body& body = *static_cast<Body*>(target);
+  if (body.bytes.size() + size > body.most_bytes) return 0;
+  body.bytes.append(data, size);
+  return size;
+} catch (const std::bad_alloc&) {
+  return 0;
+}
+
+}  // namespace
+
+std::string fetch(const HttpRequest& request) {
+  const Curl curl = new_curl();
+  Body body{request.most_bytes};
+  const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(curl.get(), option, value); };
+  set(CURLOPT_URL, request.url.c_str());
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_TIMEOUT_MS, request.timeout / kMillisecond);
+  set(CURLOPT_CONNECTTIMEOUT_MS, request.timeout / kMillisecond / 2);
+  set(CURLOPT_WRITEFUNCTION, add_to_body);
+  set(CURLOPT_WRITEDATA, &body);
+  set(CURLOPT_PROXY, "");  // these are all inside the cluster, and a proxy would see the token
+  if (request.posts) set(CURLOPT_POSTFIELDS, "");
+  if (!request.tls_ca.empty()) set(CURLOPT_CAINFO, request.tls_ca.c_str());
+  if (!request.token.empty()) {
+    set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    set(CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+  }
+  const CURLcode result = curl_easy_perform(curl.get());
+  if (result == CURLE_OPERATION_TIMEDOUT)
+    throw Unreachable("no answer in time; --timeout is " + duration_text(request.timeout));
+  if (result == CURLE_COULDNT_CONNECT)
+    throw Unreachable("cannot connect: it is down, or nothing listens on that port");
+  if (result == CURLE_WRITE_ERROR) throw std::runtime_error("its answer is too large");
+  if (result != CURLE_OK) throw std::runtime_error(curl_easy_strerror(result));
+  long status = 0;
+  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
+  if (status != 200)
+    throw std::runtime_error(fmt::format("HTTP {}: {}", status, trimmed(body.bytes).substr(0, 200)));
+  return std::move(body.bytes);
+}
+
+std::string url_encoded(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> encoded(
+      curl_easy_escape(new_curl().get(), text.c_str(), static_cast<int>(text.size())), curl_free);
+  if (!encoded) throw std::bad_alloc();
+  return encoded.get();
+}
+
+}  // namespace ringside::cli

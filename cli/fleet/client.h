@@ -1,0 +1,28 @@
+// HTTP requests, to a server that may be broken.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "common/base/clock.h"
+
+namespace ringside::cli {
+
+// Nothing answered, so the host itself may be down.
+struct Unreachable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct HttpRequest {
+  std::string url;
+  std::string token{}, tls_ca{};
+  Nanos timeout;
+  std::size_t most_bytes;
+  bool posts = false;
+};
+
+// The body. Throws Unreachable, or another std::runtime_error for any answer but 200. For any thread.
+std::string fetch(const HttpRequest& request);
+std::string url_encoded(const std::string& text);
+
+}  // namespace ringside::cli

@@ -1,0 +1,213 @@
+#include "cli/fleet/fleet.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <semaphore>
+#include <thread>
+
+#include "analysis/read/readers.h"
+#include "cli/fleet/access.h"
+#include "cli/fleet/client.h"
+#include "cli/fleet/host_answer.h"
+#include "cli/fleet/hosts.h"
+#include "cli/fleet/packing.h"
+#include "cli/fleet/prometheus.h"
+#include "cli/io/command.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
+
+namespace ringside::cli {
+namespace {
+
+using analysis::Snapshot;
+
+// For a whole job, which bounds the time and the memory of a verdict.
+constexpr std::size_t kMostRecords = 4 << 20, kLeastRecordsOfHost = 1024;
+// What a host may send besides summaries, and what a process counts for, both in summaries' worth of memory.
+constexpr std::size_t kAllowanceForStates = 8192, kCostOfProcess = 8;
+constexpr std::size_t kMostHostsAtOnce = 512, kMostCommandsAtOnce = 64;
+constexpr Nanos kTimeToReachAll = 2 * kSecond;
+
+std::string name_of(const std::string& host) { return host == Fleet::kThisHost ? host_name() : host; }
+
+bool is_this_host(const std::string& host) {
+  const std::string own = lower_case(host_name()), name = lower_case(host);
+  return name == own || name == own.substr(0, own.find('.'));
+}
+
+std::string command_for(std::string command, const std::string& host, const Question& question) {
+  constexpr std::string_view kPlace = "{host}";
+  for (std::size_t at = 0; (at = command.find(kPlace, at)) != std::string::npos;)
+    command.replace(at, kPlace.size(), without_port(host));
+  return fmt::format("{} ringside why --export {}", command, question.text());
+}
+
+struct Outcome {
+  std::vector<std::string> notes;
+  std::string failure;
+  bool is_unreachable = false;
+};
+
+void add_to(Gaps& gaps, const std::string& host, const Outcome& outcome) {
+  for (const std::string& note : outcome.notes) gaps.problems.push_back({host, note, false});
+  if (outcome.failure.empty()) return;
+  gaps.problems.push_back({host, outcome.failure, true});
+  gaps.unanswered.push_back(host);
+  if (outcome.is_unreachable) gaps.unreachable.push_back(host);
+}
+
+// A host that has died leaves ranks with no record, for which the others wait.
+void add_silence(const Gaps& gaps, analysis::JobReport& job) {
+  if (gaps.unanswered.empty()) return;
+  job.verdict.add(analysis::doubt::SilentHosts{gaps.unanswered});
+  for (analysis::Finding& finding : job.verdict.findings) {
+    auto* hang = std::get_if<analysis::Hang>(&finding.details);
+    if (!hang || hang->cause != analysis::Hang::Cause::kMissing || finding.rank.has_file) continue;
+    for (const std::string& host : gaps.unreachable) hang->silent_hosts.push_back(without_port(host));
+    if (gaps.unanswered.size() == 1 && hang->silent_hosts.size() == 1)
+      finding.rank.host = hang->silent_hosts.front();
+  }
+}
+
+}  // namespace
+
+Fleet::Fleet(FleetOptions options)
+    : options_(std::move(options)),
+      token_(options_.token_file.empty() ? "" : read_token(options_.token_file)) {
+  allow_most_open_files();
+}
+
+std::vector<std::string> Fleet::hosts_for(const Question& question) const {
+  if (!options_.hosts.empty()) return options_.hosts;
+  if (!options_.prometheus.empty()) return hosts_from_prometheus(options_, question);
+  std::vector<std::string> hosts =
+      hosts_from_slurm(options_.history_dir.empty() ? question.job.value_or("") : "");
+  if (hosts.empty() && !options_.exec.empty())
+    throw std::runtime_error("--exec needs the hosts, from --hosts, --prometheus or a job that Slurm knows");
+  if (hosts.empty()) return {kThisHost};
+  if (token_.empty() && options_.exec.empty()) std::ranges::replace_if(hosts, is_this_host, kThisHost);
+  return hosts;
+}
+
+std::string Fleet::bytes_from(const std::string& host, std::string_view path,
+                              const Question& question) const {
+  if (host == kThisHost) return ask_this_host(question, options_.history_dir).bytes();
+  // It answers from an agent and from the maps.
+  if (!options_.exec.empty())
+    return output_of({"sh", "-c", command_for(options_.exec, host, question)}, options_.timeout,
+                     2 * question.most_answer_bytes());
+  const bool has_tls = options_.tls || !options_.tls_ca.empty();
+  return fetch({.url = fmt::format("{}://{}{}{}{}", has_tls ? "https" : "http", host,
+                                   without_port(host) == host ? ":9743" : "", path, question.text()),
+                .token = token_,
+                .tls_ca = options_.tls_ca,
+                .timeout = options_.timeout,
+                .most_bytes = question.most_answer_bytes(),
+                .posts = path == kTracePath});
+}
+
+void Fleet::ask(const std::vector<std::string>& hosts, std::string_view path, const Question& question,
+                const Take& take, Gaps& gaps) const {
+  std::counting_semaphore<> cores(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
+  const auto take_all = [&](std::size_t index, const std::string& bytes) {
+    Answer answer = Answer::parse(bytes);
+    std::size_t allowance = 2 * question.records + kAllowanceForStates;
+    for (const std::string& packed : answer.snapshots) {
+      Snapshot snapshot = unpack_snapshot(packed, std::min(question.records, kMostRecordsOfProcess));
+      const std::size_t cost = kCostOfProcess + snapshot.summaries.size() +
+                               snapshot.state.communicators.size() + snapshot.state.open.size() +
+                               snapshot.covered.size() / 8;
+      if (cost > allowance)
+        return std::vector<std::string>{"only its latest processes were taken; narrow --from and --to"};
+      allowance -= cost;
+      snapshot.path = fmt::format("{}, pid {}", name_of(hosts[index]), snapshot.process.pid);
+      take(index, snapshot);
+    }
+    return std::move(answer.notes);
+  };
+  std::vector<Outcome> outcomes(hosts.size());
+  std::atomic<std::size_t> next = 0;
+  const auto ask_some = [&] {
+    for (std::size_t index = 0; (index = next++) < hosts.size();) {
+      try {
+        const std::string bytes = bytes_from(hosts[index], path, question);
+        cores.acquire();
+        const std::unique_ptr<decltype(cores), void (*)(decltype(cores)*)> held(
+            &cores, [](auto* all) { all->release(); });
+        outcomes[index].notes = take_all(index, bytes);
+      } catch (const std::exception& error) {
+        outcomes[index] = {{}, error.what(), dynamic_cast<const Unreachable*>(&error) != nullptr};
+      }
+    }
+  };
+  std::vector<std::jthread> threads;
+  try {
+    while (threads.size() + 1 <
+           std::min(hosts.size(), options_.exec.empty() ? kMostHostsAtOnce : kMostCommandsAtOnce))
+      threads.emplace_back(ask_some);
+  } catch (const std::system_error&) {
+    // A login node limits threads, and fewer only take longer.
+  }
+  ask_some();
+  threads.clear();
+  for (std::size_t index = 0; index < hosts.size(); ++index)
+    add_to(gaps, name_of(hosts[index]), outcomes[index]);
+}
+
+std::vector<SeenJob> Fleet::jobs_on(const std::vector<std::string>& hosts, Question question,
+                                    Gaps& gaps) const {
+  question.records = 0;
+  std::mutex mutex;
+  std::map<std::pair<std::string, uid_t>, SeenJob> by_name;
+  const auto take = [&](std::size_t host, const Snapshot& snapshot) {
+    const std::string name = text_of(snapshot.process.job);
+    const std::lock_guard lock(mutex);
+    SeenJob& job = by_name.try_emplace({name, snapshot.user}, SeenJob{name, snapshot.user}).first->second;
+    job.hosts.insert(hosts[host]);
+    ++job.processes;
+    job.period = {std::min(job.period.start, checked_time(snapshot.process.start_unix_ns)),
+                  std::max(job.period.end, snapshot.heartbeat)};
+    job.is_running |= is_alive(snapshot.liveness);
+  };
+  ask(hosts, kSnapshotsPath, question, take, gaps);
+  std::vector<SeenJob> jobs;
+  jobs.reserve(by_name.size());
+  for (auto& [key, job] : by_name) jobs.push_back(std::move(job));
+  std::ranges::stable_sort(jobs, std::greater(),
+                           [](const SeenJob& job) { return std::pair(job.is_running, job.period.start); });
+  return jobs;
+}
+
+analysis::Report Fleet::report_on(const std::vector<std::string>& hosts, Question question,
+                                  analysis::HeatMaps heat_maps, Gaps& gaps) const {
+  question.records = std::clamp(kMostRecords / std::max<std::size_t>(hosts.size(), 1), kLeastRecordsOfHost,
+                                kMostRecordsOfHost);
+  const Nanos asked_until = question.period.end;
+  // Hosts are asked one after another, and must thin out alike.
+  question.period.end = std::min(asked_until, unix_now());
+  std::mutex mutex;
+  std::map<std::pair<analysis::ProcessKey, uid_t>, analysis::Capture> found;  // a host may have two names
+  const auto take = [&](std::size_t /*host*/, const Snapshot& snapshot) {
+    analysis::Capture capture = capture_of(snapshot);
+    const std::lock_guard lock(mutex);
+    found.try_emplace({capture.process(), capture.map_user}, std::move(capture));
+  };
+  ask(hosts, kSnapshotsPath, question, take, gaps);
+  std::vector<analysis::Capture> captures;
+  captures.reserve(found.size());
+  while (!found.empty()) captures.push_back(std::move(found.extract(found.begin()).mapped()));
+  analysis::Report report = make_report(assemble_jobs(std::move(captures)), heat_maps, asked_until);
+  report.file_problems = gaps.problems;
+  report.leads_with_times = true;
+  if (!report.jobs.empty()) add_silence(gaps, report.jobs.back());
+  return report;
+}
+
+void Fleet::trace(const std::vector<std::string>& hosts, Question question, Gaps& gaps) const {
+  question.period.start = unix_now() + kTimeToReachAll;
+  ask(
+      hosts, kTracePath, question, [](std::size_t /*host*/, const Snapshot& /*snapshot*/) {}, gaps);
+}
+
+}  // namespace ringside::cli

@@ -1,0 +1,59 @@
+// Asks many hosts at once. One that is silent, slow or lying costs only its own share of time and memory.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "analysis/read/snapshot.h"
+#include "analysis/report/report.h"
+#include "cli/fleet/options.h"
+#include "cli/fleet/question.h"
+
+namespace ringside::cli {
+
+struct Gaps {
+  std::vector<analysis::FileProblem> problems;  // by host
+  std::vector<std::string> unanswered;
+  std::vector<std::string> unreachable;  // those of them that may be down
+};
+
+struct SeenJob {
+  std::string name;
+  uid_t user = 0;
+  std::set<std::string> hosts{};  // as they were asked
+  std::size_t processes = 0;
+  analysis::Period period{kForever, 0};
+  bool is_running = false;
+};
+
+class Fleet {
+ public:
+  // Stands for this host in a list of them.
+  static constexpr const char* kThisHost = "";
+
+  // Throws std::runtime_error if the token cannot be read.
+  explicit Fleet(FleetOptions options);
+
+  // From the options, or Slurm, or else this host.
+  std::vector<std::string> hosts_for(const Question& question) const;
+  // The latest first.
+  std::vector<SeenJob> jobs_on(const std::vector<std::string>& hosts, Question question, Gaps& gaps) const;
+  // It has no job if no host has a record of one.
+  analysis::Report report_on(const std::vector<std::string>& hosts, Question question,
+                             analysis::HeatMaps heat_maps, Gaps& gaps) const;
+  // Has the agents trace the job for a moment, all at one time.
+  void trace(const std::vector<std::string>& hosts, Question question, Gaps& gaps) const;
+
+ private:
+  // It is called on several threads.
+  using Take = std::function<void(std::size_t host, const analysis::Snapshot&)>;
+
+  std::string bytes_from(const std::string& host, std::string_view path, const Question& question) const;
+  void ask(const std::vector<std::string>& hosts, std::string_view path, const Question& question,
+           const Take& take, Gaps& gaps) const;
+
+  FleetOptions options_;
+  std::string token_;
+};
+
+}  // namespace ringside::cli

@@ -1,0 +1,19 @@
+// Asks the fleet's Prometheus or VictoriaMetrics about jobs. Each throws std::runtime_error.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "cli/fleet/options.h"
+#include "cli/fleet/question.h"
+
+namespace ringside::cli {
+
+// The agents that had a process of the job in the period, or of any job.
+std::vector<std::string> hosts_from_prometheus(const FleetOptions& options, const Question& question);
+// The agents of each running job, by its name as a label has it.
+std::map<std::string, std::vector<std::string>> running_jobs_in_prometheus(const FleetOptions& options);
+// Those that stand still, have slowed down, or whose ranks wait unevenly.
+std::set<std::string> jobs_that_look_wrong(const FleetOptions& options);
+
+}  // namespace ringside::cli

@@ -1,0 +1,92 @@
+#include "cli/fleet/question.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cstring>
+#include <stdexcept>
+
+#include "common/model/limits.h"
+
+namespace ringside::cli {
+namespace {
+
+constexpr std::string_view kAnswerMagic = "RINGSIDE-ANSWER-1\n";
+constexpr char kSnapshotFrame = 'S', kNoteFrame = 'N', kEndFrame = 'E';
+constexpr std::size_t kFrameHead = 1 + sizeof(std::uint32_t), kMostNotes = 16, kLongestNote = 500;
+
+template <typename Number>
+Number number_in(std::string_view text, int base = 10) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+  if (error != std::errc() || end != text.end()) throw std::runtime_error("the question is malformed");
+  return number;
+}
+
+std::string_view take_field(std::string_view& text) {
+  const std::string_view field = text.substr(0, text.find(','));
+  text.remove_prefix(std::min(field.size() + 1, text.size()));
+  return field;
+}
+
+void add_frame(char type, std::string_view payload, std::string& bytes) {
+  const auto size = static_cast<std::uint32_t>(payload.size());
+  bytes.append(1, type).append(reinterpret_cast<const char*>(&size), sizeof size).append(payload);
+}
+
+}  // namespace
+
+std::string Question::text() const {
+  std::string text = fmt::format("{},{},{},{},{}", checked_time(period.start), checked_time(period.end),
+                                 records, user ? std::to_string(*user) : "", job ? "x" : "");
+  for (const unsigned char letter : job.value_or("")) text += fmt::format("{:02x}", letter);
+  return text;
+}
+
+Question Question::parse(std::string_view text) {
+  Question question;
+  question.period.start = checked_time(number_in<Nanos>(take_field(text)));
+  question.period.end = checked_time(number_in<Nanos>(take_field(text)));
+  question.records = std::min(number_in<std::size_t>(take_field(text)), kMostRecordsOfHost);
+  if (const std::string_view user = take_field(text); !user.empty()) question.user = number_in<uid_t>(user);
+  const std::string_view job = take_field(text);
+  if (!job.empty()) question.job.emplace();
+  for (std::size_t at = 1; at < job.size(); at += 2)
+    question.job->push_back(static_cast<char>(number_in<std::uint8_t>(job.substr(at, 2), 16)));
+  return question;
+}
+
+std::size_t Question::most_answer_bytes() const {
+  constexpr std::size_t kForStates = 1 << 20, kForEachRecord = 64;
+  return kForStates + records * kForEachRecord;
+}
+
+std::string Answer::bytes() const {
+  std::string bytes(kAnswerMagic);
+  for (const std::string& note : notes) add_frame(kNoteFrame, note.substr(0, kLongestNote), bytes);
+  for (const std::string& snapshot : snapshots) add_frame(kSnapshotFrame, snapshot, bytes);
+  add_frame(kEndFrame, "", bytes);
+  return bytes;
+}
+
+Answer Answer::parse(std::string_view bytes) {
+  const std::size_t start = bytes.find(kAnswerMagic);
+  if (start == std::string_view::npos) throw std::runtime_error("its answer is not Ringside's");
+  bytes.remove_prefix(start + kAnswerMagic.size());
+  Answer answer;
+  while (bytes.size() >= kFrameHead) {
+    const char type = bytes.front();
+    std::uint32_t size = 0;
+    std::memcpy(&size, bytes.data() + 1, sizeof size);
+    if (type == kEndFrame) return answer;
+    if (size == 0 || size > bytes.size() - kFrameHead) break;
+    const std::string_view payload = bytes.substr(kFrameHead, size);
+    if (type == kSnapshotFrame) answer.snapshots.emplace_back(payload);
+    if (type == kNoteFrame && answer.notes.size() < kMostNotes)
+      answer.notes.emplace_back(payload.substr(0, kLongestNote));
+    bytes.remove_prefix(kFrameHead + size);
+  }
+  throw std::runtime_error("its answer is cut short");
+}
+
+}  // namespace ringside::cli

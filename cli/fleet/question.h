@@ -1,0 +1,47 @@
+// What a host is asked, and the frame of its answer. Both are the same over HTTP, the agent's local socket
+// and --exec. docs/formats.md describes them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/read/periods.h"
+
+namespace ringside::cli {
+
+constexpr std::size_t kMostRecordsOfHost = 1 << 20, kMostRecordsOfProcess = 1 << 17;
+constexpr std::string_view kSnapshotsPath = "/v1/snapshots/", kTracePath = "/v1/trace/";
+
+struct Question {
+  analysis::Period period{0, kForever};
+  std::size_t records = 0;  // summaries, for all its processes; with none, it only asks who they are
+  std::optional<uid_t> user{};
+  std::optional<std::string> job{};
+
+  // One word that needs no quoting, in a shell or in a URL.
+  std::string text() const;
+  // Throws std::runtime_error.
+  static Question parse(std::string_view text);
+
+  std::size_t most_answer_bytes() const;
+};
+
+struct Answer {
+  std::vector<std::string> snapshots;  // packed
+  std::vector<std::string> notes;      // on what it lacks
+
+  std::string bytes() const;
+  // Passes over what a login shell printed before it. Throws std::runtime_error.
+  static Answer parse(std::string_view bytes);
+};
+
+// The message on the agent's local socket. The answer comes back in a file, unless there is a refusal.
+struct LocalMessage {
+  char text[512];
+};
+inline std::string question_socket_beside(const std::string& agent_socket) { return agent_socket + ".why"; }
+
+}  // namespace ringside::cli

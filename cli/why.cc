@@ -1,0 +1,93 @@
+#include <nlohmann/json.hpp>
+
+#include "analysis/render/render.h"
+#include "analysis/text/phrases.h"
+#include "analysis/text/table.h"
+#include "cli/commands.h"
+#include "cli/fleet/fleet.h"
+#include "cli/fleet/host_answer.h"
+#include "cli/host/users.h"
+#include "cli/io/inputs.h"
+#include "cli/io/output.h"
+#include "cli/io/verdict.h"
+#include "common/base/text.h"
+
+namespace ringside::cli {
+namespace {
+
+constexpr std::string_view kNoName = "-";
+
+std::string shown_name(const std::string& job) { return job.empty() ? std::string(kNoName) : job; }
+
+void print_jobs(const std::vector<SeenJob>& jobs) {
+  std::vector<Cells> rows{{"JOB", "USER", "HOSTS", "PROCESSES", "STARTED", "ENDED"}};
+  for (const SeenJob& job : jobs)
+    rows.push_back({printable(shown_name(job.name)), user_name(job.user), std::to_string(job.hosts.size()),
+                    std::to_string(job.processes), date_and_time_text(job.period.start),
+                    job.is_running ? "running" : date_and_time_text(job.period.end)});
+  const Table table = Table::fitting(rows);
+  for (const Cells& row : rows) print_line(table.line(row));
+  print_line("");
+  print_line("For a verdict, add --job and one of these names.");
+}
+
+void print_jobs_as_json(const std::vector<SeenJob>& jobs, const Gaps& gaps) {
+  Json list = Json::array();
+  for (const SeenJob& job : jobs)
+    list.push_back({{"name", job.name},
+                    {"user", user_name(job.user)},
+                    {"hosts", job.hosts.size()},
+                    {"processes", job.processes},
+                    {"start_unix_ns", job.period.start},
+                    {"last_heard_unix_ns", job.period.end},
+                    {"running", job.is_running}});
+  print_json({{"jobs", std::move(list)}, {"file_problems", analysis::problems_json(gaps.problems)}});
+}
+
+[[noreturn]] void throw_no_job(const Question& question, const std::vector<std::string>& hosts,
+                               const Gaps& gaps) {
+  complain_of(gaps.problems);
+  if (!hosts.empty() && gaps.unanswered.size() == hosts.size()) throw std::runtime_error("no host answered");
+  const bool has_period = question.period.start > 0 || question.period.end < kForever;
+  const std::string what = (question.job ? "job '" + shown_name(*question.job) + "'" : "any job") +
+                           (has_period ? " at that time" : "");
+  if (hosts.empty()) throw std::runtime_error("Prometheus has no record of " + what);
+  if (hosts.front() != Fleet::kThisHost)
+    throw std::runtime_error("no host that answered has a record of " + what);
+  throw std::runtime_error(
+      "this host has no record of " + what +
+      " that this user may see. For other hosts, give --hosts; to record a job, see `ringside run`");
+}
+
+}  // namespace
+
+int why(const WhyOptions& options) {
+  if (!options.exported.empty()) {
+    print_rendered(ask_this_host(Question::parse(options.exported), "").bytes());
+    return kDone;
+  }
+  const Fleet fleet(options.fleet);
+  Question question{{std::max<Nanos>(options.from, 0), options.to}};
+  const std::string name(trimmed(options.job).substr(0, sizeof(ringside_process::job) - 1));
+  if (!name.empty()) question.job = name == kNoName ? "" : name;
+  const std::vector<std::string> hosts = fleet.hosts_for(question);
+  if (!question.job) {
+    Gaps gaps;
+    const std::vector<SeenJob> jobs = fleet.jobs_on(hosts, question, gaps);
+    if (jobs.empty()) throw_no_job(question, hosts, gaps);
+    if (jobs.size() > 1) {
+      complain_of(gaps.problems);
+      options.json ? print_jobs_as_json(jobs, gaps) : print_jobs(jobs);
+      if (options.html.empty() && options.fail_on.empty()) return kDone;
+      throw std::runtime_error("--html and --fail-on need one job: give --job");
+    }
+    question.job = jobs.front().name;
+  }
+  Gaps gaps;
+  const analysis::Report report = fleet.report_on(hosts, question, heat_maps_for(options), gaps);
+  if (report.jobs.empty()) throw_no_job(question, hosts, gaps);
+  complain_of(gaps.problems);
+  return give_verdict(report, options, {}) ? kFound : kDone;
+}
+
+}  // namespace ringside::cli

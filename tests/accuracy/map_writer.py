@@ -1,0 +1,120 @@
+"""Writes the maps of a made-up job, with summaries, for any time of the last days."""
+
+import random
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Optional
+
+SECOND, MILLISECOND = 10**9, 10**6
+# As include/ringside/sample_map.h has them.
+MAGIC, STATE_AT, OPEN_AT, SAMPLES_AT, MOST_SUMMARIES = 0x45444953474E4952, 5600, 38384, 71152, 12288
+SAMPLE = struct.Struct("QqQQQQQQQQqIIiiiIhHBBBB8x")
+SUMMARY_TAIL = struct.Struct("QqIIiB3x")
+COLL, PROXY_STEP, BY_PROXY, BY_GPU, WIRE, SEND, UNFINISHED = 0, 3, 1, 2, 2, 1, 2
+ALL_REDUCE = 7
+WIRE_TIME, BYTES = 200_000, 1 << 20
+
+
+@dataclass
+class MappedJob:
+    """All-reduces in one communicator. Each GPU sends to the same one of the next host."""
+
+    start: int  # Unix nanoseconds, like the other times
+    steps: int = 100
+    step_time: int = 100 * MILLISECOND
+    name: str = "train"
+    hosts: int = 3
+    gpus: int = 1
+    late_rank: Optional[int] = None
+    late_steps: range = range(10**9)
+    hangs_for: int = 0  # after its last step
+
+    @property
+    def ranks(self) -> int:
+        return self.hosts * self.gpus
+
+    @property
+    def end(self) -> int:
+        return self.start + (self.steps + 1) * self.step_time
+
+    def event(self, rank: int, seq: int, kind: int, start: int, end: int, **fields: int) -> bytes:
+        get = fields.get
+        return SAMPLE.pack(
+            *(get("number", 0), start, end - start, BYTES, self.start, seq),
+            *(get("gpu", 0), 0, get("wire", 0), 0, 0, 1, 0, rank, self.ranks, get("peer", -1), 0),
+            *(
+                -1 if kind == COLL else 0,
+                get("flags", 0),
+                kind,
+                BY_GPU if kind == COLL else BY_PROXY,
+                WIRE,
+                ALL_REDUCE,
+            ),
+        )
+
+    def summaries(self, rank: int) -> list[bytes]:
+        jitter = random.Random(rank)
+        records: list[bytes] = []
+
+        def add(seq: int, kind: int, start: int, end: int, **fields: int) -> None:
+            event = self.event(rank, seq, kind, start, end, number=len(records) + 1, **fields)
+            records.append(event + SUMMARY_TAIL.pack((seq + 1) << 12, start, 0, 0, 0, 0))
+
+        for seq in range(self.steps):
+            end = self.start + (seq + 1) * self.step_time
+            is_late = rank == self.late_rank and seq in self.late_steps
+            arrival = end - self.step_time // (20 if is_late else 2) - jitter.randrange(self.step_time // 100)
+            posted = end - WIRE_TIME
+            after, before = (rank + self.gpus) % self.ranks, (rank - self.gpus) % self.ranks
+            add(seq, PROXY_STEP, arrival, end, gpu=posted - arrival, wire=WIRE_TIME, peer=after, flags=SEND)
+            add(seq, PROXY_STEP, arrival, end, wire=end - arrival, peer=before)
+            add(seq, COLL, arrival, end)
+        return records
+
+    def state(self, rank: int) -> tuple[bytes, bytes]:
+        """Its communicator, and what is open."""
+        last = self.end - self.step_time
+        position = struct.Struct("qQiBB2x")
+        finished = position.pack(last, self.steps - 1, -1, ALL_REDUCE, COLL)
+        called = position.pack(self.end, self.steps, -1, ALL_REDUCE, COLL) if self.hangs_for else finished
+        comm = (
+            struct.pack("QiiiI", self.start, rank, self.ranks, self.hosts, 0) + called + finished + bytes(56)
+        )
+        stuck = self.event(rank, self.steps, COLL, self.end, self.end + self.hangs_for, flags=UNFINISHED)
+        return struct.pack("QII", 2, 1, bool(self.hangs_for)) + comm, stuck if self.hangs_for else b""
+
+    def write_rank(self, rank: int, folder: Path) -> Path:
+        records = self.summaries(rank)
+        assert len(records) <= MOST_SUMMARIES
+        image = bytearray(SAMPLES_AT + SAMPLE.size)
+        struct.pack_into(
+            "QIIQqII", image, 0, MAGIC, 2, 1, 0, self.end + self.hangs_for, 100, not self.hangs_for
+        )
+        host = f"gpu{rank // self.gpus}".encode()
+        struct.pack_into(
+            "qQQiIii72s72s",
+            image,
+            40,
+            self.start,
+            0,
+            0,
+            1000 + rank,
+            0,
+            rank,
+            self.ranks,
+            host,
+            self.name.encode(),
+        )
+        for place, data in zip((STATE_AT, OPEN_AT), self.state(rank)):
+            image[place : place + len(data)] = data
+        folder.mkdir(parents=True, exist_ok=True)
+        # Whole or not at all, as an agent may be looking.
+        draft = folder / "draft"
+        draft.write_bytes(image + struct.pack("QQ", len(records), len(records)) + b"".join(records))
+        return draft.rename(folder / f"samples-{1000 + rank}-{self.start}")
+
+    def write(self, folder: Path, host: Optional[int] = None) -> list[Path]:
+        return [
+            self.write_rank(rank, folder) for rank in range(self.ranks) if host in (None, rank // self.gpus)
+        ]

@@ -1,0 +1,187 @@
+"""`ringside watch`, from a fault under real NCCL to an alert."""
+
+import http.server
+import json
+import math
+import re
+import threading
+import urllib.parse
+from pathlib import Path
+
+import pytest
+from fleet import TOKEN, answer_of, fetch, free_address, named_by, need, status_of, why, with_token
+from support import RINGSIDE, SOURCE, eventually, read_until, run, traces
+
+DEPLOY = SOURCE / "scripts/deploy"
+BEARER = f"Bearer {TOKEN}"
+SLOW = "--no-check --bytes 4K --compute-us 20000 --slow-rank 2 --slow-us 30000 --iters 10000"
+QUICKLY = ["--interval", "500ms", "--window", "4s"]
+
+
+@pytest.fixture
+def watch(agent):
+    return lambda *arguments: agent(*with_token(), *QUICKLY, *arguments, command="watch")
+
+
+def late_hosts_of(watching):
+    return [
+        (one["job_id"], one["host"])
+        for one, _ in watching.metrics().find("ringside_finding", kind="late_rank")
+    ]
+
+
+@pytest.mark.unsanitized
+def test_a_finding_comes_is_traced_once_and_ends_with_the_fault(nccl, agent, watch, monkeypatch):
+    name = 'a "<job>'
+    monkeypatch.setenv("RINGSIDE_JOB", name)
+    hosts = ["--hosts", agent(*with_token()).address]
+    watching = watch(*hosts, "--trace")
+    seen, every_finding = [], set()
+
+    def has_ended():
+        every_finding.update(
+            (one["kind"], one["host"]) for one, _ in watching.metrics().find("ringside_finding")
+        )
+        if (now := late_hosts_of(watching)) != (seen or [[]])[-1]:
+            seen.append(now)
+            if now:
+                assert "a &#34;&#60;job&#62;" in fetch(f"http://{watching.address}/", Authorization=BEARER)
+                restarted = watch(*hosts)
+                eventually(lambda: late_hosts_of(restarted) == now)
+        return len(seen) == 2 and watching.metrics().total("ringside_watch_jobs")
+
+    nccl(f"{SLOW} --fault-from 50 --fault-until 200", ranks=3, gpus_per_node=1, until=has_ended)
+    assert seen == [[(name, "node2")], []]
+    assert 3 <= len(traces("trace-*.json")) <= 3 * len(every_finding)
+    report = f"http://{watching.address}/report?job={urllib.parse.quote(name)}"
+    assert "rank 2 on host node2" in fetch(report, Authorization=BEARER)
+    assert status_of(report) == status_of(f"http://{watching.address}/") == 401
+    assert status_of(report + "&from=soon", Authorization=BEARER) == 400
+
+
+def test_shards_split_the_jobs_and_a_silent_agent_is_shown(agent, watch, spawn, monkeypatch):
+    for number in range(6):
+        monkeypatch.setenv("RINGSIDE_JOB", str(number))
+        read_until(spawn("init work wait"), "work")
+    silent = free_address()
+    hosts = ["--hosts", f"{agent(*with_token()).address},{silent}", "--interval", "1m"]
+    shards = [agent(*with_token(), *hosts, "--shard", shard, command="watch") for shard in ("1/2", " 2 / 2")]
+    metrics = [one.when_total("ringside_watch_rounds_total", 1, result="done") for one in shards]
+    counts = [one.total("ringside_watch_jobs") for one in metrics]
+    assert sum(counts) == 6 > max(counts)
+    assert metrics[0].find("ringside_watch_silent_host") == [({"host": silent}, 1)]
+    for wrong in (["--shard", "3/2", *hosts], []):
+        run(RINGSIDE, "watch", *with_token(), *wrong, code=2)
+
+
+@pytest.fixture
+def webhook():
+    """Its URL, and the alerts that it has been sent."""
+    alerts = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            alerts.extend(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"])
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", alerts
+        server.shutdown()
+
+
+def start_alertmanager(spawn, hook_url):
+    route = {"receiver": "hook", "group_by": ["..."], "group_wait": "1ms"}
+    receivers = [{"name": "hook", "webhook_configs": [{"url": hook_url}]}]
+    Path("alertmanager.yml").write_text(json.dumps({"route": route, "receivers": receivers}))
+    address = free_address()
+    options = ["--config.file=alertmanager.yml", "--storage.path=alerts", "--cluster.listen-address="]
+    spawn([need("prometheus-alertmanager"), *options, f"--web.listen-address={address}", "--log.level=warn"])
+    eventually(lambda: answer_of(f"http://{address}/-/ready"))
+    return address
+
+
+def scrape_config(agent_address, watch_address):
+    jobs = {"ringside": agent_address, "ringside-watch": watch_address}
+    return {
+        "global": {"scrape_interval": "1s"},
+        "scrape_configs": [
+            {"job_name": name, "static_configs": [{"targets": [target]}]} for name, target in jobs.items()
+        ],
+    }
+
+
+def start_prometheus(spawn, address, config, alertmanager):
+    """Only the rules' times are changed."""
+    Path("rules.yml").write_text(re.sub(r"for: [12]m", "for: 1s", (DEPLOY / "alerts.yml").read_text()))
+    config["global"]["evaluation_interval"] = "1s"
+    config |= {
+        "rule_files": ["rules.yml"],
+        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
+    }
+    Path("prometheus.yml").write_text(json.dumps(config))
+    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=warn"]
+    spawn([need("prometheus"), *options, f"--web.listen-address={address}"])
+
+
+def start_victoria_metrics(spawn, address, config):
+    Path("victoria.yml").write_text(json.dumps(config))
+    options = ["-promscrape.config=victoria.yml", "-storageDataPath=victoria", "-search.latencyOffset=1s"]
+    spawn([need("victoria-metrics"), *options, f"-httpListenAddr={address}", "-loggerLevel=ERROR"])
+
+
+def has_values(address, expression):
+    filled = expression.replace("$__rate_interval", "5m").replace("$job", ".*")
+    found = json.loads(fetch(f"http://{address}/api/v1/query?" + urllib.parse.urlencode({"query": filled})))
+    return any(math.isfinite(float(one["value"][1])) for one in found["data"]["result"])
+
+
+@pytest.mark.unsanitized
+@pytest.mark.slow
+def test_a_fault_reaches_a_webhook_with_its_host_and_a_report(
+    nccl, agent, watch, spawn, webhook, monkeypatch
+):
+    monkeypatch.setenv("RINGSIDE_JOB", "4242")
+    monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "10")
+    hook_url, alerts = webhook
+    prometheus, victoria = free_address(), free_address()
+    running = agent(*with_token())
+    watches = [watch("--prometheus", f"http://{address}/") for address in (prometheus, victoria)]
+    start_victoria_metrics(spawn, victoria, scrape_config(running.address, watches[1].address))
+    start_prometheus(
+        spawn,
+        prometheus,
+        scrape_config(running.address, watches[0].address),
+        start_alertmanager(spawn, hook_url),
+    )
+    dashboard = json.loads((DEPLOY / "grafana-dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"][:2] for target in panel["targets"]]
+    assert "ringside_finding" in queries[0]
+
+    def is_told():
+        are_stored = alerts and all(
+            has_values(address, one) for address in (prometheus, victoria) for one in queries
+        )
+        return are_stored and [one.metrics() for one in watches]
+
+    served = nccl(f"{SLOW} --fault-from 200", ranks=3, gpus_per_node=1, until=is_told)
+    alert = alerts[0]
+    assert [alert["labels"][key] for key in ("alertname", "host", "job_id")] == [
+        "RingsideLateRank",
+        "node2",
+        "4242",
+    ]
+    assert "node2" in alert["annotations"]["summary"]
+    assert "rank 2 on host node2" in fetch(alert["annotations"]["report"], Authorization=BEARER)
+    for address, metrics in zip((prometheus, victoria), served):
+        assert metrics.find("ringside_finding", host="node2")
+        report = why("--job", "4242", "--prometheus", f"http://{address}", *with_token())
+        assert named_by(report) == [("late_rank", "node2", [2])]
+        for expression in re.findall(
+            r"expr: (?:>\n((?: {10}.*\n)+)|(.*))", (DEPLOY / "alerts.yml").read_text()
+        ):
+            has_values(address, "".join(expression))  # raises if it is refused
+    run("promtool", "check", "metrics", input=served[0].text)
+    documented = re.findall(r"`(ringside_(?:finding|watch)\w*)`", (SOURCE / "docs/metrics.md").read_text())
+    assert set(documented) == {*re.findall(r"# TYPE (\w+)", served[0].text), "ringside_watch_silent_host"}
