@@ -48,6 +48,7 @@ AC_SUBST([SANITIZER])
 AC_SUBST([SANITIZER_FLAGS])
 
 CHECK_LIBBPF
+CHECK_BPF_COMPILER
 CHECK_LIBFABRIC
 CHECK_NVTX
 CHECK_CUPTI
@@ -71,4 +72,4 @@ AC_CHECK_PROGS([PYTEST], [pytest-3 pytest], [pytest-3])
 
 AC_CONFIG_FILES([GNUmakefile])
 AC_OUTPUT
-AC_MSG_NOTICE([libbpf: $have_LIBBPF, libfabric: $have_LIBFABRIC, NVTX: $have_NVTX, CUPTI: $have_CUPTI, Catch2: $have_CATCH2, nccl.h: $have_NCCL])
+AC_MSG_NOTICE([libbpf: $have_LIBBPF, BPF programs: $have_BPF_PROGRAMS, libfabric: $have_LIBFABRIC, NVTX: $have_NVTX, CUPTI: $have_CUPTI, Catch2: $have_CATCH2, nccl.h: $have_NCCL])

@@ -7,13 +7,14 @@ libanalysis_a_SOURCES = \
   %D%/detect/like_links.cc %D%/detect/mismatch.cc %D%/detect/moving_straggler.cc \
   %D%/detect/own_time.cc %D%/detect/sampling_error.cc %D%/detect/silence.cc \
   %D%/detect/slow_link.cc %D%/detect/slow_places.cc %D%/detect/slowdown.cc \
-  %D%/detect/stall.cc %D%/detect/stalled_nodes.cc %D%/detect/step_noise.cc \
-  %D%/detect/stopped_links.cc \
+  %D%/detect/stall.cc %D%/detect/stalled_nodes.cc %D%/detect/starved_rank.cc \
+  %D%/detect/step_noise.cc \
+  %D%/detect/stopped_links.cc %D%/detect/stops.cc \
   %D%/detect/stragglers.cc %D%/detect/stuck_ops.cc %D%/detect/verdict.cc \
   %D%/detect/wait_graph.cc
 nodist_libanalysis_a_SOURCES = batch/analysis_job.cc batch/analysis_outputs.cc batch/analysis_read.cc
 analysis_read_BATCH = %D%/read/*.cc %D%/merge/*.cc
-analysis_job_BATCH = %D%/job/*.cc %D%/report/*.cc
+analysis_job_BATCH = %D%/job/*.cc %D%/explain/*.cc %D%/report/*.cc
 analysis_outputs_BATCH = %D%/text/*.cc %D%/render/*.cc
 libanalysis_a_CPPFLAGS = $(AM_CPPFLAGS) $(FMT_CPPFLAGS) $(SIMDJSON_CPPFLAGS) $(ZLIB_CPPFLAGS) $(LIBARCHIVE_CPPFLAGS)
 if SANITIZED

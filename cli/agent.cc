@@ -48,8 +48,8 @@ class Agent {
               if (++skips_ <= kSkipsLogged) complain(path + ": skipped: " + cause);
             }) {
     if (!options.samples_dir.empty()) log_.emplace(options);
-    if (!options.history_dir.empty()) history_.emplace(options);
-    answers_.emplace(settings_, options, history_ ? &*history_ : nullptr);
+    if (!options.history_dir.empty()) history_.emplace(options, probes_.readings());
+    answers_.emplace(settings_, options, history_ ? &*history_ : nullptr, probes_.readings());
     read_maps();
     if (!options.textfile.empty()) write_textfile();
     if (!options.listen.empty())
@@ -111,14 +111,16 @@ class Agent {
   void read_maps() {
     follower_.poll([this](const analysis::MapReading& reading) {
       metrics_->take(reading);
+      probes_.take(reading);
       if (log_) log_->take(reading);
       if (history_) history_->take(reading);
     });
+    probes_.end_round();
     if (log_) log_->end_round();
     if (history_) history_->end_round();
     metrics_->end_round({follower_.maps(), follower_.skipped(), grants_ ? grants_->granted : 0,
                          grants_ ? grants_->refused : 0, log_ ? log_->dropped() : 0,
-                         history_ ? history_->counts() : HistoryCounts()});
+                         history_ ? history_->counts() : HistoryCounts(), probes_.health()});
   }
 
   void remove_dead() {
@@ -138,6 +140,7 @@ class Agent {
   std::uint64_t skips_ = 0;
   std::string last_error_;
   analysis::MapFollower follower_;
+  Probes probes_{{options_.sysfs}, settings_.probes_off};
   std::optional<SampleLog> log_;
   std::optional<Grants> grants_;
   std::optional<History> history_;

@@ -59,6 +59,7 @@ Report report_on(Inputs& inputs, const AnalyzeOptions& options) {
 
 void compare(Report& report, const Report& baseline) {
   report.changes = changes_between(baseline, report);
+  explain_by(baseline, report);
   if (report.jobs.size() > 1 || baseline.jobs.size() > 1)
     complain("there are several jobs, so the baseline's latest is compared with the latest");
   if (baseline.jobs.back().operations.empty()) complain("the baseline has no NCCL operation to compare with");

@@ -284,6 +284,9 @@ CLI::App& add_agent(CLI::App& app, AgentOptions& options) {
       ->type_name("FILE");
   add_period_option(command, "--textfile-interval", options.textfile_interval, ringside::kSecond,
                     "Default: 15s");
+  command.add_option("--sysfs", options.sysfs, "Where the host's NICs are described. Default: /sys")
+      ->check(CLI::ExistingDirectory.description(""))
+      ->type_name("FOLDER");
   options.node = ringside::host_name();
   command.add_option("--node", options.node, "This node's name. Default: its host name");
   add_period_option(command, "--expire", options.expire, ringside::kSecond,

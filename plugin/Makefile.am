@@ -2,8 +2,8 @@
 noinst_LTLIBRARIES += libplugin.la
 nodist_libplugin_la_SOURCES = batch/plugin_events.cc batch/plugin_outputs.cc
 plugin_events_BATCH = %D%/base/*.cc %D%/capture/*.cc %D%/nccl/*.cc %D%/join/*.cc %D%/fabric/ties.cc
-plugin_outputs_BATCH = %D%/map/*.cc %D%/sample/*.cc %D%/trace/*.cc %D%/cupti/*.cc %D%/collect/*.cc \
-  %D%/control/*.cc
+plugin_outputs_BATCH = %D%/map/*.cc %D%/probes/*.cc %D%/sample/*.cc %D%/trace/*.cc %D%/cupti/*.cc \
+  %D%/collect/*.cc %D%/control/*.cc
 if HAVE_NVTX
 plugin_events_BATCH += %D%/nvtx/*.cc
 endif

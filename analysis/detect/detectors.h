@@ -23,6 +23,7 @@ void find_stalls(const Job& job, const Timing& timing, Verdict& verdict);
 void find_late_ranks(const Job& job, const Timing& timing, Verdict& verdict);
 // Where no two hosts both show an arrival, as in a single tree of two.
 void find_late_caller(const Job& job, const Timing& timing, Verdict& verdict);
+void find_starved_rank(const Job& job, const Timing& timing, Verdict& verdict);
 void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdict);
 // For what those could not tell.
 void doubt_slowdown(const Job& job, const Timing& timing, Verdict& verdict);

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/detect/reasons.h"
 #include "analysis/read/periods.h"
 
 namespace ringside::analysis {
@@ -102,7 +103,8 @@ struct LateRank {
   static constexpr std::string_view kKind = "late_rank";
   // kCall: its host. The figures are those of its node, and its calls single it out.
   // kCallAlone: the same, with no other node to compare with, so there are no shares outside NCCL.
-  enum class Part { kHost, kCall, kCallAlone, kGpu, kHiddenByGraphs, kHiddenBySampling };
+  // kStarved: its proxy waits for a core, and its arrivals need not be late.
+  enum class Part { kHost, kCall, kCallAlone, kStarved, kGpu, kHiddenByGraphs, kHiddenBySampling };
 
   std::string function;  // in which it shows best
   std::size_t late_ops, ops;
@@ -130,9 +132,16 @@ struct Imbalance {
 struct MovingStraggler {
   static constexpr std::string_view kKind = "moving_straggler";
 
+  struct Pause {
+    int rank;
+    Period within;  // from its previous meeting to its arrival
+    double late_ns;
+  };
+
   std::size_t late_ops, ops, late_ranks;
   double typical_late_ns;
   bool is_sharp;  // one rank pauses at a time, and the others come together
+  std::vector<Pause> pauses{};
 };
 
 struct Stall {
@@ -175,6 +184,8 @@ struct Finding {
   double cost_share = 1, cost_ns = 0;
   Period period{};  // by the clock of a host that saw it
   std::variant<Mismatch, Hang, LateRank, SlowLink, Imbalance, MovingStraggler, Stall> details;
+  std::vector<Reason> because{};     // the strongest first
+  ProbeSet checked{}, unrecorded{};  // of those that can explain this kind
 
   // Those of `details`.
   static std::vector<std::string> kinds();

@@ -13,7 +13,8 @@ using Ranks = std::vector<const Rank*>;
 // Shares of the run that a stage's ranks spend outside NCCL.
 struct StageLoad {
   double least, typical;
-  double unseen;  // the likely part of its time in operations that the GPU may not have reached
+  // With its time in operations that the GPU may not have reached: the likely part of that, and all of it.
+  double likely, at_most;
 };
 
 // In the median third of the run, as work that is split unevenly stays so, and a checkpoint or a slow start
@@ -29,14 +30,16 @@ double steady_own_share(const Straggler& straggler) {
 }
 
 std::optional<StageLoad> load_of(const Ranks& stage, const Stragglers& stragglers) {
-  std::vector<double> shares, unseen;
+  std::vector<double> shares, likely, at_most;
   for (const Rank* rank : stage) {
     const Straggler* straggler = stragglers.of(*rank);
     if (!straggler) return std::nullopt;
     shares.push_back(steady_own_share(*straggler));
-    unseen.push_back(straggler->unsure_share * threshold::kUnseenWorkPart);
+    likely.push_back(shares.back() + straggler->unsure_share * threshold::kUnseenWorkPart);
+    at_most.push_back(shares.back() + straggler->unsure_share);
   }
-  return StageLoad{std::ranges::min(shares), percentile(shares, 50), percentile(unseen, 50)};
+  return StageLoad{std::ranges::min(shares), percentile(shares, 50), percentile(likely, 50),
+                   percentile(at_most, 50)};
 }
 
 // A stage that has one host to itself cannot be told from a slow host.
@@ -80,11 +83,13 @@ std::optional<Finding> heavy_stage(const Job& job, const Timing& timing) {
   }
   if (loads.size() < 2) return std::nullopt;
   const auto heaviest = std::ranges::max_element(loads, {}, &StageLoad::least);
+  // The last stage has no receive that follows a receive, so what is unseen there is no pipeline's bubble.
+  // Another stage must stand out whatever the rest did unseen.
+  const bool is_last = &*heaviest == &loads.back();
+  const double unseen = is_last ? heaviest->likely - heaviest->typical : 0;
   std::vector<double> others;
   for (const StageLoad& load : loads)
-    if (&load != &*heaviest) others.push_back(load.typical + load.unseen);
-  // The last stage has no receive that follows a receive, so what is unseen there is no pipeline's bubble.
-  const double unseen = &*heaviest == &loads.back() ? heaviest->unseen : 0;
+    if (&load != &*heaviest) others.push_back(is_last ? load.likely : load.at_most);
   const double usual = percentile(others, 50), cost = heaviest->least + unseen - usual;
   const Ranks& stage = stages[heaviest - loads.begin()];
   if (cost < threshold::kLeastCost || !has_replicas(stage, job) ||

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "analysis/detect/step_noise.h"
+#include "analysis/detect/stops.h"
 #include "analysis/detect/thresholds.h"
 #include "common/base/percentile.h"
 
@@ -15,6 +16,7 @@ struct Latest {
   double late = 0, runner_up = 0;  // the second is of another node
   double own = 0;                  // the most that any rank was late without having waited elsewhere
   const CommMember* cause = nullptr;
+  Period cause_away{};
 };
 
 // What is usual for a rank at that call does not count, as a pipeline's stages differ in every step.
@@ -40,11 +42,13 @@ std::vector<double> beyond_usual(const std::vector<Lateness>& arrivals, std::vec
 void add_arrivals(const std::vector<Lateness>& arrivals, const Straggler& straggler,
                   std::map<std::uint32_t, Latest>& meetings) {
   std::vector<double> lates, waits;
+  std::vector<Period> aways;
   Nanos previous_end = straggler.compared.start;
   for (const Lateness& arrival : arrivals) {
     const Op& op = *arrival.rank_op.op;
     lates.push_back(arrival.late);
-    waits.push_back(time_within(straggler.in_nccl, {std::exchange(previous_end, op.end()), op.arrival}));
+    aways.push_back({std::exchange(previous_end, op.end()), op.arrival});
+    waits.push_back(time_within(straggler.in_nccl, aways.back()));
   }
   lates = beyond_usual(arrivals, std::move(lates));
   waits = beyond_usual(arrivals, std::move(waits));
@@ -56,12 +60,14 @@ void add_arrivals(const std::vector<Lateness>& arrivals, const Straggler& stragg
     if (latest.member && latest.member->node != member->node)
       latest.runner_up = std::max(latest.runner_up, std::min(latest.late, late));
     if (late > latest.late) std::tie(latest.member, latest.late) = std::pair(member, late);
-    if (own > latest.own) std::tie(latest.cause, latest.own) = std::pair(member, own);
+    if (own > latest.own)
+      std::tie(latest.cause, latest.own, latest.cause_away) = std::tuple(member, own, aways[index]);
   }
 }
 
 struct Pauses {
   std::vector<double> lates;
+  std::vector<MovingStraggler::Pause> each;
   std::map<const Rank*, double> caused, suffered;  // nanoseconds
   std::size_t meetings = 0, sharp = 0;
   double total = 0, in_worst_comm = 0;
@@ -82,6 +88,7 @@ struct Pauses {
       if (latest.late >= threshold::kLeastPause) waited += latest.late;
       if (latest.own < threshold::kLeastPause) continue;
       lates.push_back(latest.own);
+      each.push_back({latest.cause->owner->number, latest.cause_away, latest.own});
       // Which rank of a node is last may be chance.
       const bool is_of_node = latest.cause->siblings().size() < comm.members.size();
       caused[(is_of_node ? latest.cause->siblings().front() : latest.cause)->owner] += latest.own;
@@ -92,6 +99,22 @@ struct Pauses {
     for (const CommMember* member : comm.members)
       suffered[member->owner] = std::max(suffered[member->owner], waited);
     if (waited > in_worst_comm) std::tie(worst_comm, in_worst_comm) = std::pair(&comm, waited);
+  }
+
+  // A stop is listed for each rank that may have made it.
+  void add(const std::map<const Rank*, Stops>& stops) {
+    std::set<Nanos> counted;
+    for (const auto& [rank, own] : stops) {
+      for (const auto& [end, stop] : own) {
+        if (!counted.insert(end).second) continue;
+        const auto length = static_cast<double>(stop.period.length());
+        lates.push_back(length);
+        each.push_back({rank->number, stop.period, length});
+        caused[rank] += length;
+        total += length;
+        worst_comm = stop.comm;
+      }
+    }
   }
 
   bool are_of_one_rank() const {
@@ -118,6 +141,23 @@ bool may_be_unlucky(const Finding& finding, const Pauses& pauses, const StepNois
          finding.cost_share < threshold::kLeastCost;
 }
 
+// What summaries keep of a busy job is too little for pauses that are long and rare.
+void find_moving_stops(const Job& job, const Timing& timing, std::size_t meetings, Verdict& verdict) {
+  Pauses pauses;
+  pauses.add(stops_in(job, timing));
+  if (pauses.lates.size() < threshold::kLeastArrivals || pauses.are_of_one_rank()) return;
+  const Rank& witness = job.ranks.front();
+  const double cost = std::min(pauses.total / span_for_stops(witness, timing), 1.0);
+  if (cost < threshold::kLeastCost) return;
+  verdict.add(Finding{.comm = named(*pauses.worst_comm),
+                      .cost_share = cost,
+                      .cost_ns = pauses.total,
+                      .period = {witness.process->watched.front().start, witness.process->watched.back().end},
+                      .details = MovingStraggler{pauses.lates.size(), std::max(meetings, pauses.lates.size()),
+                                                 pauses.caused.size(), percentile(pauses.lates, 50), true,
+                                                 std::move(pauses.each)}});
+}
+
 }  // namespace
 
 // Other faults also leave ranks out of step, so it is looked for only where there is none.
@@ -126,6 +166,10 @@ void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdic
   if (job.is_sampled() || !std::ranges::all_of(verdict.findings, is_of_lateness)) return;
   Pauses pauses;
   for (const Comm& comm : job.comms) pauses.add(comm, timing);
+  if (pauses.lates.size() < threshold::kLeastEpisodeArrivals && verdict.findings.empty() && has_gaps(job)) {
+    find_moving_stops(job, timing, pauses.meetings, verdict);
+    if (!verdict.findings.empty()) return;
+  }
   if (pauses.lates.size() < threshold::kLeastArrivals || pauses.are_of_one_rank()) return;
   const StepNoise noise = noise_in_own_time(job, timing);
   if (!std::ranges::all_of(verdict.findings,
@@ -155,7 +199,8 @@ void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdic
                                                  .ops = pauses.meetings,
                                                  .late_ranks = pauses.caused.size(),
                                                  .typical_late_ns = percentile(pauses.lates, 50),
-                                                 .is_sharp = 2 * pauses.sharp > pauses.lates.size()}});
+                                                 .is_sharp = 2 * pauses.sharp > pauses.lates.size(),
+                                                 .pauses = std::move(pauses.each)}});
 }
 
 }  // namespace ringside::analysis

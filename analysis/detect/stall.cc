@@ -2,57 +2,12 @@
 
 #include "analysis/detect/detectors.h"
 #include "analysis/detect/hidden_ranks.h"
+#include "analysis/detect/stops.h"
 #include "analysis/detect/thresholds.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
-
-Period longest_time_outside(const std::vector<Period>& in_nccl, Period bounds) {
-  Period longest{};
-  auto next = std::ranges::lower_bound(in_nccl, bounds.start, {}, &Period::start);
-  for (Nanos from = bounds.start; next != in_nccl.end() && next->start <= bounds.end; from = (next++)->end) {
-    if (next != in_nccl.begin()) from = std::max(from, std::prev(next)->end);
-    if (next->start - from > longest.length()) longest = {from, next->start};
-  }
-  return longest;
-}
-
-double typical_interval(const std::vector<Lateness>& arrivals) {
-  std::vector<double> intervals;
-  for (std::size_t index = 1; index < arrivals.size(); ++index)
-    intervals.push_back(
-        static_cast<double>(arrivals[index].rank_op.op->end() - arrivals[index - 1].rank_op.op->end()));
-  return percentile(intervals, 50);
-}
-
-struct Stop {
-  Period period;
-  RankOp before;
-};
-// By the end of the time outside NCCL, which several communicators may show.
-using Stops = std::map<Nanos, Stop>;
-
-// A rank that only waited for the one that stopped is as late, but spent that time in NCCL.
-void add_stops(const std::vector<Lateness>& arrivals, const Straggler& straggler, Stops& stops) {
-  if (arrivals.size() < threshold::kLeastArrivals) return;
-  const double least =
-      std::max<double>(threshold::kLeastStop, threshold::kStopTimesInterval * typical_interval(arrivals));
-  Stops found;
-  for (std::size_t index = 1; index < arrivals.size(); ++index) {
-    const RankOp& rank_op = arrivals[index].rank_op;
-    const double late = arrivals[index].late;
-    const Period between{arrivals[index - 1].rank_op.op->end(), rank_op.op->arrival};
-    if (late < least || !straggler.rank->process->has_traced(between)) continue;
-    const Period outside = longest_time_outside(straggler.in_nccl, between);
-    const Nanos stopped = std::min(outside.length(), static_cast<Nanos>(late));
-    if (static_cast<double>(stopped) >= late / 2)
-      found[outside.end] = {{outside.end - stopped, outside.end}, rank_op};
-  }
-  const double most = std::max<double>(threshold::kLeastStops,
-                                       threshold::kMostStopsPart * static_cast<double>(arrivals.size()));
-  if (static_cast<double>(found.size()) <= most) stops.merge(found);
-}
 
 std::optional<std::uint32_t> training_step_at(Nanos time, const Process& process) {
   for (const CaptureHeader& capture : process.captures)
@@ -76,42 +31,46 @@ void note_pattern(Stall& stall) {
   if (most <= least * (1 + threshold::kStopsAlikeWithin)) stall.every_ns = percentile(distances, 50);
 }
 
-Finding finding_for(const Stops& stops, const Straggler& straggler, const Job& job) {
+Finding finding_for(const Stops& stops, const Rank& rank, const Timing& timing) {
   Stall stall;
   double cost = 0;
   for (const auto& [end, stop] : stops) {
-    const Nanos middle = end - stop.period.length() / 2;
     stall.stops.push_back(
-        {stop.period, named(*stop.before.op, job), training_step_at(middle, *straggler.rank->process)});
+        {stop.period, stop.before, training_step_at(end - stop.period.length() / 2, *rank.process)});
     cost += static_cast<double>(stop.period.length());
   }
   note_pattern(stall);
-  return {.rank = named(*straggler.rank),
-          .comm = named(*stops.begin()->second.before.member->communicator),
-          .cost_share = std::min(cost / straggler.span, 1.0),
+  return {.rank = named(rank),
+          .comm = named(*stops.begin()->second.comm),
+          .cost_share = std::min(cost / span_for_stops(rank, timing), 1.0),
           .cost_ns = cost,
           .period = {stall.stops.front().period.start, stall.stops.back().period.end},
           .details = stall};
+}
+
+void narrow_down_by_lulls(Finding& finding, const Stops& stops) {
+  std::map<const Rank*, double> stopped;
+  for (const auto& [end, stop] : stops)
+    if (stop.caller) stopped[stop.caller] += static_cast<double>(stop.period.length());
+  if (stopped.size() != 1 || stopped.begin()->second < finding.cost_ns * threshold::kCallsExplainFrom) return;
+  finding.rank = named(*stopped.begin()->first);
+  finding.suspects = {finding.rank.number};
 }
 
 }  // namespace
 
 void find_stalls(const Job& job, const Timing& timing, Verdict& verdict) {
   if (job.is_sampled()) return;
-  std::map<const Rank*, Stops> stops;
-  for (const Rank& rank : job.ranks)
-    if (const Straggler* straggler = timing.stragglers.of(rank))
-      for (const CommMember* member : rank.members)
-        add_stops(timing.lateness.at(member).to_meetings, *straggler, stops[&rank]);
+  std::map<const Rank*, Stops> stops = stops_in(job, timing);
   for (const Rank& rank : job.ranks) {
     if (stops[&rank].empty()) continue;
     // A stop can pass for a wait on some of a node's ranks.
     const std::vector<const Rank*> hidden = hidden_with(rank);
     const Rank* witness = std::ranges::max(hidden, {}, [&](const Rank* one) { return stops[one].size(); });
     if (stops[witness].size() < threshold::kLeastStops) continue;
-    Finding finding = finding_for(stops[witness], *timing.stragglers.of(*witness), job);
+    Finding finding = finding_for(stops[witness], *witness, timing);
     if (finding.cost_share < threshold::kLeastCost) continue;
-    narrow_down(finding, hidden);
+    if (!narrow_down(finding, hidden)) narrow_down_by_lulls(finding, stops[witness]);
     for (const Rank* sibling : hidden) stops[sibling].clear();
     verdict.add(std::move(finding));
   }

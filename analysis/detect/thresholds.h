@@ -118,6 +118,32 @@ constexpr double kBrokenPatternPart = 0.5;
 // More than hosts' clocks are taken to differ by.
 constexpr Nanos kClockDoubt = 3 * kSecond;
 
+// Reasons.
+
+// Time that a suspect spends beyond its peers is a reason from this part of its lateness, and this many times
+// their own.
+constexpr double kLeastPartExplained = 0.25, kLeastTimeRatio = 1.1;
+// Threads that poll hand a core back at once, so on a crowded host all wait often, but not for long. A rival
+// keeps it for a whole slice: this long, and this many times as long as peers wait.
+constexpr double kLeastWaitForCore = 300 * kMicrosecond, kWaitForCoreRatio = 3;
+// A slow link is a starved proxy if waits for a core explain this part of it.
+constexpr double kStarvedFromPart = 0.5;
+// With no other sign, a proxy is starved if it waits for this share of the time, and this many times as
+// long at a turn as its peers.
+constexpr double kLeastShareStarved = 0.25, kStarvedRatio = 10;
+// Another process is named if it accounts for this part of those waits.
+constexpr double kLeastPartOfRival = 0.2;
+// Any link has an error now and then, and any busy one some congestion.
+constexpr double kLeastErrors = 10, kErrorsRatio = 4;
+// Healthy GPUs' clocks differ by less, and so do the times for which they are throttled or shared.
+constexpr double kLowLevelPart = 0.9, kLeastShareThrottled = 0.25;
+// Ranks' sets of cores differ somewhat by design.
+constexpr double kFewCoresPart = 0.5;
+// A fault is counted up to this long before or after what it causes.
+constexpr Nanos kCountedWithin = 2 * kSecond;
+// A shorter time before an episode is mostly the job's start.
+constexpr Nanos kLeastTimeBefore = 2 * kSecond;
+
 // Changes from a baseline. Two healthy runs differ by less than these.
 
 constexpr double kStepChangeRatio = 1.05, kOperationChangeRatio = 1.1, kLinkChangeRatio = 1.5,

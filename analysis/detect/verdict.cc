@@ -55,8 +55,9 @@ Verdict judge(const Job& job) {
   // In this order: a mismatch can explain a hang, and a slow link, a heavy stage or a stall a late rank.
   for (const auto detector : {find_mismatches, find_hang}) detector(job, verdict);
   const Timing timing(job);
-  for (const auto detector : {find_slow_links, find_imbalance, find_stalls, find_late_ranks,
-                              find_moving_straggler, find_late_caller, doubt_slowdown, doubt_lateness})
+  for (const auto detector :
+       {find_slow_links, find_imbalance, find_stalls, find_late_ranks, find_moving_straggler,
+        find_late_caller, find_starved_rank, doubt_slowdown, doubt_lateness})
     detector(job, timing, verdict);
   for (const auto detector : {doubt_sampled_links_of_late_senders, note_gaps_in_data}) detector(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);

@@ -86,6 +86,13 @@ std::vector<Capture> take_summaries(std::vector<Capture>& captures) {
   return summaries;
 }
 
+std::map<ProcessKey, const Capture*> maps_among(const std::vector<Capture>& captures) {
+  std::map<ProcessKey, const Capture*> maps;
+  for (const Capture& capture : captures)
+    if (capture.type == CaptureType::kMap) maps[capture.process()] = &capture;
+  return maps;
+}
+
 // Traces and dumps are of other times than the maps, so the two are not compared with each other.
 void fill_job(Job& job, std::vector<Capture> captures, const std::set<ProcessKey>& in_sample_files) {
   std::set<ProcessKey> traced;
@@ -102,8 +109,13 @@ void fill_job(Job& job, std::vector<Capture> captures, const std::set<ProcessKey
   }
   if (!from_maps.empty()) {
     job.from_maps = std::make_unique<Job>();
+    const auto maps = maps_among(captures);
+    for (Capture& part : from_maps) part.readings = maps.at(part.process())->readings;
     job.from_maps->append(std::move(from_maps));
   }
+  // A trace has the same ranges, summed at other times.
+  for (Capture& capture : captures)
+    if (capture.type == CaptureType::kMap && traced.contains(capture.process())) capture.readings = {};
   job.append(std::move(captures));
 }
 

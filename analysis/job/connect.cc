@@ -19,6 +19,10 @@ void sum_up_captures(Process& process) {
   process.traced = united(std::move(traced));
   // Sampling went on between one batch of samples and the next.
   if (process.is_sampled()) process.traced = {{process.traced.front().start, process.traced.back().end}};
+  std::vector<Period> watched = process.traced;
+  for (const CaptureHeader& capture : process.captures)
+    watched.insert(watched.end(), capture.watched.begin(), capture.watched.end());
+  process.watched = united(std::move(watched));
 }
 
 // A process with several GPUs has several ranks in a communicator. NCCL does not say which GPU has which, so

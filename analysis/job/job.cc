@@ -27,6 +27,17 @@ void for_each_send_and_receive(const Comm& comm, const std::function<void(std::s
 
 }  // namespace
 
+std::span<const Reading> Process::readings_of(Measure measure) const {
+  return std::ranges::equal_range(readings, measure, {}, &Reading::measure);
+}
+
+void Process::add_readings(std::vector<Reading> more) {
+  if (more.empty()) return;
+  move_to_end(readings, more);
+  std::sort(readings.begin(), readings.end());
+  readings.erase(std::unique(readings.begin(), readings.end()), readings.end());
+}
+
 const std::string& CommMember::host() const { return owner->process->identity().host; }
 
 const std::vector<const CommMember*>& CommMember::siblings() const { return communicator->nodes[node]; }

@@ -37,11 +37,16 @@ struct Process {
   std::vector<Forwarded> forwarded;     // what is open, and what its rank's captures have yet to claim
   std::size_t index = 0;                // in its job
   std::vector<Period> traced;
+  std::vector<Period> watched;    // that, and the gaps in its summaries
+  std::vector<Reading> readings;  // in order
+  std::string environment;
   std::uint64_t dropped = 0;
 
   const CaptureHeader& identity() const { return captures.front(); }
   bool has_traced(Period whole) const { return holds(traced, whole); }
   bool is_sampled() const { return identity().type == CaptureType::kSamples; }
+  std::span<const Reading> readings_of(Measure measure) const;
+  void add_readings(std::vector<Reading> more);
 };
 
 // One GPU.

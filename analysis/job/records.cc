@@ -131,6 +131,9 @@ void add_capture(Job& job, Capture& capture) {
   Process& process = process_for(job, capture.process());
   if (capture.type == CaptureType::kMap && !make_way_for(capture, process)) return;
   keep_forwarded(capture, process);
+  // A dump's ranges are in a trace or a map too, or too few to compare.
+  if (capture.type != CaptureType::kDump) process.add_readings(std::move(capture.readings));
+  if (process.environment.empty()) process.environment = std::move(capture.environment);
   Rehoming rehoming(capture.names, job);
   for (MemberRecords& records : capture.members) {
     rehoming.move(records);
@@ -188,6 +191,7 @@ void drop_captures_outside(Period period, std::vector<CaptureHeader>& captures) 
     capture.first_event = std::min(std::max(capture.first_event, time), capture.last_event);
     capture.last_event = std::max(std::min(capture.last_event, period.end), capture.first_event);
     capture.covered = common_to(capture.covered, {period});
+    capture.watched = common_to(capture.watched, {period});
     std::erase_if(capture.training_steps,
                   [period](const TrainingStep& step) { return !period.contains(step.period.end); });
   }
@@ -219,6 +223,8 @@ void Job::keep_within(Period period) {
   Rehoming rehoming(old_names, *this);
   for (Process& process : processes) {
     drop_captures_outside(period, process.captures);
+    std::erase_if(process.readings,
+                  [period](const Reading& one) { return one.end < period.start || one.start > period.end; });
     std::erase_if(process.forwarded, [period](const Forwarded& work) { return work.as_of < period.start; });
     for (CommMember& member : process.members) {
       drop_ops_outside(period, member, old_shapes);

@@ -14,6 +14,7 @@
 #include "analysis/read/records.h"
 #include "common/model/limits.h"
 #include "common/model/name_table.h"
+#include "common/model/reading.h"
 
 namespace ringside::analysis {
 
@@ -60,6 +61,7 @@ struct CaptureHeader {
   Nanos first_event = kForever, last_event = 0;
   std::uint64_t events = 0, dropped = 0;
   std::vector<Period> covered;  // the times that summaries have whole
+  std::vector<Period> watched;  // those and their gaps, of which there are still readings
   CaptureTotals totals;
   std::vector<TrainingStep> training_steps;                          // those that ended
   std::map<unsigned, std::pair<std::uint64_t, int>> members_by_pid;  // a communicator and a rank in it
@@ -85,6 +87,8 @@ class ShapeSet {
 struct Capture : CaptureHeader {
   std::vector<MemberRecords> members;
   std::vector<Forwarded> forwarded;
+  std::vector<Reading> readings;
+  std::string environment;  // as in a map
   ShapeSet shapes;
   NameTable names;
   std::vector<Capture> samples, summaries;  // a map has one of each, if they are there and are read

@@ -22,6 +22,7 @@ Capture capture_of_process(const Snapshot& snapshot) {
   capture.world_size = std::max(checked_rank(process.world_size), 0);
   capture.process_start = checked_time(process.start_unix_ns);
   capture.names = snapshot.names;
+  capture.environment = snapshot.environment;
   return capture;
 }
 
@@ -131,6 +132,7 @@ Capture capture_of(const Snapshot& snapshot) {
   capture.stopped = capture.first_event = capture.last_event = checked_time(snapshot.heartbeat);
   capture.dropped = snapshot.dropped;
   add_map_state(snapshot.state, capture);
+  capture.readings = readings_in(snapshot);
   if (snapshot.has_summaries) capture.summaries.push_back(summaries_capture(snapshot, capture));
   return capture;
 }

@@ -19,7 +19,15 @@ Snapshot snapshot_of(const MapReading& reading) {
           .dropped = dropped_events(reading.losses),
           .names = reading.names,
           .state = reading.state,
+          .environment = reading.map.environment(),
           .has_summaries = reading.map.has_summaries()};
+}
+
+std::vector<Reading> readings_in(const Snapshot& snapshot) {
+  std::vector<Reading> readings;
+  for (const ringside_summary& summary : snapshot.summaries)
+    if (is_reading(summary)) readings.push_back(reading_of(summary));
+  return readings;
 }
 
 Nanos end_of_overwritten(const std::vector<ringside_summary>& oldest_first) {

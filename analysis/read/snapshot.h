@@ -3,6 +3,7 @@
 
 #include "analysis/read/map_follower.h"
 #include "analysis/read/periods.h"
+#include "common/model/reading.h"
 
 namespace ringside::analysis {
 
@@ -16,6 +17,7 @@ struct Snapshot {
   std::uint64_t dropped = 0;
   NameTable names{};
   MapReader::State state{};
+  std::string environment{};
 
   bool has_summaries = false;  // a map of version 1 has none
   std::vector<ringside_summary> summaries{};
@@ -30,6 +32,7 @@ struct Snapshot {
 Snapshot snapshot_of(const MapReading& reading);
 // Those that the map still has, from number `first` on. The earlier ones went up to the time `since`.
 void add_summaries(const MapReader& map, Snapshot& snapshot, std::uint64_t first = 0, Nanos since = 0);
+std::vector<Reading> readings_in(const Snapshot& snapshot);
 // What was overwritten before these ended no later than this. There must be one.
 Nanos end_of_overwritten(const std::vector<ringside_summary>& oldest_first);
 

@@ -98,7 +98,7 @@ void fill_from_summaries(Capture& capture, const Snapshot& snapshot) {
   Builders builders;
   std::vector<Period> gaps;
   for (const ringside_summary& summary : snapshot.summaries) {
-    if (summary.is_pending) continue;
+    if (summary.is_pending || is_reading(summary)) continue;
     const StoredEvent stored = event_of(summary);
     const Period period{stored.event.start, stored.event.end};
     if (summary.event.kind == RINGSIDE_SUMMARY_GAP) {
@@ -122,7 +122,11 @@ void fill_from_summaries(Capture& capture, const Snapshot& snapshot) {
     builder.member().viewer_pid = UINT_MAX;
     if (builder.member().comm != 0) std::move(builder).add_to(capture);
   }
-  capture.covered = without(snapshot.covered, united(std::move(gaps)));
+  gaps = united(std::move(gaps));
+  const Nanos busy_until = gaps.empty() ? 0 : std::min(gaps.back().end, checked_time(snapshot.heartbeat));
+  capture.watched =
+      common_to(snapshot.covered, {{capture.first_event, std::max(capture.last_event, busy_until)}});
+  capture.covered = without(snapshot.covered, gaps);
 }
 
 void keep_to_common_times(const std::vector<Capture*>& summaries) {

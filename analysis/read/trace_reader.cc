@@ -4,6 +4,7 @@
 #include "analysis/read/readers.h"
 #include "analysis/read/slice.h"
 #include "analysis/text/phrases.h"
+#include "common/model/range_totals.h"
 #include "common/trace/format.h"
 
 namespace ringside::analysis {
@@ -48,6 +49,12 @@ class TraceReader {
     if (version_ == 0) capture_.type = CaptureType::kKineto;
     capture_.first_event = time_after(capture_.base, capture_.events ? capture_.first_event : 0);
     capture_.last_event = time_after(capture_.base, capture_.last_event);
+    ranges_.advance(kForever);
+    for (Reading& range : range_readings_) {
+      range.start = time_after(capture_.base, range.start);
+      range.end = time_after(capture_.base, range.end);
+    }
+    move_to_end(capture_.readings, range_readings_);
     if (capture_.reason.empty()) capture_.reason = "cut_short";
     for (auto& [pid, builder] : builders_) {
       builder.add_forwarded_to(capture_);
@@ -120,6 +127,8 @@ class TraceReader {
       else if (key == "start_unix_ns") capture_.started = checked_time(integer_of(value));
       else if (key == "stop_unix_ns") capture_.stopped = checked_time(integer_of(value));
       else if (key == "dropped_events") capture_.dropped = std::max<std::int64_t>(integer_of(value), 0);
+      else if (key == "environment") on_environment(value);
+      else if (key == "readings") on_readings(value);
       else if (simdjson::dom::array comms; key == "communicators" && !value.get(comms))
         for (const Element comm : comms) on_communicator(comm);
     }
@@ -127,6 +136,28 @@ class TraceReader {
       throw std::runtime_error(fmt::format("written by a newer Ringside (format version {})", version_));
   }
   // clang-format on
+
+  void on_environment(Element all) {
+    Object settings;
+    if (all.get(settings)) return;
+    for (const auto [name, value] : settings)
+      capture_.environment += fmt::format("{}={}\n", name, string_of(value));
+  }
+
+  void on_readings(Element all) {
+    simdjson::dom::array readings;
+    if (all.get(readings)) return;
+    for (const Element element : readings) {
+      Object reading;
+      if (element.get(reading)) continue;
+      const auto number = [&reading](std::string_view key) { return integer_of(member_of(reading, key)); };
+      const Nanos start = checked_time(number("start_unix_ns"));
+      capture_.readings.push_back(
+          {static_cast<Measure>(number("measure")), std::string(string_of(member_of(reading, "name"))), start,
+           std::max(checked_time(number("end_unix_ns")), start), unsigned_of(member_of(reading, "amount")),
+           static_cast<std::uint32_t>(number("count"))});
+    }
+  }
 
   void on_communicator(Element comm) {
     Element value;
@@ -165,6 +196,8 @@ class TraceReader {
         capture_.training_steps.push_back(
             {static_cast<std::uint32_t>(unsigned_of(slice.arg("training_step"))),
              {slice.start, slice.end()}});
+    } else if (slice.category == "range" && !has_schema_) {
+      ranges_.add(slice.name, slice.start, slice.end());
     } else if (slice.category == trace_format::kGpuKernel && !has_schema_) {
       on_gpu_kernel(slice);
     } else if (version_ == 0 && (slice.category == "cpu_op" || slice.category == "user_annotation")) {
@@ -205,7 +238,9 @@ class TraceReader {
   bool has_last_word_ = false;  // the closing metadata, which sorted keys put before the running
   std::map<std::int64_t, MemberBuilder> builders_;
   std::map<std::string, StoredEvent> begun_;
-  std::map<int, Kernels> kernels_;  // by device
+  std::map<int, Kernels> kernels_;       // by device
+  std::vector<Reading> range_readings_;  // from the base
+  RangeTotals ranges_{[this](const Reading& reading) { range_readings_.push_back(reading); }};
 };
 
 }  // namespace

@@ -36,6 +36,11 @@ ChangeWording change_wording(const Change& change, const WaitRow& row) {
   return with_values({"waits", "share", name}, change, percent_text);
 }
 
+ChangeWording change_wording(const Change& /*change*/, const OtherSetting& setting) {
+  return {"environment", "value", setting.name,
+          fmt::format("{}: {} -> {}", setting.name, setting_text(setting.usual), setting_text(setting.own))};
+}
+
 }  // namespace
 
 ChangeWording wording_of(const Change& change) {

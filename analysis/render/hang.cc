@@ -58,7 +58,7 @@ CauseText cause_text(Hang::Cause cause) {
 }
 
 std::string culprit_text(const Finding& finding, const Hang& hang) {
-  if (hang.cause == Hang::Cause::kNodeStuck) return host_text(finding);
+  if (hang.cause == Hang::Cause::kNodeStuck) return suspects_text(finding);
   if (hang.cause == Hang::Cause::kUnknown) return list_of("rank", finding.suspects);
   if (hang.cause == Hang::Cause::kUnanswered) return "one of " + list_of("rank", finding.suspects);
   if (!hang.link) return rank_text(finding.rank);

@@ -27,7 +27,10 @@ Json json_of(const Report::JobsFinding& found) {
       {"cost_ns", std::llround(finding.cost_ns)},
       {"from_unix_ns", finding.period.start},
       {"to_unix_ns", finding.period.end},
-      {"suspects", finding.suspects}};
+      {"suspects", finding.suspects},
+      {"because", because_json(finding)},
+      {"checked", probe_names(finding.checked)},
+      {"not_recorded", probe_names(finding.unrecorded)}};
   json.update(wording.fields);
   return json;
 }

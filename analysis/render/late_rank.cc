@@ -29,6 +29,9 @@ PartText part_text(LateRank::Part part) {
           "host",
           "Its host was late: it made the calls late, and its GPU then ran them as promptly as the others.",
           kCheckProcess};
+    case kStarved:
+      return {"host", "That thread moves its messages, so its links can look slow though they are not.",
+              "what else runs on that rank's cores, its affinity and its CPU limit."};
     case kHiddenByGraphs:
       return {"unknown", "Can't tell whether its host or its GPU was late, because these are graph replays.",
               "that rank with a PyTorch or Nsight trace, and its GPU with nvidia-smi -q."};
@@ -64,6 +67,11 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
   wording.evidence = {
       fmt::format("It is late in {} of {} in {}.", late.late_ops, late.ops, comm_text(finding.comm)),
       why_it_is_the_cause(late), std::string(part.evidence)};
+  if (late.part == LateRank::Part::kStarved) {
+    wording.summary = fmt::format("{} is short of CPU for its proxy thread, which costs about {} of the run",
+                                  suspects_text(finding), percent_text(finding.cost_share));
+    wording.evidence = {std::string(part.evidence)};
+  }
   if (!late.victims.empty())
     wording.evidence.push_back(
         fmt::format("Late too, but only after waiting: {}.", list_of("rank", late.victims)));

@@ -26,6 +26,13 @@ Wording wording_of(const Finding& finding, const Imbalance& imbalance);
 Wording wording_of(const Finding& finding, const MovingStraggler& moving);
 Wording wording_of(const Finding& finding, const Stall& stall);
 
+Json because_json(const Finding& finding);
+std::vector<std::string> because_lines(const Finding& finding);
+// For a finding with no reason: what was checked.
+std::string no_reason_text(const Finding& finding);
+std::vector<std::string> probe_names(ProbeSet probes);
+std::string setting_text(const std::string& value);
+
 // Adds when it was so, unless that is about the whole run.
 void add_episode(const Finding& finding, std::string_view state, double cost_share, Wording& wording);
 

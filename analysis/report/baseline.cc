@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/detect/thresholds.h"
+#include "analysis/explain/explain.h"
 #include "analysis/report/report.h"
 
 namespace ringside::analysis {
@@ -62,6 +63,8 @@ std::vector<Change> changes_between(const Report& baseline, const Report& report
   for (const Finding* gone : findings_only_in(baseline, report))
     changes.push_back({Change::OfFinding{gone->kind(), gone->rank.number}, gone->cost_share, std::nullopt});
   const JobReport &before = baseline.jobs.back(), &after = report.jobs.back();
+  for (OtherSetting& setting : settings_that_differ(after.environment, before.environment))
+    changes.push_back({std::move(setting)});
   if (before.step_time && after.step_time)
     add_notable({{RowKey(), {Change::OfStep(), before.step_time->mean, after.step_time->mean}}},
                 {threshold::kStepChangeRatio}, changes);
@@ -70,6 +73,15 @@ std::vector<Change> changes_between(const Report& baseline, const Report& report
   add_notable(paired(before.waits, after.waits),
               {threshold::kWaitChangeRatio, threshold::kLeastWaitShareChange}, changes);
   return changes;
+}
+
+void explain_by(const Report& baseline, Report& report) {
+  JobReport& job = report.jobs.back();
+  const std::vector<const Finding*> added = findings_only_in(report, baseline);
+  for (Finding& finding : job.verdict.findings)
+    if (std::ranges::count(added, &finding) > 0)
+      for (OtherSetting& setting : settings_that_differ(job.environment, baseline.jobs.back().environment))
+        add_reason(reason_of(std::move(setting), Against::kBaseline), finding);
 }
 
 }  // namespace ringside::analysis

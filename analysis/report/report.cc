@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/detect/detectors.h"
+#include "analysis/explain/explain.h"
 
 namespace ringside::analysis {
 namespace {
@@ -15,9 +16,15 @@ bool has_communicated(const Job& job) {
   return !job.comms.empty() || (job.from_maps && has_communicated(*job.from_maps));
 }
 
+Verdict explained_verdict(const Job& job) {
+  Verdict verdict = judge(job);
+  explain(job, verdict);
+  return verdict;
+}
+
 // Only the whole records can show a hang, or which files are missing.
 Verdict verdict_with_maps(const Job& job) {
-  Verdict whole = judge(job), sampled = judge(*job.from_maps);
+  Verdict whole = explained_verdict(job), sampled = explained_verdict(*job.from_maps);
   const auto is_of_files = [](const Doubt& doubt) {
     return std::holds_alternative<doubt::MissingFiles>(doubt) ||
            std::holds_alternative<doubt::CutShort>(doubt) ||
@@ -62,7 +69,7 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
                    .missing_ranks = job.missing_ranks(),
                    .from_samples = timed.is_sampled(),
                    .summarized = time_summarized(timed),
-                   .verdict = job.from_maps ? verdict_with_maps(job) : judge(job),
+                   .verdict = job.from_maps ? verdict_with_maps(job) : explained_verdict(job),
                    .operations = operation_rows(timed),
                    .links = link_rows(timed),
                    .waits = wait_rows(timed),
@@ -73,6 +80,7 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
   std::erase_if(report.verdict.findings, [until](const Finding& finding) {
     return (finding.as<Hang>() || finding.as<Mismatch>()) && finding.period.start > until;
   });
+  report.environment = CommonEnvironment(job.first_rank_of_each_process());
   if (heat_maps == HeatMaps::kInclude) report.lateness = lateness_over_time(timed);
   return report;
 }

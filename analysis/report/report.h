@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/detect/findings.h"
+#include "analysis/explain/environments.h"
 #include "analysis/read/inputs.h"
 #include "analysis/report/heat_map.h"
 #include "analysis/report/rails.h"
@@ -28,6 +29,7 @@ struct JobReport {
   std::vector<ExposureRow> exposures;
   std::optional<StepTime> step_time;
   std::optional<HeatMap> lateness{};
+  CommonEnvironment environment{};
 };
 
 // A difference from a baseline. What is new has no value before, and what is gone none after.
@@ -38,8 +40,8 @@ struct Change {
   };
   struct OfStep {};
   // Its value is the finding's share of the run, the mean step time, the operation's p50, the link's rate or
-  // the wait's share.
-  std::variant<OfFinding, OfStep, OperationRow, LinkRow, WaitRow> subject;
+  // the wait's share. A setting has its own.
+  std::variant<OfFinding, OfStep, OperationRow, LinkRow, WaitRow, OtherSetting> subject;
   std::optional<double> before, after;
 };
 
@@ -64,5 +66,7 @@ Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps = HeatMaps::k
                    Nanos until = kForever);
 // The findings of all jobs, and the tables of the last job of each report. Both must have one.
 std::vector<Change> changes_between(const Report& baseline, const Report& report);
+// Gives the last job's findings the settings that differ from the baseline's, as reasons.
+void explain_by(const Report& baseline, Report& report);
 
 }  // namespace ringside::analysis

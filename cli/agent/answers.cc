@@ -22,8 +22,9 @@ Descriptor file_with(const std::string& bytes) {
 
 }  // namespace
 
-Answers::Answers(const Settings& settings, const AgentOptions& options, History* history)
-    : host_{settings, options.history_dir}, history_(history) {
+Answers::Answers(const Settings& settings, const AgentOptions& options, History* history,
+                 RecentReadings& readings)
+    : host_{settings, options.history_dir, &readings}, history_(history) {
   if (history) host_.on_damaged_history = [history] { history->note_damage(); };
 }
 

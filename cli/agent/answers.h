@@ -15,7 +15,7 @@ namespace ringside::cli {
 class Answers {
  public:
   // `history` may be null.
-  Answers(const Settings& settings, const AgentOptions& options, History* history);
+  Answers(const Settings& settings, const AgentOptions& options, History* history, RecentReadings& readings);
   Answers(const Answers&) = delete;
   Answers& operator=(const Answers&) = delete;
   ~Answers();

@@ -30,7 +30,8 @@ void add_gap(analysis::Period gap, Blocks& blocks) {
 
 }  // namespace
 
-History::History(const AgentOptions& options) : folder_(options.history_dir), budget_(options.history_bytes) {
+History::History(const AgentOptions& options, RecentReadings& readings)
+    : folder_(options.history_dir), budget_(options.history_bytes), readings_(readings) {
   if (std::filesystem::create_directories(folder_))
     std::filesystem::permissions(folder_, std::filesystem::perms{0700});
   lock_ = Descriptor::open(folder_, O_RDONLY | O_DIRECTORY);
@@ -87,7 +88,7 @@ std::string History::trouble() const {
   return trouble_;
 }
 
-void History::write(const analysis::MapReading& reading) {
+void History::write(const analysis::MapReading& reading, const std::vector<ringside_summary>& probed) {
   const analysis::ProcessId& id = reading.id;
   const std::int64_t user = id.user, pid = id.pid;
   std::int64_t next_summary = 0, last_heard = 0;
@@ -109,9 +110,10 @@ void History::write(const analysis::MapReading& reading) {
       "SELECT id FROM processes WHERE user = ? AND pid = ? AND start = ?", {user, pid, id.start});
 
   Blocks blocks;
-  for (const ringside_summary& summary : summaries)
-    if (const Nanos time = time_of(summary); time > now - kHistoryAge && time < now + kBlock)
-      blocks[block_of(time)].push_back(summary);
+  for (const auto* source : {&summaries, &probed})
+    for (const ringside_summary& summary : *source)
+      if (const Nanos time = time_of(summary); time > now - kHistoryAge && time < now + kBlock)
+        blocks[block_of(time)].push_back(summary);
   if (block_of(heard) != block_of(last_heard))
     blocks.try_emplace(block_of(heard));  // though nothing may happen in it
   if (overwritten > 0) {
@@ -133,7 +135,9 @@ void History::take(const analysis::MapReading& reading) {
   if (!is_due_ && reading.is_alive()) return;
   attempt([&] {
     counts_.bytes = keep_within_budget(*database_, budget_);
-    database_->transact([&] { write(reading); });
+    const auto probed = readings_.unstored(reading.id);
+    database_->transact([&] { write(reading, probed.first); });
+    readings_.note_stored(reading.id, probed.second);
     set_trouble("");
   });
 }

@@ -1,4 +1,4 @@
-// Copies each process's summaries and position from its map to the disk.
+// Copies each process's summaries and position from its map, and the probes' readings of it, to the disk.
 #pragma once
 
 #include <atomic>
@@ -7,6 +7,7 @@
 #include "analysis/read/snapshot.h"
 #include "cli/agent/options.h"
 #include "cli/fleet/database.h"
+#include "cli/probes/recent_readings.h"
 
 namespace ringside::cli {
 
@@ -18,7 +19,7 @@ struct HistoryCounts {
 class History {
  public:
   // Throws std::runtime_error if the folder cannot be had, or holds a newer release's history.
-  explicit History(const AgentOptions& options);
+  History(const AgentOptions& options, RecentReadings& readings);
 
   void take(const analysis::MapReading& reading);
   void end_round();
@@ -36,11 +37,12 @@ class History {
   void open();
   void attempt(const std::function<void()>& work);
   void replace_damaged_file();
-  void write(const analysis::MapReading& reading);
+  void write(const analysis::MapReading& reading, const std::vector<ringside_summary>& probed);
   void set_trouble(const std::string& trouble);
 
   std::string folder_;
   std::uint64_t budget_;
+  RecentReadings& readings_;
   Descriptor lock_;
   std::optional<Database> database_;
   HistoryCounts counts_;

@@ -24,6 +24,8 @@ constexpr Metric kAgentMaps{"ringside_agent_maps", kGauge, "Sample maps that the
     kHistoryErrors{"ringside_agent_history_errors_total", kCounter, "Writes of the history that failed."},
     kHistoryLosses{"ringside_agent_history_lost_summaries_total", kCounter,
                    "Summaries that were overwritten before they reached the history."},
+    kProbeState{"ringside_agent_probe_state", kGauge, "1, for how each source of reasons stands."},
+    kProbeCpu{"ringside_agent_probe_cpu_seconds_total", kCounter, "The CPU time of each probe's thread."},
     kAgentCpu{"ringside_agent_cpu_seconds_total", kCounter, "The agent's CPU time."};
 
 }  // namespace
@@ -145,6 +147,11 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   add(kHistoryBytes, counts_.history.bytes);
   add(kHistoryErrors, counts_.history.errors);
   add(kHistoryLosses, counts_.history.lost_summaries);
+  for (const auto& [kind, state, cpu] : counts_.probes) {
+    const Labels probe{{"probe", std::string(text_of(kind))}};
+    add(kProbeState, 1, probe + Labels{{"state", std::string(state)}});
+    families.add(kProbeCpu, probe, static_cast<double>(cpu) / kSecond);
+  }
   families.add(kAgentCpu, {}, static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
   return std::move(families).take();
 }

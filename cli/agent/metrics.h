@@ -8,6 +8,7 @@
 
 #include "cli/agent/history.h"
 #include "cli/agent/process_metrics.h"
+#include "cli/probes/probes.h"
 
 namespace ringside::cli {
 
@@ -16,6 +17,7 @@ struct AgentCounts {
   std::array<std::uint64_t, analysis::MapFollower::kSkips> skipped_maps{};
   std::uint64_t maps_granted = 0, maps_refused = 0, unlogged_samples = 0;
   HistoryCounts history{};
+  std::vector<ProbeHealth> probes{};
 };
 
 class Metrics final : public prometheus::Collectable {

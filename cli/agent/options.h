@@ -7,7 +7,7 @@
 namespace ringside::cli {
 
 struct AgentOptions : ServerOptions {
-  std::string textfile, node, history_dir;
+  std::string textfile, node, history_dir, sysfs = "/sys";
   std::uint64_t history_bytes = 1 << 30;
   Nanos textfile_interval = 15 * kSecond, expire = 300 * kSecond;
   std::size_t max_series = 64000, maps_per_user = 128;

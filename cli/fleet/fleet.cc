@@ -6,6 +6,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "analysis/explain/explain.h"
 #include "analysis/read/readers.h"
 #include "cli/fleet/access.h"
 #include "cli/fleet/client.h"
@@ -27,7 +28,7 @@ constexpr std::size_t kMostRecords = 4 << 20, kLeastRecordsOfHost = 1024;
 // What a host may send besides summaries, and what a process counts for, both in summaries' worth of memory.
 constexpr std::size_t kAllowanceForStates = 8192, kCostOfProcess = 8;
 constexpr std::size_t kMostHostsAtOnce = 512, kMostCommandsAtOnce = 64;
-constexpr Nanos kTimeToReachAll = 2 * kSecond;
+constexpr Nanos kTimeToReachAll = 2 * kSecond, kHangLastsWithin = 5 * kSecond;
 
 std::string name_of(const std::string& host) { return host == Fleet::kThisHost ? host_name() : host; }
 
@@ -68,6 +69,34 @@ void add_silence(const Gaps& gaps, analysis::JobReport& job) {
     if (gaps.unanswered.size() == 1 && hang->silent_hosts.size() == 1)
       finding.rank.host = hang->silent_hosts.front();
   }
+}
+
+// Some suspects and a few of those that wait, unless their stacks are fresh.
+std::vector<const analysis::Process*> wanted_for_stacks(const analysis::Job& job,
+                                                        const analysis::Finding& hang) {
+  constexpr std::size_t kSuspects = 4, kPeers = 2;
+  constexpr Nanos kStackIsFreshFor = 60 * kSecond;
+  const auto& details = *hang.as<analysis::Hang>();
+  std::vector<const analysis::Process*> wanted;
+  const auto add = [&](const std::vector<int>& ranks, std::size_t most) {
+    for (const analysis::Rank& rank : job.ranks)
+      if (most > 0 && std::ranges::count(ranks, rank.number) > 0 &&
+          std::ranges::count(wanted, rank.process) == 0) {
+        wanted.push_back(rank.process);
+        --most;
+      }
+  };
+  add(hang.suspects, kSuspects);
+  if (wanted.empty()) return {};
+  add(details.waiting.empty() ? details.in_call : details.waiting, kPeers);
+  const Nanos fresh_from = std::max(hang.period.start, hang.period.end - kStackIsFreshFor);
+  std::erase_if(wanted, [&](const analysis::Process* process) {
+    const analysis::CaptureHeader& last = process->captures.back();
+    return last.reason == text_of(Liveness::kExited) ||
+           std::ranges::any_of(process->readings_of(Measure::kThreads),
+                               [&](const Reading& one) { return one.start >= fresh_from; });
+  });
+  return wanted;
 }
 
 }  // namespace
@@ -117,7 +146,8 @@ void Fleet::ask(const std::vector<std::string>& hosts, std::string_view path, co
       Snapshot snapshot = unpack_snapshot(packed, std::min(question.records, kMostRecordsOfProcess));
       const std::size_t cost = kCostOfProcess + snapshot.summaries.size() +
                                snapshot.state.communicators.size() + snapshot.state.open.size() +
-                               snapshot.covered.size() / 8;
+                               snapshot.covered.size() / 8 +
+                               snapshot.environment.size() / sizeof(ringside_summary);
       if (cost > allowance)
         return std::vector<std::string>{"only its latest processes were taken; narrow --from and --to"};
       allowance -= cost;
@@ -179,25 +209,63 @@ std::vector<SeenJob> Fleet::jobs_on(const std::vector<std::string>& hosts, Quest
   return jobs;
 }
 
+void Fleet::add_stacks(analysis::Job& job, const HostsOfProcesses& hosts, const Question& question,
+                       analysis::Finding& hang, Gaps& gaps) const {
+  constexpr std::size_t kRecordsForStacks = 1024;
+  Question further{.records = kRecordsForStacks, .job = question.job};
+  std::map<std::string, std::vector<std::int32_t>> pids;
+  for (const analysis::Process* process : wanted_for_stacks(job, hang))
+    pids[hosts.at(process->identity().process())].push_back(
+        static_cast<std::int32_t>(process->identity().pid));
+  // Containers on different hosts have equal pids, so each host gets its own question.
+  for (const auto& [host, own] : pids) {
+    further.stacks_of = own;
+    Gaps more;
+    ask(
+        {host}, kSnapshotsPath, further,
+        [&job](std::size_t /*host*/, const Snapshot& snapshot) {
+          analysis::Capture capture = capture_of(snapshot);
+          for (analysis::Process& process : job.processes)
+            if (process.identity().process() == capture.process())
+              process.add_readings(std::exchange(capture.readings, {}));
+        },
+        more);
+    for (const analysis::FileProblem& problem : more.problems)
+      gaps.problems.push_back({problem.path, problem.cause, false});
+  }
+  if (!pids.empty()) explain(job, hang);
+}
+
 analysis::Report Fleet::report_on(const std::vector<std::string>& hosts, Question question,
                                   analysis::HeatMaps heat_maps, Gaps& gaps) const {
   question.records = std::clamp(kMostRecords / std::max<std::size_t>(hosts.size(), 1), kLeastRecordsOfHost,
                                 kMostRecordsOfHost);
-  const Nanos asked_until = question.period.end;
+  const Nanos asked_until = question.period.end, asked_at = unix_now();
   // Hosts are asked one after another, and must thin out alike.
-  question.period.end = std::min(asked_until, unix_now());
+  question.period.end = std::min(asked_until, asked_at);
   std::mutex mutex;
   std::map<std::pair<analysis::ProcessKey, uid_t>, analysis::Capture> found;  // a host may have two names
-  const auto take = [&](std::size_t /*host*/, const Snapshot& snapshot) {
+  HostsOfProcesses hosts_of_processes;
+  const auto take = [&](std::size_t host, const Snapshot& snapshot) {
     analysis::Capture capture = capture_of(snapshot);
     const std::lock_guard lock(mutex);
+    hosts_of_processes.try_emplace(capture.process(), hosts[host]);
     found.try_emplace({capture.process(), capture.map_user}, std::move(capture));
   };
   ask(hosts, kSnapshotsPath, question, take, gaps);
   std::vector<analysis::Capture> captures;
   captures.reserve(found.size());
   while (!found.empty()) captures.push_back(std::move(found.extract(found.begin()).mapped()));
-  analysis::Report report = make_report(assemble_jobs(std::move(captures)), heat_maps, asked_until);
+  std::deque<analysis::Job> jobs = assemble_jobs(std::move(captures));
+  analysis::Report report = make_report(jobs, heat_maps, asked_until);
+  if (!report.jobs.empty() && !probes_off_.has(ProbeKind::kStack))
+    for (analysis::Finding& finding : report.jobs.back().verdict.findings) {
+      const auto job = std::find_if(jobs.rbegin(), jobs.rend(),
+                                    [&](const analysis::Job& one) { return one.comm(finding.comm.hash); });
+      if (finding.as<analysis::Hang>() && job != jobs.rend() &&
+          finding.period.end >= asked_at - kHangLastsWithin)
+        add_stacks(*job, hosts_of_processes, question, finding, gaps);
+    }
   report.file_problems = gaps.problems;
   report.leads_with_times = true;
   if (!report.jobs.empty()) add_silence(gaps, report.jobs.back());

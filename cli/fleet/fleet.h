@@ -8,6 +8,7 @@
 #include "analysis/report/report.h"
 #include "cli/fleet/options.h"
 #include "cli/fleet/question.h"
+#include "common/base/settings.h"
 
 namespace ringside::cli {
 
@@ -47,13 +48,19 @@ class Fleet {
  private:
   // It is called on several threads.
   using Take = std::function<void(std::size_t host, const analysis::Snapshot&)>;
+  using HostsOfProcesses = std::map<analysis::ProcessKey, std::string>;  // as they were asked
 
   std::string bytes_from(const std::string& host, std::string_view path, const Question& question) const;
   void ask(const std::vector<std::string>& hosts, std::string_view path, const Question& question,
            const Take& take, Gaps& gaps) const;
 
+  // For a hang that lasts.
+  void add_stacks(analysis::Job& job, const HostsOfProcesses& hosts, const Question& question,
+                  analysis::Finding& hang, Gaps& gaps) const;
+
   FleetOptions options_;
   std::string token_;
+  ProbeSet probes_off_ = read_settings().probes_off;
 };
 
 }  // namespace ringside::cli

@@ -10,6 +10,8 @@
 #include "cli/fleet/thinning.h"
 #include "cli/io/command.h"
 #include "cli/io/output.h"
+#include "cli/probes/processes.h"
+#include "cli/probes/stack.h"
 #include "common/base/local_socket.h"
 #include "common/base/text.h"
 
@@ -23,7 +25,7 @@ constexpr std::size_t kMostMapsOfUser = 256;
 constexpr Nanos kTimeForAgent = 20 * kSecond;
 
 // A process, and where its summaries are.
-struct Subject {
+struct Recorded {
   Snapshot snapshot;
   const MapReader* map = nullptr;
   std::optional<std::int64_t> row{};
@@ -46,23 +48,24 @@ class Answering {
                   }) {}
 
   Answer answer() && {
+    if (!question_.stacks_of.empty()) return answer_with_stacks();
     if (!host_.history_dir.empty()) with_history([this] { find_in_history(); });
     follower_.poll([this](const analysis::MapReading& reading) { note_map(reading); });
-    std::vector<Subject*> newest_first;
-    for (auto& [id, subject] : subjects_) newest_first.push_back(&subject);
+    std::vector<Recorded*> newest_first;
+    for (auto& [id, recorded] : recorded_) newest_first.push_back(&recorded);
     std::ranges::sort(newest_first, std::greater(),
-                      [](const Subject* one) { return one->snapshot.heartbeat; });
+                      [](const Recorded* one) { return one->snapshot.heartbeat; });
     const std::size_t taken = std::min<std::size_t>(newest_first.size(), kMostProcesses);
     const std::size_t share =
         std::min(question_.records / std::max<std::size_t>(taken, 1), kMostRecordsOfProcess);
     Answer answer;
     std::size_t bytes = 0;
-    for (Subject* subject : std::span(newest_first).first(taken)) {
-      std::string packed = pack_snapshot(filled(*subject, share));
+    for (Recorded* recorded : std::span(newest_first).first(taken)) {
+      std::string packed = pack_snapshot(filled(*recorded, share));
       if ((bytes += packed.size()) > question_.most_answer_bytes() * 7 / 8) break;
       answer.snapshots.push_back(std::move(packed));
     }
-    if (answer.snapshots.size() < subjects_.size())
+    if (answer.snapshots.size() < recorded_.size())
       notes_.insert(fmt::format("only its latest {} processes fit in the answer; narrow --from and --to",
                                 answer.snapshots.size()));
     std::copy_n(notes_.begin(), std::min<std::size_t>(notes_.size(), 16), std::back_inserter(answer.notes));
@@ -70,6 +73,44 @@ class Answering {
   }
 
  private:
+  Answer answer_with_stacks() {
+    if (host_.settings.probes_off.has(ProbeKind::kStack)) return {};
+    follower_.poll([this](const analysis::MapReading& reading) { note_map(reading); });
+    std::vector<Snapshot*> asked;
+    std::vector<pid_t> pids;
+    for (auto& [id, recorded] : recorded_) {
+      if (std::ranges::count(question_.stacks_of, id.pid) == 0 || pids.size() == kMostStacksOfHost) continue;
+      const pid_t pid = find_process(recorded.snapshot.process, id.user);
+      if (pid == 0) continue;
+      asked.push_back(&recorded.snapshot);
+      pids.push_back(pid);
+    }
+    Answer answer;
+    for (std::size_t index = 0; const Stack& stack : read_stacks(pids)) {
+      Snapshot& snapshot = *asked[index++];
+      snapshot.state = {};
+      for (const Reading& reading : stack.readings) {
+        snapshot.summaries.push_back(summary_of(reading));
+        if (host_.readings) host_.readings->add(snapshot.id(), reading);
+      }
+      answer.snapshots.push_back(pack_snapshot(std::move(snapshot)));
+      if (!stack.limit.empty()) answer.notes = {stack.limit};
+    }
+    return answer;
+  }
+
+  // Only root and the token learn what other users run.
+  void add_recent_readings(Snapshot& snapshot) const {
+    if (host_.readings)
+      std::ranges::copy(host_.readings->of(snapshot.id()), std::back_inserter(snapshot.summaries));
+    for (ringside_summary& summary : snapshot.summaries) {
+      if (!question_.user || !is_reading(summary)) continue;
+      const Reading reading = reading_of(summary);
+      if (names_a_process(reading.measure) && reading.user != question_.user)
+        summary = summary_of(Reading{reading.measure, "", reading.start, reading.end, reading.amount});
+    }
+  }
+
   void with_history(const std::function<void()>& read) try { read(); } catch (const DatabaseError& error) {
     notes_.insert(std::string("its history cannot be read: ") + error.what());
     if (error.cause == DatabaseError::kDamaged) host_.on_damaged_history();
@@ -93,12 +134,12 @@ class Answering {
   }
 
   void note_row(const Database::Row& row) try {
-    Subject subject{unpack_snapshot(row.bytes(2), 0), nullptr, row.number(0),
-                    static_cast<std::uint64_t>(row.number(1))};
-    subject.stored_until = subject.snapshot.summarized_until();
-    if (is_alive(subject.snapshot.liveness))
-      subject.snapshot.liveness = Liveness::kDead;  // unless it has a map
-    subjects_[subject.snapshot.id()] = std::move(subject);
+    Recorded recorded{unpack_snapshot(row.bytes(2), 0), nullptr, row.number(0),
+                      static_cast<std::uint64_t>(row.number(1))};
+    recorded.stored_until = recorded.snapshot.summarized_until();
+    if (is_alive(recorded.snapshot.liveness))
+      recorded.snapshot.liveness = Liveness::kDead;  // unless it has a map
+    recorded_[recorded.snapshot.id()] = std::move(recorded);
   } catch (const std::runtime_error&) {
     note_damaged_row();
   }
@@ -110,9 +151,9 @@ class Answering {
     if (!is_of_period || question_.user.value_or(reading.id.user) != reading.id.user ||
         (question_.job && *question_.job != text_of(reading.process.job)))
       return;
-    Subject& subject = subjects_[reading.id];
-    subject.snapshot = snapshot_of(reading);
-    subject.map = &reading.map;
+    Recorded& recorded = recorded_[reading.id];
+    recorded.snapshot = snapshot_of(reading);
+    recorded.map = &reading.map;
   }
 
   // More than will be sent, as thinning drops messages before it drops time.
@@ -141,7 +182,7 @@ class Answering {
     return blocks;
   }
 
-  void add_stored_summaries(const Subject& subject, std::int64_t process, std::size_t most,
+  void add_stored_summaries(const Recorded& recorded, std::int64_t process, std::size_t most,
                             Snapshot& snapshot) {
     std::vector<analysis::Period> covered;
     for (const Block block : blocks_to_read(process, most, covered)) {
@@ -154,7 +195,8 @@ class Answering {
                      });
       if (is_whole) covered.push_back(period_of(block));
     }
-    snapshot.covered = analysis::common_to(analysis::united(std::move(covered)), {{0, subject.stored_until}});
+    snapshot.covered =
+        analysis::common_to(analysis::united(std::move(covered)), {{0, recorded.stored_until}});
   }
 
   bool add_row(const Database::Row& row, Snapshot& snapshot) try {
@@ -166,20 +208,22 @@ class Answering {
     return false;
   }
 
-  Snapshot filled(Subject& subject, std::size_t most) {
-    Snapshot snapshot = std::move(subject.snapshot);
+  Snapshot filled(Recorded& recorded, std::size_t most) {
+    Snapshot snapshot = std::move(recorded.snapshot);
     if (question_.records == 0) {
       snapshot.state = {};
+      snapshot.environment.clear();
       return snapshot;
     }
     if (!snapshot.has_summaries)
       notes_.insert("a process has no summaries, as under an older Ringside, so only a hang of it can show");
-    if (subject.row) with_history([&] { add_stored_summaries(subject, *subject.row, most, snapshot); });
+    if (recorded.row) with_history([&] { add_stored_summaries(recorded, *recorded.row, most, snapshot); });
     try {
-      if (subject.map) add_summaries(*subject.map, snapshot, subject.next_summary, subject.stored_until);
+      if (recorded.map) add_summaries(*recorded.map, snapshot, recorded.next_summary, recorded.stored_until);
     } catch (const std::runtime_error& error) {
       notes_.insert(snapshot.path + ": " + error.what());
     }
+    add_recent_readings(snapshot);
     thin_out(snapshot, question_.period, most);
     return snapshot;
   }
@@ -189,7 +233,7 @@ class Answering {
   std::set<std::string> notes_;
   analysis::MapFollower follower_;
   std::optional<Database> database_;
-  std::map<analysis::ProcessId, Subject> subjects_;
+  std::map<analysis::ProcessId, Recorded> recorded_;
 };
 
 // Empty if none runs.
@@ -229,6 +273,7 @@ Answer ask_this_host(const Question& question, const std::string& history_dir) {
     return known.emplace(process.pid, process.start_unix_ns).second;
   };
   std::erase_if(answer.snapshots, std::not_fn(is_new));
+  if (!question.stacks_of.empty() && !answer.snapshots.empty()) return answer;
   Answer own = host.answer(question);
   std::ranges::copy_if(own.snapshots, std::back_inserter(answer.snapshots), is_new);
   for (const std::string& note : own.notes)

@@ -4,13 +4,15 @@
 #include <functional>
 
 #include "cli/fleet/question.h"
+#include "cli/probes/recent_readings.h"
 #include "common/base/settings.h"
 
 namespace ringside::cli {
 
 struct HostRecords {
   Settings settings;
-  std::string history_dir{};  // empty for none
+  std::string history_dir{};           // empty for none
+  RecentReadings* readings = nullptr;  // the agent's
   std::function<void()> on_damaged_history = [] {};
 
   // What cannot be read becomes a note.

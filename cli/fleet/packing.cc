@@ -20,13 +20,15 @@ struct SnapshotHead {
   std::int64_t heartbeat;
   std::uint64_t dropped;
   std::uint32_t user;
-  std::uint8_t liveness, has_summaries, reserved[2];
+  std::uint8_t liveness, has_summaries;
+  std::uint16_t environment;
   std::uint32_t names, communicators, open, covered;
 };
 static_assert(std::has_unique_object_representations_v<SnapshotHead>);
 
 constexpr std::size_t kLargestState = sizeof(SnapshotHead) + RINGSIDE_MAP_NAMES * sizeof(ringside_name) +
-                                      sizeof(ringside_state) + kMostCoveredPeriods * sizeof(analysis::Period);
+                                      sizeof(ringside_state) + sizeof(ringside_environment) +
+                                      kMostCoveredPeriods * sizeof(analysis::Period);
 
 [[noreturn]] void throw_damaged() { throw std::runtime_error("its records are damaged, or too many"); }
 
@@ -137,12 +139,14 @@ std::string pack_snapshot(analysis::Snapshot snapshot) {
                           .user = snapshot.user,
                           .liveness = static_cast<std::uint8_t>(snapshot.liveness),
                           .has_summaries = snapshot.has_summaries,
+                          .environment = static_cast<std::uint16_t>(snapshot.environment.size()),
                           .names = count_of(names),
                           .communicators = count_of(snapshot.state.communicators),
                           .open = count_of(snapshot.state.open),
                           .covered = count_of(snapshot.covered)};
   std::string bytes;
   put_array(std::vector{head}, bytes);
+  bytes += snapshot.environment;
   put_array(names, bytes);
   put_array(snapshot.state.communicators, bytes);
   put_array(snapshot.state.open, bytes);
@@ -155,6 +159,8 @@ analysis::Snapshot unpack_snapshot(std::string_view packed, std::size_t most_sum
   const std::string whole = decompressed(packed, kLargestState + most_summaries * sizeof(ringside_summary));
   std::string_view bytes = whole;
   const SnapshotHead head = take_array<SnapshotHead>(1, 1, bytes).front();
+  const std::vector<char> environment =
+      take_array<char>(head.environment, sizeof(ringside_environment), bytes);
   std::vector<std::string> names;
   for (const ringside_name& name :
        take_array<ringside_name>(head.names, RINGSIDE_MAP_NAMES - kFirstLearnedName, bytes))
@@ -165,6 +171,7 @@ analysis::Snapshot unpack_snapshot(std::string_view packed, std::size_t most_sum
                               .liveness = std::min(static_cast<Liveness>(head.liveness), Liveness::kDead),
                               .dropped = head.dropped,
                               .names = NameTable(std::move(names)),
+                              .environment = {environment.begin(), environment.end()},
                               .has_summaries = head.has_summaries != 0};
   snapshot.state.communicators =
       take_array<ringside_communicator>(head.communicators, RINGSIDE_MAP_COMMUNICATORS, bytes);

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "common/base/text.h"
 #include "common/model/limits.h"
 
 namespace ringside::cli {
@@ -23,12 +24,6 @@ Number number_in(std::string_view text, int base = 10) {
   return number;
 }
 
-std::string_view take_field(std::string_view& text) {
-  const std::string_view field = text.substr(0, text.find(','));
-  text.remove_prefix(std::min(field.size() + 1, text.size()));
-  return field;
-}
-
 void add_frame(char type, std::string_view payload, std::string& bytes) {
   const auto size = static_cast<std::uint32_t>(payload.size());
   bytes.append(1, type).append(reinterpret_cast<const char*>(&size), sizeof size).append(payload);
@@ -40,19 +35,23 @@ std::string Question::text() const {
   std::string text = fmt::format("{},{},{},{},{}", checked_time(period.start), checked_time(period.end),
                                  records, user ? std::to_string(*user) : "", job ? "x" : "");
   for (const unsigned char letter : job.value_or("")) text += fmt::format("{:02x}", letter);
+  for (const std::int32_t pid : stacks_of) text += fmt::format(",{}", pid);
   return text;
 }
 
 Question Question::parse(std::string_view text) {
   Question question;
-  question.period.start = checked_time(number_in<Nanos>(take_field(text)));
-  question.period.end = checked_time(number_in<Nanos>(take_field(text)));
-  question.records = std::min(number_in<std::size_t>(take_field(text)), kMostRecordsOfHost);
-  if (const std::string_view user = take_field(text); !user.empty()) question.user = number_in<uid_t>(user);
-  const std::string_view job = take_field(text);
+  question.period.start = checked_time(number_in<Nanos>(take_until(",", text)));
+  question.period.end = checked_time(number_in<Nanos>(take_until(",", text)));
+  question.records = std::min(number_in<std::size_t>(take_until(",", text)), kMostRecordsOfHost);
+  if (const std::string_view user = take_until(",", text); !user.empty())
+    question.user = number_in<uid_t>(user);
+  const std::string_view job = take_until(",", text);
   if (!job.empty()) question.job.emplace();
   for (std::size_t at = 1; at < job.size(); at += 2)
     question.job->push_back(static_cast<char>(number_in<std::uint8_t>(job.substr(at, 2), 16)));
+  while (!text.empty() && question.stacks_of.size() < kMostStacksOfHost)
+    question.stacks_of.push_back(number_in<std::int32_t>(take_until(",", text)));
   return question;
 }
 

@@ -13,6 +13,7 @@
 namespace ringside::cli {
 
 constexpr std::size_t kMostRecordsOfHost = 1 << 20, kMostRecordsOfProcess = 1 << 17;
+constexpr std::size_t kMostStacksOfHost = 8;
 constexpr std::string_view kSnapshotsPath = "/v1/snapshots/", kTracePath = "/v1/trace/";
 
 struct Question {
@@ -20,6 +21,7 @@ struct Question {
   std::size_t records = 0;  // summaries, for all its processes; with none, it only asks who they are
   std::optional<uid_t> user{};
   std::optional<std::string> job{};
+  std::vector<std::int32_t> stacks_of{};  // pids; with any, the answer is only where those processes are now
 
   // One word that needs no quoting, in a shell or in a URL.
   std::string text() const;

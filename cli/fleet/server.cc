@@ -78,8 +78,8 @@ std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> address_of(std::string host, 
   std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  getaddrinfo(host.c_str(), port.c_str(), &hints, &found);
-  return {found, freeaddrinfo};
+  const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found);
+  return {error == 0 ? found : nullptr, freeaddrinfo};
 }
 
 }  // namespace

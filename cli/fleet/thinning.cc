@@ -10,7 +10,7 @@ using analysis::Period;
 using Summaries = std::vector<ringside_summary>;
 
 constexpr Block kFreshBlocks = 3;
-constexpr std::size_t kMostLastCalls = 128, kLastCallsPart = 8;
+constexpr std::size_t kMostLastCalls = 128, kLastCallsPart = 8, kReadingsPart = 4, kGapsPart = 64;
 
 bool is_call(const ringside_summary& summary) {
   return is_task(Kind{summary.event.kind}) || summary.event.kind == RINGSIDE_SUMMARY_GROUP;
@@ -36,6 +36,51 @@ Summaries take_last_calls(Summaries& summaries, std::size_t most) {
   last.insert(last.end(), open_end, last_end);
   summaries.erase(summaries.begin(), last_end);
   return last;
+}
+
+// Sums and levels become one for each stretch of that length.
+void coarsen(std::vector<Reading>& in_order, Nanos stretch) {
+  std::vector<Reading> kept;
+  for (Reading& reading : in_order) {
+    Reading* last = kept.empty() ? nullptr : &kept.back();
+    if (!last || last->measure != reading.measure || last->name != reading.name ||
+        last->end / stretch != reading.end / stretch ||
+        !(is_sum(reading.measure) || (is_level(reading.measure) && last->amount == reading.amount))) {
+      kept.push_back(std::move(reading));
+      continue;
+    }
+    last->end = std::max(last->end, reading.end);
+    last->count += reading.count;
+    if (is_sum(reading.measure)) last->amount += reading.amount;
+  }
+  in_order = std::move(kept);
+}
+
+// A reading is of no use apart from its peers', so they get coarser before any goes.
+Summaries take_readings(Summaries& summaries, Period period, std::size_t most) {
+  std::vector<Reading> readings;
+  for (const ringside_summary& summary : summaries) {
+    if (!is_reading(summary)) continue;
+    Reading reading = reading_of(summary);
+    if (reading.start <= period.end &&
+        reading.end >= period.start - (is_level(reading.measure) ? kLevelInterval : 0))
+      readings.push_back(std::move(reading));
+  }
+  std::erase_if(summaries, is_reading);
+  // The agent's latest are also in its history.
+  std::sort(readings.begin(), readings.end());
+  readings.erase(std::unique(readings.begin(), readings.end()), readings.end());
+  for (Nanos stretch = kReadingInterval; stretch <= kBlock && readings.size() > most; stretch *= 2)
+    coarsen(readings, stretch);
+  if (readings.size() > most) {
+    const Block latest = block_of(std::ranges::max_element(readings, {}, &Reading::end)->end);
+    std::ranges::stable_sort(readings, {},
+                             [latest](const Reading& one) { return staleness(block_of(one.end), latest); });
+    readings.resize(most);
+  }
+  Summaries taken;
+  for (const Reading& reading : readings) taken.push_back(summary_of(reading));
+  return taken;
 }
 
 void draw_fewer_messages(Summaries& summaries, std::size_t most) {
@@ -85,6 +130,7 @@ double staleness(Block block, Block latest) {
 
 void thin_out(analysis::Snapshot& snapshot, Period period, std::size_t most) {
   Summaries& summaries = snapshot.summaries;
+  const Summaries readings = take_readings(summaries, period, most / kReadingsPart);
   std::vector<Period> gaps;
   for (const ringside_summary& summary : summaries)
     if (summary.event.kind == RINGSIDE_SUMMARY_GAP)
@@ -95,13 +141,20 @@ void thin_out(analysis::Snapshot& snapshot, Period period, std::size_t most) {
     return one.event.kind == RINGSIDE_SUMMARY_GAP || time_of(one) > period.end ||
            (is_early(one) && is_open(one.event.flags));
   });
-  Summaries last_calls = take_last_calls(summaries, most / kLastCallsPart);
+  const Summaries last_calls = take_last_calls(summaries, most / kLastCallsPart);
   std::erase_if(summaries, is_early);
-  draw_fewer_messages(summaries, most - last_calls.size());
-  std::ranges::copy(drop_stalest(summaries, most - last_calls.size()), std::back_inserter(gaps));
+  snapshot.covered = analysis::common_to(snapshot.covered, {period});
+  const std::size_t room = most - std::min(most, readings.size() + last_calls.size() + most / kGapsPart);
+  draw_fewer_messages(summaries, room);
+  std::ranges::copy(drop_stalest(summaries, room), std::back_inserter(gaps));
   summaries.insert(summaries.end(), last_calls.begin(), last_calls.end());
-  snapshot.covered =
-      without(analysis::common_to(snapshot.covered, {period}), analysis::united(std::move(gaps)));
+  summaries.insert(summaries.end(), readings.begin(), readings.end());
+  // The readings still tell of a gap, which is why it is not simply left out of what is covered.
+  std::vector<Period> untold;
+  for (const Period gap : analysis::common_to(snapshot.covered, analysis::united(std::move(gaps))))
+    summaries.size() < most ? summaries.push_back(summary_of(RINGSIDE_SUMMARY_GAP, gap.start, gap.end))
+                            : untold.push_back(gap);
+  snapshot.covered = without(snapshot.covered, untold);
 }
 
 }  // namespace ringside::cli

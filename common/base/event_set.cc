@@ -62,11 +62,9 @@ EventSet with_ancestors(EventSet set) {
 std::optional<EventSet> parse_event_set(std::string_view text) {
   EventSet set = 0;
   while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find_first_of(",; \t\r\n"));
-    const auto kind = parse_kind(word);
+    const auto kind = parse_kind(take_until(",; \t\r\n", text));
     if (!kind) return std::nullopt;
     set |= *kind;
-    text.remove_prefix(std::min(word.size() + 1, text.size()));
   }
   return set;
 }

@@ -2,14 +2,13 @@
 
 #include <sys/stat.h>
 
-#include <array>
 #include <charconv>
 #include <csignal>
 #include <cstdlib>
-#include <sstream>
 
 #include "common/base/clock.h"
 #include "common/base/descriptor.h"
+#include "common/base/kernel_file.h"
 #include "common/base/text.h"
 
 namespace ringside {
@@ -51,28 +50,23 @@ std::string job_from_launcher() {
   return in_pod ? job_of_pod(std::string(first_variable({"POD_NAME", "HOSTNAME"}))) : "";
 }
 
-struct ProcStat {
-  bool zombie = false, stopped = false;
-  std::uint64_t start_ticks = 0;
-};
-
-std::optional<ProcStat> read_proc_stat(const std::string& process) {
-  std::array<char, 1024> text{};
-  const Descriptor file = Descriptor::open("/proc/" + process + "/stat", O_RDONLY);
-  if (read(file.get(), text.data(), text.size() - 1) <= 0) return std::nullopt;
-  // The second field is the program's name, which may hold anything.
-  const char* after_name = std::strrchr(text.data(), ')');
-  if (!after_name) return std::nullopt;
-  std::istringstream fields(after_name + 1);
-  std::string state, skipped;
-  fields >> state;
-  for (int field = 4; field < 22; ++field) fields >> skipped;
-  ProcStat result{.zombie = state == "Z", .stopped = state == "T" || state == "t"};
-  fields >> result.start_ticks;
-  return result;
-}
-
 }  // namespace
+
+std::optional<ProcStat> read_proc_stat(const std::string& folder) {
+  const std::string text = kernel_text(folder + "/stat");
+  // The second field is the program's name, which may hold anything.
+  const std::size_t name_at = text.find('('), name_end = text.rfind(") ");
+  if (name_end == std::string::npos || name_end < name_at) return std::nullopt;
+  std::string_view fields = std::string_view(text).substr(name_end + 2);
+  ProcStat stat{text.substr(name_at + 1, name_end - name_at - 1), fields.empty() ? '?' : fields.front()};
+  for (int field = 3; !fields.empty(); ++field) {
+    const std::uint64_t number = leading_number(take_until(" ", fields)).value_or(0);
+    if (field == 14 || field == 15) stat.cpu_ticks += number;
+    if (field == 22) stat.start_ticks = number;
+    if (field == 39) stat.core = static_cast<int>(number);
+  }
+  return stat;
+}
 
 std::string host_name() {
   char name[sizeof(ringside_process::host)]{};
@@ -83,7 +77,7 @@ std::string host_name() {
 ringside_process identify_this_process(std::string_view job) {
   ringside_process process{};
   process.start_unix_ns = unix_now();
-  process.start_ticks = read_proc_stat("self").value_or(ProcStat{}).start_ticks;
+  process.start_ticks = read_proc_stat("/proc/self").value_or(ProcStat{}).start_ticks;
   process.pid_namespace = pid_namespace();
   process.pid = getpid();
   process.uid = geteuid();
@@ -102,13 +96,14 @@ bool is_slurm_job(const ringside_process& process) {
 std::optional<bool> is_running(const ringside_process& process) {
   if (process.pid <= 0 || process.pid_namespace != pid_namespace() || text_of(process.host) != host_name())
     return std::nullopt;
-  if (const auto stat = read_proc_stat(std::to_string(process.pid)))
-    return !stat->zombie && (process.start_ticks == 0 || stat->start_ticks == process.start_ticks);
+  if (const auto stat = read_proc_stat("/proc/" + std::to_string(process.pid)))
+    return stat->state != 'Z' && (process.start_ticks == 0 || stat->start_ticks == process.start_ticks);
   return kill(process.pid, 0) == 0 || errno == EPERM;  // /proc may hide other users' processes
 }
 
 bool is_stopped(const ringside_process& process) {
-  return read_proc_stat(std::to_string(process.pid)).value_or(ProcStat{}).stopped;
+  const char state = read_proc_stat("/proc/" + std::to_string(process.pid)).value_or(ProcStat{}).state;
+  return state == 'T' || state == 't';
 }
 
 }  // namespace ringside

@@ -13,6 +13,15 @@ ringside_process identify_this_process(std::string_view job = {});
 bool is_slurm_job(const ringside_process& process);
 std::string host_name();
 
+struct ProcStat {
+  std::string name;
+  char state = '?';
+  std::uint64_t cpu_ticks = 0, start_ticks = 0;
+  int core = -1;  // on which it last ran
+};
+// Of the process or thread that has this folder in /proc.
+std::optional<ProcStat> read_proc_stat(const std::string& folder);
+
 // Empty if that process's pid means nothing here: another host or PID namespace.
 std::optional<bool> is_running(const ringside_process& process);
 // By a signal or a debugger. For one that is running.

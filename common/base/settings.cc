@@ -137,6 +137,9 @@ std::vector<SettingSpec> setting_specs() {
       {"RINGSIDE_NVTX", "off", "off, per_comm or per_dev",
        "NVTX ranges for Nsight Systems, with a domain for each communicator or for each GPU.",
        into(&Settings::nvtx, parse_nvtx)},
+      {"RINGSIDE_PROBES_OFF", "none", probes_syntax(),
+       "Sources of reasons that this job, agent or command leaves alone.",
+       into(&Settings::probes_off, parse_probes)},
   };
 }
 

@@ -8,6 +8,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/event_set.h"
+#include "common/base/probes.h"
 
 namespace ringside {
 
@@ -35,6 +36,7 @@ struct Settings {
   std::string job;
   Nanos hang_timeout = 0;  // 0: no watchdog
   NvtxDomains nvtx = NvtxDomains::kOff;
+  ProbeSet probes_off;
 
   // One message for each value that was refused.
   std::vector<std::string> problems;

@@ -13,6 +13,12 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
 }
 
+std::string_view take_until(std::string_view separators, std::string_view& text) {
+  const std::string_view taken = text.substr(0, text.find_first_of(separators));
+  text.remove_prefix(std::min(taken.size() + 1, text.size()));
+  return taken;
+}
+
 std::string lower_case(std::string_view text) {
   std::string result(text);
   for (char& letter : result)

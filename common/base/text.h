@@ -10,6 +10,8 @@
 namespace ringside {
 
 std::string_view trimmed(std::string_view text);
+// Takes the text up to the first of those characters, and that character, off the front.
+std::string_view take_until(std::string_view separators, std::string_view& text);
 std::string lower_case(std::string_view text);
 // Safe for a terminal or a one-line log: control characters become \xNN.
 std::string printable(std::string_view text);

@@ -38,7 +38,6 @@ bool is_on_bpffs(const Descriptor& file) {
 }
 
 #ifdef HAVE_LIBBPF
-namespace {
 
 void* find_symbol(const char* name) {
   static void* const library = dlopen("libbpf.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -47,7 +46,7 @@ void* find_symbol(const char* name) {
   return symbol;
 }
 
-#define LIBBPF(function) reinterpret_cast<decltype(&(function))>(find_symbol(#function))
+namespace {
 
 int checked(int result, const std::string& what) {
   if (result == -EPERM) throw_error(EPERM, what + ", which needs CAP_BPF");

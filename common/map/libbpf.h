@@ -8,6 +8,9 @@
 
 namespace ringside::bpf {
 
+void* find_symbol(const char* name);
+#define LIBBPF(function) reinterpret_cast<decltype(&(function))>(ringside::bpf::find_symbol(#function))
+
 // A BTF-typed, mappable array with one value, which is a map of that version.
 Descriptor create_map(std::uint32_t version);
 void pin(const Descriptor& map, const std::string& path);

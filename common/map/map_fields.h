@@ -77,7 +77,8 @@ DESCRIBE(ringside_process, F(start_unix_ns), F(start_ticks), F(pid_namespace), F
 DESCRIBE(ringside_total, F(count), F(bytes), F(duration_ns));
 DESCRIBE(ringside_losses, F(ring_full), F(no_slot), F(no_parent), F(trace_overflow), F(stale_handles),
          F(bad_gpu_stamps));
-DESCRIBE(ringside_recorder, F(cpu_ns), F(gpu_plus_one), F(paused), F(job_is_slurms), F(reserved));
+DESCRIBE(ringside_recorder, F(cpu_ns), F(gpu_plus_one), F(paused), F(job_is_slurms), F(core_wait_percent),
+         F(reserved));
 DESCRIBE(ringside_name, F(text));
 DESCRIBE(ringside_position, F(unix_ns), F(seq), F(peer), F(function), F(kind), F(reserved));
 DESCRIBE(ringside_communicator, F(comm), F(rank), F(ranks), F(nodes), F(closed), F(last_enqueued),
@@ -88,16 +89,20 @@ DESCRIBE(ringside_map, F(header), F(process), F(totals), F(losses), F(recorder),
 DESCRIBE(ringside_summary, F(event), F(task), F(call_unix_ns), F(pause_us), F(overlap_ns), F(pid),
          F(shows_arrival), F(is_pending), F(reserved));
 DESCRIBE(ringside_summaries, F(written), F(capacity), F(records));
+DESCRIBE(ringside_environment, F(text));
 
-// Version 2 adds a field, and leaves the others under their names.
+// Version 2 adds two fields, and leaves the others under their names.
 inline constexpr auto kFieldsOfVersion2 = [] {
-  std::array<Field, fields_of_ringside_map::kFields.size() + 1> fields{};
+  std::array<Field, fields_of_ringside_map::kFields.size() + 2> fields{};
   std::ranges::copy(fields_of_ringside_map::kFields, fields.begin());
-  fields.back() = {"summaries", sizeof(ringside_map), &kTypeOf<ringside_summaries>, 0};
+  fields.end()[-2] = {"summaries", sizeof(ringside_map), &kTypeOf<ringside_summaries>, 0};
+  fields.back() = {"environment", sizeof(ringside_map) + sizeof(ringside_summaries),
+                   &kTypeOf<ringside_environment>, 0};
   return fields;
 }();
-inline constexpr FieldType kMapOfVersion2{
-    FieldType::kStruct, "ringside_map", sizeof(ringside_map) + sizeof(ringside_summaries), kFieldsOfVersion2};
+inline constexpr FieldType kMapOfVersion2{FieldType::kStruct, "ringside_map",
+                                          kFieldsOfVersion2.back().offset + sizeof(ringside_environment),
+                                          kFieldsOfVersion2};
 static_assert(kMapOfVersion2.bytes < 4 << 20, "older kernels allow no larger value");
 
 #undef DESCRIBE

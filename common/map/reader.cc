@@ -156,6 +156,11 @@ NameTable MapReader::names() const {
   return NameTable(std::move(learned));
 }
 
+std::string MapReader::environment() const {
+  if (!has_summaries()) return "";
+  return text_of(read_one<ringside_environment>(environment_offset(capacity_, summary_capacity_)).text);
+}
+
 MapReader::State MapReader::state(int attempts) const {
   constexpr std::size_t kAt = offsetof(ringside_map, state);
   struct Head {

@@ -19,6 +19,11 @@ constexpr std::size_t summaries_offset(std::uint32_t sample_capacity) {
   return offsetof(ringside_map, samples) + sample_capacity * sizeof(ringside_sample);
 }
 
+constexpr std::size_t environment_offset(std::uint32_t sample_capacity, std::uint32_t summary_capacity) {
+  return summaries_offset(sample_capacity) + offsetof(ringside_summaries, records) +
+         summary_capacity * sizeof(ringside_summary);
+}
+
 inline std::uint64_t dropped_events(const ringside_losses& losses) {
   return losses.ring_full + losses.no_slot + losses.no_parent;
 }
@@ -53,6 +58,7 @@ class MapReader {
   ringside_losses losses() const;
   ringside_recorder recorder() const;
   NameTable names() const;
+  std::string environment() const;
 
   struct State {
     std::vector<ringside_communicator> communicators;

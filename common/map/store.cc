@@ -8,9 +8,8 @@
 namespace ringside {
 
 std::size_t map_bytes(Capacity capacity) {
-  const std::size_t summaries =
-      offsetof(ringside_summaries, records) + capacity.summaries * sizeof(ringside_summary);
-  return summaries_offset(capacity.samples) + (capacity.summaries == 0 ? 0 : summaries);
+  if (capacity.summaries == 0) return summaries_offset(capacity.samples);
+  return environment_offset(capacity.samples, capacity.summaries) + sizeof(ringside_environment);
 }
 
 void initialise_map(const StoredMap& stored, const ringside_process& process, std::uint32_t weight) {

@@ -24,6 +24,10 @@ struct StoredMap {
     return *reinterpret_cast<ringside_summaries*>(static_cast<std::byte*>(memory.get()) +
                                                   summaries_offset(capacity.samples));
   }
+  ringside_environment& environment() const {
+    return *reinterpret_cast<ringside_environment*>(static_cast<std::byte*>(memory.get()) +
+                                                    environment_offset(capacity.samples, capacity.summaries));
+  }
 };
 
 std::size_t map_bytes(Capacity capacity);

@@ -1,8 +1,8 @@
 /* The layout of a sample map: the one value of a BPF array, or the contents of a file.
  *
- *   header | process | totals | losses | recorder | names | state | samples[sample_capacity] | summaries
+ *   header | process | totals | losses | recorder | names | state | samples | summaries | environment
  *
- * Version 1 has no summaries, and is otherwise the same.
+ * Version 1 lacks the last two, and is otherwise the same.
  *
  * One thread of the job writes it and never relies on what is in it, so a reader cannot disturb the job. The
  * job can write anything, so a reader must check every count and string.
@@ -149,7 +149,9 @@ struct ringside_recorder {
   uint32_t gpu_plus_one; /* CUDA's number for the process's GPU; 0 if it has several, or that is not known */
   uint8_t paused;        /* totals and samples stand still */
   uint8_t job_is_slurms; /* process.job is SLURM_JOB_ID */
-  uint8_t reserved[2];
+  uint8_t
+      core_wait_percent; /* of the last seconds, in which its calling or proxy threads waited for a core */
+  uint8_t reserved[1];
 };
 
 struct ringside_name {
@@ -199,7 +201,8 @@ struct ringside_map {
 enum ringside_summary_kind {
   RINGSIDE_SUMMARY_GROUP = 6, /* `step` sends and receives that were launched together, from `task` on */
   RINGSIDE_SUMMARY_TRAINING_STEP = 32,
-  RINGSIDE_SUMMARY_GAP, /* what ended in its time may have no summary */
+  RINGSIDE_SUMMARY_GAP,     /* what ended in its time may have no summary */
+  RINGSIDE_SUMMARY_READING, /* it is a ringside_reading */
 };
 
 struct ringside_summary {
@@ -215,11 +218,31 @@ struct ringside_summary {
   uint8_t reserved[2];
 };
 
+/* What a probe saw. It takes a summary's place, and has its `kind` where that has. */
+struct ringside_reading {
+  uint64_t sequence;
+  int64_t start_unix_ns;
+  uint64_t duration_ns;
+  uint64_t amount;
+  char name[72];
+  uint32_t user;
+  uint32_t count;
+  uint8_t measure; /* docs/formats.md lists them */
+  uint8_t padding[3];
+  uint8_t kind;
+  uint8_t reserved[43];
+};
+
 /* Directly after samples[sample_capacity - 1]. */
 struct ringside_summaries {
   uint64_t written;
   uint64_t capacity;
   struct ringside_summary records[RINGSIDE_MAP_SUMMARIES];
+};
+
+/* Directly after records[capacity - 1]: a line of NAME=VALUE for each version and tuning variable. */
+struct ringside_environment {
+  char text[4096];
 };
 
 #endif

@@ -34,7 +34,7 @@ ThreadState* Capture::attach_thread(std::int32_t thread_id) {
   if (index == kNoIndex) return nullptr;
   ThreadState& thread = threads[index];
   thread.index = index;
-  thread.thread_id = thread_id;
+  thread.thread_id.set(thread_id);
   thread.range_depth = thread.leave_out_depth = 0;
   return &thread;
 }

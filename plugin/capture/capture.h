@@ -16,7 +16,7 @@ struct alignas(128) ThreadState {
 
   std::uint64_t serial;
   std::uint32_t index;
-  std::int32_t thread_id;
+  Relaxed<std::int32_t> thread_id;
   std::uint32_t range_depth, leave_out_depth;
   Relaxed<Handle> open_api_group;
 

@@ -37,6 +37,9 @@ class Drain {
     return count;
   }
 
+  // The ids of the threads that had records of that stage in the last run.
+  const std::vector<std::int32_t>& threads_in(Stage stage) const { return thread_ids_[stage]; }
+
  private:
   static constexpr Ticks kNone = std::numeric_limits<Ticks>::max();
 
@@ -46,9 +49,12 @@ class Drain {
       std::vector<RingReader>& readers = readers_[stage];
       readers.resize(capture_.free_threads.high_water());
       pending_[stage].clear();
+      thread_ids_[stage].clear();
       for (std::size_t thread = 0; thread < readers.size(); ++thread) {
         readers[thread].refresh(capture_.threads[thread].rings[stage]);
-        if (!readers[thread].empty()) pending_[stage].push_back(&readers[thread]);
+        if (readers[thread].empty()) continue;
+        pending_[stage].push_back(&readers[thread]);
+        thread_ids_[stage].push_back(capture_.threads[thread].thread_id.get());
       }
     }
   }
@@ -65,6 +71,7 @@ class Drain {
   Capture& capture_;
   std::array<std::vector<RingReader>, kStages> readers_;
   std::array<std::vector<RingReader*>, kStages> pending_;
+  std::array<std::vector<std::int32_t>, kStages> thread_ids_;
 };
 
 }  // namespace ringside

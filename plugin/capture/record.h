@@ -21,6 +21,7 @@ enum class RecordType : std::uint8_t {
   kRangePop,
   kMark,
   kTrainingStep,
+  kGcPause,  // its number is in microseconds
   // kTaskStage
   kCommIdentity,  // ABI v1 to v3 give it with each task
   kTask,

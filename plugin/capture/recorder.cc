@@ -142,7 +142,7 @@ void Recorder::annotate(RecordType type, std::uint32_t number, std::string_view 
     });
   }
   written = written && write(type, now, event, [&](Record& record) {
-              record.annotation = {thread_.thread_id, number, static_cast<std::uint32_t>(name.size())};
+              record.annotation = {thread_.thread_id.get(), number, static_cast<std::uint32_t>(name.size())};
             });
   if (!written) capture_.losses.ring_full.add(1);
 }

@@ -48,7 +48,13 @@ void Collector::on_event(const Event& event, const Communicator& comm) {
 }
 
 void Collector::on_annotation(const Annotation& annotation) {
-  sample_writer_.on_annotation(annotation);
+  if (annotation.type == Annotation::kTrainingStep) sample_writer_.on_training_step(annotation);
+  if (annotation.type == Annotation::kRange) {
+    const bool is_gc = annotation.name == kGcRange;
+    const bool is_probed = !settings_.probes_off.has(is_gc ? ProbeKind::kGc : ProbeKind::kRange);
+    if (is_gc && !is_probed) return;
+    if (is_probed) sample_writer_.on_range(annotation);
+  }
   history_.on_annotation(annotation);
   if (tracing_) tracing_->on_annotation(annotation);
 }
@@ -81,6 +87,7 @@ Nanos Collector::collect() {
     last_active_ = seen_until_;
   }
 
+  probe_cpu(/*at_once=*/false);
   finish_closings(/*force=*/false);
   watch_for_hangs();
   if (tracing_ && tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
@@ -90,6 +97,23 @@ Nanos Collector::collect() {
   const bool awaited = !closings_.empty() || (tracing_ && tracing_->stopping());
   if (records > 0 || awaited) return kBusyPeriod;
   return !tracing_ && seen_until_ - last_active_ > kDormantAfter ? kDormantPeriod : kIdlePeriod;
+}
+
+void Collector::probe_cpu(bool at_once) {
+  if (settings_.probes_off.has(ProbeKind::kCpu)) return;
+  for (const int thread : drain_.threads_in(kTaskStage))
+    cpu_.note_thread(thread, CpuProbe::kCaller, seen_until_);
+  for (const int thread : drain_.threads_in(kEndStage))
+    // A calling thread ends events too, of the optional kinds.
+    if (!cpu_.has_caller(thread)) cpu_.note_thread(thread, CpuProbe::kProxy, seen_until_);
+  if (!at_once && !cpu_.is_due(seen_until_)) return;
+  for (const Reading& reading : cpu_.read(seen_until_)) sample_writer_.write_reading(reading);
+  recorder_.core_wait_percent = cpu_.wait_percent();
+}
+
+void Collector::set_environment(std::string text) {
+  environment_ = std::move(text);
+  sample_writer_.write_environment(environment_);
 }
 
 void Collector::publish() {
@@ -170,6 +194,7 @@ void Collector::finish_closings(bool force) {
     if (tracing_) tracing_->introduce(comm.info);
     joiner_.communicators().close(closing.comm);
     // The process may end at any moment now, by a path that runs no exit handler.
+    sample_writer_.flush_readings();
     publish_now();
     closing.done(dumped);
     return true;
@@ -258,6 +283,7 @@ CaptureSummary Collector::summary() {
   CaptureSummary result;
   result.events = always_;
   result.notes = settings_.problems;
+  result.environment = environment_;
   for (const auto& [id, comm] : joiner_.communicators().all()) {
     if (id != 0) result.communicators.push_back(comm.info);
     if (comm.info.gpu_timing && comm.stamps_shifted(comm.plan) && result.notes.size() < 16)
@@ -275,6 +301,8 @@ Collector::OutputPtr Collector::start_trace(const TraceRequest& request) {
   OutputPtr next = Output::start(std::move(output));
   if (last_trace_) trace_overflow_ += last_trace_->status().dropped;
   last_trace_ = std::move(next);
+  probe_cpu(/*at_once=*/true);
+  cpu_before_trace_ = cpu_.totals();
   if (!request.is_remote) untold_trace_ = last_trace_;
   const EventSet from_settings = with_ancestors(settings_.events) & events::kFromCupti;
   tracing_.emplace(last_trace_, request.events | from_settings, started, request.duration,
@@ -286,6 +314,7 @@ Collector::OutputPtr Collector::start_trace(const TraceRequest& request) {
 void Collector::stop_trace(Nanos timeout, std::function<void(OutputPtr)> done) {
   const OutputPtr own = std::exchange(untold_trace_, nullptr);
   if (!tracing_ || own != last_trace_) return done(own);
+  probe_cpu(/*at_once=*/true);
   tracing_->stop(seen_until_, timeout, "stop");
   stop_waiters_.push_back(std::move(done));
   if (tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
@@ -301,6 +330,7 @@ void Collector::forget_trace(const OutputPtr& output) {
 void Collector::close_trace() {
   if (!tracing_) return;
   CaptureSummary ending = summary();
+  ending.readings = cpu_.readings_since(cpu_before_trace_);
   const EventSet refused = tracing_->events() & unavailable_beside(always_);
   if (refused && has_communicator_)
     ending.notes.emplace_back("A trace cannot turn kernel events on: set RINGSIDE_GPU_TIMING=on.");

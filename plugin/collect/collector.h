@@ -9,6 +9,7 @@
 #include "plugin/collect/history.h"
 #include "plugin/collect/tracing.h"
 #include "plugin/collect/watchdog.h"
+#include "plugin/probes/cpu.h"
 #include "plugin/sample/sample_writer.h"
 
 struct ringside_counters;
@@ -38,6 +39,7 @@ class Collector final : private EventSink {
   // Takes in all that was recorded before the call. Returns how long the next call can wait.
   Nanos collect();
 
+  void set_environment(std::string text);
   // `always`: what is recorded with no trace running.
   void open_communicator(const Communicator& comm, EventSet always);
   // Calls `done` when its last events are out, with the dump if it was aborted with work in flight.
@@ -76,6 +78,7 @@ class Collector final : private EventSink {
   Nanos now() const { return clock_.to_time(read_ticks()); }
   void look_at(const Record& record);
   void open_map();
+  void probe_cpu(bool at_once);
   void finish_closings(bool force);
   OutputPtr report_and_dump(const std::string& message, const char* reason);
   void watch_for_hangs();
@@ -104,6 +107,9 @@ class Collector final : private EventSink {
   SampleWriter sample_writer_;
   History history_;
   Watchdog watchdog_;
+  CpuProbe cpu_;
+  CpuProbe::Totals cpu_before_trace_;
+  std::string environment_;
 
   EventSet always_ = 0;
   bool has_map_ = false, has_communicator_ = false, warned_of_loss_ = false;

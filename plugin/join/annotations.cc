@@ -1,5 +1,7 @@
 #include "plugin/join/annotations.h"
 
+#include "common/model/range_totals.h"
+
 namespace ringside {
 
 void Annotations::on_record(const Record& record) {
@@ -17,6 +19,11 @@ void Annotations::on_record(const Record& record) {
   if (record.type == RecordType::kMark) {
     annotation.type = Annotation::kMark;
     context_.sink.on_annotation(annotation);
+  } else if (record.type == RecordType::kGcPause) {
+    annotation.name = kGcRange;
+    annotation.number = thread.ranges.size();
+    annotation.start = std::clamp(now - from.number * kMicrosecond, std::min(thread.last_change, now), now);
+    context_.sink.on_annotation(annotation);
   } else if (record.type == RecordType::kTrainingStep) {
     if (step_) {
       step_->end = std::max(step_->start, now);
@@ -28,6 +35,7 @@ void Annotations::on_record(const Record& record) {
     close_ranges(thread, from.number, now, record.type == RecordType::kRangePop);
     if (record.type == RecordType::kRangePush) thread.ranges.push_back(std::move(annotation));
   }
+  thread.last_change = now;
 }
 
 void Annotations::close_ranges(Thread& thread, std::uint32_t depth, Nanos now, bool popped) {

@@ -21,6 +21,7 @@ class Annotations {
     Handle text_owner = 0;
     std::string text;
     std::vector<Annotation> ranges;
+    Nanos last_change = 0;  // a pause begins no earlier, so that it nests
   };
 
   // Ends the ranges at `depth` and deeper. Only one at exactly that depth can have been popped.

@@ -33,6 +33,7 @@ void Joiner::on_record(const Record& record) {
     case kRangePush:
     case kRangePop:
     case kMark:
+    case kGcPause:
     case kTrainingStep: return annotations_.on_record(record);
   }
 }

@@ -51,6 +51,12 @@ void MapWriter::add(StoredMap stored) {
        ++number)
     put_summary(added, number, first.summaries().records[number % held]);
   summary_capacity_ = std::max(summary_capacity_, added.capacity.summaries);
+  copy_text(added.environment().text, environment_);
+}
+
+void MapWriter::write_environment(std::string_view text) {
+  environment_ = text;
+  for (const StoredMap& stored : maps_) copy_text(stored.environment().text, text);
 }
 
 bool MapWriter::has_bpf_map() const { return std::ranges::any_of(maps_, &StoredMap::is_bpf); }
@@ -80,7 +86,7 @@ void MapWriter::append(ringside_sample sample) {
 
 void MapWriter::append(const ringside_summary& summary) {
   if (!*this) return;
-  write_names_of(summary.event);
+  if (summary.event.kind != RINGSIDE_SUMMARY_READING) write_names_of(summary.event);
   for (const StoredMap& stored : maps_) put_summary(stored, summarized_, summary);
   ++summarized_;
 }

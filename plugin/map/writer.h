@@ -23,6 +23,7 @@ class MapWriter {
 
   void append(ringside_sample sample);
   void append(const ringside_summary& summary);
+  void write_environment(std::string_view text);
   // Also beats the heart.
   void write_counters(std::span<const ringside_total> totals, const ringside_losses& losses,
                       const ringside_recorder& recorder, std::uint32_t weight);
@@ -36,6 +37,7 @@ class MapWriter {
   void write_name(std::uint8_t id);
 
   std::vector<StoredMap> maps_;
+  std::string environment_;
   std::uint64_t written_ = 0, summarized_ = 0, state_sequence_ = 0;
   std::uint32_t summary_capacity_ = 0;
   std::array<bool, RINGSIDE_MAP_NAMES> named_{};

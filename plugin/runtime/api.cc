@@ -122,6 +122,15 @@ int ringside_range_pop() {
   });
 }
 
+int ringside_gc_pause(uint64_t duration_ns) {
+  if (!Runtime::running()) return 0;
+  return on_this_thread([duration_ns](Capture& capture, ThreadState& thread) {
+    Recorder(capture, thread)
+        .annotate(RecordType::kGcPause, std::min<uint64_t>(duration_ns / kMicrosecond, UINT32_MAX));
+    return 0;
+  });
+}
+
 int ringside_step() {
   return on_this_thread([](Capture& capture, ThreadState& thread) {
     Recorder(capture, thread).annotate(RecordType::kTrainingStep, capture.training_step.add(1) + 1);

@@ -10,6 +10,7 @@
 #include "plugin/capture/clues.h"
 #include "plugin/capture/current.h"
 #include "plugin/control/peers.h"
+#include "plugin/probes/environment.h"
 #include "plugin/runtime/remote.h"
 
 namespace ringside {
@@ -121,7 +122,8 @@ void Runtime::want_extras(EventSet extras) {
 
 Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) {
   std::unique_lock lock(mutex_);
-  if (last_comm_ == 0) {
+  const bool is_first = last_comm_ == 0;
+  if (is_first) {
     const bool gpu_timing = comm.abi >= 3 && wants_gpu_timing(settings_, comm);
     always_ = with_ancestors(settings_.events) & ~events::kFromCupti;
     always_ = gpu_timing ? always_ | events::kKernel : always_ & ~(events::kKernel | events::kKernelPhase);
@@ -135,8 +137,11 @@ Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) 
   const EventSet always = always_;
   lock.unlock();
 
+  const bool describes = is_first && !settings_.probes_off.has(ProbeKind::kEnvironment);
+  const std::string environment = describes ? describe_environment(mask) : "";
   try {
-    worker_.ask<bool>(kAnswerTime, [comm, always](Collector& collector, const auto& reply) {
+    worker_.ask<bool>(kAnswerTime, [comm, always, environment](Collector& collector, const auto& reply) {
+      if (!environment.empty()) collector.set_environment(environment);
       collector.open_communicator(comm, always);
       reply(true);
     });

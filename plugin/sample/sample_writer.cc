@@ -104,9 +104,17 @@ Event SampleWriter::without_traced_extras(Event event) const {
 void SampleWriter::advance(Nanos now) {
   if (paused_) summarizer_.note_pause(paused_at_, now);
   summarizer_.advance(now);
+  ranges_.advance(now);
+  lulls_.advance(now);
+}
+
+void SampleWriter::flush_readings() {
+  ranges_.advance(kForever);
+  lulls_.advance(kForever);
 }
 
 void SampleWriter::mark_exited() {
+  flush_readings();
   summarizer_.keep_latest_calls();
   map_.mark_exited();
 }

@@ -1,8 +1,10 @@
-// Writes the process into its sample map: samples, summaries, exact totals, and what is open.
+// Writes the process into its sample map: samples, summaries, readings, exact totals, and what is open.
 #pragma once
 
+#include "common/model/range_totals.h"
 #include "plugin/join/joiner.h"
 #include "plugin/map/writer.h"
+#include "plugin/probes/lulls.h"
 #include "plugin/sample/sampler.h"
 #include "plugin/sample/summarizer.h"
 
@@ -37,9 +39,16 @@ class SampleWriter {
     take(event, comm);
   }
 
-  void on_annotation(const Annotation& annotation) {
-    if (annotation.type == Annotation::kTrainingStep && !paused_) summarizer_.on_training_step(annotation);
+  void on_training_step(const Annotation& step) {
+    if (!paused_) summarizer_.on_training_step(step);
   }
+  void on_range(const Annotation& range) { ranges_.add(range.name, range.start, range.end); }
+  void write_reading(const Reading& reading) {
+    if (!paused_) map_.append(summary_of(reading, unix_offset_));
+  }
+  void write_environment(std::string_view text) { map_.write_environment(text); }
+  // Writes the readings that are still being made.
+  void flush_readings();
 
   // After each round of events.
   void advance(Nanos now);
@@ -62,7 +71,9 @@ class SampleWriter {
       keep(event, comm, weight);
     if (event.kind == Kind::kProxyStep) [[likely]] {
       summarizer_.on_step(event, comm);
+      lulls_.on_step(event, comm);
     } else if (event.kind != Kind::kFabric) {
+      if (is_task(event.kind)) lulls_.on_call(event.origin);
       summarizer_.on_other(event, comm);
     }
   }
@@ -80,6 +91,8 @@ class SampleWriter {
   std::uint64_t samples_ = 0;
   Nanos unix_offset_ = unix_offset();
   Summarizer summarizer_{map_, unix_offset_};
+  RangeTotals ranges_{[this](const Reading& reading) { write_reading(reading); }};
+  Lulls lulls_{[this](const Reading& reading) { write_reading(reading); }};
 };
 
 }  // namespace ringside

@@ -58,6 +58,20 @@ std::string final_metadata(const CaptureInfo& info, const CaptureSummary& summar
   json["dropped_by_cause"] = {{"capture", summary.capture_losses}, {"output", summary.output_losses}};
   Json& communicators = json["communicators"] = Json::array();
   for (const Communicator& comm : summary.communicators) communicators.push_back(describe(comm));
+  Json& environment = json["environment"] = Json::object();
+  for (std::string_view lines = summary.environment; !lines.empty();) {
+    std::string_view line = take_until("\n", lines);
+    const std::string name(take_until("=", line));
+    environment[name] = line;
+  }
+  Json& readings = json["readings"] = Json::array();
+  for (const Reading& reading : summary.readings)
+    readings.push_back({{"measure", reading.measure},
+                        {"name", reading.name},
+                        {"start_unix_ns", reading.start + info.unix_offset},
+                        {"end_unix_ns", reading.end + info.unix_offset},
+                        {"amount", reading.amount},
+                        {"count", reading.count}});
   Json& notes = json["notes"] = summary.notes;
   if (std::ranges::any_of(summary.communicators, &Communicator::captured_graphs))
     notes.push_back(

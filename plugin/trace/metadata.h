@@ -7,6 +7,7 @@
 
 #include "common/base/event_set.h"
 #include "common/model/event.h"
+#include "common/model/reading.h"
 
 namespace ringside {
 
@@ -31,6 +32,8 @@ struct CaptureSummary {
   std::uint64_t output_losses = 0;   // events that the file could not take
   std::vector<Communicator> communicators;
   std::vector<std::string> notes;
+  std::string environment;
+  std::vector<Reading> readings;
 };
 
 std::string opening_metadata(const CaptureInfo& info);

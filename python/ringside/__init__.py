@@ -9,6 +9,7 @@ with ringside.trace("traces/"):
 """
 
 from ringside._annotations import leave_out, mark, range
+from ringside._gc import record_collections as _record_collections
 from ringside._library import RingsideError, enable
 from ringside._recorder import Counters, counters, dump
 from ringside._torch import torch_profile
@@ -28,3 +29,5 @@ __all__ = [
     "torch_profile",
     "trace",
 ]
+
+_record_collections()

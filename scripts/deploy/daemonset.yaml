@@ -18,18 +18,21 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       # So that Prometheus's `instance` is the node, whichever pod runs the agent.
       hostNetwork: true
-      # So that `ringside trace` in this pod reaches the node's jobs.
+      # So that the probes, and `ringside trace` in this pod, reach the node's jobs.
       hostPID: true
       automountServiceAccountToken: false
       containers:
         - name: agent
-          image: ringside:0.1.0  # yours, with `make install` in it
+          image: ringside:0.1.0  # yours, with `make install` and py-spy in it
           # For `ringside why --hosts` and `ringside watch`, mount a Secret and add --token-file.
           command: [ringside, agent, --listen, "0.0.0.0:9743", --node, $(NODE_NAME), --history-dir, /var/lib/ringside/history]
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            # For NVML, from NVIDIA's container runtime. It takes no GPU from the jobs.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
           ports:
             - {name: metrics, containerPort: 9743}
           livenessProbe:

@@ -2,6 +2,7 @@
 
 import random
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
@@ -11,8 +12,10 @@ SECOND, MILLISECOND = 10**9, 10**6
 MAGIC, STATE_AT, OPEN_AT, SAMPLES_AT, MOST_SUMMARIES = 0x45444953474E4952, 5600, 38384, 71152, 12288
 SAMPLE = struct.Struct("QqQQQQQQQQqIIiiiIhHBBBB8x")
 SUMMARY_TAIL = struct.Struct("QqIIiB3x")
+READING, READING_KIND = struct.Struct("QqQQ72sIIB3xB43x"), 34
 COLL, PROXY_STEP, BY_PROXY, BY_GPU, WIRE, SEND, UNFINISHED = 0, 3, 1, 2, 2, 1, 2
 ALL_REDUCE = 7
+ENVIRONMENT = b"NCCL version=2.32.3\nkernel=6.8.0\nNCCL_IB_HCA=mlx5\n"
 WIRE_TIME, BYTES = 200_000, 1 << 20
 
 
@@ -29,6 +32,8 @@ class MappedJob:
     late_rank: Optional[int] = None
     late_steps: range = range(10**9)
     hangs_for: int = 0  # after its last step
+    # Of a rank: each with its measure, name, start, end, amount, count and user.
+    readings: Optional[Callable[[int], list[tuple[int, str, int, int, int, int, int]]]] = None
 
     @property
     def ranks(self) -> int:
@@ -70,6 +75,9 @@ class MappedJob:
             add(seq, PROXY_STEP, arrival, end, gpu=posted - arrival, wire=WIRE_TIME, peer=after, flags=SEND)
             add(seq, PROXY_STEP, arrival, end, wire=end - arrival, peer=before)
             add(seq, COLL, arrival, end)
+        for measure, name, start, end, amount, count, user in self.readings(rank) if self.readings else []:
+            fields = (start, end - start, amount, name.encode(), user, count, measure, READING_KIND)
+            records.append(READING.pack(len(records) + 1, *fields))
         return records
 
     def state(self, rank: int) -> tuple[bytes, bytes]:
@@ -111,7 +119,10 @@ class MappedJob:
         folder.mkdir(parents=True, exist_ok=True)
         # Whole or not at all, as an agent may be looking.
         draft = folder / "draft"
-        draft.write_bytes(image + struct.pack("QQ", len(records), len(records)) + b"".join(records))
+        environment = ENVIRONMENT.ljust(4096, b"\0")
+        draft.write_bytes(
+            image + struct.pack("QQ", len(records), len(records)) + b"".join(records) + environment
+        )
         return draft.rename(folder / f"samples-{1000 + rank}-{self.start}")
 
     def write(self, folder: Path, host: Optional[int] = None) -> list[Path]:

@@ -16,6 +16,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import busy_runs
 import cluster_runs
 import generated_runs
 import pattern_runs
@@ -29,6 +30,7 @@ RECORDERS: dict[str, Callable[[int, Path, Path], None]] = {
     "rig": rig_runs.record,
     "clusters": cluster_runs.record,
     "training": training_runs.record,
+    "busy": busy_runs.record,
     "samples": functools.partial(rig_runs.record, sampled=True),
     "generator": generated_runs.record,
     "patterns": pattern_runs.record,

@@ -28,4 +28,6 @@ bench-agent: all test-bin/bench
 	python3 -B $(srcdir)/%D%/agent.py --build . $(BENCH_FLAGS)
 bench-why: all
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/why.py --build . $(BENCH_FLAGS)
-.PHONY: bench bench-analyze bench-agent bench-why
+bench-probes: all test-bin/bench
+	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/probes.py --build . $(BENCH_FLAGS)
+.PHONY: bench bench-analyze bench-agent bench-why bench-probes

@@ -58,6 +58,7 @@ def test_a_version_1_trace_that_was_cut_short(kept):
 
 def assert_is_the_kept_job(report):
     assert [(one["kind"], one["suspects"]) for one in report["findings"]] == [("late_rank", [1])]
+    assert [one["name"] for one in report["findings"][0]["because"]] == ["dataloader", "NCCL_KEPT"]
     (job,) = report["jobs"]
     assert (job["name"], job["ranks"], job["from_summaries"]) == ("kept", 3, True)
     assert [(row["function"], row["count"]) for row in job["operations"]] == [("AllReduce", 12)]

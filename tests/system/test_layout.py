@@ -32,7 +32,7 @@ def test_a_folder_includes_only_those_before_it(part):
     )
     allowed = {f"{other}/{folder}" for other in USES[part] for folder in folders_in_the_manual(other)}
     for folder in [*(f"{part}/{name}" for name in order), part]:
-        allowed.add(folder)
+        allowed |= {folder, f"{folder}/bpf"}
         assert includes(SOURCE / folder) <= allowed, folder
 
 

@@ -96,7 +96,7 @@ def test_a_small_shm_gets_a_small_map_that_outlasts_its_filling_up(mount, monkey
     process = spawn("init wait work finalize")
     read_until(process, "init")
     (path,) = (shm / "ringside").glob("samples-*")
-    assert path.stat().st_size < 400 << 10
+    assert path.stat().st_size < 1 << 20
     fill(shm)
     print(file=process.stdin, flush=True)
     assert process.wait() == JOB_EXIT_CODE

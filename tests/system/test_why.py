@@ -61,6 +61,18 @@ def test_it_says_who_since_when_the_cost_and_what_to_do_with_no_agent(nccl):
 
 
 @pytest.mark.unsanitized
+def test_stops_in_the_gaps_of_a_busy_job_are_named(nccl, mount, monkeypatch):
+    small = mount("shm", "-t", "tmpfs", "-o", "size=64m", "tmpfs")
+    monkeypatch.setenv("RINGSIDE_RUN_DIR", str(small / "ringside"))
+    stops = "--slow-rank 3 --slow-us 400000 --once --fault-from 300 --fault-every 150"
+    nccl(f"--no-check --bytes 64K --compute-us 1000 --iters 800 {stops}", ranks=4, gpus_per_node=2)
+    report = why()
+    assert named_by(report) == [("stall", "node1", [3])]
+    (finding,) = report["findings"]
+    assert report["jobs"][0]["summarized_ns"] < finding["cost_ns"] / finding["cost_share"] - 0.4 * SECOND
+
+
+@pytest.mark.unsanitized
 def test_a_late_caller_is_named_in_a_single_tree_of_two_hosts(nccl, monkeypatch):
     monkeypatch.setenv("NCCL_ALGO", "Ring;allreduce:Tree")
     nccl("--bytes 4K --iters 30 --compute-us 10000 --slow-rank 3 --slow-us 20000", ranks=4, gpus_per_node=2)

@@ -2,7 +2,9 @@
 #include "analysis/read/readers.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "common/model/range_totals.h"
 #include "plugin/map/create.h"
+#include "plugin/probes/lulls.h"
 #include "plugin/sample/summarizer.h"
 #include "tests/catch/catch.h"
 #include "tests/catch/scratch.h"
@@ -12,7 +14,7 @@ using namespace ringside;
 namespace {
 
 constexpr int kSummarizedRanks = 3;
-constexpr Nanos kSummarizedFrom = 1'800'000'003 * kSecond;
+constexpr Nanos kReadTime = 10, kSummarizedFrom = 1'800'000'003 * kSecond;
 
 // One rank of a ring, with a map and a clock of its own.
 class SummarizedRank {
@@ -45,14 +47,29 @@ class SummarizedRank {
       step.flags = sends ? flag::kSend : 0;
       step.peer = (comm_.rank + (sends ? 1 : kSummarizedRanks - 1)) % kSummarizedRanks;
       step.waits[kWireWait] = sends ? send_time : receive_time;
-      step.start = end - step.waits[kWireWait];
+      step.waits[kGpuWait] = sends ? 0 : kReadTime;
+      step.start = end - step.waits[kWireWait] - step.waits[kGpuWait];
       step.transfer.step = 1;
       summarizer_.on_step(step, comm_);
+      lulls_.on_step(step, comm_);
     }
     event.kind = Kind::kColl;
     event.source = Source::kGpu;
     summarizer_.on_other(event, comm_);
     header_->heartbeat_unix_ns = end + offset_ + kSecond;
+  }
+
+  // Its data is ready from `ready`, and then waits for the receiver.
+  void wait_for_credit(std::uint64_t seq, Nanos ready, Nanos end) {
+    Event step{.kind = Kind::kProxyStep,
+               .function = Name::kAllReduce,
+               .flags = flag::kSend,
+               .task = (seq + 1) * kMaxThreads,
+               .seq = seq,
+               .start = ready,
+               .end = end};
+    step.waits[kCreditWait] = end - ready;
+    lulls_.on_step(step, comm_);
   }
 
   Summarizer& summarizer() { return summarizer_; }
@@ -63,6 +80,7 @@ class SummarizedRank {
   ringside_map_header* header_ = nullptr;
   MapWriter map_;
   Summarizer summarizer_{map_, offset_};
+  Lulls lulls_{[this](const Reading& lull) { map_.append(summary_of(lull, offset_)); }};
 };
 
 analysis::Job job_in_maps(const Scratch& scratch) {
@@ -100,6 +118,32 @@ TEST_CASE("summaries show a late rank or a slow link at any rate, with its cost"
     CHECK(finding.suspects == std::vector{1});
     CHECK(finding.cost_share == Approx(0.3).margin(0.05));
   }
+}
+
+TEST_CASE("stops show at any rate, also in the gaps, with their cost", "[summaries][one-thread]") {
+  const int rate = GENERATE(5, 2000, 50'000);
+  const bool moves = GENERATE(false, true);
+  CAPTURE(rate, moves);
+  const Scratch scratch;
+  const Nanos interval = kSecond / rate, every = std::max(kSecond, 12 * interval), stop = every * 3 / 10;
+  const Nanos stops = moves ? 6 : 4;
+  for (int rank = 0; rank < kSummarizedRanks; ++rank) {
+    SummarizedRank own(rank);
+    Nanos end = 0;
+    for (Nanos seq = 1; seq * interval < every * (stops + 1); ++seq) {
+      const Nanos turn = seq * interval % every == 0 ? seq * interval / every : 0;
+      const Nanos ready = end + interval * 6 / 10, waited = turn > 0 ? stop : 0;
+      end += interval + waited;
+      const bool is_late = turn > 0 && rank == (moves ? turn % kSummarizedRanks : 1);
+      if (turn > 0 && !is_late) own.wait_for_credit(seq, ready, end - interval / 10);
+      own.all_reduce(seq, is_late ? ready + waited : ready, end, interval / 100, interval / 100);
+    }
+  }
+  const analysis::Verdict verdict = judge(job_in_maps(scratch));
+  REQUIRE(verdict.findings.size() == 1);
+  CHECK(verdict.findings.front().suspects == (moves ? std::vector<int>() : std::vector{1}));
+  CHECK(verdict.findings.front().kind() == (moves ? "moving_straggler" : "stall"));
+  CHECK(verdict.findings.front().cost_share == Approx(0.2).margin(0.04));
 }
 
 TEST_CASE("a busy period ends in a gap, and the last calls follow once all is quiet",
@@ -142,4 +186,22 @@ TEST_CASE("a pause of one rank leaves that time out for all", "[summaries][one-t
     CHECK(time_within(process.traced, {kSummarizedFrom + kPausedAt, kSummarizedFrom + kResumedAt}) == 0);
     CHECK(time_within(process.traced, analysis::kAlways) > 17.0 * kSecond);
   }
+}
+
+TEST_CASE("the readings of ranges keep to their room, and lose no time", "[summaries][one-thread]") {
+  std::vector<Reading> readings;
+  RangeTotals totals([&](const Reading& reading) { readings.push_back(reading); });
+  constexpr Nanos kRanges = 100'000, kLength = 6 * kMillisecond;
+  for (Nanos index = 0; index < kRanges; ++index)
+    totals.add(index % 1000 == 999 ? std::string(kGcRange) : "batch " + std::to_string(index),
+               index * 10 * kMicrosecond, index * 10 * kMicrosecond + kLength);
+  totals.advance(kForever);
+  std::uint64_t time = 0, collections = 0;
+  for (const Reading& reading : readings) {
+    time += reading.amount;
+    if (reading.measure == Measure::kGc) collections += reading.count;
+  }
+  CHECK(readings.size() < 200);
+  CHECK(time == kRanges * kLength);
+  CHECK(collections == kRanges / 1000);
 }

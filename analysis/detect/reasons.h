@@ -1,0 +1,65 @@
+// Why a finding is so: what differs between a suspect and its like. explain/ finds these.
+#pragma once
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "common/base/probes.h"
+#include "common/model/reading.h"
+
+namespace ringside::analysis {
+
+enum class Against { kPeers, kTimeBefore, kBaseline };
+
+// A share of the time, a count or a level, as the measure has it.
+struct Figure {
+  double value = 0;
+  double each = 0, per_second = 0;  // of things that take time: the mean nanoseconds, and how many there are
+};
+
+struct Difference {
+  struct Rival {
+    std::string name;  // empty if the asker may not know it
+    double share;      // of the time
+  };
+
+  Measure measure;
+  std::string name;
+  Figure own, usual;
+  std::vector<Rival> rivals{};  // for a core
+  bool rivals_are_sure = false;
+};
+
+struct OtherSetting {
+  std::string name, own, usual;  // empty if it is not set
+};
+
+struct OtherStack {
+  struct Threads {
+    std::string name, state, kernel_wait;
+    std::uint64_t count;
+    bool operator==(const Threads&) const = default;
+  };
+  struct Group {
+    std::vector<int> ranks;
+    std::vector<std::string> frames, frames_with_gil;  // innermost first; the second of another thread
+    std::vector<Threads> threads;                      // of the first rank, with its main thread first
+    std::string awaited_file;
+  };
+
+  Group own;
+  std::vector<Group> peers;
+};
+
+struct Reason {
+  ProbeKind kind;
+  int rank;  // -1 for the whole job
+  std::string host;
+  Against against;
+  std::optional<double> explains;  // the part of the lateness, where that can be told
+  double strength;
+  std::variant<Difference, OtherSetting, OtherStack> details;
+};
+
+}  // namespace ringside::analysis

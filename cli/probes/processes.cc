@@ -1,0 +1,72 @@
+#include "cli/probes/processes.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "common/base/kernel_file.h"
+#include "common/base/process.h"
+
+namespace ringside::cli {
+namespace {
+
+std::optional<struct stat> status_at(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
+}
+
+bool is_process(pid_t pid, const ringside_process& process, uid_t user) {
+  const std::string folder = proc_folder(pid);
+  const std::optional<ProcStat> stat = read_proc_stat(folder);
+  if (!stat || stat->state == 'Z' || stat->start_ticks != process.start_ticks) return false;
+  const std::optional<uid_t> owner = owner_of(pid);
+  if (!owner || (*owner != user && user != 0)) return false;
+  const std::string status = kernel_text(folder + "/status");
+  const std::string_view pids = value_after("NSpid", status);
+  return leading_number(pids.substr(pids.rfind('\t') + 1)).value_or(pid) == std::uint64_t(process.pid);
+}
+
+}  // namespace
+
+std::vector<std::string> names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error))
+    names.push_back(entry->path().filename());
+  return names;
+}
+
+std::vector<pid_t> numbers_in(const std::string& folder) {
+  std::vector<pid_t> numbers;
+  for (const std::string& name : names_in(folder))
+    if (const auto number = leading_number(name)) numbers.push_back(static_cast<pid_t>(*number));
+  return numbers;
+}
+
+std::string link_target(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(path, ignored);
+}
+
+std::optional<uid_t> owner_of(pid_t pid) {
+  // The folder itself is the user's even where the process has rights that the user lacks.
+  const auto status = status_at(proc_folder(pid) + "/stat");
+  return status ? std::optional(status->st_uid) : std::nullopt;
+}
+
+pid_t find_process(const ringside_process& process, uid_t user) {
+  if (process.pid <= 0 || process.start_ticks == 0) return 0;
+  if (is_process(process.pid, process, user)) return process.pid;
+  if (const auto own = status_at("/proc/self/ns/pid"); own && own->st_ino == process.pid_namespace) return 0;
+  for (const pid_t pid : numbers_in("/proc"))
+    if (const auto space = status_at(proc_folder(pid) + "/ns/pid");
+        space && space->st_ino == process.pid_namespace && is_process(pid, process, user))
+      return pid;
+  return 0;
+}
+
+std::string process_label(std::string_view name, pid_t pid) { return fmt::format("{} (pid {})", name, pid); }
+
+}  // namespace ringside::cli
