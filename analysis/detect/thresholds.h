@@ -126,8 +126,8 @@ constexpr double kLeastPartExplained = 0.25, kLeastTimeRatio = 1.1;
 // Threads that poll hand a core back at once, so on a crowded host all wait often, but not for long. A rival
 // keeps it for a whole slice: this long, and this many times as long as peers wait.
 constexpr double kLeastWaitForCore = 300 * kMicrosecond, kWaitForCoreRatio = 3;
-// A slow link is a starved proxy if waits for a core explain this part of it.
-constexpr double kStarvedFromPart = 0.5;
+// From this part, a reason settles it: a slow link is a starved proxy, and retransmits are beside the point.
+constexpr double kSettlesFromPart = 0.5;
 // With no other sign, a proxy is starved if it waits for this share of the time, and this many times as
 // long at a turn as its peers.
 constexpr double kLeastShareStarved = 0.25, kStarvedRatio = 10;
@@ -135,6 +135,8 @@ constexpr double kLeastShareStarved = 0.25, kStarvedRatio = 10;
 constexpr double kLeastPartOfRival = 0.2;
 // Any link has an error now and then, and any busy one some congestion.
 constexpr double kLeastErrors = 10, kErrorsRatio = 4;
+// What one retransmit can cost: the least timeout of Linux's TCP.
+constexpr double kRetransmitTimeout = 200 * kMillisecond;
 // Healthy GPUs' clocks differ by less, and so do the times for which they are throttled or shared.
 constexpr double kLowLevelPart = 0.9, kLeastShareThrottled = 0.25;
 // Ranks' sets of cores differ somewhat by design.

@@ -57,7 +57,7 @@ std::optional<Finding> as_starved_rank(const Finding& finding, const Job& job) {
   const auto* link = finding.as<SlowLink>();
   const auto starves = [](const Reason& reason) {
     const auto* difference = std::get_if<Difference>(&reason.details);
-    return reason.kind == ProbeKind::kCpu && reason.explains >= threshold::kStarvedFromPart && difference &&
+    return reason.kind == ProbeKind::kCpu && reason.explains >= threshold::kSettlesFromPart && difference &&
            difference->name != kCallingThreads;
   };
   const auto reason = std::ranges::find_if(finding.because, starves);
@@ -120,6 +120,9 @@ void explain(const Job& job, Finding& finding) {
   for (Reason& reason : evidence.reasons) add_reason(std::move(reason), finding);
   finding.checked = evidence.checked;
   finding.unrecorded = evidence.unrecorded;
+  if (std::ranges::any_of(finding.because,
+                          [](const Reason& one) { return one.explains >= threshold::kSettlesFromPart; }))
+    std::erase_if(finding.because, [](const Reason& one) { return one.kind == ProbeKind::kRetransmits; });
   narrow_down_by_gpu(job, finding);
   std::map<ProbeKind, std::size_t> counts;
   for (Reason& reason : std::exchange(finding.because, {}))

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "analysis/detect/thresholds.h"
+#include "analysis/explain/figures.h"
 #include "analysis/explain/inquiry.h"
-#include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
@@ -63,83 +63,6 @@ unsigned concerns_of(const Finding& finding) {
   return kOfHangs;
 }
 
-// One process of a host has the host's readings.
-using Holder = std::vector<const Process*>;
-using Figures = std::map<std::string, Figure>;
-
-Period widened(Period period, Nanos margin) { return {period.start - margin, period.end + margin}; }
-
-bool touches(const Reading& reading, Period period) {
-  return reading.start <= period.end && reading.end >= period.start;
-}
-
-bool is_recorded(const Holder& holder, ProbeKind kind, Period period) {
-  const bool is_agents =
-      kind == ProbeKind::kGpu || kind == ProbeKind::kNic || kind == ProbeKind::kRetransmits;
-  if (!is_agents && kind != ProbeKind::kCpu) return true;  // a rank with no such range spends no time in it
-  return std::ranges::any_of(holder, [&](const Process* process) {
-    return std::ranges::any_of(process->readings_of(is_agents ? Measure::kProbed : Measure::kCores),
-                               [&](const Reading& reading) {
-                                 return (!is_agents || reading.name == text_of(kind)) &&
-                                        touches(reading, widened(period, kLevelInterval));
-                               });
-  });
-}
-
-// A sum is taken to be spread evenly over its reading's time.
-Figures shares_of_time(const Process& process, Measure measure, Period period) {
-  struct Sum {
-    double time = 0, count = 0;
-  };
-  std::map<std::string, Sum> sums;
-  const std::vector<Period> watched = common_to(process.watched, {period});
-  for (const Reading& reading : process.readings_of(measure)) {
-    const double within = time_within(watched, {reading.start, reading.end});
-    if (within <= 0) continue;
-    const double part = within / static_cast<double>(reading.end - reading.start);
-    sums[reading.name].time += part * static_cast<double>(reading.amount);
-    sums[reading.name].count += part * reading.count;
-  }
-  // The CPU is read only now and then, and its last seconds may be missing.
-  double span =
-      measure == Measure::kCoreWait || measure == Measure::kCpuThrottled ? 0 : time_within(watched, kAlways);
-  if (span == 0)
-    for (const Reading& reading : process.readings_of(Measure::kCores))
-      span += time_within(watched, {reading.start, reading.end});
-  Figures figures;
-  for (const auto& [name, sum] : sums)
-    if (span > 0)
-      figures[name] = {sum.time / span, sum.count > 0 ? sum.time / sum.count : 0, sum.count * kSecond / span};
-  return figures;
-}
-
-Figures counts_of(const Holder& holder, Measure measure, Period period) {
-  Figures figures;
-  for (const Process* process : holder)
-    for (const Reading& reading : process->readings_of(measure))
-      if (touches(reading, widened(period, threshold::kCountedWithin)))
-        figures[reading.name].value += static_cast<double>(reading.amount);
-  return figures;
-}
-
-// The median of those in the period, or else the last before it.
-Figures levels_of(const Holder& holder, Measure measure, Period period) {
-  std::map<std::string, std::vector<double>> within;
-  Figures figures;
-  for (const Process* process : holder) {
-    for (const Reading& reading : process->readings_of(measure)) {
-      const auto level = static_cast<double>(reading.amount);
-      if (touches(reading, period)) {
-        within[reading.name].push_back(level);
-      } else if (touches(reading, {period.start - 2 * kLevelInterval, period.start})) {
-        figures[reading.name] = {level};
-      }
-    }
-  }
-  for (auto& [name, levels] : within) figures[name] = {percentile(levels, 50)};
-  return figures;
-}
-
 Figures figures_of(const Holder& holder, const MeasureRule& rule, Period period) {
   if (rule.form == Form::kLevel) return levels_of(holder, rule.measure, period);
   if (rule.form == Form::kTime || rule.form == Form::kState)
@@ -175,6 +98,9 @@ class MeasureComparison {
  public:
   MeasureComparison(const Inquiry& inquiry, const MeasureRule& rule)
       : inquiry_(inquiry), rule_(rule), period_(inquiry.finding.period) {
+    if (is_of_host())
+      for (const Process& process : inquiry.job.processes)
+        by_host_[process.identity().host].push_back(&process);
     std::set<std::string> hosts;
     for (const Rank* suspect : inquiry.suspects) hosts.insert(host_of(*suspect));
     for (const Rank* peer : inquiry.peers) {
@@ -226,11 +152,7 @@ class MeasureComparison {
   }
 
   Holder holder_of(const Rank& rank) const {
-    if (!is_of_host()) return {rank.process};
-    Holder holder;
-    for (const Process& process : inquiry_.job.processes)
-      if (process.identity().host == host_of(rank)) holder.push_back(&process);
-    return holder;
+    return is_of_host() ? by_host_.at(host_of(rank)) : Holder{rank.process};
   }
 
   // None, or one. It is of as long a time as the finding's, so that counts compare.
@@ -264,6 +186,10 @@ class MeasureComparison {
       case Form::kState: return own.value - usual.value >= threshold::kLeastShareThrottled;
       case Form::kFaults: return own.value > threshold::kErrorsRatio * usual.value;
       case Form::kErrors:
+        // In a large job, some rank always has a few.
+        if (rule_.concerns == kOfAnyWait && own.value * threshold::kRetransmitTimeout <
+                                                threshold::kLeastPartExplained * inquiry_.finding.cost_ns)
+          return false;
         return own.value >= std::max(threshold::kLeastErrors, threshold::kErrorsRatio * usual.value);
       case Form::kLevel: break;
     }
@@ -317,6 +243,7 @@ class MeasureComparison {
   const Inquiry& inquiry_;
   const MeasureRule& rule_;
   const Period period_;
+  std::map<std::string_view, Holder> by_host_;
   std::vector<Figures> of_peers_;
 };
 

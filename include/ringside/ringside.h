@@ -81,10 +81,6 @@ RINGSIDE_API int ringside_range_push(const char* name);
 RINGSIDE_API int ringside_range_pop(void);
 RINGSIDE_API int ringside_mark(const char* name);
 
-/* For a language's runtime: a garbage collection of this length has just ended on this thread. It never
- * starts Ringside, and does nothing until something else has. */
-RINGSIDE_API int ringside_gc_pause(uint64_t duration_ns);
-
 /* The process's training step, which starts at 0 and labels the operations called during it. */
 RINGSIDE_API int ringside_step(void);
 RINGSIDE_API int ringside_step_set(uint32_t step);

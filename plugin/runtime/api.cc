@@ -122,11 +122,17 @@ int ringside_range_pop() {
   });
 }
 
-int ringside_gc_pause(uint64_t duration_ns) {
-  if (!Runtime::running()) return 0;
-  return on_this_thread([duration_ns](Capture& capture, ThreadState& thread) {
+// For the Python package alone, which puts it in gc.callbacks. It never starts Ringside.
+extern "C" RINGSIDE_API void ringside_python_gc(const wchar_t* phase, const void* /*details*/) {
+  constexpr Nanos kLeastPause = kMillisecond;
+  static std::atomic<Nanos> began;
+  const Nanos now = monotonic_now();
+  const bool starts = std::wstring_view(phase) == L"start";
+  const Nanos since = began.exchange(starts ? now : 0, std::memory_order_relaxed);
+  if (starts || since == 0 || now - since < kLeastPause || !Runtime::running()) return;
+  on_this_thread([pause = now - since](Capture& capture, ThreadState& thread) {
     Recorder(capture, thread)
-        .annotate(RecordType::kGcPause, std::min<uint64_t>(duration_ns / kMicrosecond, UINT32_MAX));
+        .annotate(RecordType::kGcPause, std::min<Nanos>(pause / kMicrosecond, UINT32_MAX));
     return 0;
   });
 }

@@ -9,8 +9,8 @@ with ringside.trace("traces/"):
 """
 
 from ringside._annotations import leave_out, mark, range
-from ringside._gc import record_collections as _record_collections
 from ringside._library import RingsideError, enable
+from ringside._library import load_if_nccl_will as _load_if_nccl_will
 from ringside._recorder import Counters, counters, dump
 from ringside._torch import torch_profile
 from ringside._trace import Schedule, step, trace
@@ -30,4 +30,4 @@ __all__ = [
     "trace",
 ]
 
-_record_collections()
+_load_if_nccl_will()

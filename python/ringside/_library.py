@@ -11,6 +11,8 @@ import warnings
 from pathlib import Path
 from typing import Any, Union
 
+from ringside._gc import record_collections
+
 # The one spelling that every NCCL release takes. The loader also knows a loaded library by it.
 PLUGIN = "libnccl-profiler-ringside.so"
 HOOK = "libringside-fi.so"
@@ -38,6 +40,19 @@ class _Loaded(ctypes.Structure):
 @functools.cache
 def library() -> ctypes.CDLL:
     """A CDLL, whose calls release the GIL."""
+    plugin = _load()
+    record_collections(plugin)
+    return plugin
+
+
+def load_if_nccl_will() -> None:
+    """So that an import is enough for garbage collections to be recorded. It starts nothing."""
+    if "ringside" in os.environ.get("NCCL_PROFILER_PLUGIN", ""):
+        with contextlib.suppress(RingsideError):
+            library()
+
+
+def _load() -> ctypes.CDLL:
     with contextlib.suppress(OSError):
         return ctypes.CDLL(PLUGIN, mode=os.RTLD_NOLOAD)
     # NCCL would load a copy that is named by its path, whatever else is loaded.

@@ -131,12 +131,20 @@ def test_a_job_can_switch_its_probes_off(monkeypatch):
 
 
 @pytest.mark.unsanitized
-def test_python_reports_long_collections_only_to_a_plugin_that_runs(monkeypatch):
+def test_python_reports_long_collections_and_loses_no_signal_to_them(monkeypatch):
     program = """
-import gc, ringside
+import gc, os, ringside, signal
 heap = [[] for _ in range(500_000)]
 gc.collect()
-assert "libnccl-profiler" not in open("/proc/self/maps").read()
+assert len(os.listdir("/proc/self/task")) == 1
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.002)
+    for _ in range(20):
+        gc.collect()
+    raise AssertionError("the signal was lost")
+except KeyboardInterrupt:
+    pass
 gc.disable()
 with ringside.trace(), ringside.range("outer"):
     gc.collect(0)
