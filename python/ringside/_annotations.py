@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, overload
 
-from ringside._library import c_text, call
+from ringside._library import annotate, c_text
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,10 +24,10 @@ class Range(contextlib.ContextDecorator):
         self._name = c_text(name)
 
     def __enter__(self) -> None:
-        call("range_push", self._name, advice=_ADVICE)
+        annotate("range_push", self._name, advice=_ADVICE)
 
     def __exit__(self, *_: object) -> None:
-        call("range_pop", advice=_ADVICE)
+        annotate("range_pop", advice=_ADVICE)
 
     def __call__(self, function: Function) -> Function:
         kinds = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
@@ -47,14 +47,14 @@ def range(name: str | Function) -> Range | Function:
 
 def mark(name: str) -> None:
     """A named moment."""
-    call("mark", c_text(name), advice=_ADVICE)
+    annotate("mark", c_text(name), advice=_ADVICE)
 
 
 @contextlib.contextmanager
 def leave_out() -> Iterator[None]:
     """Keeps the operations that are called inside it out of traces. Also a decorator."""
-    call("leave_out_begin")
+    annotate("leave_out_begin")
     try:
         yield
     finally:
-        call("leave_out_end", advice=_ADVICE)
+        annotate("leave_out_end", advice=_ADVICE)

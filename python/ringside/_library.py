@@ -74,6 +74,22 @@ def call(function: str, *arguments: Any, advice: dict[int, str] | None = None) -
         raise RingsideError(code, f"ringside_{function}: {reason}")
 
 
+@functools.cache
+def _can_annotate() -> bool:
+    try:
+        library()
+    except RingsideError as error:
+        warnings.warn(f"Ringside's steps, marks and ranges do nothing: {error.strerror}", stacklevel=4)
+        return False
+    return True
+
+
+def annotate(function: str, *arguments: Any, advice: dict[int, str] | None = None) -> None:
+    """A call that a program leaves in for good, which must not fail on a host with no plugin."""
+    if _can_annotate():
+        call(function, *arguments, advice=advice)
+
+
 def c_text(text: PathLike | None) -> bytes | None:
     encoded = None if text is None else os.fsencode(text)
     if encoded and b"\0" in encoded:

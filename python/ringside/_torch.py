@@ -16,7 +16,8 @@ from ringside._trace import begin_current_step, step, trace
 class torch_profile:
     """Runs torch.profiler.profile(**options) and Ringside over the same steps, with their files in `folder`.
 
-    Call its step() after each training step. `ringside merge FOLDER` then shows both on one timeline.
+    Use it in a `with`, or between start() and stop(), and call its step() after each training step.
+    `ringside merge FOLDER` then shows both on one timeline.
     """
 
     def __init__(
@@ -36,20 +37,26 @@ class torch_profile:
         self._actions = torch.profiler.ProfilerAction
         self.profiler = torch.profiler.profile(on_trace_ready=self._save, **options)
 
-    def __enter__(self) -> torch_profile:
+    def start(self) -> None:
         self.profiler.start()
         try:
             self._follow()
         except OSError:
             self.profiler.stop()
             raise
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def stop(self) -> None:
         try:
             self.profiler.stop()
         finally:
             self._stop()
+
+    def __enter__(self) -> torch_profile:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
 
     def step(self) -> None:
         step()

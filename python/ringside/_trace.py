@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from ringside._library import PathLike, RingsideError, c_text, call
+from ringside._library import PathLike, RingsideError, annotate, c_text, call
 from ringside._recorder import PATH_BYTES, counters, destination
 
 Self = TypeVar("Self", bound="trace")
@@ -180,7 +180,7 @@ def step(number: int | None = None) -> None:
     number = _progress.step + 1 if number is None else number
     if not 0 <= number < 2**32:
         raise ValueError(f"a step must be from 0 to {2**32 - 1}, not {number}")
-    call("step_set", ctypes.c_uint32(number))
+    annotate("step_set", ctypes.c_uint32(number))
     _progress.step = number
     if _progress.scheduled:
         _progress.scheduled._advance()

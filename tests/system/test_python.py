@@ -26,6 +26,37 @@ def steps_of(trace):
     return [one["training_step"] for one in trace.args("training_step") if not one.get("unfinished")]
 
 
+def test_with_no_plugin_annotations_warn_once_and_only_a_trace_raises(monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    monkeypatch.setenv("NCCL_PROFILER_PLUGIN", "/nowhere/libnccl-profiler-ringside.so")
+    monkeypatch.setenv("PYTHONWARNINGS", "always")
+    done = python("""
+        for _ in range(3):
+            with ringside.range("a"), ringside.leave_out():
+                ringside.mark("b")
+            ringside.step()
+        with pytest.raises(ringside.RingsideError, match="cannot load the plugin"):
+            ringside.trace().start()
+    """)
+    assert done.stderr.count("do nothing: cannot load the plugin") == 1
+
+
+def test_torch_profile_writes_the_same_under_start_and_stop_as_in_a_with():
+    torch = conda_package("--with-deps", "pytorch-2", "pytorch=2.*=cpu_generic*", "python=3.12")
+    script = """
+import ringside
+with ringside.torch_profile("with") as profile:
+    profile.step()
+profile = ringside.torch_profile("calls")
+profile.start()
+profile.step()
+profile.stop()
+"""
+    run(torch / "bin/python", "-c", script)
+    for folder in ("with", "calls"):
+        assert sorted(path.name.split("-")[0] for path in Path(folder).iterdir()) == ["pytorch", "trace"]
+
+
 def test_a_trace_with_ranges_marks_and_a_dump():
     done = python("""
         import pathlib, sys
