@@ -33,7 +33,9 @@ class TimeInRange {
     const auto [place, is_new] = series_.try_emplace(&process);
     auto& [readings, longest] = place->second;
     if (is_new) {
-      readings = std::ranges::equal_range(process.readings_of(measure_), name_, {}, &Reading::name);
+      const std::span<const Reading> all = process.readings_of(measure_);
+      readings = {std::ranges::lower_bound(all, name_, {}, &Reading::name),
+                  std::ranges::upper_bound(all, name_, {}, &Reading::name)};
       for (const Reading& reading : readings) longest = std::max(longest, reading.end - reading.start);
     }
     double time = 0;

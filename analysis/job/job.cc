@@ -28,7 +28,8 @@ void for_each_send_and_receive(const Comm& comm, const std::function<void(std::s
 }  // namespace
 
 std::span<const Reading> Process::readings_of(Measure measure) const {
-  return std::ranges::equal_range(readings, measure, {}, &Reading::measure);
+  return {std::ranges::lower_bound(readings, measure, {}, &Reading::measure),
+          std::ranges::upper_bound(readings, measure, {}, &Reading::measure)};
 }
 
 void Process::add_readings(std::vector<Reading> more) {

@@ -16,7 +16,7 @@ def test_the_plugin_exports_its_api_and_nothing_else():
     declared = re.findall(
         r"^RINGSIDE_API int (\w+)", (SOURCE / "include/ringside/ringside.h").read_text(), re.M
     )
-    declared += ["ringside_fabric_provider"] * is_built_with("LIBFABRIC")
+    declared += ["ringside_python_gc"] + ["ringside_fabric_provider"] * is_built_with("LIBFABRIC")
     assert exported == {*declared, *(f"ncclProfiler_v{version}" for version in range(1, 8))}
 
 

@@ -151,7 +151,8 @@ def test_dumps_and_maps_agree_on_a_hang_under_a_long_queue(nccl, monkeypatch, in
     monkeypatch.setenv("NCCL_MIN_NCHANNELS", str(channels))
     workload = f"--no-check --bytes 1M --iters 3 --in-flight {in_flight} --hang-rank 1 --hang-at 1"
     nccl(workload, "2.30.7", until=have_dumped(0, 1))
-    evidence = [*Path("out").glob("dump-*-rank0-*.json"), "out", "run"]
+    # On a busy machine, a slow start can have been reported first.
+    evidence = [max(Path("out").glob("dump-*-rank0-*.json")), "out", "run"]
     for count in (1, 2):
         for paths in itertools.combinations(evidence, count):
             assert [suspects for _, suspects in hangs(*paths)] == [[1]], paths

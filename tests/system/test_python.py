@@ -28,6 +28,8 @@ def steps_of(trace):
 
 def test_with_no_plugin_annotations_warn_once_and_only_a_trace_raises(monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH")
+    if not run(sys.executable, "-c", f"import ctypes; ctypes.CDLL('{PLUGIN.name}')", code=None).returncode:
+        pytest.skip("this host has Ringside installed")
     monkeypatch.setenv("NCCL_PROFILER_PLUGIN", "/nowhere/libnccl-profiler-ringside.so")
     monkeypatch.setenv("PYTHONWARNINGS", "always")
     done = python("""
