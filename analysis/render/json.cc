@@ -31,6 +31,7 @@ Json json_of(const Report::JobsFinding& found) {
       {"because", because_json(finding)},
       {"checked", probe_names(finding.checked)},
       {"not_recorded", probe_names(finding.unrecorded)}};
+  if (finding.because.empty()) json["no_reason"] = no_reason_text(finding);
   json.update(wording.fields);
   return json;
 }

@@ -115,6 +115,7 @@ class TextReport {
         add_line(fmt::format("  Since {}, and last seen at {}.", date_and_time_text(finding->period.start),
                              date_and_time_text(finding->period.end)));
       for (const std::string& line : because_lines(*finding)) add_line("  " + line);
+      if (finding->because.empty()) lines.push_back(no_reason_text(*finding));
       for (const std::string& line : lines) add_line("  " + line);
     }
     say_how_many_more(findings.size(), kFindingsShown);

@@ -5,10 +5,7 @@
 namespace ringside::analysis {
 
 Wording wording_of(const Finding& finding) {
-  Wording wording =
-      std::visit([&](const auto& details) { return wording_of(finding, details); }, finding.details);
-  if (finding.because.empty()) wording.evidence.push_back(no_reason_text(finding));
-  return wording;
+  return std::visit([&](const auto& details) { return wording_of(finding, details); }, finding.details);
 }
 
 std::string rank_text(const NamedRank& rank) {

@@ -69,7 +69,7 @@ class CoresByProc final : public Probe {
     const std::map<pid_t, std::uint64_t> before = std::exchange(cpu_ticks_, {});
     if (std::ranges::none_of(round.subjects, &Subject::waits_for_core)) return;
     std::vector<Busy> busy;
-    for (const pid_t pid : numbers_in("/proc")) {
+    for (const pid_t pid : pids_in("/proc")) {
       const std::optional<ProcStat> stat = read_proc_stat(proc_folder(pid));
       if (!stat) continue;
       cpu_ticks_[pid] = stat->cpu_ticks;

@@ -38,7 +38,7 @@ std::vector<std::string> names_in(const std::string& folder) {
   return names;
 }
 
-std::vector<pid_t> numbers_in(const std::string& folder) {
+std::vector<pid_t> pids_in(const std::string& folder) {
   std::vector<pid_t> numbers;
   for (const std::string& name : names_in(folder))
     if (const auto number = leading_number(name)) numbers.push_back(static_cast<pid_t>(*number));
@@ -60,7 +60,7 @@ pid_t find_process(const ringside_process& process, uid_t user) {
   if (process.pid <= 0 || process.start_ticks == 0) return 0;
   if (is_process(process.pid, process, user)) return process.pid;
   if (const auto own = status_at("/proc/self/ns/pid"); own && own->st_ino == process.pid_namespace) return 0;
-  for (const pid_t pid : numbers_in("/proc"))
+  for (const pid_t pid : pids_in("/proc"))
     if (const auto space = status_at(proc_folder(pid) + "/ns/pid");
         space && space->st_ino == process.pid_namespace && is_process(pid, process, user))
       return pid;

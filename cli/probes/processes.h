@@ -12,7 +12,7 @@ namespace ringside::cli {
 
 // The names in a folder; none if it cannot be read.
 std::vector<std::string> names_in(const std::string& folder);
-std::vector<pid_t> numbers_in(const std::string& folder);
+std::vector<pid_t> pids_in(const std::string& folder);
 inline std::string proc_folder(pid_t pid) { return "/proc/" + std::to_string(pid); }
 std::string link_target(const std::string& path);
 std::optional<uid_t> owner_of(pid_t pid);

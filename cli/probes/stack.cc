@@ -45,7 +45,7 @@ std::string awaited_file(const std::string& thread, pid_t pid) {
 void add_threads(pid_t pid, Nanos now, std::vector<Reading>& readings) {
   std::map<std::pair<int, std::string>, std::uint64_t> kinds;
   std::map<int, std::string> files;
-  std::vector<pid_t> threads = numbers_in(proc_folder(pid) + "/task");
+  std::vector<pid_t> threads = pids_in(proc_folder(pid) + "/task");
   threads.resize(std::min(threads.size(), kMostThreadsRead));
   for (const pid_t thread : threads) {
     const std::string folder = fmt::format("{}/task/{}", proc_folder(pid), thread);

@@ -89,15 +89,15 @@ DESCRIBE(ringside_map, F(header), F(process), F(totals), F(losses), F(recorder),
 DESCRIBE(ringside_summary, F(event), F(task), F(call_unix_ns), F(pause_us), F(overlap_ns), F(pid),
          F(shows_arrival), F(is_pending), F(reserved));
 DESCRIBE(ringside_summaries, F(written), F(capacity), F(records));
-DESCRIBE(ringside_environment, F(text));
 
 // Version 2 adds two fields, and leaves the others under their names.
 inline constexpr auto kFieldsOfVersion2 = [] {
   std::array<Field, fields_of_ringside_map::kFields.size() + 2> fields{};
   std::ranges::copy(fields_of_ringside_map::kFields, fields.begin());
   fields.end()[-2] = {"summaries", sizeof(ringside_map), &kTypeOf<ringside_summaries>, 0};
-  fields.back() = {"environment", sizeof(ringside_map) + sizeof(ringside_summaries),
-                   &kTypeOf<ringside_environment>, 0};
+  // As bytes: bpftool prints text that has a newline in a form that is not JSON.
+  fields.back() = {"environment", sizeof(ringside_map) + sizeof(ringside_summaries), &kTypeOf<std::uint8_t>,
+                   sizeof(ringside_environment)};
   return fields;
 }();
 inline constexpr FieldType kMapOfVersion2{FieldType::kStruct, "ringside_map",

@@ -65,7 +65,7 @@ TEST_CASE("5,000 queued collectives of 32 channels are held exactly", "[one-thre
   CHECK(std::ranges::count_if(colls, [](const Slice& coll) { return coll.contains("algbw_gbs"); }) == 5000);
 }
 
-TEST_CASE("a hang at the head of a long queue is reported") {
+TEST_CASE("a hang at the head of a long queue is reported", "[one-thread]") {
   Job job(7, {{"RINGSIDE_HANG_TIMEOUT", "2s"}});
   Queue queue(job);
   queue.enqueue(400);

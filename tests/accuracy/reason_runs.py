@@ -302,13 +302,15 @@ exec taskset -c {self.cores[0]} "$@" 2>>"{self.folder}/errors" >/dev/null
             "--token-file",
             self.folder / "token",
         ]
-        printed = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        printed = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False).stdout
         found: list[Json] = json.loads(printed or "{}").get("findings", [])
         return found
 
     def has_begun(self) -> bool:
         command = [self.build / "ringside", "status", "--json", self.host() / "maps"]
-        lines = subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines()
+        lines = subprocess.run(
+            list(map(str, command)), capture_output=True, text=True, check=False
+        ).stdout.splitlines()
         return any(comm["last_enqueued"] for line in lines for comm in json.loads(line)["communicators"])
 
     def play(self) -> list[Json]:
@@ -323,7 +325,7 @@ exec taskset -c {self.cores[0]} "$@" 2>>"{self.folder}/errors" >/dev/null
             if self.fault == "hot gpu":
                 write_files(self.host() / f"gpus/{self.rank % self.gpus}", {"clock": 1100, "hot": 1})
             self.start_agents()
-            self.busy = self.start("taskset", "-c", self.cores[1], "sha1sum", "/dev/zero")
+            self.start("taskset", "-c", self.cores[1], "sha1sum", "/dev/zero")
             job = self.start_job()
             wait_until(lambda: self.has_begun() or job.poll())
             assert not job.returncode, (self.folder / "errors").read_text()
@@ -334,7 +336,8 @@ exec taskset -c {self.cores[0]} "$@" 2>>"{self.folder}/errors" >/dev/null
             job.terminate()
             job.wait()
             self.start_agents()
-            return self.findings()
+            findings = self.findings()
+        return findings
 
     def is_right(self, findings: list[Json]) -> bool:
         kind, reason = FAULTS[self.fault]

@@ -58,6 +58,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "one_thread: tests code that TSan has nothing to say of")
     config.addinivalue_line("markers", "every_build: CI runs it unsanitized too, for the optimiser's sake")
     config.addinivalue_line("markers", "downloads: needs NCCL, or another package from conda-forge")
+    config.addinivalue_line("markers", "builds_anew: too slow for CI; scripts/check-builds runs it")
     config.addinivalue_line("markers", "slow: left out of `make check-quick`")
     config.option.reportchars += "s"
 

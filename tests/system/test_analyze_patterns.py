@@ -8,6 +8,8 @@ from support import RINGSIDE, analyze, job, run, simulate
 # Steps of 120 ms, as pauses under 10 ms do not count.
 SLOW_STEPS = {"compute": 30_000, "jitter": 0.02}
 
+pytestmark = pytest.mark.one_thread
+
 
 def found(*paths):
     return [(finding["kind"], finding["suspects"]) for finding in analyze(*paths or ["job"])["findings"]]
@@ -153,7 +155,6 @@ def test_from_and_to_choose_a_part_of_the_run():
     assert "'15' is not a time" in run(RINGSIDE, "analyze", "job", "--from", "15", code=2).stderr
 
 
-@pytest.mark.one_thread
 def test_a_time_of_day_is_the_latest_such_and_a_duration_is_that_long_ago():
     job("init start work stop finalize")
     nearly_a_day_ago = time.strftime("%H:%M", time.localtime(time.time() + 600))

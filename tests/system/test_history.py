@@ -32,6 +32,7 @@ def count_of_operations(*arguments):
     return sum(row["count"] for row in why(*arguments)["jobs"][0]["operations"])
 
 
+@pytest.mark.one_thread
 def test_last_nights_fault_is_told_with_its_times_and_other_hours_are_clear(agent):
     start = time.time_ns() - 9 * HOUR
     job = MappedJob(start, steps=3600, step_time=SECOND, late_rank=1, late_steps=range(600, 900))
@@ -62,6 +63,7 @@ def test_a_restart_after_a_kill_neither_loses_nor_repeats(agent, spawn):
     assert count_of_operations(*HISTORY) == 200
 
 
+@pytest.mark.one_thread
 def test_what_is_over_a_week_old_goes(agent):
     for days, name in ((6, "recent"), (8, "old")):
         MappedJob(time.time_ns() - days * 24 * HOUR, name=name).write(Path("run"))
@@ -72,6 +74,7 @@ def test_what_is_over_a_week_old_goes(agent):
 
 @pytest.mark.unsanitized
 @pytest.mark.skipif(os.getuid() != 0, reason="needs root, for other users' files")
+@pytest.mark.one_thread
 def test_a_full_budget_thins_the_past_of_the_user_who_has_most(agent):
     now = time.time_ns()
     jobs = [(BOB, MappedJob(now - 20 * HOUR, name="small", late_rank=1))]
@@ -108,6 +111,7 @@ def test_a_damaged_file_is_replaced_and_the_loss_is_shown(agent, place):
     assert "lost to a damaged file" in report["file_problems"][0]["cause"]
 
 
+@pytest.mark.one_thread
 def test_a_full_disk_is_shown_and_the_history_catches_up(agent, mount, spawn):
     disk = mount("disk", "-t", "tmpfs", "-o", "size=2m", "tmpfs")
     running = agent("--history-dir", disk / "history")

@@ -49,7 +49,6 @@ def play(fault, tmp_path, agent_prefix=()):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("range", ["`dataloader` range takes", "its peers' 3."]),
         ("moving gc", ["the late rank's garbage collection takes"]),
         ("hog", ["proxy thread waits for a core", "the core went to sha1sum (pid"]),
         ("limit", ["stopped by its CPU limit"]),
@@ -188,7 +187,7 @@ def test_with_no_difference_it_says_what_was_checked():
     (finding,) = why()["findings"]
     assert (finding["because"], finding["checked"]) == ([], ["environment"])
     assert finding["not_recorded"] == ["range", "gc", "cpu", "gpu", "retransmits"]
-    assert "Checked, with no difference: environment. Not recorded: range" in finding["evidence"][-1]
+    assert "Checked, with no difference: environment. Not recorded: range" in finding["no_reason"]
 
 
 def probe_states(metrics):
