@@ -9,7 +9,7 @@ namespace {
 
 // A driver may be loaded after the agent has started.
 constexpr std::chrono::seconds kTryProbeAgainAfter(300);
-constexpr Nanos kStuckAfter = 15 * kSecond;
+constexpr Nanos kProbeIsStuckAfter = 15 * kSecond;
 
 Nanos cpu_of_thread() {
   timespec time{};
@@ -50,7 +50,7 @@ std::vector<ProbeHealth> Probes::health() const {
   std::vector<ProbeHealth> all;
   for (const Runner& runner : runners_) {
     all.push_back(runner.health);
-    if (runner.busy_since != 0 && monotonic_now() - runner.busy_since > kStuckAfter)
+    if (runner.busy_since != 0 && monotonic_now() - runner.busy_since > kProbeIsStuckAfter)
       all.back().state = "stuck";
   }
   return all;
