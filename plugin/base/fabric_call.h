@@ -26,9 +26,15 @@ constexpr auto kFabricCallNames = std::to_array<const char*>({
 // clang-format on
 static_assert(kFabricCallNames.size() == static_cast<unsigned>(FabricCall::kInjectWriteData) + 1);
 
+// aws-ofi-nccl puts this before a small message that it sends unasked.
+constexpr std::uint16_t kEagerHeaderBytes = 8;
+
 // A read is neither: it is posted as a send is, and its data comes in.
 constexpr bool is_receive(FabricCall call) { return call < FabricCall::kRead; }
 constexpr bool is_outbound(FabricCall call) { return call >= FabricCall::kSend; }
+constexpr bool is_tagged_send(FabricCall call) {
+  return call >= FabricCall::kTSend && call < FabricCall::kWrite;
+}
 constexpr bool is_tagged_receive(FabricCall call) { return call >= FabricCall::kTRecv && is_receive(call); }
 
 }  // namespace ringside

@@ -43,6 +43,7 @@ void Capture::detach_thread(ThreadState& thread) {
   while (thread.spare_slot_count > 0) free_slots.give(thread.spare_slots[--thread.spare_slot_count]);
   thread.open_api_group.set(0);
   thread.posting_step = 0;
+  thread.serves_nccl = false;
   free_threads.give(thread.index);
 }
 

@@ -33,6 +33,7 @@ struct alignas(128) ThreadState {
   Handle shown_ctrl;
 
   Handle posting_step;  // the one that the thread is handing to libfabric, or 0
+  bool serves_nccl;     // it has had such a step
   bool in_fabric_call;
 
   // Keeps busy threads off the shared pool.

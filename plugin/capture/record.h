@@ -104,16 +104,18 @@ struct FabricRecord {
   std::uint16_t error;
   Name nic;
   FabricCall call;
+  std::uint16_t overhead;  // of a post's bytes, those that are a header or a control message
 };
 // For a post that will have no completion, and for one whose completion may come on any queue.
 constexpr std::uint32_t kNoQueue = 0, kAnyQueue = ~kNoQueue;
 
 struct FabricTie {
   std::uint64_t context;
-  Handle op;
+  Handle op;  // 0 if only `is_control` is known
   std::uint32_t domain;
   std::int32_t step;
   FabricCall call;
+  bool is_control;
 };
 
 // Record::flags

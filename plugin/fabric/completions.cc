@@ -28,9 +28,17 @@ std::uint8_t flags_of_completion(std::uint64_t flags) {
   };
 }
 
+std::uint64_t payload_of(const fi_cq_msg_entry& entry, bool serves_nccl) {
+  constexpr std::uint64_t kEager = FI_RECV | FI_REMOTE_CQ_DATA;
+  const bool is_eager = (entry.flags & (kEager | FI_TAGGED | FI_REMOTE_WRITE)) == kEager;
+  return serves_nccl && is_eager && entry.len >= kEagerHeaderBytes ? entry.len - kEagerHeaderBytes
+                                                                   : entry.len;
+}
+
 // Every format begins as the one before it does.
 [[gnu::always_inline]] inline void record_completions(Recorder recorder, const Queue& queue,
-                                                      const std::byte* entries, std::size_t count) {
+                                                      const std::byte* entries, std::size_t count,
+                                                      bool serves_nccl) {
   const Ticks now = read_ticks();
   for (; count > 0; --count, entries += queue.entry_bytes) {
     const auto* entry = reinterpret_cast<const fi_cq_msg_entry*>(entries);
@@ -39,7 +47,7 @@ std::uint8_t flags_of_completion(std::uint64_t flags) {
           now, 0, completion_on(queue, reinterpret_cast<const fi_cq_entry*>(entries)->op_context, 0));
     else if (!(entry->flags & FI_ATOMIC))
       recorder.complete_on_fabric(now, flags_of_completion(entry->flags),
-                                  completion_on(queue, entry->op_context, entry->len));
+                                  completion_on(queue, entry->op_context, payload_of(*entry, serves_nccl)));
   }
 }
 
@@ -49,7 +57,8 @@ ssize_t read_queue(fid_cq* object, void* entries, Rest... rest) {
   const DataCall own;
   const ssize_t count = (queue.ops.theirs().*Entry)(object, entries, rest...);
   if (count > 0 && own.thread)
-    record_completions({*own.capture, *own.thread}, queue, static_cast<const std::byte*>(entries), count);
+    record_completions({*own.capture, *own.thread}, queue, static_cast<const std::byte*>(entries), count,
+                       own.thread->serves_nccl);
   return count;
 }
 

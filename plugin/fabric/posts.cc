@@ -13,7 +13,7 @@ namespace {
 struct Request {
   std::uint64_t bytes = 0, flags = 0;
   const void* context = nullptr;
-  bool is_inject = false;
+  bool is_inject = false, looks_eager = false;
 };
 
 std::uint64_t bytes_in(const iovec* pieces, std::size_t count) {
@@ -22,13 +22,23 @@ std::uint64_t bytes_in(const iovec* pieces, std::size_t count) {
   return bytes;
 }
 
+template <typename Message>
+Request read_message(const Message& message, std::uint64_t flags) {
+  const bool has_header =
+      message.msg_iov && message.iov_count == 2 && message.msg_iov[0].iov_len == kEagerHeaderBytes;
+  return {.bytes = bytes_in(message.msg_iov, message.iov_count),
+          .flags = flags,
+          .context = message.context,
+          .looks_eager = has_header && (flags & FI_REMOTE_CQ_DATA)};
+}
+
 // A call has one of three forms. Its context comes last, but for an inject, which has none.
 template <typename First, typename... Rest>
 Request read_request(std::uint64_t default_flags, First first, Rest... rest) {
   const std::tuple others(rest...);
   const auto last = std::get<sizeof...(Rest) - 1>(others);
   if constexpr (requires { first->msg_iov; })
-    return first ? Request{bytes_in(first->msg_iov, first->iov_count), last, first->context} : Request{};
+    return first ? read_message(*first, last) : Request{};
   else if constexpr (std::is_same_v<First, const iovec*>)
     return {bytes_in(first, std::get<1>(others)), default_flags, last};
   else if constexpr (std::is_pointer_v<decltype(last)>)
@@ -40,15 +50,22 @@ Request read_request(std::uint64_t default_flags, First first, Rest... rest) {
 [[gnu::always_inline]] inline void record_post(Capture& capture, ThreadState& thread,
                                                const Endpoint& endpoint, Side& side, FabricCall call,
                                                const Request& request, Ticks began, ssize_t result) {
-  if (result == -FI_EAGAIN) return void(side.refusals.add(1));
+  const auto context = reinterpret_cast<std::uintptr_t>(request.context);
+  const Domain& domain = *endpoint.domain;
+  if (result == -FI_EAGAIN) {
+    if (thread.serves_nccl) note_refusal({0, context, request.bytes, domain.id, call});
+    return void(side.refusals.add(1));
+  }
+  std::uint16_t overhead = 0;
+  if (thread.serves_nccl && call == FabricCall::kSendMsg && request.looks_eager) overhead = kEagerHeaderBytes;
+  const bool is_control = thread.serves_nccl && !carries_payload(context, call);
+  if (is_control) overhead = std::min<std::uint64_t>(request.bytes, UINT16_MAX);
   const bool reports = !request.is_inject && (!side.selective || (request.flags & FI_COMPLETION));
   const std::uint32_t queue = endpoint.is_shared_receiver ? kAnyQueue
                               : side.queue                ? side.queue->id
                                                           : kNoQueue;
   const std::uint32_t retries =
       side.refusals.get() == 0 ? 0 : side.refusals.ordered().exchange(0, std::memory_order_relaxed);
-  const auto context = reinterpret_cast<std::uintptr_t>(request.context);
-  const Domain& domain = *endpoint.domain;
   const auto fill = [&](FabricRecord& post) {
     post.context = context;
     post.bytes = request.bytes;
@@ -59,12 +76,13 @@ Request read_request(std::uint64_t default_flags, First first, Rest... rest) {
     post.error = static_cast<std::uint16_t>(-result);
     post.nic = domain.nic;
     post.call = call;
+    post.overhead = overhead;
   };
   const bool takes_many = is_receive(call) && (request.flags & FI_MULTI_RECV);
   const Handle handle =
       Recorder(capture, thread).post_on_fabric(began, endpoint.id, takes_many ? fabric_flag::kMany : 0, fill);
-  if (thread.posting_step != 0 && result == 0)
-    note_post_in_step(thread, {handle, context, request.bytes, domain.id, call});
+  if (thread.serves_nccl && !is_control && result == 0)
+    note_post({handle, context, request.bytes - overhead, domain.id, call});
 }
 
 template <auto Table, auto Entry, FabricCall Call, typename... Arguments>

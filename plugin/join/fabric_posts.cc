@@ -37,6 +37,7 @@ void FabricPosts::on_post(const Record& record) {
   if (name == Name::kNone) name = intern(kFabricCallNames[static_cast<unsigned>(from.call)]);
   Event event = event_of(record, name);
   event.fabric.posted_bytes = std::min<std::uint64_t>(from.bytes, UINT32_MAX);
+  event.bytes -= from.overhead;
   if (is_outbound(from.call)) event.flags |= flag::kSend;
   if (from.queue == kNoQueue) {
     if (from.error != 0) {
@@ -76,11 +77,13 @@ void FabricPosts::on_tie(const Record& record) {
   const FabricTie& tie = record.tie;
   const Event* op = transfers_.find(tie.op);
   const auto line = lines_.find({tie.context, tie.domain, is_receive(tie.call)});
-  if (!op || line == lines_.end()) return;
+  if (line == lines_.end()) return;
   const auto post =
       std::ranges::find(line->second.rbegin(), line->second.rend(), record.handle, &Post::handle);
   if (post == line->second.rend()) return;
   Event& event = post->event;
+  if (tie.is_control) event.bytes = 0;
+  if (!op) return;
   std::tie(event.comm, event.rank, event.peer, event.channel) =
       std::tie(op->comm, op->rank, op->peer, op->channel);
   std::tie(event.function, event.seq, event.replay, event.task, event.origin) =

@@ -53,12 +53,12 @@ inline void mark_state(Handle step, int state, std::optional<std::uint64_t> byte
   }
 }
 
-inline void follow_posts(Capture& capture, Handle step, int state, std::uint64_t bytes) {
+inline void follow_posts(Capture& capture, Handle step, int state, std::optional<std::uint64_t> bytes) {
   if (state != kStepSendPeerWait && state != kStepSendWait && state != kStepRecvWait) return;
   ThreadState* thread = current_thread(capture);
   if (!thread) return;
-  if (state == kStepSendPeerWait) fabric::begin_step_posts(*thread, step);
-  if (state == kStepSendWait) fabric::tie_sends(capture, *thread, step, bytes);
+  if (state == kStepSendPeerWait) fabric::begin_step_posts(capture, *thread, step);
+  if (state == kStepSendWait && bytes) fabric::tie_sends(capture, *thread, step, *bytes);
   if (state == kStepRecvWait) fabric::tie_receive(capture, *thread, step);
 }
 
@@ -71,7 +71,8 @@ Result on_observed_start(void* context, void** handle, const Header<V>* header) 
     if (observers.nvtx)
       begin_range(*capture, comm_of(*capture, to_handle(context)), to_handle(*handle), *header);
   if (V >= 4 && observers.fabric && header->type == kProxyStep)
-    if (ThreadState* thread = current_thread(*capture)) fabric::begin_step_posts(*thread, to_handle(*handle));
+    if (ThreadState* thread = current_thread(*capture))
+      fabric::begin_step_posts(*capture, *thread, to_handle(*handle));
   return kSuccess;
 }
 
@@ -92,7 +93,7 @@ Result on_observed_state(void* handle, int state, const void* argument) noexcept
   const auto bytes = sized ? std::optional(*static_cast<const std::uint64_t*>(argument)) : std::nullopt;
   if constexpr (kHasNvtx)
     if (observers.nvtx) mark_state(step, state, bytes);
-  if (!EarlyAbi && observers.fabric) follow_posts(*capture, step, state, bytes.value_or(UINT64_MAX));
+  if (!EarlyAbi && observers.fabric) follow_posts(*capture, step, state, bytes);
   return kSuccess;
 }
 

@@ -1,4 +1,7 @@
 // What real libfabric cannot be made to do on cue: races, overload, and posts that are not a step's own.
+#include <deque>
+#include <random>
+
 #include "plugin/fabric/ties.h"
 #include "tests/unit/rig.h"
 
@@ -7,9 +10,11 @@ namespace {
 struct FabricRig : Rig {
   Handle post(std::uint64_t context, std::uint64_t bytes, Ticks began = read_ticks(),
               FabricCall call = FabricCall::kSend) {
-    const FabricRecord from{.context = context, .bytes = bytes, .domain = 1, .queue = 2, .call = call};
+    const std::uint16_t overhead = fabric::carries_payload(context, call) ? 0 : bytes;
+    const FabricRecord from{
+        .context = context, .bytes = bytes, .domain = 1, .queue = 2, .call = call, .overhead = overhead};
     const Handle handle = recorder.post_on_fabric(began, 1, 0, [&](FabricRecord& record) { record = from; });
-    if (thread.posting_step != 0) fabric::note_post_in_step(thread, {handle, context, bytes, 1, call});
+    if (thread.serves_nccl && overhead == 0) fabric::note_post({handle, context, bytes, 1, call});
     return handle;
   }
   void complete(std::uint64_t context, std::uint16_t error = 0) {
@@ -79,7 +84,7 @@ TEST_CASE("posts are tied to a step only if they add up to its bytes") {
   const Handle op = rig.start_op(rig.start_task(0));
   for (const int index : {0, 1}) {
     const Handle step = start_step(*rig.capture, op, index);
-    fabric::begin_step_posts(rig.thread, step);
+    fabric::begin_step_posts(*rig.capture, rig.thread, step);
     rig.post(1, 60 + index);
     rig.post(2, 40 + index);
     rig.post(3, 0, read_ticks(), FabricCall::kRecv);
@@ -88,4 +93,51 @@ TEST_CASE("posts are tied to a step only if they add up to its bytes") {
   const auto slices = rig.slices_by_bytes();
   for (const auto& [bytes, slice] : slices) CHECK(slice.contains("step") == (bytes == 60 || bytes == 40));
   CHECK(slices.at(60).text("function") == "AllReduce");
+}
+
+// As aws-ofi-nccl's RDMA protocol does it: a call first retries the queue, and then posts its own write,
+// which joins the queue if it is refused. Every step has the same size, so sizes cannot tell them apart.
+TEST_CASE("under FI_EAGAIN no write is tied to another step, and control writes are no payload") {
+  constexpr std::uint64_t kPayload = 4096, kControl = 64;
+  constexpr int kSteps = 400;
+  FabricRig rig;
+  const Handle op = rig.start_op(rig.start_task(0));
+  std::mt19937 random(17);
+  const auto is_receive_step = [](int step) { return step % 3 == 0; };
+  std::vector<int> steps_as_posted;
+  std::deque<int> queue;
+  const auto write = [&](int step) {
+    const std::uint64_t context = 1000 + step, bytes = is_receive_step(step) ? kControl : kPayload;
+    if (random() % 4 == 0) return fabric::note_refusal({0, context, bytes, 1, FabricCall::kWrite}), false;
+    rig.post(context, bytes, read_ticks(), FabricCall::kWrite);
+    steps_as_posted.push_back(step);
+    return true;
+  };
+  for (int index = 0; index < kSteps; ++index) {
+    const Handle step = start_step(*rig.capture, op, index);
+    do {
+      fabric::begin_step_posts(*rig.capture, rig.thread, step);
+      while (!queue.empty() && write(queue.front())) queue.pop_front();
+    } while (!queue.empty());
+    if (!write(index)) queue.push_back(index);
+    if (is_receive_step(index)) {
+      fabric::tie_receive(*rig.capture, rig.thread, step);
+    } else {
+      fabric::tie_sends(*rig.capture, rig.thread, step, kPayload);
+    }
+  }
+  for (const int step : steps_as_posted) rig.complete(1000 + step);
+
+  std::vector<Slice> slices = rig.finish_trace(rig.output).all("fabric");
+  REQUIRE(slices.size() == steps_as_posted.size());
+  std::array<int, 2> tied{};
+  for (std::size_t place = 0; place < slices.size(); ++place) {
+    const int step = steps_as_posted[place];
+    CHECK(slices[place].number("bytes") == (is_receive_step(step) ? 0 : kPayload));
+    if (!slices[place].contains("step")) continue;
+    CHECK(slices[place].number("step") == step);
+    ++tied[is_receive_step(step)];
+  }
+  CHECK(tied[0] > kSteps / 4);
+  CHECK(tied[1] > kSteps / 8);
 }
