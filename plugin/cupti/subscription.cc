@@ -15,6 +15,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "plugin/capture/current.h"
@@ -26,7 +27,9 @@ namespace {
 // The fields that are read have had the same places since CUDA 9.
 using KernelRecord = CUpti_ActivityKernel9;
 
-constexpr std::size_t kBufferBytes = 512 << 10, kMaxBuffers = 16, kMaxKernelsHeld = 32768;
+constexpr std::size_t kBufferBytes = 512 << 10, kSmallBufferBytes = 16 << 10, kMaxBuffers = 16,
+                      kMostBuffersEver = 512, kMaxKernelsHeld = 32768;
+constexpr const char* kTaken = "another tool has it, such as torch.profiler or Nsight";
 constexpr int kOldestCuda = 12, kNewestCuda = 13;
 constexpr auto kLaunches =
     std::to_array({CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
@@ -79,11 +82,22 @@ struct Library {
   FUNCTION(cuptiActivityGetNextRecord);
   FUNCTION(cuptiActivityGetNumDroppedRecords);
 #undef FUNCTION
+  // From CUPTI 13.2. Older headers do not declare it.
+  using GetEnabledKinds = CUptiResult (*)(CUpti_SubscriberHandle, CUpti_ActivityKind*, std::uint32_t*,
+                                          std::uint32_t*);
+  GetEnabledKinds get_enabled_kinds =
+      reinterpret_cast<GetEnabledKinds>(dlsym(library, "cuptiActivityGetEnabledKinds"));
+
+  // 0 if it cannot say.
+  std::uint32_t kinds_enabled() const {
+    std::uint32_t count = 0;
+    return get_enabled_kinds && get_enabled_kinds(nullptr, nullptr, nullptr, &count) == CUPTI_SUCCESS ? count
+                                                                                                      : 0;
+  }
 
   void check(CUptiResult result) const {
     if (result == CUPTI_SUCCESS) return;
-    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
-      throw std::runtime_error("another tool has it, such as torch.profiler or Nsight");
+    if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) throw std::runtime_error(kTaken);
     const char* name = "an unknown error";
     cuptiGetResultString(result, &name);
     throw std::runtime_error(std::string("it answers ") + name);
@@ -99,12 +113,41 @@ const Library& library() {
 struct Inbox {
   std::mutex mutex;
   bool is_open = false, all_kernels = false;
-  std::size_t buffers_out = 0;
+  bool has_registered = false, has_seen_other_tool = false;
+  // Whoever registered last gets every tool's buffers back, so some of ours never return.
+  std::set<std::uint8_t*> own_buffers;
+  std::size_t buffers_out_at_open = 0;
   Subscription::Harvest harvest;
 };
 Inbox& inbox() {
   static auto* const only = new Inbox;
   return *only;
+}
+
+// Kineto records without subscribing, so CUPTI does not refuse us for it.
+bool pytorch_is_profiling() {
+  const std::unique_ptr<void, int (*)(void*)> torch(dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD),
+                                                    dlclose);
+  void* ask =
+      torch ? dlsym(torch.get(), "_ZN5torch8autograd8profiler29isProfilerEnabledInMainThreadEv") : nullptr;
+  return ask && reinterpret_cast<bool (*)()>(ask)();
+}
+
+bool other_tool_is_there() {
+  if (pytorch_is_profiling()) return true;
+  if (library().get_enabled_kinds) return library().kinds_enabled() > 0;
+  // A flush is refused until someone has registered for buffers.
+  return !inbox().has_registered && library().cuptiActivityFlushAll(0) == CUPTI_SUCCESS;
+}
+
+bool other_tool_has_come() {
+  if (pytorch_is_profiling() || library().kinds_enabled() > 1) return true;
+  const std::lock_guard lock(inbox().mutex);
+  return inbox().has_seen_other_tool;
+}
+
+bool holds_too_many_buffers(const Inbox& box) {
+  return box.own_buffers.size() >= box.buffers_out_at_open + kMaxBuffers;
 }
 
 bool is_nccl_kernel(const char* name) {
@@ -130,14 +173,18 @@ void CUPTIAPI on_launch(void* /*user*/, CUpti_CallbackDomain domain, CUpti_Callb
     Recorder(*capture, *thread).note_launch(call->correlationId);
 }
 
-// With no buffer, CUPTI drops records and counts them.
+// Declining can crash CUPTI before API 27. So past the limit it gets small ones, until collect() stops it.
 void CUPTIAPI give_buffer(std::uint8_t** buffer, std::size_t* bytes, std::size_t* most_records) noexcept {
   const std::lock_guard lock(inbox().mutex);
-  *buffer =
-      inbox().buffers_out < kMaxBuffers ? static_cast<std::uint8_t*>(std::malloc(kBufferBytes)) : nullptr;
-  *bytes = *buffer ? kBufferBytes : 0;
+  const std::size_t wanted = holds_too_many_buffers(inbox()) ? kSmallBufferBytes : kBufferBytes;
+  *buffer = static_cast<std::uint8_t*>(std::malloc(wanted));
+  *bytes = *buffer ? wanted : 0;
   *most_records = 0;
-  inbox().buffers_out += *buffer != nullptr;
+  try {
+    if (*buffer) inbox().own_buffers.insert(*buffer);
+  } catch (const std::bad_alloc&) {
+    // It will pass for another tool's.
+  }
 }
 
 void keep_kernel(const KernelRecord& kernel, Inbox& into) noexcept try {
@@ -157,11 +204,14 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
   library().cuptiActivityGetNumDroppedRecords(context, stream, &dropped);
   const std::lock_guard lock(inbox().mutex);
   inbox().harvest.dropped += dropped;
+  if (inbox().own_buffers.erase(buffer) == 0) {
+    inbox().has_seen_other_tool |= buffer != nullptr;
+    return;
+  }
   for (CUpti_Activity* record = nullptr;
        used > 0 && library().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;)
     if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
       keep_kernel(*reinterpret_cast<const KernelRecord*>(record), inbox());
-  inbox().buffers_out -= buffer != nullptr;
   std::free(buffer);
 }
 
@@ -170,6 +220,8 @@ void open_inbox(bool is_open, bool all_kernels) {
   inbox().is_open = is_open;
   inbox().all_kernels = all_kernels;
   inbox().harvest = {};
+  inbox().has_seen_other_tool = false;
+  inbox().buffers_out_at_open = inbox().own_buffers.size();
 }
 
 }  // namespace
@@ -181,26 +233,33 @@ Subscription::Subscription(bool all_kernels) {
   calls.check(calls.cuptiSubscribe(&subscriber, on_launch, nullptr));
   std::unique_ptr<CUpti_Subscriber_st, decltype(calls.cuptiUnsubscribe)> on_failure(subscriber,
                                                                                     calls.cuptiUnsubscribe);
+  if (other_tool_is_there()) throw std::runtime_error(kTaken);
   open_inbox(true, all_kernels);
   for (const auto launch : kLaunches)
     calls.check(calls.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, launch));
   calls.check(calls.cuptiActivityRegisterCallbacks(give_buffer, take_buffer));
+  inbox().has_registered = true;
   calls.check(calls.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
   subscriber_ = on_failure.release();
 }
 
 // No cuptiFinalize, which is unsafe while other threads use CUDA.
 Subscription::~Subscription() {
-  library().cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  if (!has_yielded_) library().cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   library().cuptiUnsubscribe(static_cast<CUpti_SubscriberHandle>(subscriber_));
   open_inbox(false, false);
 }
 
 // A forced flush also gives up the kernels that are still running, with no times.
 Subscription::Harvest Subscription::collect(bool last) {
+  // The kernels' records are that tool's from now on, so they stay enabled.
+  has_yielded_ = other_tool_has_come();
+  if (has_yielded_) throw std::runtime_error(kTaken);
   if (last) library().cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   library().cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
   const std::lock_guard lock(inbox().mutex);
+  if (!last && inbox().own_buffers.size() > inbox().buffers_out_at_open + kMostBuffersEver)
+    throw std::runtime_error("it keeps taking buffers, and gives none back");
   return std::exchange(inbox().harvest, {});
 }
 

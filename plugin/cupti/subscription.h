@@ -28,10 +28,12 @@ class Subscription {
     std::uint64_t dropped = 0;
   };
   // The kernels that have ended since the last call. With `last`, no more are recorded.
+  // Throws std::runtime_error once another tool has begun to record.
   Harvest collect(bool last);
 
  private:
   [[maybe_unused]] void* subscriber_ = nullptr;
+  [[maybe_unused]] bool has_yielded_ = false;
 };
 
 }  // namespace ringside::cupti

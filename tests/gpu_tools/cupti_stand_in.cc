@@ -1,9 +1,12 @@
 // Answers to CUPTI's name with the rig's kernels, in records laid out by CUPTI's own headers. With each it
 // invents a compute kernel over its first half.
 //   CUPTI_STAND_IN=taken: another tool has subscribed. =other_clock: times are a day off.
-//   =busy: only a forced flush gives anything.
+//   =busy: only a forced flush gives anything. =kineto: another tool has registered, without subscribing.
+//   =strange_buffer: a flush gives back another tool's buffer. =greedy: a flush asks for many, and keeps
+//   them.
 #include <dlfcn.h>
 
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -141,6 +144,17 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
 }
 
 CUptiResult cuptiActivityFlushAll(std::uint32_t flags) {
+  if (!ask_for_buffer) return is_mode("kineto") ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_OPERATION;
+  if (is_mode("strange_buffer")) {
+    static std::array<std::uint8_t, 64> not_from_malloc;
+    give_back_buffer(nullptr, 0, not_from_malloc.data(), not_from_malloc.size(), 0);
+  }
+  for (int count = 0; is_mode("greedy") && count < 1000; ++count) {
+    std::uint8_t* buffer = nullptr;
+    std::size_t bytes = 0, most_records = 0;
+    ask_for_buffer(&buffer, &bytes, &most_records);
+    buffer[bytes - 1] = 0;  // as CUPTI before API 27, it does not look
+  }
   if (is_mode("busy") && !(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)) return CUPTI_SUCCESS;
   std::unique_lock lock(mutex);
   const std::vector<Kernel> kernels = std::exchange(ended, {});

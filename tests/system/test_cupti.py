@@ -5,7 +5,20 @@ import runpy
 from pathlib import Path
 
 import pytest
-from support import BUILD, PLUGIN, RINGSIDE, SOURCE, analyze, is_built_with, job, json_lines, run, traces
+from support import (
+    BUILD,
+    PLUGIN,
+    RINGSIDE,
+    SOURCE,
+    Trace,
+    analyze,
+    conda_package,
+    is_built_with,
+    job,
+    json_lines,
+    run,
+    traces,
+)
 
 TRACE_THREE = "--call ringside_trace_start@1 --call ringside_trace_stop@4"
 
@@ -58,6 +71,51 @@ def test_another_tools_subscription_is_left_alone(stand_in, monkeypatch):
     done = run(BUILD / "test-bin/job", PLUGIN, "init", "start", "work", "stop", "finalize", code=7)
     assert "cupti:" not in done.stdout
     assert_goes_on_without_it("another tool has it", done.stderr)
+
+
+def test_a_tool_that_records_without_subscribing_is_left_alone(stand_in, monkeypatch):
+    monkeypatch.setenv("CUPTI_STAND_IN", "kineto")
+    done = run(BUILD / "test-bin/job", PLUGIN, "init", "start", "work", "stop", "finalize", code=7)
+    assert "cupti: register" not in done.stdout
+    assert_goes_on_without_it("another tool has it", done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("mode", "reason", "leaves_kernels_on"),
+    [("strange_buffer", "another tool has it", True), ("greedy", "gives none back", False)],
+)
+def test_no_buffer_is_declined_and_none_of_another_tool_is_freed(
+    stand_in, spawn, monkeypatch, mode, reason, leaves_kernels_on
+):
+    monkeypatch.setenv("CUPTI_STAND_IN", mode)
+    process = spawn("init start wait stop finalize")
+    said = next(line for line in process.stdout if line.startswith("cupti: unsubscribe"))
+    assert ("with kernels enabled" in said) == leaves_kernels_on
+    process.communicate("\n")
+    assert process.returncode == 7
+    assert reason in traces()[0].metadata["notes"][0]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.downloads
+def test_real_pytorchs_profiler_is_seen_whichever_starts_first(stand_in, monkeypatch):
+    torch = conda_package("--with-deps", "pytorch-2", "pytorch=2.*=cpu_generic*", "python=3.12")
+    monkeypatch.setenv("PYTHONPATH", str(SOURCE / "python"))
+    monkeypatch.setenv("NCCL_PROFILER_PLUGIN", str(PLUGIN))
+    script = """
+import ringside, torch
+with ringside.trace("alone.json"):
+    pass
+with torch.profiler.profile(), ringside.trace("second.json"):
+    pass
+profiler = torch.profiler.profile()
+with ringside.trace("first.json"):
+    profiler.start()
+profiler.stop()
+"""
+    assert run(torch / "bin/python", "-B", "-c", script).stdout.count("cupti: register") == 2
+    notes = {name: "".join(Trace(f"{name}.json").metadata["notes"]) for name in ("alone", "second", "first")}
+    assert [name for name, text in notes.items() if "another tool has it" in text] == ["second", "first"]
 
 
 @pytest.mark.unsanitized
