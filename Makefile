@@ -1,6 +1,6 @@
 # The front door: it sets up and builds in build/, and passes each goal on.
 #   make            make demo            make check            make bench
-#   make deb        make distcheck       make check-quick      make check-analysis
+#   make portable   make deb   make distcheck   make check-quick   make check-analysis
 #   make install prefix=/opt/ringside    make CONFIGURE_FLAGS=--without-libbpf
 # After ./configure in this folder, make reads the GNUmakefile instead of this one.
 
@@ -35,8 +35,12 @@ $(GOALS):
 	fi
 	+@$(in_build) $@
 
+portable:
+	@scripts/setup package
+	@scripts/make-portable $(BUILD)
+
 clean:
 	rm -rf $(BUILD)
 
 .NOTPARALLEL:
-.PHONY: $(GOALS) clean
+.PHONY: $(GOALS) portable clean

@@ -47,6 +47,13 @@ AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZER"])
 AC_SUBST([SANITIZER])
 AC_SUBST([SANITIZER_FLAGS])
 
+AC_ARG_ENABLE([static-runtime],
+  [AS_HELP_STRING([--enable-static-runtime], [link GCC's C++ runtime in, hidden, for hosts with an older one])])
+AS_IF([test "$enable_static_runtime" = yes], [
+  # libtool drops -static-libstdc++, and links shared objects with this list.
+  postdeps_CXX="-l:libstdc++.a -lm -lgcc -lgcc_eh -lc -lgcc"
+  AC_SUBST([RUNTIME_LDFLAGS], ["-Wc,-static-libstdc++ -Wc,-static-libgcc -Wl,--exclude-libs,ALL"])])
+
 CHECK_LIBBPF
 CHECK_BPF_COMPILER
 CHECK_LIBFABRIC
@@ -72,4 +79,5 @@ AC_CHECK_PROGS([PYTEST], [pytest-3 pytest], [pytest-3])
 
 AC_CONFIG_FILES([GNUmakefile])
 AC_OUTPUT
-AC_MSG_NOTICE([libbpf: $have_LIBBPF, BPF programs: $have_BPF_PROGRAMS, libfabric: $have_LIBFABRIC, NVTX: $have_NVTX, CUPTI: $have_CUPTI, Catch2: $have_CATCH2, nccl.h: $have_NCCL])
+# Also under --quiet, which is how make runs this.
+echo "Ringside's optional parts:$ringside_list"

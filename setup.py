@@ -1,6 +1,7 @@
 """Puts `make install` inside the package.
 
 RINGSIDE_BUILD names a build to use. Without it, CONFIGURE_FLAGS goes to a new one.
+RINGSIDE_PORTABLE names the unpacked portable archive, to use instead.
 """
 
 import os
@@ -15,12 +16,19 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 
 SOURCE = Path(__file__).resolve().parent
+PORTABLE = os.environ.get("RINGSIDE_PORTABLE")
 
 
 class BuildWithMake(build_py):  # type: ignore[misc]
     def run(self) -> None:
         super().run()
         package = Path(self.build_lib, "ringside").resolve()
+        if PORTABLE:
+            for folder in ("bin", "lib", "include"):
+                shutil.copytree(
+                    Path(PORTABLE, folder), package / folder, ignore=shutil.ignore_patterns("pkgconfig")
+                )
+            return
         make = ["make", "--no-print-directory", "install", f"DESTDIR={package}", "prefix=/", "libdir=/lib"]
         if built := os.environ.get("RINGSIDE_BUILD"):
             make += ["-C", built]
@@ -41,6 +49,6 @@ with tempfile.TemporaryDirectory(prefix="ringside-wheel-") as scratch:
             "build": {"build_base": scratch},
             "egg_info": {"egg_base": scratch},
             # It has native code, but none that is tied to a Python release.
-            "bdist_wheel": {"plat_name": sysconfig.get_platform()},
+            "bdist_wheel": {"plat_name": "manylinux_2_28_x86_64" if PORTABLE else sysconfig.get_platform()},
         },
     )

@@ -20,9 +20,9 @@ bin_PROGRAMS = ringside
 ringside_SOURCES = %D%/main.cc
 ringside_CPPFLAGS = $(AM_CPPFLAGS) $(CLI11_CPPFLAGS)
 ringside_LDFLAGS = $(ANALYSIS_LIBRARY_PATHS) $(PROMETHEUS_CPP_LDFLAGS) $(NCURSES_LDFLAGS) $(SQLITE_LDFLAGS) \
-  $(ZSTD_LDFLAGS) $(LIBMICROHTTPD_LDFLAGS) $(LIBCURL_LDFLAGS)
+  $(ZSTD_LDFLAGS) $(LIBMICROHTTPD_LDFLAGS) $(LIBCURL_LDFLAGS) $(LIBBPF_LDFLAGS) $(RUNTIME_LDFLAGS)
 ringside_LDADD = libcli.a $(ANALYSIS_LIBS) -lprometheus-cpp-core -lncursesw -ltinfo -lsqlite3 -lzstd \
-  -lmicrohttpd -lcurl
+  -lmicrohttpd -lcurl $(LIBBPF_LIBS)
 
 # Optimising CLI11 takes longer than building the plugin, and it runs once.
 cli/%-main.o: override CXXFLAGS += -O0 -fno-sanitize=all

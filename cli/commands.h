@@ -71,7 +71,7 @@ struct TopOptions {
 };
 
 int agent(const AgentOptions& options);
-int doctor(const std::string& nccl, bool json);
+int doctor(const std::string& nccl, const std::string& python, bool json);
 int top(const TopOptions& options);
 int trigger(const TriggerOptions& options);
 int analyze(const AnalyzeOptions& options);

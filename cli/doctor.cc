@@ -10,7 +10,7 @@
 #include "cli/io/output.h"
 #include "common/base/local_socket.h"
 #include "common/base/text.h"
-#include "common/map/libbpf.h"
+#include "common/map/bpf.h"
 #include "common/map/store.h"
 
 namespace ringside::cli {
@@ -29,8 +29,8 @@ Check check_settings(const Settings& settings) {
           "correct or unset them; `ringside settings` lists what each takes"};
 }
 
-Check check_nccl(const std::string& given, int& version) try {
-  const Nccl nccl = open_nccl(given.empty() ? likely_nccl() : resolve_path(given));
+Check check_nccl(const std::string& given, const std::string& python, int& version) try {
+  const Nccl nccl = open_nccl(given.empty() ? likely_nccl(python) : resolve_path(given));
   const std::string found = fmt::format("{} at {}", nccl.version_text(), nccl.path);
   if (nccl.version < kOldestNccl)
     return {Check::kFail, found + " has no profiler interface", "use NCCL 2.23 or later"};
@@ -80,6 +80,27 @@ Check check_plugin_name(int nccl_version) {
   } catch (const std::runtime_error& error) {
     return {Check::kFail, fmt::format("{}, so this NCCL loads nothing: {}", shown, error.what()), mend};
   }
+}
+
+std::string plugin_that_a_job_gets() {
+  const char* setting = std::getenv("NCCL_PROFILER_PLUGIN");
+  if (setting && std::strchr(setting, '/') && std::strstr(setting, "ringside")) return setting;
+  try {
+    return open_profiler({kPluginName}).path;
+  } catch (const std::runtime_error&) {
+    return find_plugin_folder() + "/" + kPluginName;
+  }
+}
+
+// NCCL says nothing when the loader refuses a profiler, and a conda environment brings a C++ runtime of its
+// own.
+Check check_python(const std::string& given) try {
+  const PythonLoad load = load_in_python(given, plugin_that_a_job_gets());
+  if (load.error.empty()) return {Check::kOk, load.python + " loads the plugin"};
+  return {Check::kFail, fmt::format("{} cannot load the plugin: {}", load.python, load.error),
+          "install the portable archive or wheel (make portable), which needs only glibc 2.28"};
+} catch (const std::runtime_error& error) {
+  return {given.empty() ? Check::kWarn : Check::kFail, error.what(), "name the job's Python with --python"};
 }
 
 // Throws std::system_error unless a file can be made there. Leaves nothing behind.
@@ -142,15 +163,16 @@ Check check_output_dir(const Settings& settings) try {
 
 }  // namespace
 
-int doctor(const std::string& nccl, bool json) {
+int doctor(const std::string& nccl, const std::string& python, bool json) {
   const Settings settings = read_settings();
   int nccl_version = 0;
   const std::vector<std::pair<std::string, Check>> checks{
       {"settings", check_settings(settings)},
-      {"nccl", check_nccl(nccl, nccl_version)},
+      {"nccl", check_nccl(nccl, python, nccl_version)},
       // Before the plugin is loaded by a path, after which its name alone would find it.
       {"loader", check_loader()},
       {"plugin_name", check_plugin_name(nccl_version)},
+      {"python", check_python(python)},
       {"bpf", check_bpf(settings)},
       {"run_dir", check_run_dir(settings)},
       {"cycle_counter", check_counter()},

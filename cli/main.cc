@@ -422,6 +422,8 @@ int dispatch(int argc, char** argv) {
       *app.add_subcommand("doctor", "Check this host and environment, and say how to mend them");
   doctor_command.add_option("--nccl", nccl, "The job's libnccl.so.2. Default: Python's, or the loader's")
       ->type_name("FILE");
+  std::string python;
+  doctor_command.add_option("--python", python, "The job's Python. Default: python3")->type_name("FILE");
   doctor_command.add_flag("--json", json, "A JSON object on each line");
   doctor_command.footer("Example:\n  ringside run -- ringside doctor");
 
@@ -453,7 +455,7 @@ int dispatch(int argc, char** argv) {
   if (agent_command) return agent(serving);
   if (why_command) return why(asking);
   if (watch_command) return watch(watching);
-  if (doctor_command) return doctor(nccl, json);
+  if (doctor_command) return doctor(nccl, python, json);
   if (analyze_command) return analyze(analysis);
   if (merge_command) return merge(merging);
   if (samples_command) return print_samples(samples);

@@ -17,6 +17,7 @@ namespace ringside::cli {
 namespace {
 
 constexpr int kTopHeadLines = 2;
+constexpr std::size_t kTopColumns = 80;
 
 std::optional<double> ratio_of(double part, double whole) {
   return whole > 0 ? std::optional(part / whole) : std::nullopt;
@@ -51,14 +52,28 @@ Json activity_json(const ActivityRow& row) {
   return json;
 }
 
-// Fits in 80 columns, but for the last two.
 std::string top_line(const Cells& cells) {
-  return Table({-10, 4, -8, 6, 7, 7, 9, 4, 4, 4, 9, 7}, " ").line(cells);
+  return Table({-10, 5, -8, 6, 7, 6, 9, 4, 4, 4, 7}, " ").line(cells);
+}
+
+// Three decimals at most, so that a small rate keeps to its column.
+std::string short_number(double value) {
+  return value < 0.1 ? fmt::format("{:.3f}", value) : number_text(value);
+}
+
+// Cuts at a whole character. The end of a job's name tells more than its start.
+std::string clipped(const std::string& text, std::size_t width, bool keeps_end = false) {
+  std::string shown = printable(text);
+  if (shown.size() <= width) return shown;
+  const auto is_inside_character = [&](std::size_t at) { return (shown[at] & 0xc0) == 0x80; };
+  std::size_t cut = keeps_end ? shown.size() - width : width;
+  while (is_inside_character(cut)) cut += keeps_end ? 1 : -1;
+  return keeps_end ? shown.substr(cut) : shown.substr(0, cut);
 }
 
 std::string rate_of_operations_text(const ActivityRow& row) {
   if (row.paused) return "paused";
-  return row.sums.samples == 0 ? "-" : number_text(row.sums.operations / row.seconds);
+  return row.sums.samples == 0 ? "-" : short_number(row.sums.operations / row.seconds);
 }
 
 std::string activity_text(const ActivityRow& row) {
@@ -66,26 +81,23 @@ std::string activity_text(const ActivityRow& row) {
   const auto shown = [](std::optional<double> value, auto format) { return value ? format(*value) : "-"; };
   const auto share = [&](Wait wait) { return shown(share_of(sums, wait), percent_text); };
   const std::string job = text_of(row.process.job);
-  return top_line(
-      {job.empty() ? "-" : job.substr(job.size() - std::min<std::size_t>(job.size(), 10)),
-       std::to_string(row.process.rank),
-       (row.comm_name.empty() ? hex(row.comm).substr(2) : row.comm_name).substr(0, 8),
-       rate_of_operations_text(row), shown(ratio_of(sums.bus_bytes, sums.bus_duration), number_text),
-       sums.network_bytes > 0 ? number_text(sums.network_bytes / row.seconds / 1e9) : "-",
-       shown(ratio_of(sums.duration, sums.timed_operations), span_text), share(kGpuWait), share(kCreditWait),
-       share(kWireWait), sums.timed_operations > 0 ? duration_text(sums.longest) : "-",
-       std::to_string(row.process.pid)});
+  return top_line({job.empty() ? "-" : clipped(job, 10, /*keeps_end=*/true), std::to_string(row.process.rank),
+                   clipped(row.comm_name.empty() ? hex(row.comm).substr(2) : row.comm_name, 8),
+                   rate_of_operations_text(row),
+                   shown(ratio_of(sums.bus_bytes, sums.bus_duration), short_number),
+                   sums.network_bytes > 0 ? short_number(sums.network_bytes / row.seconds / 1e9) : "-",
+                   shown(ratio_of(sums.duration, sums.timed_operations), span_text), share(kGpuWait),
+                   share(kCreditWait), share(kWireWait), std::to_string(row.process.pid)});
 }
 
 std::vector<ScreenLine> top_lines(const std::vector<ActivityRow>& rows, std::uint64_t skipped,
                                   const char* keys) {
   const auto stuck = std::ranges::count_if(rows, [](const ActivityRow& row) { return !row.stuck.empty(); });
   std::vector<ScreenLine> lines{
-      {fmt::format("{} {:.8}: {} stuck; from the last {} s of samples{}{}", host_name(),
-                   time_text(unix_now()), stuck, kActivityWindow / kSecond,
-                   skipped ? "; " + count_of(skipped, "bad map") : "", keys)},
-      {top_line({"JOB", "RANK", "COMM", "OPS/S", "BUSGB/S", "TXGB/S", "MEAN", "GPU", "CRED", "WIRE",
-                 "LONGEST", "PID"}),
+      {fmt::format("{} {:.8}: {} stuck; last {} s{}{}", clipped(host_name(), 24), time_text(unix_now()),
+                   stuck, kActivityWindow / kSecond, skipped ? "; " + count_of(skipped, "bad map") : "",
+                   keys)},
+      {top_line({"JOB", "RANK", "COMM", "OPS/S", "BUSGB/S", "TXGB/S", "MEAN", "GPU", "CRED", "WIRE", "PID"}),
        ScreenLine::kHeading}};
   for (const ActivityRow& row : rows) {
     lines.push_back({activity_text(row), row.stuck.empty() ? ScreenLine::kPlain : ScreenLine::kAlarm});
@@ -94,6 +106,7 @@ std::vector<ScreenLine> top_lines(const std::vector<ActivityRow>& rows, std::uin
           {fmt::format("  STUCK for {}: {}", duration_text(row.oldest_open), row.stuck), ScreenLine::kAlarm});
   }
   if (rows.empty()) lines.push_back({"No running process has a communicator. See `ringside doctor`."});
+  for (ScreenLine& line : lines) line.text = clipped(line.text, kTopColumns);
   return lines;
 }
 

@@ -1,6 +1,6 @@
-dnl Only the headers: the library is opened at run time.
+dnl Sample maps do without it.
 AC_DEFUN([CHECK_LIBBPF], [
-  RINGSIDE_DEPENDENCY([libbpf], [LIBBPF], [optional], [samples in BPF maps], [libbpf-dev 1.0 or later], [
+  RINGSIDE_DEPENDENCY([libbpf], [LIBBPF], [optional], [loading the agent's probes], [libbpf-dev 1.0 or later], [
     AC_MSG_CHECKING([for libbpf 1.0 or later])
     AC_COMPILE_IFELSE([AC_LANG_SOURCE([[
       #include <bpf/btf.h>

@@ -24,6 +24,7 @@ AC_DEFUN([RINGSIDE_DEPENDENCY], [
     [test "$3" = required || { test "$ringside_wanted" != no && test "$ringside_wanted" != if-found; }],
     [AC_MSG_ERROR([$1 is needed and was not found. Install $5, or give --with-$1=PREFIX.])])
   have_$2=$ringside_found
+  m4_if([$3], [optional], [RINGSIDE_LIST([$ringside_found], [$1, for $4], [$5])])
   AM_CONDITIONAL([HAVE_$2], [test $ringside_found = yes])
   AC_SUBST([$2_CPPFLAGS])
   AC_SUBST([$2_LDFLAGS])
@@ -35,4 +36,11 @@ AC_DEFUN([RINGSIDE_PROBE_HEADER], [
   AC_MSG_CHECKING([for $1])
   AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <$1>]])],
     [AC_MSG_RESULT([yes]); ringside_found=yes; $2], [AC_MSG_RESULT([no])])
+])
+
+dnl RINGSIDE_LIST(yes|no, what, package) adds a line to the list that configure ends with.
+AC_DEFUN([RINGSIDE_LIST], [
+  AS_IF([test $1 = yes], [ringside_line="  in:  $2"], [ringside_line="  out: $2. It needs $3"])
+  ringside_list="$ringside_list
+$ringside_line"
 ])

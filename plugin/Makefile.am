@@ -30,6 +30,6 @@ endif
 libringside_fi_la_SOURCES = %D%/fabric/shim.cc
 # It finds the plugin beside itself in a build, and one folder up in an install. libtool is not told of
 # that link, or it would put the prefix into the file.
-libringside_fi_la_LDFLAGS = -module -avoid-version -Wl,-L.libs,-lnccl-profiler-ringside \
+libringside_fi_la_LDFLAGS = $(RUNTIME_LDFLAGS) -module -avoid-version -Wl,-L.libs,-lnccl-profiler-ringside \
   -Wl,--enable-new-dtags '-Wl,-rpath,$$ORIGIN/..:$$ORIGIN'
 EXTRA_libringside_fi_la_DEPENDENCIES = libnccl-profiler-ringside.la

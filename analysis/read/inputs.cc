@@ -8,7 +8,7 @@
 #include "analysis/read/readers.h"
 #include "analysis/read/sample_reader.h"
 #include "analysis/text/phrases.h"
-#include "common/map/libbpf.h"
+#include "common/map/bpf.h"
 #include "common/map/reader.h"
 
 namespace ringside::analysis {

@@ -8,7 +8,7 @@
 namespace ringside::analysis {
 namespace {
 
-constexpr Nanos kRetryAfter = 30 * kSecond;
+constexpr Nanos kRetryAfter = 30 * kSecond, kTimeToComeBack = 30 * kSecond;
 constexpr int kPatientAttempts = 20;
 
 bool cannot_be_right(const ringside_sample& sample) {
@@ -49,6 +49,10 @@ void MapFollower::open(const std::string& path, std::optional<uid_t> granted_to,
                        const std::function<MapReader()>& open_reader) try {
   Entry& entry = entries_[path];
   entry.listed = true;
+  if (entry.reader && entry.reader->is_deleted_file()) {  // another has its name now
+    --open_by_user_[entry.followed.first.user];
+    entry.reader.reset();
+  }
   if (entry.reader || monotonic_now() < entry.next_try) return;
   const MapReader& reader = entry.reader.emplace(open_reader());
   const ProcessId id{granted_to.value_or(reader.owner()), reader.process().pid,
@@ -161,7 +165,15 @@ void MapFollower::poll(const std::function<void(const MapReading&)>& visit) {
   std::erase_if(entries_, [](const auto& entry) { return !entry.second.listed; });
   std::set<Followed> known;
   for (const auto& [path, entry] : entries_) known.insert(entry.followed);
-  std::erase_if(cursors_, [&](const auto& cursor) { return !known.contains(cursor.first); });
+  // A job makes its map again if it is deleted, with the samples that have been read already.
+  const Nanos now = monotonic_now();
+  for (auto& [followed, cursor] : cursors_)
+    if (known.contains(followed)) cursor.listed_at = now;
+  std::erase_if(cursors_, [&](const auto& entry) {
+    const auto& [followed, cursor] = entry;
+    return !known.contains(followed) &&
+           (cursor.ended || cursors_.size() > kMostEntries || now - cursor.listed_at > kTimeToComeBack);
+  });
   has_polled_ = true;
 }
 

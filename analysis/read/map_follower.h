@@ -87,7 +87,7 @@ class MapFollower {
   // A process has two maps once the agent has given it one, and this is kept across them.
   struct Cursor {
     std::uint64_t next_sample = 0;
-    Nanos heartbeat = 0;
+    Nanos heartbeat = 0, listed_at = 0;
     bool seen = false, ended = false;
     MapReader::State state;
   };

@@ -8,7 +8,7 @@
 
 #include "analysis/read/archives.h"
 #include "common/base/text.h"
-#include "common/map/libbpf.h"
+#include "common/map/bpf.h"
 #include "common/map/reader.h"
 
 namespace ringside::analysis {

@@ -10,7 +10,7 @@
 #include "cli/host/users.h"
 #include "cli/io/output.h"
 #include "common/base/text.h"
-#include "common/map/libbpf.h"
+#include "common/map/bpf.h"
 #include "common/map/store.h"
 
 namespace ringside::cli {

@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -17,6 +18,14 @@ Curl new_curl() {
   Curl curl(started == CURLE_OK ? curl_easy_init() : nullptr, curl_easy_cleanup);
   if (!curl) throw std::runtime_error("libcurl cannot start");
   return curl;
+}
+
+// The portable build's libcurl does not know where this distribution keeps them.
+const char* hosts_authorities() {
+  for (const char* path :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"})
+    if (access(path, R_OK) == 0) return path;
+  return nullptr;
 }
 
 struct Body {
@@ -47,7 +56,8 @@ std::string fetch(const HttpRequest& request) {
   set(CURLOPT_WRITEDATA, &body);
   set(CURLOPT_PROXY, "");  // these are all inside the cluster, and a proxy would see the token
   if (request.posts) set(CURLOPT_POSTFIELDS, "");
-  if (!request.tls_ca.empty()) set(CURLOPT_CAINFO, request.tls_ca.c_str());
+  if (const char* authorities = request.tls_ca.empty() ? hosts_authorities() : request.tls_ca.c_str())
+    set(CURLOPT_CAINFO, authorities);
   if (!request.token.empty()) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set(CURLOPT_XOAUTH2_BEARER, request.token.c_str());

@@ -3,22 +3,37 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <array>
-#include <cstdio>
 #include <filesystem>
-#include <memory>
 
 #include "analysis/text/phrases.h"
+#include "cli/io/command.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {
 
-// PyTorch's wheels bring their own NCCL. -I would leave out a user's site-packages, so only the current
-// folder goes.
-constexpr const char* kAskPython =
-    "cd / && python3 -c 'import importlib.util as u; "
-    "print(*u.find_spec(\"nvidia.nccl\").submodule_search_locations)' 2>/dev/null";
+// -I would leave out a user's site-packages, so only the current folder goes.
+constexpr const char* kWithoutCurrentFolder = "import sys; sys.path = [path for path in sys.path if path]\n";
+// PyTorch's wheels bring their own NCCL.
+constexpr const char* kFindNccl =
+    "import importlib.util; print(*importlib.util.find_spec('nvidia.nccl').submodule_search_locations)";
+// By the time that NCCL loads a profiler, PyTorch has loaded its C++ runtime.
+constexpr const char* kLoadPlugin = R"(import contextlib, ctypes
+with contextlib.suppress(Exception), contextlib.redirect_stdout(sys.stderr):
+    import torch
+print(sys.executable + " with PyTorch" * ("torch" in sys.modules))
+try:
+    ctypes.CDLL(sys.argv[1])
+except OSError as error:
+    print(error)
+)";
+
+std::string ask_python(const std::string& python, const char* script, const std::string& argument = "") {
+  constexpr Nanos kTimeToImport = 120 * kSecond;
+  return output_of(
+      {python.empty() ? "python3" : python, "-c", std::string(kWithoutCurrentFolder) + script, argument},
+      kTimeToImport, 1 << 20);
+}
 
 std::string path_of_library(void* library) {
   link_map* entry = nullptr;
@@ -54,11 +69,18 @@ Nccl open_nccl(const std::string& path) {
   return nccl;
 }
 
-std::string likely_nccl() {
-  const std::unique_ptr<FILE, int (*)(FILE*)> python(popen(kAskPython, "re"), pclose);
-  std::array<char, 4096> folder{};
-  if (!python || !std::fgets(folder.data(), folder.size(), python.get())) return "libnccl.so.2";
-  return fmt::format("{}/lib/libnccl.so.2", trimmed(folder.data()));
+std::string likely_nccl(const std::string& python) try {
+  return fmt::format("{}/lib/libnccl.so.2", trimmed(ask_python(python, kFindNccl)));
+} catch (const std::runtime_error&) {
+  return "libnccl.so.2";
+}
+
+PythonLoad load_in_python(const std::string& python, const std::string& plugin) {
+  const std::string said = ask_python(python, kLoadPlugin, plugin);
+  std::string_view rest = said;
+  const std::string_view which = take_until("\n", rest);
+  if (which.empty()) throw std::runtime_error(python + " is not Python");
+  return {std::string(which), std::string(trimmed(rest))};
 }
 
 std::vector<std::string> names_tried(const std::string& setting, int nccl_version) {

@@ -21,8 +21,15 @@ struct Nccl {
 };
 // Loads the library to ask it. Throws std::runtime_error.
 Nccl open_nccl(const std::string& path);
-// The one that Python would import, or else the loader's.
-std::string likely_nccl();
+// The one that Python would import, or else the loader's. An empty `python` is python3.
+std::string likely_nccl(const std::string& python);
+
+struct PythonLoad {
+  std::string python;
+  std::string error;  // the loader's; empty if it loads
+};
+// Throws std::runtime_error if Python does not run.
+PythonLoad load_in_python(const std::string& python, const std::string& plugin);
 
 // What NCCL passes to dlopen, in order, for that value of NCCL_PROFILER_PLUGIN.
 std::vector<std::string> names_tried(const std::string& setting, int nccl_version);

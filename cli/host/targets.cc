@@ -42,7 +42,7 @@ class TargetSearch {
       const int pid = std::atoi(pid_and_start.c_str());
       const std::size_t dash = pid_and_start.find('-');
       if (pid <= 0 || dash == std::string::npos) continue;
-      // In a user namespace the process knows itself as root.
+      // In a user namespace, the first release named its folder for root.
       for (const uid_t own_uid : std::set<uid_t>{*grants.granted_to, 0})
         search_container(pid, own_uid, *grants.granted_to, pid_and_start.substr(dash));
     }

@@ -2,9 +2,11 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <charconv>
 #include <csignal>
 #include <cstdlib>
+#include <sstream>
 
 #include "common/base/clock.h"
 #include "common/base/descriptor.h"
@@ -39,11 +41,26 @@ std::string job_of_pod(std::string pod) {
   return pod;
 }
 
+// A JobSet's pod is SET-ROLE-JOB-POD in the subdomain SET, which the kubelet writes into /etc/hosts.
+std::string job_set_of_pod(const std::string& pod) {
+  const std::string hosts = kernel_text("/etc/hosts");
+  const std::size_t found = hosts.find(pod + ".");
+  if (pod.empty() || found == std::string::npos) return "";
+  std::string_view rest = std::string_view(hosts).substr(found + pod.size() + 1);
+  const std::string set(take_until(".", rest));
+  const std::string_view numbers = std::string_view(pod).substr(pod.find_last_not_of("0123456789-") + 1);
+  return pod.starts_with(set + "-") && std::ranges::count(numbers, '-') >= 2 ? set : "";
+}
+
 std::string job_from_launcher() {
   if (const std::string_view id = first_variable({"SLURM_JOB_ID"}); !id.empty()) return std::string(id);
   const bool in_pod = !first_variable({"KUBERNETES_SERVICE_HOST"}).empty();
-  if (const std::string_view name = first_variable({"JOBSET_NAME", "JOB_NAME"}); in_pod && !name.empty())
-    return std::string(name);
+  if (in_pod) {
+    std::string name(first_variable({"JOBSET_NAME"}));
+    if (name.empty()) name = job_set_of_pod(std::string(first_variable({"HOSTNAME"})));
+    if (name.empty()) name = first_variable({"JOB_NAME"});
+    if (!name.empty()) return name;
+  }
   // torchrun says "none" when it was given no --rdzv-id.
   if (const std::string_view id = first_variable({"TORCHELASTIC_RUN_ID"}); !id.empty() && id != "none")
     return std::string(id);
@@ -72,6 +89,14 @@ std::string host_name() {
   char name[sizeof(ringside_process::host)]{};
   gethostname(name, sizeof name - 1);
   return name;
+}
+
+uid_t outer_uid() {
+  const uid_t own = geteuid();
+  std::istringstream ranges(kernel_text("/proc/self/uid_map"));
+  for (std::uint64_t inner = 0, outer = 0, count = 0; ranges >> inner >> outer >> count;)
+    if (own >= inner && own - inner < count) return outer + (own - inner);
+  return own;
 }
 
 ringside_process identify_this_process(std::string_view job) {

@@ -12,6 +12,8 @@ namespace ringside {
 ringside_process identify_this_process(std::string_view job = {});
 bool is_slurm_job(const ringside_process& process);
 std::string host_name();
+// This process's user as the host knows it, which differs in a container that remaps users.
+uid_t outer_uid();
 
 struct ProcStat {
   std::string name;

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "common/base/process.h"
 #include "common/base/text.h"
 
 namespace ringside {
@@ -158,7 +159,7 @@ Settings read_settings() {
 }
 
 std::string default_bpf_dir() { return kDefaultBpfDir; }
-std::string default_run_dir() { return std::string(kRunDirPrefix) + std::to_string(geteuid()); }
+std::string default_run_dir() { return std::string(kRunDirPrefix) + std::to_string(outer_uid()); }
 
 std::optional<Nanos> parse_duration(std::string_view text) {
   return parse_quantity(text,

@@ -3,6 +3,8 @@
 #include <charconv>
 #include <filesystem>
 
+#include "common/base/process.h"
+
 namespace ringside {
 namespace {
 
@@ -50,7 +52,7 @@ Folder make_run_folder(const Settings& settings) try {
 
 std::vector<MapPlace> run_places(const Settings& settings) {
   std::vector<MapPlace> places{own_run_place(settings)};
-  if (geteuid() != 0 || !places.front().owner) return places;
+  if (geteuid() != 0 || outer_uid() != 0 || !places.front().owner) return places;
   for (MapPlace& place : numbered_places(kRunDirPrefix))
     if (place.owner != 0U) places.push_back(std::move(place));
   return places;

@@ -9,7 +9,7 @@
 #include "common/base/clock.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
-#include "common/map/libbpf.h"
+#include "common/map/bpf.h"
 #include "common/map/store.h"
 
 namespace ringside {

@@ -46,6 +46,7 @@ class MapReader {
   MapReader(const Folder& folder, const std::string& name);
 
   bool is_bpf() const { return mapping_ != nullptr; }
+  bool is_deleted_file() const { return file_.valid() && status_of(file_).st_nlink == 0; }
   // Of the file or the pin.
   uid_t owner() const { return owner_; }
   const ringside_process& process() const { return process_; }

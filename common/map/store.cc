@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "common/base/text.h"
-#include "common/map/libbpf.h"
+#include "common/map/bpf.h"
 
 namespace ringside {
 

@@ -18,6 +18,7 @@ struct StoredMap {
   Mapping memory;  // with its header and process filled in; null if there is no place for a map
   Capacity capacity{};
   bool is_bpf = false;
+  std::string file{};  // its path, if it is one
 
   ringside_map& layout() const { return *static_cast<ringside_map*>(memory.get()); }
   ringside_summaries& summaries() const {

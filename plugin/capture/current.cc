@@ -1,5 +1,6 @@
 #include "plugin/capture/current.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/base/descriptor.h"
@@ -25,7 +26,7 @@ void on_thread_exit(void* state) {
 
 ThreadState* attach(Capture& capture) {
   const bool full = capture.free_threads.in_use() >= static_cast<std::int32_t>(kMaxThreads);
-  ThreadState* state = full ? nullptr : capture.attach_thread(gettid());
+  ThreadState* state = full ? nullptr : capture.attach_thread(static_cast<pid_t>(syscall(SYS_gettid)));
   if (state && pthread_setspecific(thread_key, state) == 0) return state;
   if (state) capture.detach_thread(*state);
   capture.losses.no_slot.add(1);

@@ -57,6 +57,7 @@ class Collector final : private EventSink {
 
   const ringside_process& process() const { return process_; }
   bool has_bpf_map() const { return sample_writer_.has_bpf_map(); }
+  std::string map_file() const { return sample_writer_.map_file(); }
   void add_map(StoredMap map);
   Recording recording() const { return sample_writer_.recording(); }
   void set_recording(Recording recording);

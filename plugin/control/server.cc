@@ -4,12 +4,15 @@
 #include <thread>
 
 #include "common/base/text.h"
+#include "common/map/places.h"
 #include "plugin/base/thread.h"
 
 namespace ringside::control {
 namespace {
 
 constexpr int kMostAtOnce = 8;
+constexpr mode_t kOwnerOnly = S_IRUSR | S_IWUSR;
+constexpr Nanos kLookEvery = 2 * kSecond;
 constexpr Nanos kRequestTime = kSecond, kTimeToAnswerAtExit = 500 * kMillisecond;
 
 void remove_dead_sockets(const Folder& folder) {
@@ -32,13 +35,17 @@ bool may_command(uid_t user) {
 
 }  // namespace
 
-void Server::start(const Folder& folder, const ringside_process& process, Handler handler) {
+void Server::start(const Settings& settings, const ringside_process& process, Handler handler,
+                   std::function<void()> restore_files) {
+  const Folder folder = make_run_folder(settings);
   remove_dead_sockets(folder);
+  settings_ = &settings;
   process_ = process;
   handler_ = std::move(handler);
+  restore_files_ = std::move(restore_files);
   path_ = folder.path_of(socket_name(process));
-  listener_ = LocalSocket::listen_at(folder, socket_name(process), S_IRUSR | S_IWUSR);
-  fstat(listener_.fd(), &listener_status_);
+  listener_ = LocalSocket::listen_at(folder, socket_name(process), kOwnerOnly);
+  note_listener();
   try {
     start_background_thread("ringside-ctl", [this] { run(); });
   } catch (const std::system_error&) {
@@ -52,14 +59,38 @@ void Server::start(const Folder& folder, const ringside_process& process, Handle
 // A job may close descriptors that it did not open, and then the number may be one of its own sockets.
 bool Server::listener_is_ours() const {
   struct stat now {};
-  return fstat(listener_.fd(), &now) == 0 && now.st_ino == listener_status_.st_ino &&
-         now.st_dev == listener_status_.st_dev;
+  return fstat(listener_.fd(), &now) == 0 && S_ISSOCK(now.st_mode) && now.st_ino == listener_inode_;
+}
+
+void Server::note_listener() {
+  struct stat status {};
+  fstat(listener_.fd(), &status);
+  listener_inode_ = status.st_ino;
+}
+
+void Server::restore() noexcept try {
+  if (closed_) return;
+  if (access(path_.c_str(), F_OK) != 0 && errno == ENOENT) {
+    const LocalSocket fresh =
+        LocalSocket::listen_at(make_run_folder(*settings_), socket_name(process_), kOwnerOnly);
+    // Under the old number, which a forked child may be reading.
+    if (dup3(fresh.fd(), listener_.fd(), O_CLOEXEC) >= 0) note_listener();
+  }
+  restore_files_();
+} catch (const std::exception&) {
+  // The next look tries again.
 }
 
 void Server::run() noexcept {
-  while (true) {
-    listener_.wait(kForever);
+  for (Nanos next_look = monotonic_now() + kLookEvery;;) {
+    const bool has_caller = listener_.wait(kLookEvery);
     if (!listener_is_ours()) return;
+    if (monotonic_now() >= next_look) {
+      restore();
+      next_look = monotonic_now() + kLookEvery;
+      continue;
+    }
+    if (!has_caller) continue;
     if (LocalSocket connection = listener_.accept(); connection.valid())
       take(std::move(connection));
     else
@@ -104,6 +135,7 @@ void Server::answer(const LocalSocket& connection, const Request& request) const
 
 void Server::close() {
   if (!started_) return;
+  closed_ = true;
   unlink(path_.c_str());
   for (const Nanos deadline = monotonic_now() + kTimeToAnswerAtExit;
        answering_ > 0 && monotonic_now() < deadline;)

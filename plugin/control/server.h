@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "common/base/local_socket.h"
+#include "common/base/settings.h"
 #include "common/control/protocol.h"
 
 namespace ringside::control {
@@ -18,8 +19,11 @@ class Server {
   using Handler =
       std::function<void(const Request& request, Reply& reply, const std::function<void()>& send)>;
 
-  // Throws std::runtime_error.
-  void start(const Folder& folder, const ringside_process& process, Handler handler);
+  // Throws std::runtime_error. logind empties a user's part of /dev/shm at their last logout, also under a
+  // batch job. So the server's thread makes its socket again when it is gone, and calls `restore_files` as
+  // often as it looks. `settings` must live as long as the server.
+  void start(const Settings& settings, const ringside_process& process, Handler handler,
+             std::function<void()> restore_files);
   // At exit: removes the socket, and gives requests a moment to be answered.
   void close();
   // A child that kept the socket open would pass for the process after its death.
@@ -27,16 +31,21 @@ class Server {
 
  private:
   bool listener_is_ours() const;
+  void note_listener();
+  void restore() noexcept;
   void run() noexcept;
   void take(LocalSocket connection);
   void answer(const LocalSocket& connection, const Request& request) const noexcept;
 
-  std::atomic<bool> started_;  // the next five do not change after it
+  std::atomic<bool> started_;  // the next six do not change after it
   LocalSocket listener_;
-  struct stat listener_status_ {};
+  const Settings* settings_ = nullptr;
   std::string path_;
   ringside_process process_{};
   Handler handler_;
+  std::function<void()> restore_files_;
+  std::atomic<ino_t> listener_inode_;
+  std::atomic<bool> closed_;
   std::atomic<int> answering_;
 };
 

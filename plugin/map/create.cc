@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "common/map/libbpf.h"
+#include "common/map/bpf.h"
 #include "plugin/base/log.h"
 
 namespace ringside {
@@ -21,7 +21,9 @@ StoredMap create_pinned(const Settings& settings, const ringside_process& proces
   return map;
 }
 
-StoredMap create_file(const Settings& settings, const ringside_process& process) {
+}  // namespace
+
+StoredMap create_map_file(const Settings& settings, const ringside_process& process) {
   const Folder folder = make_run_folder(settings);
   if (fs::space(folder.path()).available < kScarceBytes) remove_dead_maps(own_run_place(settings), 0, 0);
   const Capacity capacity = fs::space(folder.path()).available < kRoomyBytes ? kSmallCapacity : kFullCapacity;
@@ -37,6 +39,7 @@ StoredMap create_file(const Settings& settings, const ringside_process& process)
       throw_error(error, "cannot allocate " + folder.path_of(name));
     StoredMap map = map_for_writing(file, capacity, /*is_bpf=*/false);
     initialise_map(map, process, settings.sample_weight);
+    map.file = folder.path_of(name);
     if (renameat(at, draft.c_str(), at, name.c_str()) != 0)
       throw_error(errno, "cannot create " + folder.path_of(name));
     return map;
@@ -46,8 +49,6 @@ StoredMap create_file(const Settings& settings, const ringside_process& process)
   }
 }
 
-}  // namespace
-
 StoredMap create_map(const Settings& settings, const ringside_process& process) {
   std::string no_bpf;
   try {
@@ -56,7 +57,7 @@ StoredMap create_map(const Settings& settings, const ringside_process& process) 
     no_bpf = error.what();
   }
   try {
-    StoredMap map = create_file(settings, process);
+    StoredMap map = create_map_file(settings, process);
     // Most jobs have no BPF rights, so that is news only to someone who chose a folder for it.
     (settings.bpf_dir == default_bpf_dir() ? inform : warn)("samples go to a file in " + settings.run_dir +
                                                             ", not to RINGSIDE_BPF_DIR: " + no_bpf);

@@ -52,11 +52,19 @@ void MapWriter::add(StoredMap stored) {
     put_summary(added, number, first.summaries().records[number % held]);
   summary_capacity_ = std::max(summary_capacity_, added.capacity.summaries);
   copy_text(added.environment().text, environment_);
+  const auto replaced = std::ranges::find(maps_, added.file, &StoredMap::file);
+  if (!added.file.empty() && &*replaced != &added) maps_.erase(replaced);
 }
 
 void MapWriter::write_environment(std::string_view text) {
   environment_ = text;
   for (const StoredMap& stored : maps_) copy_text(stored.environment().text, text);
+}
+
+std::string MapWriter::file() const {
+  for (const StoredMap& stored : maps_)
+    if (!stored.file.empty()) return stored.file;
+  return "";
 }
 
 bool MapWriter::has_bpf_map() const { return std::ranges::any_of(maps_, &StoredMap::is_bpf); }

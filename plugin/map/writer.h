@@ -13,10 +13,12 @@ class MapWriter {
   MapWriter() = default;
   explicit MapWriter(StoredMap stored) { add(std::move(stored)); }
 
-  // A later map starts with the samples and summaries of the first.
+  // A later map starts with the samples and summaries of the first, and replaces a file of its name.
   void add(StoredMap stored);
   explicit operator bool() const { return !maps_.empty(); }
   bool has_bpf_map() const;
+  // Empty if no map is a file.
+  std::string file() const;
 
   // Of the largest map.
   std::uint32_t summary_capacity() const { return summary_capacity_; }

@@ -10,6 +10,7 @@
 #include "plugin/capture/clues.h"
 #include "plugin/capture/current.h"
 #include "plugin/control/peers.h"
+#include "plugin/map/create.h"
 #include "plugin/probes/environment.h"
 #include "plugin/runtime/remote.h"
 
@@ -155,7 +156,11 @@ Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) 
 void Runtime::open_to_outside() {
   const Collector& collector = collector_;
   try {
-    control_.start(make_run_folder(settings_), collector.process(), control_handler(*this));
+    control_.start(settings_, collector.process(), control_handler(*this),
+                   [this, file = collector.map_file(), identity = collector.process()] {
+                     if (!file.empty() && access(file.c_str(), F_OK) != 0 && errno == ENOENT)
+                       add_map(create_map_file(settings_, identity));
+                   });
   } catch (const std::runtime_error& error) {
     warn(std::string("`ringside trace`, `dump` and `set` cannot reach this process: ") + error.what());
   }

@@ -23,6 +23,7 @@ class SampleWriter {
   void take_only(EventSet always);
   void add_map(StoredMap map) { map_.add(std::move(map)); }
   bool has_bpf_map() const { return map_.has_bpf_map(); }
+  std::string map_file() const { return map_.file(); }
 
   Recording recording() const { return {sampler_.weight(), paused_}; }
   void set_recording(Recording recording, Nanos now);

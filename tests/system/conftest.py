@@ -123,8 +123,6 @@ def mount(tmp_path):
 
 @pytest.fixture
 def bpffs(mount, monkeypatch):
-    if not is_built_with("LIBBPF"):
-        pytest.skip("built without libbpf")
     folder = mount("bpffs", "-t", "bpf", "bpf") / "ringside"
     monkeypatch.setenv("RINGSIDE_BPF_DIR", str(folder))
     return folder

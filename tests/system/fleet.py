@@ -1,6 +1,7 @@
 """An agent to test with, and what it serves."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -112,7 +113,8 @@ class Agent:
         words = [*prefix, RINGSIDE, command, *(["--listen", listen] if listen else []), *arguments]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(list(map(str, words)), stdout=log, stderr=log)
-        last_words = "BPF maps" if command == "agent" else "serving"
+        gives_maps = command == "agent" and os.environ["RINGSIDE_AGENT_SOCKET"] != "off"
+        last_words = "BPF maps" if gives_maps else "serving"
         eventually(lambda: last_words in self.said() or self.process.poll() is not None)
         assert self.process.poll() is None, self.said()
         self.url = listen and eventually(lambda: re.search(r"https?://\S+", self.said())).group()

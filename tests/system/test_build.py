@@ -3,12 +3,34 @@
 import json
 import os
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 from support import BUILD, PLUGIN, SOURCE, Trace, is_built_with, job, json_lines, run
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
+REFUSE_NEW_MAPS = """
+#include <errno.h>
+#include <linux/bpf.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int main(int count, char** words) {
+  struct sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_bpf, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ, BPF_MAP_CREATE, 0, 1),
+      BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+  struct sock_fprog filter = {6, rules};
+  return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) || execv(words[1], words + 1);
+}
+"""
 
 
 def test_the_plugin_exports_its_api_and_nothing_else():
@@ -32,11 +54,36 @@ def test_the_plugin_needs_only_the_runtimes_and_is_never_unloaded():
     assert "STATIC_TLS" not in dynamic
 
 
-def test_a_node_with_no_libbpf_gets_a_file(bpffs, tmp_path):
+def test_a_node_with_no_libbpf_gets_a_bpf_map(bpffs, tmp_path):
     (tmp_path / "libbpf.so.1").write_text("found first, and not loadable")
-    _, warnings = job("init work finalize", ["env", f"LD_LIBRARY_PATH={tmp_path}"])
-    assert "libbpf.so.1 is not installed" in warnings
+    job("init work finalize", ["env", f"LD_LIBRARY_PATH={tmp_path}"])
+    assert [status["store"] for status in json_lines("status")] == ["bpf"]
+
+
+def test_a_locked_memory_limit_is_named_when_it_refuses_the_map(bpffs):
+    # Kernels from 5.11 have no such limit, so a filter answers as an older one would.
+    Path("old_kernel.c").write_text(REFUSE_NEW_MAPS)
+    run(*os.environ["CC"].split(), "old_kernel.c", "-o", "old_kernel")
+    _, warnings = job("init work finalize", ["prlimit", "--memlock=65536", "./old_kernel"])
+    assert "locked-memory limit of 64 KiB: raise `ulimit -l`" in warnings
     assert [status["store"] for status in json_lines("status")] == ["file"]
+
+
+def test_configure_finds_the_toolkit_and_lists_what_is_in_and_out(tmp_path, monkeypatch):
+    if (SOURCE / "config.status").exists():
+        pytest.skip("a tree that is configured in place cannot be configured elsewhere")
+    for header, text in {
+        "include/nvtx3/nvToolsExt.h": "typedef int nvtxDomainHandle_t;",
+        "extras/CUPTI/include/cupti_activity.h": "typedef int CUpti_ActivityKernel9;",
+    }.items():
+        Path("toolkit", header).parent.mkdir(parents=True)
+        Path("toolkit", header).write_text(text)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path / "toolkit"))
+    (tmp_path / "source").symlink_to(SOURCE)
+    listed = run("source/configure", "--quiet", "--without-libfabric").stdout
+    assert {"in:  nvtx", "in:  cupti", "out: libfabric"} <= {
+        line.strip().split(",")[0] for line in listed.splitlines()
+    }
 
 
 @pytest.mark.parametrize(
@@ -98,7 +145,7 @@ def test_the_demo_runs_real_nccl(nccl, monkeypatch):
     assert "from summaries" in output
     assert not (BUILD / "demo/traces").exists()
     can_pin = run("unshare", "--mount", "true", code=None).returncode == 0
-    assert output.count("BPF map ") == (8 if can_pin and is_built_with("LIBBPF") else 0)
+    assert output.count("BPF map ") == (8 if can_pin else 0)
     assert_ends_with_the_verdict(output)
 
 
@@ -145,3 +192,16 @@ def test_only_some_goals_install_packages_and_all_name_them(monkeypatch, goal, i
     assert re.search(
         r"Installing with .*libfmt-dev" if installs else r"apt-get install .*libfmt-dev", done.stderr
     )
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_gpu_check_times_only_with_a_gpu_for_each_rank(monkeypatch, gpus):
+    Path("torch.py").write_text(f"class cuda:\n is_available = lambda: True\n device_count = lambda: {gpus}")
+    main = runpy.run_path(SOURCE / "scripts/gpu-check")["main"]
+    checks = ["check_events", "check_probes", "check_cupti"]
+    called = []
+    for name in [*checks, "print_slowdown"]:
+        main.__globals__[name] = lambda *_, name=name: called.append(name) or [True]
+    monkeypatch.setattr("sys.argv", ["gpu-check", "--build", str(BUILD)])
+    assert main() == 0
+    assert called == checks + ["print_slowdown"] * (gpus == 2)

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import random
+import re
 import struct
 
 import pytest
@@ -30,6 +31,18 @@ def test_run_sets_the_plugin_and_passes_on_the_command_and_its_exit_code(monkeyp
 )
 def test_wrong_usage_exits_with_2(words):
     assert run(RINGSIDE, *words.split(), code=2).stderr
+
+
+@pytest.mark.unsanitized
+def test_every_help_has_an_example_of_its_command():
+    overview = run(RINGSIDE, "--help").stdout
+    commands = re.findall(r"^  ([a-z]+)  ", overview.split("Subcommands:")[1], re.M)
+    assert len(commands) > 10
+    assert re.search(r"Examples?:\n.*ringside ", overview)
+    for command in commands:
+        assert re.search(rf"Example.*:\n.*ringside {command}", run(RINGSIDE, command, "--help").stdout), (
+            command
+        )
 
 
 def test_samples_are_a_table_or_json_lines_and_can_be_filtered(map_file):

@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import statistics
+import sys
+from pathlib import Path
 
 import pytest
-from support import PLUGIN, RINGSIDE, eventually, job_command, json_lines, run
+from support import PLUGIN, RINGSIDE, conda_package, eventually, job_command, json_lines, run
 
 
 def test_top_in_a_terminal_puts_what_is_stuck_first(spawn, monkeypatch, tmp_path):
@@ -25,7 +27,19 @@ def test_top_in_a_terminal_puts_what_is_stuck_first(spawn, monkeypatch, tmp_path
         statistics.fmean(rates, [one["duration_ns"] for one in colls])
     )
     assert sum(healthy["wait_shares"].values()) == pytest.approx(1)
-    assert "\x1b" not in run(RINGSIDE, "top").stdout
+    spawn(
+        [
+            "env",
+            "RANK=16383",
+            f"RINGSIDE_JOB={'é' * 35}",
+            "JOB_COMM_NAME=" + "\x1b" * 20,
+            *job_command("init wait"),
+        ]
+    )
+    shown = eventually(lambda: "16383" in (text := run(RINGSIDE, "top").stdout) and text)
+    assert "\x1b" not in shown
+    assert max(map(len, shown.splitlines())) <= 80
+    assert shown.splitlines()[1].endswith(" PID")
 
     if not shutil.which("tmux"):
         pytest.skip("tmux is not installed")
@@ -40,9 +54,9 @@ def test_top_in_a_terminal_puts_what_is_stuck_first(spawn, monkeypatch, tmp_path
     try:
         lines = screen_with("STUCK")
         assert lines[1].startswith("JOB")
-        assert lines[2].split()[:3] == ["llm", "1", "\\x1b[2Jdp"]
+        assert lines[2].split()[:3] == ["llm", "1", "\\x1b[2Jd"]
         run(*tmux, "send-keys", "Down")
-        screen_with("llm           0")
+        screen_with("llm            0")
         run(*tmux, "send-keys", "q")
         screen_with("ended with 0")
     finally:
@@ -60,7 +74,20 @@ def failed(checks):
     return [name for name, check in checks.items() if check["status"] == "fail"]
 
 
-@pytest.mark.one_thread
+@pytest.mark.unsanitized
+@pytest.mark.downloads
+def test_doctor_shows_why_the_jobs_python_cannot_load_the_plugin():
+    assert doctor("--python", sys.executable, code=None)["python"]["status"] == "ok"
+    old = conda_package("libstdcxx-7", "libstdcxx-ng=7.5", "libgcc-ng=7.5")
+    Path("python").write_text(f'#!/bin/sh\nLD_LIBRARY_PATH="{old}/lib" exec "{sys.executable}" "$@"\n')
+    Path("python").chmod(0o755)
+    check = doctor("--python", "./python", code=1)["python"]
+    assert check["status"] == "fail"
+    assert "GLIBCXX_3.4" in check["found"]
+    assert "No such file" in doctor("--python", "./absent", code=1)["python"]["found"]
+
+
+@pytest.mark.unsanitized
 def test_doctors_mends_mend(monkeypatch):
     checks = doctor(code=1)
     if checks["loader"]["status"] == "ok":

@@ -1,15 +1,13 @@
-// The BPF side of a sample map. libbpf is opened at run time, so that the plugin loads without it.
+// The BPF side of a sample map. It makes the system calls itself, as a job's host may have no libbpf 1.
 // Everything here throws std::runtime_error, with a message that says what would mend it.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "common/base/descriptor.h"
 
 namespace ringside::bpf {
-
-void* find_symbol(const char* name);
-#define LIBBPF(function) reinterpret_cast<decltype(&(function))>(ringside::bpf::find_symbol(#function))
 
 // A BTF-typed, mappable array with one value, which is a map of that version.
 Descriptor create_map(std::uint32_t version);
