@@ -1,8 +1,9 @@
 // Makes a whole trace from the .partial file of a process that was killed, or whose disk filled up.
 #include <fmt/core.h>
+#include <zlib.h>
 
 #include <filesystem>
-#include <fstream>
+#include <memory>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
@@ -20,24 +21,27 @@ namespace fs = std::filesystem;
 constexpr std::size_t kLongestLine = 8 << 10;
 constexpr std::size_t kWriteBytes = 1 << 20;
 
+// Of a plain or gzipped file.
 class Lines {
  public:
-  explicit Lines(const fs::path& path) : file_(path, std::ios::binary) {
+  explicit Lines(const fs::path& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!file_) throw_error(errno, "cannot open it");
   }
 
   // Empty at the end, and at a line that has no end or is too long.
   std::string_view next() {
-    file_.getline(line_.data(), std::ssize(line_));
-    if (file_.bad()) throw_error(errno, "cannot read it");
-    return file_.good() ? trimmed({line_.data(), static_cast<std::size_t>(file_.gcount() - 1)})
-                        : std::string_view();
+    const bool has_read = gzgets(file_.get(), line_.data(), kLongestLine) != nullptr;
+    int error = Z_OK;
+    gzerror(file_.get(), &error);
+    if (error == Z_ERRNO) throw_error(errno, "cannot read it");
+    const std::string_view line = has_read ? line_.data() : "";
+    return line.ends_with('\n') ? trimmed(line) : "";
   }
-  bool at_end() { return file_.eof() || file_.peek() == EOF; }
+  bool at_end() { return gzgetc(file_.get()) == -1; }
   bool last_was(std::string_view start) const { return std::string_view(line_.data()).starts_with(start); }
 
  private:
-  std::ifstream file_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
   std::array<char, kLongestLine> line_{};
 };
 
@@ -53,9 +57,12 @@ void absorb_metadata(Json& metadata, std::string_view event_text) {
   }
 }
 
-std::string output_path(const fs::path& input) {
-  if (input.extension() == trace_format::kPartialSuffix) return fs::path(input).replace_extension();
-  return input.parent_path() / (input.stem().string() + "-recovered.json");
+// It is plain JSON, whatever the input was.
+std::string output_path(fs::path input) {
+  const bool is_partial = input.extension() == trace_format::kPartialSuffix;
+  if (is_partial) input.replace_extension();
+  if (input.extension() == trace_format::kGzipSuffix) input.replace_extension();
+  return is_partial ? input : input.parent_path() / (input.stem().string() + "-recovered.json");
 }
 
 struct Recovered {
@@ -66,7 +73,6 @@ struct Recovered {
 Recovered recover_one(const fs::path& input) {
   Lines lines(input);
   const std::string head = std::string(lines.next()) + "\n";
-  if (lines.last_was("\x1f\x8b")) throw std::runtime_error("compressed with gzip; run gunzip on it first");
   if (!head.starts_with(trace_format::kBegin) || !Json::accept(head + "]}"))
     throw std::runtime_error("not a trace as Ringside writes it");
   Json metadata = {{"dropped_events", 0}, {"communicators", Json::array()}};

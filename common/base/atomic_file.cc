@@ -48,8 +48,9 @@ std::string AtomicFile::next_number() {
 
 void AtomicFile::choose_free_name() {
   const fs::path wanted = wanted_;
+  const std::string stem = (wanted.extension() == ".gz" ? wanted.stem() : wanted).stem();
   do {
-    path_ = wanted.parent_path() / (wanted.stem().string() + next_number() + wanted.extension().string());
+    path_ = wanted.parent_path() / (stem + next_number() + wanted.filename().string().substr(stem.size()));
   } while (is_taken(path_));
 }
 

@@ -22,7 +22,7 @@ Nanos unix_offset();
 [[gnu::visibility("hidden")]] extern const bool kCycleCounterIsSteady;
 
 // Only where kCycleCounterIsSteady.
-inline Ticks read_cycle_counter() {
+[[gnu::always_inline]] inline Ticks read_cycle_counter() {
   Ticks ticks = 0;
 #if defined(__x86_64__)
   ticks = __builtin_ia32_rdtsc();
@@ -32,7 +32,7 @@ inline Ticks read_cycle_counter() {
   return ticks;
 }
 
-inline Ticks read_ticks() {
+[[gnu::always_inline]] inline Ticks read_ticks() {
   if (kCycleCounterIsSteady) [[likely]]
     return read_cycle_counter();
   return monotonic_now();

@@ -43,6 +43,11 @@ std::optional<bool> parse_switch(std::string_view text) {
   return look_up<bool>(text, {{"0", false}, {"off", false}, {"false", false}, {"no", false}});
 }
 
+std::optional<bool> parse_compression(std::string_view text) {
+  if (const auto on = parse_switch(text)) return on;
+  return look_up<bool>(text, {{"none", false}, {"gzip", true}, {"gz", true}});
+}
+
 std::optional<GpuTiming> parse_gpu_timing(std::string_view text) {
   if (const auto on = parse_switch(text)) return *on ? GpuTiming::kOn : GpuTiming::kOff;
   return look_up<GpuTiming>(text, {{"auto", GpuTiming::kAuto}});
@@ -111,6 +116,12 @@ std::vector<SettingSpec> setting_specs() {
       {"RINGSIDE_TRACE_MAX_SIZE", "2GiB", "a size from 64KiB, such as 500MiB, or 0 for no limit",
        "A trace ends, whole, before it grows past this.",
        into(&Settings::trace_max_bytes, parse_trace_limit)},
+      {"RINGSIDE_TRACE_COMPRESSION", "none", "none or gzip",
+       "gzip writes traces and dumps as .json.gz, which Perfetto opens as it is.",
+       into(&Settings::compresses, parse_compression)},
+      {"RINGSIDE_DUMP_SPAN", "5s", "a time such as 500ms or 5s, or 0",
+       "How long a stretch of steps a dump holds. The last 16,384 are always in it.",
+       into(&Settings::dump_span, parse_duration)},
       {"RINGSIDE_EVENTS", "coll,p2p,proxy_op,proxy_step", event_set_syntax(),
        "What is always recorded. A kind brings those it hangs from. A trace may ask for more.",
        into(&Settings::events, parse_event_set)},

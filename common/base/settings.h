@@ -27,6 +27,8 @@ struct Settings {
   std::string output_dir;
   bool trace = false;
   std::uint64_t trace_max_bytes = 0;  // 0: no limit
+  bool compresses = false;
+  Nanos dump_span = 0;
   EventSet events = 0;
   GpuTiming gpu_timing = GpuTiming::kAuto;
   std::uint32_t sample_weight = 0;

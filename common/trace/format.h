@@ -11,7 +11,7 @@ namespace ringside::trace_format {
 constexpr int kVersion = 1;
 // Viewers group tracks by pid, so the application and each communicator get their own.
 constexpr unsigned kApplicationPid = 1, kFirstCommPid = 2;
-constexpr std::string_view kPartialSuffix = ".partial";
+constexpr std::string_view kPartialSuffix = ".partial", kGzipSuffix = ".gz";
 constexpr std::string_view kGpuKernel = "gpu_kernel";  // the category of what CUPTI saw
 // Viewers pass times through doubles, which can move one by a nanosecond. Slices that must not overlap
 // are kept this far apart.

@@ -57,7 +57,7 @@ class JsonCursor {
     std::memcpy(at_, literal, N - 1);
     at_ += N - 1;
   }
-  void put(std::string_view text) {
+  [[gnu::always_inline]] void put(std::string_view text) {
     std::memcpy(at_, text.data(), text.size());
     at_ += text.size();
   }
@@ -86,11 +86,11 @@ class JsonCursor {
     at_ = put_three(at_ + 1, nanos % 1000);
   }
 
-  static char* put_three(char* at, std::uint64_t below_1000) {
+  [[gnu::always_inline]] static char* put_three(char* at, std::uint64_t below_1000) {
     std::memcpy(at, kDigits[below_1000].data(), 4);
     return at + 3;
   }
-  static char* put_leading(char* at, std::uint64_t below_1000) {
+  [[gnu::always_inline]] static char* put_leading(char* at, std::uint64_t below_1000) {
     const std::size_t zeroes = (below_1000 < 100) + (below_1000 < 10);
     std::memcpy(at, reinterpret_cast<const char*>(&kDigits) + below_1000 * 4 + zeroes, 4);
     return at + 3 - zeroes;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
@@ -14,10 +15,27 @@ namespace {
 
 std::atomic<Nanos> cpu_of_ended_threads;
 
-Nanos cpu_of_this_thread() {
+// Of the threads that run, each in a place of its own. 0 is the clock of no thread. One that finds no place
+// counts when it ends.
+std::array<std::atomic<clockid_t>, 64> cpu_clocks;
+
+// 0 if its thread has ended.
+Nanos cpu_time_on(clockid_t clock) {
   timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  clock_gettime(clock, &time);
   return time.tv_sec * kSecond + time.tv_nsec;
+}
+
+void run_and_count(const std::function<void()>& body) {
+  clockid_t own = 0;
+  pthread_getcpuclockid(pthread_self(), &own);
+  auto* place = std::ranges::find_if(cpu_clocks, [own](std::atomic<clockid_t>& clock) {
+    clockid_t free = 0;
+    return clock.compare_exchange_strong(free, own);
+  });
+  body();
+  if (place != cpu_clocks.end()) *place = 0;
+  cpu_of_ended_threads += cpu_time_on(CLOCK_THREAD_CPUTIME_ID);
 }
 
 // A thread inherits its creator's mask, so blocking here leaves no moment in which it takes a signal.
@@ -55,12 +73,20 @@ void start_background_thread(const char* name, std::function<void()> body) {
   std::thread([name, body = std::move(body)] {
     step_aside();
     pthread_setname_np(pthread_self(), name);
-    body();
-    cpu_of_ended_threads += cpu_of_this_thread();
+    run_and_count(body);
   }).detach();
 }
 
-Nanos background_cpu_time() { return cpu_of_ended_threads + cpu_of_this_thread(); }
-void forget_background_threads() { cpu_of_ended_threads = 0; }
+// The ended first, so that none counts twice.
+Nanos background_cpu_time() {
+  Nanos total = cpu_of_ended_threads;
+  for (const clockid_t clock : cpu_clocks) total += clock != 0 ? cpu_time_on(clock) : 0;
+  return total;
+}
+
+void forget_background_threads() {
+  cpu_of_ended_threads = 0;
+  for (std::atomic<clockid_t>& clock : cpu_clocks) clock = 0;
+}
 
 }  // namespace ringside

@@ -10,7 +10,7 @@ namespace ringside {
 // signals and preempts nobody when it wakes. Throws std::system_error if there is no thread to be had.
 void start_background_thread(const char* name, std::function<void()> body);
 
-// The CPU time of the calling thread, and of the background threads that have ended.
+// Of all those threads, running or ended. One that is just ending may be missed.
 Nanos background_cpu_time();
 // For the child of a fork.
 void forget_background_threads();

@@ -14,6 +14,7 @@ namespace ringside {
 struct alignas(128) ThreadState {
   std::array<Ring, kStages> rings;  // the one line that the collector keeps reading
 
+  StepClock clock;
   std::uint64_t serial;
   std::uint32_t index;
   Relaxed<std::int32_t> thread_id;
@@ -58,6 +59,7 @@ struct Capture {
   std::int32_t pid;
   Relaxed<EventSet> wanted;
   Relaxed<std::uint32_t> training_step;
+  Relaxed<Ticks> longest_gap;  // StepClock::kLongestGap; 0 until the collector knows the rate
 
   Losses losses;
   IndexPool<kMaxThreads> free_threads;

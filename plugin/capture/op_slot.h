@@ -7,6 +7,7 @@
 
 #include "plugin/base/relaxed.h"
 #include "plugin/capture/record.h"
+#include "plugin/capture/step_clock.h"
 
 namespace ringside {
 
@@ -35,7 +36,8 @@ struct StepSlot {
 
 struct alignas(64) OpSlot {
   Relaxed<Handle> handle;  // whoever swaps this to 0 frees the slot
-  Relaxed<Ticks> begun;
+  Relaxed<Ticks> begun, last_step_end;
+  Relaxed<StepClock*> clock;  // of the thread that started it
   Relaxed<std::uint32_t> generation;
   // ABI v1 to v3 report a running total of bytes on the operation.
   Relaxed<std::uint64_t> total_bytes;

@@ -11,8 +11,8 @@ void Recorder::identify(CommId comm, const CommIdentity& identity) {
   });
 }
 
-bool Recorder::write_op_start(Handle event, CommId comm, const OpStart& op, std::uint8_t channel,
-                              std::uint8_t flags) {
+[[gnu::always_inline]] inline bool Recorder::write_op_start(Handle event, CommId comm, const OpStart& op,
+                                                            std::uint8_t channel, std::uint8_t flags) {
   return write(RecordType::kOpStart, read_ticks(), event, [&](Record& record) {
     record.comm = comm;
     record.flags = flags;
@@ -44,7 +44,8 @@ Handle Recorder::op_of_ticket(Handle ticket) {
   return found->op.get();
 }
 
-Handle Recorder::start_op_in_slot(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags) {
+[[gnu::always_inline]] inline Handle Recorder::start_op_in_slot(CommId comm, const OpStart& op,
+                                                                std::uint8_t channel, std::uint8_t flags) {
   // A handle that matches no slot, unlike 0, makes every NCCL send the steps, which can then be counted.
   const Handle lost = handle::make(capture_.tag, HandleType::kOp, slot_id(0, 0, 1));
   const std::uint32_t index = take_slot();
@@ -55,13 +56,26 @@ Handle Recorder::start_op_in_slot(CommId comm, const OpStart& op, std::uint8_t c
   OpSlot& slot = capture_.slots[index];
   const Handle event = handle::make(capture_.tag, HandleType::kOp, slot_id(slot.next_generation(), index, 0));
   slot.begun.set(0);
+  slot.clock.set(&thread_.clock);
+  thread_.clock.forget();
+  thread_.clock.set_longest(capture_.longest_gap.get());
   slot.total_known.set(false);
+#pragma GCC unroll 8
   for (StepSlot& step : slot.steps) step.handle.set(0);
   slot.handle.set(event);
   if (write_op_start(event, comm, op, channel, flags)) return event;
   if (slot.close(event)) give_slot(index);
   lose_event(capture_.losses.ring_full);
   return lost;
+}
+
+[[gnu::noinline]] void Recorder::publish_open_steps(Handle op, Ticks now, bool have_ended) {
+  for (StepSlot& step : capture_.slots[slot_of(op)].steps) {
+    if (step.handle.get() == 0) continue;
+    step.handle.set(0);
+    const Ticks end = step.end.get();
+    publish_step(op, step, now, end == 0 && have_ended ? now : end);
+  }
 }
 
 void Recorder::stop_op(Handle op, bool steps_have_ended) {
@@ -74,13 +88,13 @@ void Recorder::stop_op(Handle op, bool steps_have_ended) {
     capture_.losses.stale_handles.add(1);
     return;
   }
-  const Ticks now = read_ticks();
-  for (StepSlot& step : slot.steps) {
-    if (step.handle.get() == 0) continue;
-    step.handle.set(0);
-    const Ticks end = step.end.get();
-    publish_step(op, step, now, end == 0 && steps_have_ended ? now : end);
-  }
+  const bool follows_its_step = kCycleCounterIsSteady && thread_.clock.last() == slot.last_step_end.get();
+  const Ticks now = follows_its_step ? thread_.clock.reuse_or_read(StepClock::kBeforeOpEnd) : read_ticks();
+  Handle any_step = 0;
+#pragma GCC unroll 8
+  for (const StepSlot& step : slot.steps) any_step |= step.handle.get();
+  if (any_step != 0) [[unlikely]]
+    publish_open_steps(op, now, steps_have_ended);
   if (!write(RecordType::kOpEnd, now, op, [&](Record& record) { record.op_begun = slot.begun.get(); }))
     lose_record();
   give_slot(slot_of(op));

@@ -155,6 +155,7 @@ class Recorder {
   bool write_task(RecordType type, Handle event, CommId comm, const TaskStart& start);
   Handle start_op_in_slot(CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags);
   bool write_op_start(Handle event, CommId comm, const OpStart& op, std::uint8_t channel, std::uint8_t flags);
+  void publish_open_steps(Handle op, Ticks now, bool have_ended);
   void lose_event(Relaxed<std::uint64_t>& cause);
   void lose_record();
   void flush_value();

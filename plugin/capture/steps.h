@@ -23,6 +23,10 @@ inline void mark_once(Relaxed<Ticks>& moment) {
   if (moment.get() == 0) moment.set(read_ticks());
 }
 
+inline void note_bytes(StepSlot& step, const void* size) {
+  if (size) step.bytes.set(static_cast<std::uint32_t>(*static_cast<const std::uint64_t*>(size)));
+}
+
 inline void publish_step(Capture& capture, Handle step, StepSlot& slot, Ticks now, Ticks end) {
   slot.handle.set(0);
   if (ThreadState* thread = current_thread(capture)) [[likely]]
@@ -35,6 +39,8 @@ inline bool step_can_start(Capture& capture, Handle op, std::int32_t index) {
   return parent && parent->steps[lane_of(static_cast<std::uint32_t>(index))].handle.get() == 0;
 }
 
+// `Quick` is for a steady cycle counter.
+template <bool Quick = false>
 [[gnu::always_inline]] inline Handle start_step(Capture& capture, Handle op, std::int32_t index) {
   OpSlot& parent = capture.slots[slot_of(op)];
   const std::uint32_t lane = lane_of(static_cast<std::uint32_t>(index));
@@ -46,7 +52,7 @@ inline bool step_can_start(Capture& capture, Handle op, std::int32_t index) {
   slot.end.set(0);
   slot.bytes.set(0);
   slot.index.set(index);
-  slot.start.set(read_ticks());
+  slot.start.set(Quick ? parent.clock.get()->reuse_or_read(StepClock::kBeforeStart) : read_ticks());
   slot.handle.set(step);
   return step;
 }

@@ -12,8 +12,9 @@ namespace {
 
 // The pool holds 0.8 s of a fast NIC's records, so even the longest period leaves room to spare.
 constexpr Nanos kDormantPeriod = 125 * kMillisecond, kDormantAfter = kSecond;
-constexpr Nanos kIdlePeriod = 50 * kMillisecond, kBusyPeriod = 10 * kMillisecond, kRushPeriod = kMillisecond;
-constexpr std::size_t kRushRecords = kPages * kRecordsPerPage / 16;
+constexpr Nanos kIdlePeriod = 50 * kMillisecond, kBusyPeriod = 25 * kMillisecond, kRushPeriod = kMillisecond;
+constexpr Nanos kAwaitedPeriod = 10 * kMillisecond;
+constexpr std::size_t kRushRecords = kPages * kRecordsPerPage / 8;
 constexpr Nanos kStateEvery = 100 * kMillisecond;
 // How long a closed communicator's work may keep moving before it is cut off.
 constexpr Nanos kClosingLimit = kSecond;
@@ -47,6 +48,13 @@ void Collector::on_event(const Event& event, const Communicator& comm) {
   if (tracing_) tracing_->on_event(event, comm);
 }
 
+[[gnu::always_inline]] inline void Collector::on_step(Handle op_handle, const Event& op, const Step& step,
+                                                      const Communicator& comm) {
+  sample_writer_.on_step(op, step, comm);
+  history_.on_step(op_handle, op, step);
+  if (tracing_) tracing_->on_event(step.event(op), comm);
+}
+
 void Collector::on_annotation(const Annotation& annotation) {
   if (annotation.type == Annotation::kTrainingStep) sample_writer_.on_training_step(annotation);
   if (annotation.type == Annotation::kRange) {
@@ -70,14 +78,15 @@ void Collector::look_at(const Record& record) {
 Nanos Collector::collect() {
   clock_.calibrate();
   seen_until_ = now();
+  if (capture_.longest_gap.get() == 0) capture_.longest_gap.set(clock_.ticks_in(StepClock::kLongestGap));
   const bool was_idle = joiner_.idle();
   const bool looks = !has_map_ || (tracing_ && tracing_->kernels());
   const std::size_t records = drain_.run(
-      clock_.ticks_in(kMillisecond),
-      [this, looks](const Record& record) {
+      clock_.ticks_in(kMillisecond), [ this, looks ](const Record& record) __attribute__((always_inline)) {
         if (looks) [[unlikely]]
           look_at(record);
-        joiner_.on_record(record);
+        joiner_.on_record(
+            record, [this](const auto&... step) __attribute__((always_inline)) { on_step(step...); });
       },
       [this](Ticks horizon) { joiner_.advance(std::min(clock_.to_time(horizon), seen_until_)); });
   joiner_.advance(seen_until_);
@@ -95,7 +104,8 @@ Nanos Collector::collect() {
 
   if (records > kRushRecords) return kRushPeriod;
   const bool awaited = !closings_.empty() || (tracing_ && tracing_->stopping());
-  if (records > 0 || awaited) return kBusyPeriod;
+  if (awaited) return kAwaitedPeriod;
+  if (records > 0) return kBusyPeriod;
   return !tracing_ && seen_until_ - last_active_ > kDormantAfter ? kDormantPeriod : kIdlePeriod;
 }
 
@@ -118,7 +128,7 @@ void Collector::set_environment(std::string text) {
 
 void Collector::publish() {
   if (seen_until_ >= next_cpu_reading_) {
-    recorder_.cpu_ns = background_cpu_time();
+    recorder_.cpu_ns = std::max<std::uint64_t>(recorder_.cpu_ns, background_cpu_time());
     next_cpu_reading_ = seen_until_ + kSecond;
   }
   sample_writer_.advance(seen_until_);
@@ -202,15 +212,22 @@ void Collector::finish_closings(bool force) {
 }
 
 template <typename Show>
-Collector::OutputPtr Collector::write_out(OutputRequest request, const char* reason, Show show) {
+Collector::OutputPtr Collector::write_out(OutputRequest request, const char* reason, Show show,
+                                          const StepChunks& steps) {
   Earliest earliest;
   show(earliest);
+  for (const auto& chunk : steps) earliest.time = std::min(earliest.time, chunk->earliest);
   request.info.earliest = std::min(request.info.earliest, earliest.time);
 
   OutputPtr output = Output::start(std::move(request));
   OutputFeed feed(output);
   feed.lift_limit();
   show(feed);
+  for (const auto& chunk : steps) {
+    for (const StepChunk::Shared& op : chunk->used_shared())
+      feed.introduce(joiner_.communicators()[op.comm].info);
+    feed.add_steps(chunk);
+  }
   CaptureSummary ending = summary();
   ending.reason = reason;
   ending.stopped = seen_until_;
@@ -275,8 +292,9 @@ Collector::OutputPtr Collector::report_and_dump(const std::string& message, cons
 
 OutputRequest Collector::request_for(const char* type, const std::string& path) {
   const Nanos started = now();
-  return {
-      path.empty() ? settings_.output_dir + "/" : path, 0, {type, process_, unix_offset(), started, started}};
+  return {.path = path.empty() ? settings_.output_dir + "/" : path,
+          .compresses = settings_.compresses,
+          .info = {type, process_, unix_offset(), started, started}};
 }
 
 CaptureSummary Collector::summary() {
@@ -361,8 +379,10 @@ void Collector::show_latest(EventSink& sink) {
 
 Collector::OutputPtr Collector::dump(const std::string& path, const char* reason) {
   if (dump_being_written()) throw_error(EBUSY, "an earlier dump is still being written");
-  return last_dump_ =
-             write_out(request_for("dump", path), reason, [this](EventSink& sink) { show_latest(sink); });
+  // The job waits for the dump of an abort.
+  const StepChunks steps = history_.steps().chunks(/*only_latest=*/std::string_view(reason) == "abort");
+  return last_dump_ = write_out(
+             request_for("dump", path), reason, [this](EventSink& sink) { show_latest(sink); }, steps);
 }
 
 ringside_losses Collector::losses() const {
@@ -394,7 +414,7 @@ std::vector<Collector::OutputPtr> Collector::finish() {
   if (tracing_) tracing_->stop(seen_until_, 0, "exit");
   joiner_.abandon(seen_until_, std::nullopt);
   close_trace();
-  recorder_.cpu_ns = background_cpu_time();
+  recorder_.cpu_ns = std::max<std::uint64_t>(recorder_.cpu_ns, background_cpu_time());
   sample_writer_.write_counters(losses(), recorder_);
   sample_writer_.mark_exited();
   return {last_trace_, last_dump_, last_resumption_};

@@ -75,6 +75,7 @@ class Collector final : private EventSink {
 
   void on_event(const Event& event, const Communicator& comm) override;
   void on_annotation(const Annotation& annotation) override;
+  void on_step(Handle op_handle, const Event& op, const Step& step, const Communicator& comm);
 
   Nanos now() const { return clock_.to_time(read_ticks()); }
   void look_at(const Record& record);
@@ -86,7 +87,7 @@ class Collector final : private EventSink {
   void tell_if_resumed();
   void show_latest(EventSink& sink);
   template <typename Show>
-  OutputPtr write_out(OutputRequest request, const char* reason, Show show);
+  OutputPtr write_out(OutputRequest request, const char* reason, Show show, const StepChunks& steps = {});
   void close_trace();
   void publish();
   void publish_now();
@@ -106,7 +107,7 @@ class Collector final : private EventSink {
   Drain drain_{capture_};
   Joiner joiner_{capture_, clock_, *this};
   SampleWriter sample_writer_;
-  History history_;
+  History history_{settings_.dump_span};
   Watchdog watchdog_;
   CpuProbe cpu_;
   CpuProbe::Totals cpu_before_trace_;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "plugin/base/prefetch.h"
+#include "plugin/collect/step_history.h"
 #include "plugin/join/communicators.h"
 
 namespace ringside {
@@ -39,9 +40,14 @@ class Latest {
 // Each level has its own room, or steps would crowd out the collectives within a tenth of a second.
 class History {
  public:
+  explicit History(Nanos span_of_steps) : steps_(span_of_steps) {}
+
+  [[gnu::always_inline]] void on_step(Handle op_handle, const Event& op, const Step& step) {
+    if (!steps_.add(op_handle, op, step)) [[unlikely]]
+      details_.push(step.event(op));
+  }
   void on_event(const Event& event) {
-    const bool is_step = !is_essential(event.kind);
-    (is_step                                                       ? steps_
+    (!is_essential(event.kind)                                     ? details_
      : event.kind == Kind::kProxyOp || event.kind == Kind::kKernel ? channels_
                                                                    : tasks_)
         .push(event);
@@ -60,11 +66,13 @@ class History {
   }
   void replay_details(Communicators& comms, EventSink& sink) const {
     annotations_.for_each([&](const Annotation& annotation) { sink.on_annotation(annotation); });
-    steps_.for_each([&](const Event& event) { sink.on_event(event, comms[event.comm].info); });
+    details_.for_each([&](const Event& event) { sink.on_event(event, comms[event.comm].info); });
   }
+  const StepHistory& steps() const { return steps_; }
 
  private:
-  Latest<Event> steps_{16384}, channels_{8192}, tasks_{16384};
+  StepHistory steps_;
+  Latest<Event> details_{16384}, channels_{8192}, tasks_{16384};
   Latest<Annotation> annotations_{2048};
 };
 

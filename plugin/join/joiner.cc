@@ -2,11 +2,10 @@
 
 namespace ringside {
 
-void Joiner::on_record(const Record& record) {
+void Joiner::on_other_record(const Record& record) {
   using enum RecordType;
   const bool of_kernel = handle::type_of(record.handle) == HandleType::kKernel;
   switch (record.type) {
-    case kStep: return transfers_.on_step(record);
     case kOpStart: return transfers_.on_start(record);
     case kOpEnd: return transfers_.on_end(record);
     case kCall: return tasks_.on_call(record);
@@ -22,7 +21,8 @@ void Joiner::on_record(const Record& record) {
     case kFabricTie: return fabric_.on_tie(record);
     case kFabricCompletion: return fabric_.on_completion(record);
     case kFabricClose: return fabric_.on_close(record);
-    case kLaunch: return;  // only a trace wants it
+    case kStep:
+    case kLaunch: return;  // only a trace wants a launch
     case kCommIdentity:
       if (Communicator& info = context_.comms[record.comm].info; info.id != 0) {
         info.hash = record.identity.hash;

@@ -11,7 +11,15 @@ class Joiner {
  public:
   Joiner(Capture& capture, const TickClock& clock, EventSink& sink) : context_{capture, clock, sink} {}
 
-  void on_record(const Record& record);
+  // Steps that have ended are most of all records. They go to `on_step`, as Transfers::on_step says.
+  template <typename OnStep>
+  [[gnu::always_inline]] void on_record(const Record& record, OnStep on_step) {
+    if (record.type == RecordType::kStep) [[likely]] {
+      transfers_.on_step(record, on_step);
+    } else {
+      on_other_record(record);
+    }
+  }
   // Every record up to `now` has been seen: retires what has been quiet for long enough.
   void advance(Nanos now);
   // Ends all that is open in a communicator, or in the process.
@@ -38,6 +46,8 @@ class Joiner {
   std::uint64_t bad_gpu_stamps() const { return context_.bad_gpu_stamps; }
 
  private:
+  void on_other_record(const Record& record);
+
   JoinContext context_;
   Tasks tasks_{context_};
   Transfers transfers_{context_, tasks_};

@@ -14,9 +14,8 @@ void Kernels::on_start(const Record& record) {
     context_.capture.losses.no_slot.add(1);
     return;
   }
-  const auto [place, is_new] = kernels_.try_emplace(record.handle);
+  const auto [kernel, is_new] = kernels_.try_emplace(record.handle);
   if (!is_new) return;
-  Kernel& kernel = place->second;
   kernel.start_stamp = record.detail.values[0];
   kernel.stamped = !(record.flags & record_flag::kNoStamps);
   Event& event = kernel.event;
@@ -36,8 +35,7 @@ void Kernels::on_start(const Record& record) {
 }
 
 void Kernels::on_end_stamp(const Record& record) {
-  if (const auto found = kernels_.find(record.handle); found != kernels_.end())
-    found->second.end_stamp = record.value;
+  if (Kernel* kernel = kernels_.find(record.handle)) kernel->end_stamp = record.value;
 }
 
 std::optional<Nanos> Kernels::offset_if_believable(const Kernel& kernel, CommState& comm, Nanos end_seen) {
@@ -58,12 +56,12 @@ std::optional<Nanos> Kernels::offset_if_believable(const Kernel& kernel, CommSta
 }
 
 void Kernels::on_stop(const Record& record) {
-  const auto found = kernels_.find(record.handle);
-  if (found == kernels_.end()) {
+  const Kernel* found = kernels_.find(record.handle);
+  if (!found) {
     context_.capture.losses.stale_handles.add(1);
     return;
   }
-  const Kernel& kernel = found->second;
+  const Kernel& kernel = *found;
   Task* task = kernel.task;
   CommState& comm = context_.comms[kernel.event.comm];
   Event event = kernel.event;
@@ -89,7 +87,7 @@ void Kernels::on_stop(const Record& record) {
     comm.progressed_plan = std::max(comm.progressed_plan, task->plan);
   }
   context_.sink.on_event(event, comm.info);
-  kernels_.erase(found);
+  kernels_.erase(record.handle);
 }
 
 bool Kernels::stop_is_doubtful(const Kernel& kernel) const {
@@ -122,8 +120,7 @@ void Kernels::give_up(const Kernel& kernel, Nanos now, bool end_unseen) {
 
 void Kernels::sweep(Nanos now) {
   const bool crowded = kernels_.size() > kMaxKernels * 7 / 8;
-  std::erase_if(kernels_, [&](const auto& entry) {
-    const Kernel& kernel = entry.second;
+  kernels_.erase_if([&](const Kernel& kernel) {
     const Nanos quiet = now - (kernel.task ? kernel.task->last_activity : kernel.event.start);
     if (quiet < kQuietWhenUnsure || !(crowded || stop_is_doubtful(kernel))) return false;
     give_up(kernel, now, /*end_unseen=*/true);
@@ -133,8 +130,7 @@ void Kernels::sweep(Nanos now) {
 
 // From NCCL 2.31 a clean destroy discards the stops that are still on their way.
 void Kernels::abandon(Nanos now, std::optional<CommId> comm) {
-  std::erase_if(kernels_, [&](const auto& entry) {
-    const Kernel& kernel = entry.second;
+  kernels_.erase_if([&](const Kernel& kernel) {
     if (comm && kernel.event.comm != *comm) return false;
     const Task* task = kernel.task;
     give_up(kernel, now, task && task->ended_ops > 0 && !task->event.has(flag::kUnfinished));
@@ -146,10 +142,7 @@ void Kernels::show_open(Nanos now, EventSink& sink) {
   for (const auto& [handle, kernel] : kernels_) context_.emit(unfinished(kernel, now), sink);
 }
 
-const Kernels::Kernel* Kernels::find(Handle kernel) const {
-  const auto found = kernels_.find(kernel);
-  return found == kernels_.end() ? nullptr : &found->second;
-}
+const Kernels::Kernel* Kernels::find(Handle kernel) const { return kernels_.find(kernel); }
 
 const Event* Kernels::find_stalled(const Stall& stall, std::optional<CommId> comm) const {
   const Event* oldest = nullptr;

@@ -39,8 +39,7 @@ class Kernels {
 
   JoinContext& context_;
   Tasks& tasks_;
-  std::pmr::unsynchronized_pool_resource memory_;
-  std::pmr::unordered_map<Handle, Kernel> kernels_{&memory_};
+  HandleTable<Kernel> kernels_;
 };
 
 }  // namespace ringside

@@ -2,6 +2,9 @@
 // wait.
 #pragma once
 
+#include <memory_resource>
+#include <unordered_map>
+
 #include "plugin/join/tasks.h"
 
 namespace ringside {

@@ -19,8 +19,7 @@ constexpr Flags kInherited = flag::kLeftOut | flag::kGraph;
 Tasks::Tasks(JoinContext& context) : context_(context), retired_(kRetiredKept) {}
 
 Task& Tasks::add(const Record& record, CommState& comm) {
-  Task& task = tasks_.emplace_back();
-  by_handle_[record.handle] = std::prev(tasks_.end());
+  Task& task = tasks_.try_emplace(record.handle).first;
   const TaskRecord& from = record.task;
   Event& event = task.event;
   const bool is_p2p = record.flags & record_flag::kP2p;
@@ -97,20 +96,19 @@ void Tasks::place_in_plan(Task& task, const Record& record, CommState& comm) {
 
 void Tasks::link_to_call(Task& task, Handle call, CommState& comm) {
   if (task.event.function == Name::kBroadcast) comm.unlaunched_broadcast = {};
-  const auto found = by_handle_.find(call);
-  if (found == by_handle_.end()) {
+  const Task* found = tasks_.find(call);
+  if (!found) {
     Lineage& reported = lineage_of(call);
     task.already_reported = reported.handle == call;
     if (task.already_reported) task.event.origin = std::exchange(reported, {}).origin;
     return;
   }
-  const Task& called = *found->second;
+  const Task& called = *found;
   task.origin_is_call = true;
   task.api_group = called.api_group;
   task.event.origin = called.event.origin;
   task.event.task_facts.training_step = called.event.task_facts.training_step;
-  tasks_.erase(found->second);
-  by_handle_.erase(found);
+  tasks_.erase(call);
 
   const CommState::Call launched{task.event.origin, task.api_group};
   if (launched.time > comm.launched_call.time) comm.launched_call = launched;
@@ -146,9 +144,9 @@ void Tasks::note_unprofiled_work(const Task& task, CommState& comm) {
 }
 
 void Tasks::on_extras(const Record& record) {
-  const auto found = by_handle_.find(record.handle);
-  if (found == by_handle_.end()) return;
-  Event& event = found->second->event;
+  Task* task = tasks_.find(record.handle);
+  if (!task) return;
+  Event& event = task->event;
   event.task_facts.user_tag = record.extras.user_tag;
   event.label = record.extras.label;
   if (record.extras.symmetric) event.flags |= flag::kSymmetric;
@@ -157,8 +155,7 @@ void Tasks::on_extras(const Record& record) {
 Tasks::Lineage& Tasks::lineage_of(Handle task) { return retired_[spread_of(task) % kRetiredKept]; }
 
 Task* Tasks::find(Handle task) {
-  const auto found = handle::is_anyones(task, HandleType::kTask) ? by_handle_.find(task) : by_handle_.end();
-  return found == by_handle_.end() ? nullptr : &*found->second;
+  return handle::is_anyones(task, HandleType::kTask) ? tasks_.find(task) : nullptr;
 }
 
 Task* Tasks::adopt(Event& child, Handle parent) {
@@ -186,27 +183,25 @@ bool Tasks::is_in_call(const Task& task) const {
 }
 
 const Event* Tasks::find_stalled_call(const Stall& stall) const {
-  const auto found = std::ranges::find_if(tasks_, [&](const Task& task) {
-    return is_in_call(task) && task.event.origin <= stall.since && task.event.origin >= stall.moved_after;
-  });
-  return found == tasks_.end() ? nullptr : &found->event;
+  for (const auto& [handle, task] : tasks_)
+    if (is_in_call(task) && task.event.origin <= stall.since && task.event.origin >= stall.moved_after)
+      return &task.event;
+  return nullptr;
 }
 
 template <typename Visit>
 void Tasks::pass(Nanos now, Visit visit) {
   ++passes_;
-  for (auto task = tasks_.begin(); task != tasks_.end();) {
-    CommState& comm = context_.comms[task->event.comm];
+  tasks_.erase_if([&](Task& task) {
+    CommState& comm = context_.comms[task.event.comm];
     // A call is launched only when its group ends, however long the program takes over that.
-    task->in_call = is_in_call(*task);
-    if (task->in_call) task->last_activity = now;
-    const bool retired = visit(*task, comm, comm.blocked_in_pass == passes_);
-    if (task->has_open_children() || task->event.has(flag::kUnfinished) ||
-        (!retired && task->awaits_gpu(comm)))
+    task.in_call = is_in_call(task);
+    if (task.in_call) task.last_activity = now;
+    const bool retired = visit(task, comm, comm.blocked_in_pass == passes_);
+    if (task.has_open_children() || task.event.has(flag::kUnfinished) || (!retired && task.awaits_gpu(comm)))
       comm.blocked_in_pass = passes_;
-    if (retired) by_handle_.erase(task->handle);
-    task = retired ? tasks_.erase(task) : std::next(task);
-  }
+    return retired;
+  });
 }
 
 void Tasks::settle(const Task& task, CommState& comm, bool blocked, Nanos now) {
@@ -312,7 +307,7 @@ void Tasks::show_open(Nanos now, EventSink& sink) {
 
 bool Tasks::any_in(const Window& window) const {
   return groups_.any_in(window) ||
-         std::ranges::any_of(tasks_, [&](const Task& task) { return window.holds(task.event); });
+         std::ranges::any_of(tasks_, [&](const auto& entry) { return window.holds(entry.second.event); });
 }
 
 }  // namespace ringside

@@ -1,10 +1,7 @@
 // The open collectives, sends and receives, in the order of their launch.
 #pragma once
 
-#include <list>
-#include <memory_resource>
-#include <unordered_map>
-
+#include "plugin/join/handle_table.h"
 #include "plugin/join/p2p_groups.h"
 #include "plugin/join/replays.h"
 
@@ -38,8 +35,6 @@ class Tasks {
   bool over_capacity() const;
 
  private:
-  using List = std::pmr::list<Task>;
-
   // What is remembered of a retired task, for children that come late.
   struct Lineage {
     Handle handle = 0;
@@ -65,9 +60,7 @@ class Tasks {
   void pass(Nanos now, Visit visit);
 
   JoinContext& context_;
-  std::pmr::unsynchronized_pool_resource memory_;
-  List tasks_{&memory_};
-  std::pmr::unordered_map<Handle, List::iterator> by_handle_{&memory_};
+  HandleTable<Task> tasks_;
   std::vector<Lineage> retired_;
   P2pGroups groups_;
   Replays replays_;

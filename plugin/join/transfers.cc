@@ -9,6 +9,8 @@
 namespace ringside {
 namespace {
 
+constexpr std::size_t kFewOps = 512;
+
 // From NCCL 2.27 these start proxy operations that never report progress or an end.
 bool uses_collnet(const Task& task) {
   const Name algorithm = task.event.task_facts.algorithm;
@@ -32,8 +34,7 @@ void Transfers::on_start(const Record& record) {
 }
 
 Transfers::Op& Transfers::open(Handle handle, const AnnouncedOp& announced) {
-  const auto [place, is_new] = ops_.try_emplace(handle);
-  Op& op = place->second;
+  const auto [op, is_new] = ops_.try_emplace(handle);
   if (!is_new) return op;
   op.handle = handle;
   op.running = announced.flags & record_flag::kBegunAtStart;
@@ -60,91 +61,16 @@ Transfers::Op& Transfers::open(Handle handle, const AnnouncedOp& announced) {
   return op;
 }
 
-inline Transfers::Op* Transfers::look_up(Handle op) {
-  Op*& recent = recent_[slot_of(op) % recent_.size()];
-  if (recent && recent->handle == op) [[likely]]
-    return recent;
-  const auto found = ops_.find(op);
-  return found == ops_.end() ? nullptr : recent = &found->second;
-}
-
-[[gnu::always_inline]] inline Event Transfers::step_event(const Op& op, const StepTimes& times,
-                                                          Nanos now) const {
-  const TickClock& clock = context_.clock;
-  Event step = op.event;
-  step.kind = Kind::kProxyStep;
-  step.bytes = times.bytes;
-  step.transfer.step = times.index;
-  step.waits = {};
-  step.start = clock.to_time(times.start);
-  const bool ended = times.end != 0;
-  step.end = std::max(step.start, ended ? clock.to_time(times.end) : now);
-
-  if (!ended) [[unlikely]] {
-    step.flags |= flag::kUnfinished;
-    step.waiting_for = waits_of_step(step.has(flag::kSend))[times.second ? 2 : times.first ? 1 : 0];
-  } else if (!times.first && !times.second) [[unlikely]] {
-    return step;  // no state came, so there is no telling what it waited for
-  }
-  const Nanos second =
-      times.second ? std::clamp(clock.to_time(times.second), step.start, step.end) : step.end;
-  const Nanos first = times.first ? std::clamp(clock.to_time(times.first), step.start, second) : second;
-  const Nanos early = first - step.start, middle = second - first, late = step.end - second;
-  // As waits_of_step says, but with whole stores, which the readers that follow need not wait for.
-  step.waits = step.has(flag::kSend) ? std::array<Nanos, 4>{early, middle, late, 0}
-                                     : std::array<Nanos, 4>{late, 0, early, middle};
-  return step;
-}
-
-// The proxy looks for a step's data only once it has posted the step before.
-inline void Transfers::compare_with_step_before(Event& step, Op& op) {
-  const bool sends = step.has(flag::kSend);
-  const Nanos ready = step.start + (sends ? step.waits[kGpuWait] : 0),
-              posted = ready + step.waits[kCreditWait];
-  const Span before = std::exchange(op.last_on_wire, {posted, posted + step.waits[kWireWait]});
-  if (before.empty()) return;
-  if (sends)
-    step.transfer.pause = static_cast<float>(std::max<Nanos>(ready - std::max(step.start, before.start), 0));
-  step.transfer.overlap =
-      static_cast<float>(std::clamp<Nanos>(before.end - posted, 0, step.waits[kWireWait]));
-}
-
-void Transfers::on_step(const Record& record) {
-  Op* op = look_up(record.handle);
-  if (!op) [[unlikely]] {
-    context_.capture.losses.no_parent.add(1);
-    return;
-  }
-  Event step = step_event(*op, record.step, record.step.end ? 0 : context_.time_of(record));
-  compare_with_step_before(step, *op);
-  op->running = true;
-  op->last_activity = step.end;
-  op->event.bytes += step.bytes;
-  for (unsigned wait = 0; wait < kTimedWaits; ++wait) op->event.waits[wait] += step.waits[wait];
-
-  CommState& comm = context_.comms[step.comm];
-  comm.last_progress = step.end;
-  if (Task* task = op->task; task && !step.has(flag::kUnfinished)) {
-    TaskFacts& facts = task->event.task_facts;
-    task->last_activity = step.end;
-    const std::uint64_t channel = std::uint64_t{1} << (step.channel & 63);
-    if (!step.has(flag::kSend)) {
-      task->channels_with_receives |= channel;
-      // With the LL protocols the GPU can see the data before the proxy does.
-      const Nanos arrival = step.start + (facts.protocol == Name::kSimple ? step.waits[kWireWait] : 0);
-      task->first_delivery = std::min(task->first_delivery, step.start + step.waits[kWireWait]);
-      task->last_delivery = std::max(task->last_delivery, arrival);
-    } else if (const Nanos ready = step.start + step.waits[kGpuWait];
-               !facts.data_ready || ready < facts.data_ready) {
-      // In a tree, a send that follows a receive passes its data on, and says nothing of this GPU.
-      if (!is_tree(facts.algorithm) || !(task->channels_with_receives & channel)) facts.data_ready = ready;
-    }
-  }
-  context_.sink.on_event(step, comm.info);
+Event Transfers::step_event(const Op& op, const Step& step, const StepTimes& times) {
+  Event event = step.event(op.event);
+  if (times.end != 0) return event;
+  event.flags |= flag::kUnfinished;
+  event.waiting_for = waits_of_step(event.has(flag::kSend))[times.second ? 2 : times.first ? 1 : 0];
+  return event;
 }
 
 void Transfers::on_end(const Record& record) {
-  Op* op = look_up(record.handle);
+  Op* op = ops_.find(record.handle);
   if (!op) return;
   Event event = op->event;
   if (record.op_begun != 0) event.start = std::max(event.start, context_.clock.to_time(record.op_begun));
@@ -167,7 +93,6 @@ void Transfers::finish(Op& op, const Event& event) {
     for (unsigned wait = 0; wait < kTimedWaits; ++wait) op.task->event.waits[wait] += event.waits[wait];
   }
   context_.emit(event);
-  recent_[slot_of(op.handle) % recent_.size()] = nullptr;
   ops_.erase(op.handle);
 }
 
@@ -198,7 +123,7 @@ Event Transfers::unfinished(const Op& op, Nanos now, EventSink& sink) {
     const Handle handle = lane.handle.get();
     const StepTimes times = lane.times();
     if (handle == 0 || lane.handle.get() != handle || !find_op(context_.capture, op.handle)) continue;
-    const Event step = step_event(op, times, now);
+    const Event step = step_event(op, step_of(times, now), times);
     context_.emit(step, sink);
     event.end = std::max(event.end, step.end);
     if (!step.has(flag::kUnfinished) || times.index > oldest) continue;
@@ -241,9 +166,13 @@ bool Transfers::end_will_not_come(Op& op, Nanos now) const {
 }
 
 void Transfers::sweep(Nanos now) {
-  for (auto next = ops_.begin(); next != ops_.end();) {
-    Op& op = (next++)->second;
-    if (end_will_not_come(op, now)) give_up(op, now, /*end_unseen=*/true);
+  // A host that runs ahead has thousands open.
+  if (ops_.size() < kFewOps || now >= next_full_sweep_) {
+    next_full_sweep_ = now + kQuietWhenLikely;
+    for (auto next = ops_.begin(); next != ops_.end();) {
+      Op& op = (next++)->second;
+      if (end_will_not_come(op, now)) give_up(op, now, /*end_unseen=*/true);
+    }
   }
   if (ops_.size() > kOpSlots * 7 / 8) make_room(now);
   if (now >= next_ticket_sweep_ && !queued_.empty()) sweep_tickets(now);
@@ -304,8 +233,8 @@ void Transfers::show_open(Nanos now, EventSink& sink) {
 }
 
 const Event* Transfers::find(Handle op) const {
-  const auto found = ops_.find(op);
-  return found == ops_.end() ? nullptr : &found->second.event;
+  const Op* found = ops_.find(op);
+  return found ? &found->event : nullptr;
 }
 
 const Event* Transfers::find_stalled(const Stall& stall) const {

@@ -25,9 +25,9 @@ Result on_start(void* context, void** handle, const Header<V>* header) noexcept 
   }
   const Handle op = to_handle(header->parent);
   const std::int32_t index = body<ProxyStep>(*header).step;
-  if (!step_can_start(*capture, op, index)) [[unlikely]]
+  if (!kCycleCounterIsSteady || !step_can_start(*capture, op, index)) [[unlikely]]
     return start_step_slowly(*capture, op, index, handle);
-  *handle = to_pointer(start_step(*capture, op, index));
+  *handle = to_pointer(start_step<(V >= 4)>(*capture, op, index));
   return kSuccess;
 }
 
@@ -44,10 +44,11 @@ Result on_stop(void* handle) noexcept {
   if (!thread) [[unlikely]]
     return stop_slowly(*capture, event, EarlyAbi);
   if (StepSlot* step = EarlyAbi ? nullptr : find_step(*capture, event)) {
-    const Ticks now = read_cycle_counter();
+    OpSlot& op = capture->slots[slot_of(event)];
+    const Ticks now = thread->clock.read();
+    op.last_step_end.set(now);
     step->handle.set(0);
-    Recorder(*capture, *thread)
-        .publish_step<true>(capture->slots[slot_of(event)].handle.get(), *step, now, now);
+    Recorder(*capture, *thread).publish_step<true>(op.handle.get(), *step, now, now);
   } else if (capture->owns(event, HandleType::kKernel)) {
     Recorder(*capture, *thread).stop_shown<true>(event);
   } else if (event == thread->open_api_group.get() && !(event & handle::kShown)) {
@@ -55,6 +56,36 @@ Result on_stop(void* handle) noexcept {
   } else {
     return stop_slowly(*capture, event, EarlyAbi);
   }
+  return kSuccess;
+}
+
+// The first time counts: kStepSendPeerWait comes again whenever the transport declines.
+[[gnu::always_inline]] inline void end_first_wait(StepSlot& step, StepClock& clock) {
+  if (step.first.get() == 0) [[likely]] {
+    step.first.set(clock.read());
+  } else {
+    clock.forget();
+  }
+}
+
+[[gnu::always_inline]] inline void end_second_wait(StepSlot& step, StepClock& clock, StepClock::Gap gap) {
+  if (step.second.get() != 0) [[unlikely]]
+    return;
+  step.second.set(clock.last() == step.first.get() ? clock.reuse_or_read(gap) : clock.read());
+}
+
+[[gnu::noinline]] inline Result on_other_state(Handle event, int state, const void* argument,
+                                               Capture& capture) noexcept {
+  if (OpSlot* op = state == kOpInProgress ? find_op(capture, event) : nullptr) {
+    if (op->begun.get() == 0) op->begun.set(op->clock.get()->read());
+    return kSuccess;
+  }
+  ThreadState* thread = state == kKernelChStop && argument && capture.owns(event, HandleType::kKernel)
+                            ? quick_thread(kEndStage)
+                            : nullptr;
+  if (!thread || thread->value_owner != 0)
+    return record_state_slowly(capture, event, state, argument, /*early_abi=*/false);
+  Recorder(capture, *thread).report_value(event, *static_cast<const std::uint64_t*>(argument));
   return kSuccess;
 }
 
@@ -68,24 +99,25 @@ Result on_state(void* handle, int state, const void* argument) noexcept {
   if (!capture) [[unlikely]]
     return kSuccess;
   const Handle event = to_handle(handle);
+  if (EarlyAbi || !kCycleCounterIsSteady) [[unlikely]]
+    return record_state_slowly(*capture, event, state, argument, EarlyAbi);
   StepSlot* step = find_step(*capture, event);
-  if (!step) {
-    ThreadState* thread = state == kKernelChStop && argument && capture->owns(event, HandleType::kKernel)
-                              ? quick_thread(kEndStage)
-                              : nullptr;
-    if (!thread || thread->value_owner != 0)
-      return record_state_slowly(*capture, event, state, argument, EarlyAbi);
-    Recorder(*capture, *thread).report_value(event, *static_cast<const std::uint64_t*>(argument));
-    return kSuccess;
+  if (!step) return on_other_state(event, state, argument, *capture);
+  StepClock& clock = *capture->slots[slot_of(event)].clock.get();
+  // Where no size is taken, it is left over from another step.
+  if (state == kStepSendPeerWait) {
+    end_first_wait(*step, clock);
+  } else if (state == kStepSendWait) {
+    note_bytes(*step, argument);
+    end_second_wait(*step, clock, StepClock::kOfSend);
+  } else if (state == kStepRecvFlushWait) {
+    note_bytes(*step, argument);
+    end_first_wait(*step, clock);
+  } else if (state == kStepRecvGpuWait) {
+    // Whether a flush is needed differs from one operation to the next.
+    if (step->index.get() == 0) clock.check_next(StepClock::kOfFlush);
+    end_second_wait(*step, clock, StepClock::kOfFlush);
   }
-  // At other states the size is left over from another step.
-  if (!EarlyAbi && (state == kStepSendWait || state == kStepRecvFlushWait) && argument)
-    step->bytes.set(static_cast<std::uint32_t>(*static_cast<const std::uint64_t*>(argument)));
-  // The first time counts: kStepSendPeerWait comes again on every poll.
-  if (state == kStepSendPeerWait || state == kStepRecvFlushWait)
-    mark_once(step->first);
-  else if (state == kStepSendWait || state == kStepRecvGpuWait)
-    mark_once(step->second);
   return kSuccess;
 }
 

@@ -39,6 +39,12 @@ void record_early_op_state(Capture& capture, Handle op, int state, const void* a
   if (state == kOpSendDone || state == kOpRecvDone) publish_steps_below(capture, *slot, progress.steps);
 }
 
+void record_step_state(StepSlot& step, int state, const void* argument) {
+  if (state == kStepSendWait || state == kStepRecvFlushWait) note_bytes(step, argument);
+  if (state == kStepSendPeerWait || state == kStepRecvFlushWait) mark_once(step.first);
+  if (state == kStepSendWait || state == kStepRecvGpuWait) mark_once(step.second);
+}
+
 void record_detail_state(Capture& capture, Handle event, int state, const void* argument) {
   const bool stamps = argument && ((state == kKernelChStop && capture.owns(event, HandleType::kKernel)) ||
                                    (state == kKernelPhaseStop && capture.owns(event, HandleType::kDetail)));
@@ -73,13 +79,16 @@ Result start_step_slowly(Capture& capture, Handle op, std::int32_t index, void**
   const bool restarted = slot.index.get() == index && slot.first.get() == 0 && slot.end.get() == 0;
   if (const Handle old = slot.handle.get(); old != 0 && !restarted)
     publish_step(capture, old, slot, read_ticks(), slot.end.get());
+  parent->clock.get()->forget();
   *handle = reinterpret_cast<void*>(start_step(capture, op, index));
   return kSuccess;
 }
 
 Result record_state_slowly(Capture& capture, Handle event, int state, const void* argument,
                            bool early_abi) noexcept {
-  if (early_abi && state <= kOpRecvDone)
+  if (StepSlot* step = find_step(capture, event))
+    record_step_state(*step, state, early_abi ? nullptr : argument);
+  else if (early_abi && state <= kOpRecvDone)
     record_early_op_state(capture, event, state, argument);
   else if (state != kOpInProgress)
     record_detail_state(capture, event, state, argument);
@@ -91,6 +100,7 @@ Result record_state_slowly(Capture& capture, Handle event, int state, const void
 Result stop_slowly(Capture& capture, Handle event, bool early_abi) noexcept {
   if (StepSlot* step = find_step(capture, event)) {
     mark_once(step->end);
+    capture.slots[slot_of(event)].clock.get()->forget();
     // Up to v3 its bytes may be yet to come.
     if (!early_abi) publish_step(capture, event, *step, step->end.get(), step->end.get());
   } else if (capture.owns(event, HandleType::kStep)) {

@@ -18,7 +18,7 @@ void Lulls::look_at(const Event& step, const Communicator& comm) {
   if (step.has(flag::kUnfinished)) return;
   if (!moves_.empty() && (step.end > resumed_at_ + kTimeForMoves || moves_.size() >= kMostMoves)) conclude();
   if (moves_.empty()) {
-    if (last_.time == 0 || step.end < last_.time + kLeastLull) return note_progress(step);
+    if (last_.time == 0 || step.end < last_.time + kLeastLull) return note_progress(step.end, step.task);
     before_lull_ = last_;
     resumed_at_ = step.end;
   }
@@ -31,7 +31,7 @@ void Lulls::look_at(const Event& step, const Communicator& comm) {
       moves_.push_back({time, wait == kGpuWait, waiting_since, step.function, comm.hash, step.seq});
     if (sends && wait == kGpuWait) waiting_since = std::min(waiting_since, time);
   }
-  if (step.end > last_.time) note_progress(step);
+  if (step.end > last_.time) note_progress(step.end, step.task);
   look_from_ = 0;
 }
 

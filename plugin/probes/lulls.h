@@ -5,8 +5,8 @@
 #include <functional>
 #include <vector>
 
-#include "common/model/event.h"
 #include "common/model/reading.h"
+#include "common/model/step.h"
 
 namespace ringside {
 
@@ -14,10 +14,10 @@ class Lulls {
  public:
   explicit Lulls(std::function<void(const Reading&)> emit) : emit_(std::move(emit)) {}
 
-  [[gnu::always_inline]] void on_step(const Event& step, const Communicator& comm) {
+  [[gnu::always_inline]] void on_step(const Event& op, const Step& step, const Communicator& comm) {
     if (step.end >= look_from_) [[unlikely]]
-      return look_at(step, comm);
-    if (step.end > last_.time) note_progress(step);
+      return look_at(step.event(op), comm);
+    if (step.end > last_.time) note_progress(step.end, op.task);
   }
   void on_call(Nanos time);
   void advance(Nanos now);
@@ -36,9 +36,9 @@ class Lulls {
     std::uint64_t comm, seq;
   };
 
-  void note_progress(const Event& step) {
-    last_ = {step.end, step.task};
-    look_from_ = step.end + kLeastLull;
+  void note_progress(Nanos time, std::uint64_t task) {
+    last_ = {time, task};
+    look_from_ = time + kLeastLull;
   }
   void look_at(const Event& step, const Communicator& comm);
   void conclude();

@@ -40,6 +40,17 @@ class SampleWriter {
     take(event, comm);
   }
 
+  // The same for a step that has ended.
+  [[gnu::always_inline]] void on_step(const Event& op, const Step& step, const Communicator& comm) {
+    if (!(kinds_ & events::kProxyStep)) return;
+    add_to_total(Kind::kProxyStep, step.bytes, step.end - step.start);
+    if (const std::uint32_t weight =
+            sampler_.draw_step(op.has(flag::kSend), step.bytes, step.end - step.start)) [[unlikely]]
+      keep(step.event(op), comm, weight);
+    summarizer_.on_step(op, step, comm);
+    lulls_.on_step(op, step, comm);
+  }
+
   void on_training_step(const Annotation& step) {
     if (!paused_) summarizer_.on_training_step(step);
   }
@@ -61,18 +72,21 @@ class SampleWriter {
   std::uint64_t samples() const { return samples_; }
 
  private:
+  void add_to_total(Kind kind, std::uint64_t bytes, Nanos duration) {
+    ringside_total& total = totals_[static_cast<unsigned>(kind)];
+    ++total.count;
+    total.bytes += bytes;
+    total.duration_ns += duration;
+  }
   [[gnu::always_inline]] void take(const Event& event, const Communicator& comm) {
-    if (!event.has(flag::kUnfinished)) [[likely]] {
-      ringside_total& total = totals_[static_cast<unsigned>(event.kind)];
-      ++total.count;
-      total.bytes += event.bytes;
-      total.duration_ns += event.duration();
-    }
+    if (event.kind == Kind::kProxyStep && !event.has(flag::kUnfinished)) [[unlikely]]
+      return on_step(event, Step::of(event), comm);
+    if (!event.has(flag::kUnfinished)) [[likely]]
+      add_to_total(event.kind, event.bytes, event.duration());
     if (const std::uint32_t weight = sampler_.draw(event, comm)) [[unlikely]]
       keep(event, comm, weight);
-    if (event.kind == Kind::kProxyStep) [[likely]] {
-      summarizer_.on_step(event, comm);
-      lulls_.on_step(event, comm);
+    if (event.kind == Kind::kProxyStep) {
+      summarizer_.on_other(event, comm);
     } else if (event.kind != Kind::kFabric) {
       if (is_task(event.kind)) lulls_.on_call(event.origin);
       summarizer_.on_other(event, comm);

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "common/model/step.h"
 #include "common/model/summary.h"
 #include "plugin/map/writer.h"
 
@@ -14,16 +15,15 @@ class Summarizer {
   // `unix_offset` is read at each use.
   Summarizer(MapWriter& map, const Nanos& unix_offset) : map_(map), unix_offset_(unix_offset) {}
 
-  [[gnu::always_inline]] void on_step(const Event& step, const Communicator& comm) {
-    if (is_open(step.flags)) [[unlikely]]
-      return on_other(step, comm);
+  // For one that is not open.
+  [[gnu::always_inline]] void on_step(const Event& op, const Step& step, const Communicator& comm) {
     Window& window = window_at(step.end);
     if (step.end + unix_offset_ >= window.cutoff) return;
     ++window.offered;
-    const bool drawn = is_drawn(step.seq, step.replay, step.transfer.step, level_);
-    const bool tells = shows_arrival(step, comm);
+    const bool drawn = is_drawn(op.seq, op.replay, step.index, level_);
+    const bool tells = shows_arrival(op, step, comm);
     if (drawn || tells) [[unlikely]]
-      keep_step(step, comm, window, drawn, tells);
+      keep_step(step.event(op), comm, window, drawn, tells);
   }
   void on_other(const Event& event, const Communicator& comm);
   void on_training_step(const Annotation& step);
@@ -60,13 +60,13 @@ class Summarizer {
   }
 
   // As analysis/job/arrivals.cc reads them. A rank's own send has that in its task.
-  bool shows_arrival(const Event& step, const Communicator& comm) const {
-    const bool sends = step.has(flag::kSend);
-    if (step.transfer.step == 0) return !sends || !is_p2p(step.function) || step.has(flag::kForeign);
-    if (is_p2p(step.function) || (comm.nodes > 0 && comm.nodes == comm.ranks)) return false;
-    return sends ? static_cast<Nanos>(step.transfer.pause) * kPauseParts > interval_
-                 : (step.waits[kWireWait] - static_cast<Nanos>(step.transfer.overlap)) * kStarvationParts >
-                       interval_;
+  [[gnu::always_inline]] bool shows_arrival(const Event& op, const Step& step,
+                                            const Communicator& comm) const {
+    const bool sends = op.has(flag::kSend);
+    if (step.index == 0) return !sends || !is_p2p(op.function) || op.has(flag::kForeign);
+    if (is_p2p(op.function) || (comm.nodes > 0 && comm.nodes == comm.ranks)) return false;
+    return sends ? step.pause * kPauseParts > interval_
+                 : (step.early - step.overlap) * kStarvationParts > interval_;
   }
 
   Window& find_window(Nanos unix_time);

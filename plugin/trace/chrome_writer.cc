@@ -1,5 +1,6 @@
 #include "plugin/trace/chrome_writer.h"
 
+#include "common/base/hash.h"
 #include "common/base/text.h"
 #include "common/trace/format.h"
 #include "plugin/base/interned_names.h"
@@ -33,10 +34,7 @@ constexpr auto kWaitHeads = [] {
   return heads;
 }();
 
-// From the end of a slice's name to its start time.
-using Place = Padded<64>;
-
-JsonCursor write_waits(JsonCursor out, const Place& place, const Event& step, Nanos start) {
+JsonCursor write_waits(JsonCursor out, const ChromeWriter::Place& place, const Event& step, Nanos start) {
   if (start < 0) return out;
   for (const Wait wait : waits_of_step(step.has(flag::kSend))) {
     const Nanos length = step.waits[wait];
@@ -65,8 +63,13 @@ std::string title_of(const Communicator& comm) {
 
 }  // namespace
 
-ChromeWriter::ChromeWriter(AtomicFile& file, const CaptureInfo& info)
+ChromeWriter::ChromeWriter(TraceFile& file, const CaptureInfo& info)
     : file_(file), info_(info), base_(info.base_unix_time() - info.unix_offset), buffer_(kBufferBytes) {
+  for (const bool sends : {false, true}) {
+    auto& [bytes, length] = step_heads_[sends];
+    const Event step{.kind = Kind::kProxyStep, .flags = sends ? flag::kSend : Flags{0}};
+    length = write_head(JsonCursor(bytes.data()), step).position() - bytes.data();
+  }
   commit(cursor()(trace_format::kBegin, info.base_unix_time(), trace_format::kEventsBegin,
                   R"({"ph":"M","name":")", trace_format::kRunningMetadata, R"(","pid":1,"tid":0,"args":)",
                   opening_metadata(info), "}\n"));
@@ -199,15 +202,31 @@ void ChromeWriter::add(const Event& event) {
   }
 }
 
+JsonCursor ChromeWriter::write_head(JsonCursor out, const Event& event) {
+  return text_.name(out(R"(,{"ph":"X","cat":")", category_of(event.kind), R"(","name":")"), event);
+}
+
+// Kept, as copying text that has only just been written stalls the core.
+const ChromeWriter::Place& ChromeWriter::place_of(std::uint32_t pid, std::uint32_t tid) {
+  const std::uint64_t key = std::uint64_t{pid} << 32 | tid;
+  auto& [known_key, place] = places_[key * kGoldenRatio >> (64 - kPlaceBits)];
+  if (std::exchange(known_key, key) != key) [[unlikely]]
+    place.length =
+        JsonCursor(place.bytes.data())(R"(","pid":)", pid, R"(,"tid":)", tid, R"(,"ts":)").position() -
+        place.bytes.data();
+  return place;
+}
+
 void ChromeWriter::write_slice(std::uint32_t pid, std::uint32_t tid, const Process& process,
                                const Event& event) {
-  Place place{};
-  place.length =
-      JsonCursor(place.bytes.data())(R"(","pid":)", pid, R"(,"tid":)", tid, R"(,"ts":)").position() -
-      place.bytes.data();
+  const Place& place = place_of(pid, tid);
   const Micros start = timestamp(event.start);
-  JsonCursor out = cursor()(R"(,{"ph":"X","cat":")", category_of(event.kind), R"(","name":")");
-  out = text_.name(out, event);
+  JsonCursor out = cursor();
+  if (event.kind == Kind::kProxyStep) [[likely]] {
+    out(step_heads_[event.has(flag::kSend)]);
+  } else {
+    out = write_head(out, event);
+  }
   out(place, start, R"(,"dur":)", Micros{timestamp(event.end).value - start.value}, R"(,"args":)");
   out = text_.args(out, event, process.comm, process.comm_hex)("}\n");
   commit(event.kind == Kind::kProxyStep ? write_waits(out, place, event, event.start - base_) : out);

@@ -4,11 +4,11 @@
 #include <map>
 #include <set>
 
-#include "common/base/atomic_file.h"
 #include "common/base/text.h"
 #include "plugin/trace/in_flight.h"
 #include "plugin/trace/metadata.h"
 #include "plugin/trace/slice_text.h"
+#include "plugin/trace/trace_file.h"
 #include "plugin/trace/tracks.h"
 
 namespace ringside {
@@ -16,10 +16,14 @@ namespace ringside {
 // Every method throws what AtomicFile throws.
 class ChromeWriter {
  public:
-  ChromeWriter(AtomicFile& file, const CaptureInfo& info);
+  // From the end of a slice's name to its start time.
+  using Place = Padded<48>;
+
+  ChromeWriter(TraceFile& file, const CaptureInfo& info);
 
   // Before its first event, and again if it changes.
   void add(const Communicator& comm);
+  bool knows(CommId comm) const { return processes_.contains(comm); }
   void add(const Event& event);
   void add(const Annotation& annotation);
   void note_dropped(std::uint64_t events);
@@ -56,18 +60,23 @@ class ChromeWriter {
   void add_fabric(const Event& event);
   void add_kernel(const Annotation& kernel);
   void write_async(std::uint32_t pid, const Process& process, const Event& event);
+  JsonCursor write_head(JsonCursor out, const Event& event);
+  const Place& place_of(std::uint32_t pid, std::uint32_t tid);
   void write_slice(std::uint32_t pid, std::uint32_t tid, const Process& process, const Event& event);
   std::vector<Placed> claim_arrows(const Event& task);
   void write_arrows(const Process& process, const Event& task, std::uint32_t tid);
   void write_in_flight(bool all);
 
-  AtomicFile& file_;
+  TraceFile& file_;
   CaptureInfo info_;
   Nanos base_;  // monotonic
   std::vector<char> buffer_;
   std::size_t used_ = 0;
 
   SliceText text_;
+  std::array<Padded<64>, 2> step_heads_{};
+  static constexpr unsigned kPlaceBits = 10;
+  std::vector<std::pair<std::uint64_t, Place>> places_{1 << kPlaceBits};  // by pid and tid
   InFlight in_flight_;
   std::map<CommId, Process> processes_;
   Process* recent_ = nullptr;

@@ -32,14 +32,14 @@ std::string default_file_name(const OutputRequest& request) {
   std::strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &utc));
   const std::string rank = info.process.rank >= 0 ? "-rank" + std::to_string(info.process.rank) : "";
   return std::string(request.name) + "-" + stamp + rank + "-" + host + "-" +
-         std::to_string(info.process.pid) + ".json";
+         std::to_string(info.process.pid) + ".json" + (request.compresses ? ".gz" : "");
 }
 
 std::string file_path(const OutputRequest& request) {
   std::error_code ignored;
-  if (!request.path.ends_with('/') && !std::filesystem::is_directory(request.path, ignored))
-    return request.path;
-  return std::filesystem::path(request.path) / default_file_name(request);
+  const bool is_folder = request.path.ends_with('/') || std::filesystem::is_directory(request.path, ignored);
+  return TraceFile::possible_name(
+      is_folder ? (std::filesystem::path(request.path) / default_file_name(request)).string() : request.path);
 }
 
 }  // namespace
@@ -79,7 +79,8 @@ void Output::run(const OutputRequest& request) noexcept {
 
 void Output::write_file(const OutputRequest& request) {
   AtomicFile file(file_path(request), AtomicFile::IfTaken::kNumberIt, trace_format::kPartialSuffix);
-  ChromeWriter writer(file, request.info);
+  TraceFile text(file);
+  ChromeWriter writer(text, request.info);
   WriteBehind write_behind(file);
   update([&] { open_ = true; });
 
@@ -104,6 +105,12 @@ void Output::write_file(const OutputRequest& request) {
     for (const Event& event : batch->events) add(event, is_essential(event.kind));
     for (const Annotation& annotation : batch->annotations)
       add(annotation, annotation.type != Annotation::kOtherKernel);
+    if (batch->steps) {
+      batch->steps->for_each([&](Event step) {
+        if (!writer.knows(step.comm)) step.comm = 0;
+        add(step, /*essential=*/false);
+      });
+    }
     if (writer.size() < limit) writer.note_dropped(batch->dropped_so_far + dropped);
     writer.flush();
     write_behind.follow(file.size());
@@ -112,7 +119,8 @@ void Output::write_file(const OutputRequest& request) {
       status_.queued -= batch->weight();
       status_.dropped = dropped;
       status_.nearly_full = writer.size() >= std::min(limit, soft_limit);
-      if (spares_.size() < 8 && batch->weight() == kBatchWeight) spares_.push_back(std::move(*batch));
+      if (spares_.size() < 8 && batch->events.size() == kBatchWeight && !batch->steps)
+        spares_.push_back(std::move(*batch));
     });
   }
 
@@ -126,6 +134,7 @@ void Output::write_file(const OutputRequest& request) {
   std::erase_if(communicators, [](const Communicator& comm) { return comm.id == 0; });
   summary.communicators = std::move(communicators);
   writer.finish(summary);
+  text.finish();
   file.commit();
   update([&] { path_ = file.path(); });
   inform("wrote " + file.path());
@@ -178,6 +187,7 @@ std::size_t Output::hand_over(OutputBatch& batch) {
   batch.communicators.clear();
   batch.events.clear();
   batch.annotations.clear();
+  batch.steps.reset();
   return queued;
 }
 
@@ -198,6 +208,12 @@ bool OutputFeed::has_room(bool essential) {
 
 void OutputFeed::introduce(const Communicator& comm) {
   if (introduced_.emplace(comm.id, comm.hash).second) batch_.communicators.push_back(comm);
+}
+
+void OutputFeed::add_steps(std::shared_ptr<const StepChunk> steps) {
+  if (steps->step_count == 0) return;
+  batch_.steps = std::move(steps);
+  flush(losses_);
 }
 
 void OutputFeed::on_event(const Event& event, const Communicator& comm) {

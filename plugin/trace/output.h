@@ -10,11 +10,13 @@
 #include <set>
 
 #include "plugin/trace/metadata.h"
+#include "plugin/trace/step_chunk.h"
 
 namespace ringside {
 
 struct OutputRequest {
-  std::string path;  // a file or a folder
+  std::string path;         // a file or a folder
+  bool compresses = false;  // a file in a folder; one that is named is compressed if it ends in .gz
   std::uint64_t max_bytes = 0;
   CaptureInfo info;
   const char* name = info.type;  // with which a file in a folder begins
@@ -24,9 +26,12 @@ struct OutputBatch {
   std::vector<Communicator> communicators;
   std::vector<Event> events;
   std::vector<Annotation> annotations;
+  std::shared_ptr<const StepChunk> steps;
   std::uint64_t dropped_so_far = 0;
 
-  std::size_t weight() const { return events.size() + 3 * annotations.size(); }
+  std::size_t weight() const {
+    return events.size() + 3 * annotations.size() + (steps ? steps->step_count : 0);
+  }
 };
 
 // The part that the collector, the writing thread and waiting callers share.
@@ -79,6 +84,9 @@ class OutputFeed final : public EventSink {
 
   void on_event(const Event& event, const Communicator& comm) override;
   void on_annotation(const Annotation& annotation) override;
+
+  // Their communicators must have been introduced. It takes them whatever the limit.
+  void add_steps(std::shared_ptr<const StepChunk> steps);
 
   // A communicator with no event still shows which ranks are one job.
   void introduce(const Communicator& comm);

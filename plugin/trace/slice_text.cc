@@ -87,7 +87,13 @@ JsonCursor SliceText::args(JsonCursor out, const Event& event, const Communicato
   // With the form as a constant, the compiler keeps only a step's six rows of the table.
   if (form == field::kEndedStep) [[likely]]
     return args_of_form(out, field::kEndedStep, event, comm, comm_hex);
+  if (form == field::kOps) return args_of_op(out, event, comm, comm_hex);
   return args_of_any_form(out, form, event, comm, comm_hex);
+}
+
+[[gnu::noinline]] JsonCursor SliceText::args_of_op(JsonCursor out, const Event& event,
+                                                   const Communicator& comm, std::string_view comm_hex) {
+  return args_of_form(out, field::kOps, event, comm, comm_hex);
 }
 
 [[gnu::noinline]] JsonCursor SliceText::args_of_any_form(JsonCursor out, field::Kinds form,

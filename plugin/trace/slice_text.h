@@ -17,6 +17,8 @@ class SliceText {
  private:
   JsonCursor args_of_form(JsonCursor out, field::Kinds form, const Event& event, const Communicator& comm,
                           std::string_view comm_hex);
+  JsonCursor args_of_op(JsonCursor out, const Event& event, const Communicator& comm,
+                        std::string_view comm_hex);
   JsonCursor args_of_any_form(JsonCursor out, field::Kinds form, const Event& event, const Communicator& comm,
                               std::string_view comm_hex);
   template <typename Value>

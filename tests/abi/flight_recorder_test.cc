@@ -57,7 +57,7 @@ TEST_CASE("a dump has the recent history and every open operation, with no trace
 }
 
 TEST_CASE("the history is bounded, and steps do not crowd out collectives", "[one-thread]") {
-  Job job;
+  Job job(7, {{"RINGSIDE_DUMP_SPAN", "0"}});
   Comm comm(job.plugin);
   for (int i = 0; i < 600; ++i) {
     comm.all_reduce(1, 32);
@@ -65,8 +65,18 @@ TEST_CASE("the history is bounded, and steps do not crowd out collectives", "[on
   }
   const Trace dump = job.dump();
   CHECK(dump.count("coll") == 600);
-  CHECK(dump.count("proxy_step") == 16384);
+  CHECK((dump.count("proxy_step") >= 16384 && dump.count("proxy_step") < 20480));
   CHECK(dump.all("proxy_step").back().number("seq") == 599);
+}
+
+TEST_CASE("a dump holds every step of its span", "[one-thread]") {
+  Job job(7, {{"RINGSIDE_DUMP_SPAN", "1h"}});
+  Comm comm(job.plugin);
+  for (int i = 0; i < 400; ++i) {
+    comm.all_reduce(1, 32);
+    job.pace(i, 100);
+  }
+  CHECK(job.dump().count("proxy_step") == 400 * 64);
 }
 
 TEST_CASE("the watchdog says what is stuck on whom, and dumps, once per hang") {

@@ -1,5 +1,5 @@
 # Built by `make bench` and `make check` only.
-BASELINES = test-bin/floor.la test-bin/locked-queue.la
+BASELINES = test-bin/floor.la test-bin/locked-queue.la test-bin/empty.la test-bin/stopwatch.la
 if !SANITIZED
 check_PROGRAMS += test-bin/bench
 check_LTLIBRARIES += $(BASELINES)
@@ -18,6 +18,10 @@ test_bin_floor_la_SOURCES = %D%/baseline.h %D%/floor.cc
 test_bin_floor_la_LDFLAGS = $(TEST_MODULE)
 test_bin_locked_queue_la_SOURCES = %D%/locked_queue.cc
 test_bin_locked_queue_la_LDFLAGS = $(TEST_MODULE)
+test_bin_empty_la_SOURCES = %D%/empty.cc
+test_bin_empty_la_LDFLAGS = $(TEST_MODULE)
+test_bin_stopwatch_la_SOURCES = %D%/stopwatch.cc
+test_bin_stopwatch_la_LDFLAGS = $(TEST_MODULE)
 
 # make bench PEERS="path/to/other-plugin.so" BENCH_FLAGS=--costs-only
 bench: all test-bin/bench test-bin/job $(BASELINES) $(FABRIC_BENCH)

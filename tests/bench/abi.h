@@ -6,12 +6,14 @@
 enum EventType : int {
   kGroup = 1 << 0,
   kColl = 1 << 1,
+  kP2p = 1 << 2,
   kProxyOp = 1 << 3,
   kProxyStep = 1 << 4,
   kKernelCh = 1 << 6,
   kNetPlugin = 1 << 7,
   kGroupApi = 1 << 8,
   kCollApi = 1 << 9,
+  kP2pApi = 1 << 10,
 };
 
 enum State : int {
@@ -44,6 +46,22 @@ struct Descriptor {
       const char *algo, *proto;
       void* group;
     } coll;
+    struct {
+      const char* func;
+      void* buffer;
+      const char* datatype;
+      std::size_t count;
+      int peer;
+      std::uint8_t channels;
+      void* group;
+    } p2p;
+    struct {
+      const char* func;
+      std::size_t count;
+      const char* datatype;
+      void* stream;
+      bool captured;
+    } p2p_api;
     struct {
       bool captured;
       int depth;

@@ -62,14 +62,19 @@ class Rank {
       : application(plugin, context, mask, options.channels, options.steps, options.shapes),
         proxy(application),
         context(context),
-        options_(options) {}
+        options_(options) {
+    if (!options.pxn) return;
+    application.send_for_sibling();
+    proxy.send_for_sibling();
+  }
 
   void run_on_one_thread() {
     in_bursts([&](long seq, long end) {
       application_ns += thread_cpu_ns([&] {
-        for (; seq < end; ++seq) application.progress(application.enqueue(seq));
+        for (; seq < end; ++seq) play(seq);
       });
     });
+    application_ns += thread_cpu_ns([&] { application.progress_behind(nullptr, 0); });
   }
 
   void run_on_two_threads() {
@@ -104,9 +109,20 @@ class Rank {
   void* context;
 
  private:
+  void play(long seq) {
+    if (options_.peers > 0) {
+      application.exchange_with_all(options_.peers);
+    } else if (options_.ahead > 0) {
+      application.progress_behind(application.enqueue(seq), options_.ahead);
+    } else {
+      application.progress(application.enqueue(seq));
+    }
+  }
+
   template <typename Burst>
   void in_bursts(Burst burst) const {
-    const long length = options_.gap_us || options_.split ? kBurst : options_.collectives;
+    const long paced = options_.peers > 0 ? 1 : kBurst;
+    const long length = options_.gap_us || options_.split ? paced : options_.collectives;
     for (long seq = 0; seq < options_.collectives; seq += length) {
       burst(seq, std::min(seq + length, options_.collectives));
       std::this_thread::sleep_for(std::chrono::microseconds(options_.gap_us * length));
@@ -122,7 +138,7 @@ void* symbol(void* library, const char* name) {
   std::exit(1);
 }
 
-void toggle_trace(void* library, const char* entry_point) {
+void call_api(void* library, const char* entry_point) {
   const int status = reinterpret_cast<int (*)(const void*)>(symbol(library, entry_point))(nullptr);
   if (status == 0) return;
   std::fprintf(stderr, "%s returned %d\n", entry_point, status);
@@ -156,9 +172,10 @@ int main(int argc, char** argv) {
   const Plugin plugin = options.latency ? latency::timed(loaded) : loaded;
 
   std::deque<Rank> ranks;
+  const int size = std::max(kRanks, options.peers + 1);
   for (int i = 0; i < options.threads; ++i) {
     void* context = nullptr;
-    if (plugin.init(&context, 0xbe9c0000 + i, &mask, "bench", kRanks, kRanks, 0, log_warnings) != 0) {
+    if (plugin.init(&context, 0xbe9c0000 + i, &mask, "bench", size, size, 0, log_warnings) != 0) {
       std::fprintf(stderr, "the plugin's init failed\n");
       return 1;
     }
@@ -166,7 +183,7 @@ int main(int argc, char** argv) {
   }
 
   const double before = cpu_ns(CLOCK_PROCESS_CPUTIME_ID);
-  if (options.trace) toggle_trace(library, "ringside_trace_start");
+  if (options.trace) call_api(library, "ringside_trace_start");
   const int mask_in_run = __atomic_load_n(&mask, __ATOMIC_RELAXED);
   const double began = cpu_ns(CLOCK_MONOTONIC);
   std::vector<std::thread> threads;
@@ -176,7 +193,8 @@ int main(int argc, char** argv) {
   for (std::thread& thread : threads) thread.join();
   const double wall_ns = cpu_ns(CLOCK_MONOTONIC) - began;
   const double idle = idle_share_of_a_core(options.idle_seconds);
-  if (options.trace) toggle_trace(library, "ringside_trace_stop");
+  if (options.trace) call_api(library, "ringside_trace_stop");
+  if (options.dump) call_api(library, "ringside_dump");
   for (Rank& rank : ranks) plugin.finalize(rank.context);
   const double process_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - before;
 

@@ -20,6 +20,10 @@ Options parse_options(int argc, char** argv) {
                  "1: call ringside_trace_start and ringside_trace_stop around the run");
   app.add_option("--split", options.split,
                  "1: give each communicator an application thread and a proxy thread");
+  app.add_option("--peers", options.peers, "Above 0: all-to-alls with so many peers")->excludes("--split");
+  app.add_option("--ahead", options.ahead, "How many collectives the host is ahead")->excludes("--split");
+  app.add_option("--pxn", options.pxn, "1: the sends are those of another process");
+  app.add_option("--dump", options.dump, "1: call ringside_dump after the run");
   app.add_option("--latency", options.latency, "1: time every callback, which spoils the other figures")
       ->excludes(threads);
   app.add_option("--idle-seconds", options.idle_seconds, "After the run, measure the process at rest");

@@ -1,10 +1,12 @@
-// Plays ring all-reduces at a plugin as NCCL would, honouring the mask and NULL handles.
+// Plays ring all-reduces and all-to-alls at a plugin as NCCL would, honouring the mask and NULL handles.
 #pragma once
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
+#include <deque>
+#include <vector>
 
 #include "abi.h"
 
@@ -42,6 +44,51 @@ class alignas(128) Player {
     stop(coll), stop(group), stop(group_api);
     return coll;
   }
+
+  // A send and a receive for each peer, in one group, with one step each.
+  void exchange_with_all(int peers) {
+    if (!read_mask()) return;
+    Descriptor event = describe(kGroupApi, nullptr);
+    event.group_api = {false, 1};
+    void* group_api = start(event);
+    state(group_api, kGroupStartApiStop);
+    std::vector<void*> handles(2 * static_cast<std::size_t>(peers));
+    const auto function = [](std::size_t place) { return place % 2 ? "Recv" : "Send"; };
+    const auto peer = [](std::size_t place) { return 1 + static_cast<int>(place / 2); };
+    for (std::size_t place = 0; place < handles.size(); ++place) {
+      event = describe(kP2pApi, group_api);
+      event.p2p_api = {function(place), kChunkBytes, "ncclInt8", nullptr, false};
+      stop(handles[place] = start(event));
+    }
+    state(group_api, kGroupEndApiStart);
+    event = describe(kGroup, nullptr);
+    void* group = start(event);
+    for (std::size_t place = 0; place < handles.size(); ++place) {
+      event = describe(kP2p, handles[place]);
+      event.p2p = {function(place), this, "ncclInt8", kChunkBytes, peer(place), 1, group};
+      stop(handles[place] = start(event));
+    }
+    stop(group), stop(group_api);
+    for (std::size_t place = 0; place < handles.size(); ++place)
+      handles[place] =
+          announce(handles[place], static_cast<int>(place / 2 % channels_), place % 2 == 0, peer(place));
+    for (std::size_t place = 0; place < handles.size(); ++place) run(handles[place], place % 2 == 0);
+  }
+
+  // The proxy takes a collective's operations as soon as they are posted, and runs them `lead` collectives
+  // later.
+  void progress_behind(void* coll, long lead) {
+    if (!read_mask()) return;
+    for (int channel = 0; coll && channel < channels_; ++channel)
+      for (const bool send : {false, true}) announced_.push_back(announce(coll, channel, send, 1));
+    for (bool send = false; std::ssize(announced_) > lead * channels_ * 2; send = !send) {
+      run(announced_.front(), send);
+      announced_.pop_front();
+    }
+  }
+
+  // Under PXN this proxy sends for a sibling, whose handles mean nothing here.
+  void send_for_sibling() { sender_pid_ = pid_ + 1; }
 
   // The proxy thread's share.
   void progress(void* coll) {
@@ -89,13 +136,20 @@ class alignas(128) Player {
   }
 
   void transfer(void* coll, int channel, bool send) {
-    Descriptor event = describe(kProxyOp, coll);
-    event.op = {pid_, static_cast<std::uint8_t>(channel), 1 + (channel & last_shape_), steps_, kChunkBytes,
-                send};
-    void* op = start(event);
+    run(announce(coll, channel, send, 1 + (channel & last_shape_)), send);
+  }
+
+  void* announce(void* task, int channel, bool send, int peer) {
+    Descriptor event = describe(kProxyOp, task);
+    event.op = {
+        send ? sender_pid_ : pid_, static_cast<std::uint8_t>(channel), peer, steps_, kChunkBytes, send};
+    return start(event);
+  }
+
+  void run(void* op, bool send) {
     state(op, kOpInProgress);
     for (int index = 0; index < steps_ && (active_ & (kProxyStep | kNetPlugin)); ++index) {
-      event = describe(kProxyStep, op);
+      Descriptor event = describe(kProxyStep, op);
       event.step.index = index;
       void* step = start(event);
       state(step, send ? kSendGpuWait : kRecvWait);
@@ -110,6 +164,7 @@ class alignas(128) Player {
   void* context_;
   const int& mask_;
   const int pid_ = getpid(), channels_, steps_, last_shape_;
-  int active_ = 0;
+  int active_ = 0, sender_pid_ = pid_;
+  std::deque<void*> announced_;
   std::uint64_t gpu_time_ = std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 };

@@ -20,6 +20,16 @@ PACED = ["--gap-us", "150"]
 JOB_EXIT_CODE = 7
 PLAIN: list[str] = []
 TRACING = ["--trace", "1"]
+GZIP = {"RINGSIDE_TRACE_COMPRESSION": "gzip"}
+CALLS_OF_A_COLLECTIVE, STEPS_OF_A_COLLECTIVE = 354, 64
+# Each makes about 2 million callbacks a second. So many of its collectives last as long as a usual one.
+SHAPES = {
+    "32 channels": ("--channels 32 --gap-us 1200", 1 / 8),
+    "an all-to-all of 1,024 peers": ("--peers 1024 --steps 1 --gap-us 12000", 1 / 80),
+    "a host 1,000 collectives ahead": ("--ahead 1000 --gap-us 150", 1),
+    "PXN": ("--pxn 1 --gap-us 150", 1),
+    "100,000 small collectives a second": ("--channels 1 --steps 1 --gap-us 4", 16),
+}
 
 
 @dataclass
@@ -53,10 +63,20 @@ class Report:
         count = ["--collectives", str(collectives or self.collectives)]
         command = [str(case.program or self.program), str(case.plugin), *count, *case.arguments]
         result: Result = json.loads(self.last_line(command, case.environment))
+        result["process_ns_per_call"] = (
+            result.get("process_ns_per_collective", 0)
+            * (collectives or self.collectives)
+            / result.get("calls", 1)
+        )
         return result
 
     def pairs(self, case: Case, baseline: Case) -> list[tuple[Result, Result]]:
         return [(self.run(case), self.run(baseline)) for _ in range(self.repeats)]
+
+    def least(self, name: str, value: float, unit: str, target: float) -> None:
+        self.missed |= value < target
+        verdict = f"at least {target:g}: " + ("met" if value >= target else "MISSED")
+        print(f"{name:<66}{value:>9.3g} {unit:<32}{verdict}", flush=True)
 
     def row(self, name: str, value: float, unit: str, target: Optional[float], *results: Result) -> None:
         dropped = sum(max(result["dropped"], 0) for result in results)
@@ -64,7 +84,7 @@ class Report:
         if dropped:
             verdict += f" VOID, {dropped:.0f} events dropped"
         self.missed |= target is not None and (dropped > 0 or value > target)
-        print(f"{name:<54}{value:>9.3g} {unit:<32}{verdict}", flush=True)
+        print(f"{name:<66}{value:>9.3g} {unit:<32}{verdict}", flush=True)
 
     def ratio(self, name: str, pairs: list[tuple[Result, Result]], key: str, target: Optional[float]) -> None:
         value = statistics.median(ours[key] / theirs[key] for ours, theirs in pairs)
@@ -74,8 +94,8 @@ class Report:
 
 def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
     for name, extra, callbacks, process in (
-        ("default settings", PLAIN, 1.4, 2.2),
-        ("tracing", TRACING, 1.5, 10),
+        ("default settings", PLAIN, 0.85, 1.4),
+        ("tracing", TRACING, 1.5, 4),
         ("application and proxy threads", ["--split", "1"], 1.4, 2.2),
     ):
         pairs = report.pairs(
@@ -87,8 +107,39 @@ def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
     report.ratio("2 threads against 1, per callback", pairs, "ns_per_call", 1.1)
     lean = Case(plugin, PACED, {"RINGSIDE_EVENTS": "coll,p2p", "RINGSIDE_GPU_TIMING": "on"})
     report.ratio(
-        "coll,p2p with GPU timing, per callback", report.pairs(lean, Case(floor, PACED)), "ns_per_call", 2
+        "coll,p2p with GPU timing, per callback", report.pairs(lean, Case(floor, PACED)), "ns_per_call", 1.6
     )
+
+
+def compare_shapes(report: Report, plugin: Path) -> None:
+    usual = report.collectives // 4
+    for name, (arguments, scale) in SHAPES.items():
+        shaped = Case(plugin, arguments.split())
+        pairs = [
+            (report.run(shaped, int(usual * scale)), report.run(Case(plugin, PACED), usual))
+            for _ in range(report.repeats)
+        ]
+        report.ratio(f"{name}, against the usual, in callbacks", pairs, "ns_per_call", 2)
+        report.ratio("  and the whole process, for each callback", pairs, "process_ns_per_call", None)
+        traced = report.run(Case(plugin, shaped.arguments + TRACING), int(report.collectives * scale))
+        report.row("  and events dropped while tracing", traced["dropped"], "", 0)
+
+
+def measure_files(report: Report, plugin: Path, floor: Path) -> None:
+    pairs = report.pairs(Case(plugin, PACED + TRACING, GZIP), Case(floor, PACED))
+    report.ratio("tracing with gzip, whole process CPU", pairs, "process_ns_per_collective", None)
+    with tempfile.TemporaryDirectory(prefix="ringside-bench-") as name:
+        folder, kept = Path(name), {"RINGSIDE_OUTPUT_DIR": name}
+        result = report.run(Case(plugin, PACED + TRACING, GZIP | kept), 4000)
+        size = next(folder.glob("trace-*")).stat().st_size / (4000 * STEPS_OF_A_COLLECTIVE)
+        report.row("a trace with gzip", size, "bytes a step", 60, result)
+
+        result = report.run(Case(plugin, ["--gap-us", "680", "--dump", "1"], kept), 10000)
+        with next(folder.glob("dump-*")).open() as lines:
+            steps = sum('"cat":"proxy_step"' in line for line in lines)
+        seconds = steps / STEPS_OF_A_COLLECTIVE * CALLS_OF_A_COLLECTIVE / 500e3
+        report.least("steps in a dump, at 500,000 callbacks a second", seconds, "s", 5)
+        report.row("  and the memory, with that dump", result["peak_rss_mib"], "MiB", None, result)
 
 
 def compare_fabric(report: Report, build: Path, floor: Path) -> None:
@@ -104,11 +155,14 @@ def measure_footprint(report: Report, plugin: Path) -> None:
     idle = report.run(Case(plugin, [*PACED, "--idle-seconds", "10"]), 100)
     report.row("idle job", idle["idle_core_percent"], "% of a core", 0.1, idle)
     # A trace of this load grows by 240 MB a second, which few disks keep up with for long.
-    for name, extra, short in (("memory", PLAIN, report.collectives), ("memory, tracing", TRACING, 4000)):
+    for name, extra, short, most in (
+        ("memory", PLAIN, report.collectives, 32),
+        ("memory, tracing", TRACING, 4000, 64),
+    ):
         case = Case(plugin, PACED + extra)
         for length, count in (("", short), (", ten times as long", 10 * short)):
             result = report.run(case, count)
-            report.row(name + length, result["peak_rss_mib"], "MiB", 64, result)
+            report.row(name + length, result["peak_rss_mib"], "MiB", most, result)
     queue_up = [str(report.program.with_name("job")), str(plugin), "init", "queue-up"]
     kibibytes = int(report.last_line(queue_up, {}, JOB_EXIT_CODE).split()[1])
     report.row("memory, 5,000 queued collectives of 32 channels", kibibytes / 1024, "MiB", 64)
@@ -139,7 +193,7 @@ def describe_limits(report: Report, plugin: Path, floor: Path, locked: Path) -> 
             if result["dropped"] > 0:
                 break
             best = result["calls_per_second"]
-        report.row(name, best / 1e6, "million callbacks a second", None)
+        report.least(name, best / 1e6, "million callbacks a second", 20)
 
 
 def main() -> int:
@@ -147,7 +201,7 @@ def main() -> int:
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--collectives", type=int, default=20000)
-    parser.add_argument("--costs-only", action="store_true", help="only the ratios that have targets")
+    parser.add_argument("--costs-only", action="store_true", help="only the costs of the usual shape")
     parser.add_argument("peers", nargs="*", type=Path, help="other plugins to put beside the floor")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
@@ -155,13 +209,15 @@ def main() -> int:
     floor, locked = build / "test-bin/.libs/floor.so", build / "test-bin/.libs/locked-queue.so"
 
     report = Report(build, arguments.repeats, arguments.collectives)
-    for peer in arguments.peers:
+    for peer in [build / "test-bin/.libs/empty.so", *arguments.peers]:
         pairs = report.pairs(Case(peer.resolve(), PACED), Case(floor, PACED))
         report.ratio(f"{peer.name}, time in callbacks", pairs, "ns_per_call", None)
         report.ratio(f"{peer.name}, whole process CPU", pairs, "process_ns_per_collective", None)
     compare_costs(report, plugin, floor)
     compare_fabric(report, build, floor)
     if not arguments.costs_only:
+        compare_shapes(report, plugin)
+        measure_files(report, plugin, floor)
         measure_footprint(report, plugin)
         describe_limits(report, plugin, floor, locked)
     return int(report.missed)

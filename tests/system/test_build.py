@@ -169,6 +169,23 @@ def test_the_benchmark_drives_the_plugin_on_one_thread_or_two():
 
 
 @pytest.mark.parametrize(
+    ("shape", "tasks", "steps"),
+    [("--peers 64 --steps 1", 12800, 12800), ("--ahead 30", 100, 6400), ("--pxn 1", 100, 6400)],
+)
+def test_the_benchmarks_other_shapes_arrive_whole(shape, tasks, steps):
+    assert (
+        json.loads(
+            run(
+                BUILD / "test-bin/bench", PLUGIN, "--gap-us", 500, "--collectives", 100, *shape.split()
+            ).stdout
+        )["dropped"]
+        == 0
+    )
+    totals = json_lines("status")[0]["totals"]
+    assert (totals["coll"]["count"] + totals["p2p"]["count"], totals["proxy_step"]["count"]) == (tasks, steps)
+
+
+@pytest.mark.parametrize(
     ("goal", "installs"), [("all", False), ("install", False), ("demo", True), ("check", True)]
 )
 def test_only_some_goals_install_packages_and_all_name_them(monkeypatch, goal, installs):

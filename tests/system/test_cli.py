@@ -111,7 +111,7 @@ def test_recover_takes_crlf_names_other_files_and_keeps_its_input(tmp_path):
     for name, data in inputs.items():
         (tmp_path / name).write_bytes(data)
     done = run(RINGSIDE, "recover", tmp_path, code=1)
-    assert "zipped.json.partial: compressed with gzip" in done.stderr
+    assert (tmp_path / "zipped.json").read_text() == (tmp_path / "crlf.json").read_text()
     assert "other.json.partial: not a trace" in done.stderr
     assert len(json.loads((tmp_path / "crlf.json").read_text())["traceEvents"]) == cut.count(b"\n") - 1
     assert all((tmp_path / name).read_bytes() == data for name, data in inputs.items())

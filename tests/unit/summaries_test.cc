@@ -50,8 +50,8 @@ class SummarizedRank {
       step.waits[kGpuWait] = sends ? 0 : kReadTime;
       step.start = end - step.waits[kWireWait] - step.waits[kGpuWait];
       step.transfer.step = 1;
-      summarizer_.on_step(step, comm_);
-      lulls_.on_step(step, comm_);
+      summarizer_.on_step(step, Step::of(step), comm_);
+      lulls_.on_step(step, Step::of(step), comm_);
     }
     event.kind = Kind::kColl;
     event.source = Source::kGpu;
@@ -69,7 +69,7 @@ class SummarizedRank {
                .start = ready,
                .end = end};
     step.waits[kCreditWait] = end - ready;
-    lulls_.on_step(step, comm_);
+    lulls_.on_step(step, Step::of(step), comm_);
   }
 
   Summarizer& summarizer() { return summarizer_; }
