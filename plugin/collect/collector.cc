@@ -14,7 +14,8 @@ namespace {
 constexpr Nanos kDormantPeriod = 125 * kMillisecond, kDormantAfter = kSecond;
 constexpr Nanos kIdlePeriod = 50 * kMillisecond, kBusyPeriod = 25 * kMillisecond, kRushPeriod = kMillisecond;
 constexpr Nanos kAwaitedPeriod = 10 * kMillisecond;
-constexpr std::size_t kRushRecords = kPages * kRecordsPerPage / 8;
+// A busier job is collected more often, so that a round has about this many.
+constexpr std::size_t kRecordsPerRound = kPages * kRecordsPerPage / 16;
 constexpr Nanos kStateEvery = 100 * kMillisecond;
 // How long a closed communicator's work may keep moving before it is cut off.
 constexpr Nanos kClosingLimit = kSecond;
@@ -77,7 +78,7 @@ void Collector::look_at(const Record& record) {
 
 Nanos Collector::collect() {
   clock_.calibrate();
-  seen_until_ = now();
+  const Nanos last_round = std::exchange(seen_until_, now());
   if (capture_.longest_gap.get() == 0) capture_.longest_gap.set(clock_.ticks_in(StepClock::kLongestGap));
   const bool was_idle = joiner_.idle();
   const bool looks = !has_map_ || (tracing_ && tracing_->kernels());
@@ -102,10 +103,14 @@ Nanos Collector::collect() {
   if (tracing_ && tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
   publish();
 
-  if (records > kRushRecords) return kRushPeriod;
   const bool awaited = !closings_.empty() || (tracing_ && tracing_->stopping());
-  if (awaited) return kAwaitedPeriod;
-  if (records > 0) return kBusyPeriod;
+  const Nanos longest = awaited ? kAwaitedPeriod : kBusyPeriod;
+  if (records > 0) {
+    const Nanos round = std::min(seen_until_ - last_round, kSecond);
+    return std::clamp<Nanos>(round * static_cast<Nanos>(kRecordsPerRound) / static_cast<Nanos>(records),
+                             kRushPeriod, longest);
+  }
+  if (awaited) return longest;
   return !tracing_ && seen_until_ - last_active_ > kDormantAfter ? kDormantPeriod : kIdlePeriod;
 }
 

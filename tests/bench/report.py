@@ -79,7 +79,7 @@ class Report:
         print(f"{name:<66}{value:>9.3g} {unit:<32}{verdict}", flush=True)
 
     def row(self, name: str, value: float, unit: str, target: Optional[float], *results: Result) -> None:
-        dropped = sum(max(result["dropped"], 0) for result in results)
+        dropped = sum(max(result["dropped"], result.get("null_handles", 0)) for result in results)
         verdict = "" if target is None else f"at most {target:g}: " + ("met" if value <= target else "MISSED")
         if dropped:
             verdict += f" VOID, {dropped:.0f} events dropped"
@@ -108,6 +108,10 @@ def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
     lean = Case(plugin, PACED, {"RINGSIDE_EVENTS": "coll,p2p", "RINGSIDE_GPU_TIMING": "on"})
     report.ratio(
         "coll,p2p with GPU timing, per callback", report.pairs(lean, Case(floor, PACED)), "ns_per_call", 1.6
+    )
+    as_few = Case(floor.with_name("empty.so"), [*PACED, "--channels", "2", "--steps", "0"])
+    report.ratio(
+        "  and empty.so with as few callbacks", report.pairs(as_few, Case(floor, PACED)), "ns_per_call", None
     )
 
 
@@ -202,6 +206,7 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--collectives", type=int, default=20000)
     parser.add_argument("--costs-only", action="store_true", help="only the costs of the usual shape")
+    parser.add_argument("--peers-only", action="store_true")
     parser.add_argument("peers", nargs="*", type=Path, help="other plugins to put beside the floor")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
@@ -213,6 +218,8 @@ def main() -> int:
         pairs = report.pairs(Case(peer.resolve(), PACED), Case(floor, PACED))
         report.ratio(f"{peer.name}, time in callbacks", pairs, "ns_per_call", None)
         report.ratio(f"{peer.name}, whole process CPU", pairs, "process_ns_per_collective", None)
+    if arguments.peers_only:
+        return 0
     compare_costs(report, plugin, floor)
     compare_fabric(report, build, floor)
     if not arguments.costs_only:
