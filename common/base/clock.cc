@@ -58,7 +58,7 @@ Nanos unix_offset() {
 }
 
 TickClock::Anchor TickClock::read_anchor() {
-  const auto [ticks, time] = read_together(read_ticks, monotonic_now);
+  const auto [ticks, time] = read_together([] { return read_ticks(); }, monotonic_now);
   return {ticks, time};
 }
 
