@@ -71,6 +71,22 @@ except ringside.RingsideError:
     assert "work" in {event["name"] for event in json.loads(Path("trace.json").read_text())["traceEvents"]}
 
 
+def test_it_runs_on_glibc_2_28_itself(root, monkeypatch):
+    tools = conda_package("portable-tools-12")  # which the build has installed
+    glibc = tools / "x86_64-conda-linux-gnu/sysroot/lib64"
+    on_old_glibc = [glibc / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", glibc]
+    monkeypatch.setenv("PYTHONPATH", str(root / "python"))
+    monkeypatch.setenv("NCCL_PROFILER_PLUGIN", str(root / PLUGIN))
+    script = """
+import os, ringside
+with ringside.trace("trace.json.gz"), ringside.range("work"):
+    print(os.confstr("CS_GNU_LIBC_VERSION"))
+"""
+    assert run(*on_old_glibc, tools / "bin/python", "-B", "-c", script).stdout == "glibc 2.28\n"
+    run(*on_old_glibc, root / "bin/ringside", "merge", "trace.json.gz", "-o", "merged.json")
+    assert '"work"' in Path("merged.json").read_text()
+
+
 def test_it_traces_real_nccl_into_a_bpf_map_with_every_part_in(root, nccl, bpffs, hook, monkeypatch):
     Path("libbpf.so.1").write_text("found first, and not loadable")
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{Path.cwd()}:{os.environ['LD_LIBRARY_PATH']}")
