@@ -56,7 +56,8 @@ def without_numbers(line):
     line = line.replace(f"{Path.cwd()}/", "")
     for host in (socket.gethostname(), re.sub(r"[^\w-]", "_", socket.gethostname())):
         line = re.sub(rf"\b{re.escape(host)}\b", "node0", line)
-    numbers = r"\d+T\d+Z|[\d.]+ (us|ms|s)\b|0x[0-9a-f]+|(?<!rank )\b\d[\d.]*"
+    line = re.sub(r"\d{4}-\d\d-\d\dT[\d:]+[+-]\d{4}|\d+T\d+Z", "TIME", line)
+    numbers = r"[\d.]+ (us|ms|s)\b|0x[0-9a-f]+|(?<!rank )\b\d[\d.]*"
     return " ".join(re.sub(numbers, "N", line).split())
 
 
