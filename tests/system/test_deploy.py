@@ -80,9 +80,19 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
     assert sum(by_rank('ringside_peer_bytes_total{direction="send"}')) == 100 * 4 * (256 << 10)
     assert query("ALERTS") == []
 
+    dashboard = json.loads((DEPLOY / "grafana-dashboard.json").read_text())
+    # test_watch.py has the first panel, and `watch`'s metrics.
+    empty_panels = [target["expr"] for panel in dashboard["panels"][1:] for target in panel["targets"]]
+
+    def has_data(panel):
+        found = query(panel.replace("$__rate_interval", "5m").replace("$job", ".*"))
+        return any(math.isfinite(value) for _, value in found)
+
+    # The panels are asked during the hang, because some series end with their job.
     def firing():
         found = {one["alertname"]: one for one, _ in query('ALERTS{alertstate="firing"}')}
-        return len(found) >= 2 and (found, running.metrics())
+        empty_panels[:] = [panel for panel in empty_panels if not has_data(panel)]
+        return len(found) >= 2 and not empty_panels and (found, running.metrics())
 
     monkeypatch.setenv("SLURM_JOB_ID", "2")
     alerts, metrics = nccl(f"{slow} --op mixed --iters 20 --hang-rank 1 --hang-at 12", ranks=3, until=firing)
@@ -92,11 +102,6 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
         "node2",
     )
 
-    dashboard = json.loads((DEPLOY / "grafana-dashboard.json").read_text())
-    # test_watch.py has the first panel, and `watch`'s metrics.
-    for expression in [target["expr"] for panel in dashboard["panels"][1:] for target in panel["targets"]]:
-        found = query(expression.replace("$__rate_interval", "5m").replace("$job", ".*"))
-        assert any(math.isfinite(value) for _, value in found), expression
     variable = re.fullmatch(r"label_values\((\w+), (\w+)\)", dashboard["templating"]["list"][1]["query"])
     assert {one[variable[2]] for one, _ in query(variable[1])} == {"1", "2"}
 

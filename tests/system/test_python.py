@@ -206,7 +206,10 @@ def test_the_torchrun_example_gives_one_timeline_with_both_profilers(perfetto_qu
         "--local-addr=127.0.0.1",
         "--nproc-per-node=2",
     ]
-    run(torch / "bin/python", "-m", "torch.distributed.run", *options, SOURCE / "examples/train.py")
+    # With or without Ringside, gloo's threads abort if they ask for the GIL while Python shuts down.
+    example = str(SOURCE / "examples/train.py")
+    Path("rank.py").write_text(f"import os, runpy\nrunpy.run_path({example!r})\nos._exit(0)\n")
+    run(torch / "bin/python", "-m", "torch.distributed.run", *options, "rank.py")
     assert len(list(Path("ringside-traces").iterdir())) == 4
     assert [(row["step"], row["ranks"]) for row in analyze("ringside-traces")["jobs"][0]["steps"]] == [
         (2, 2),
