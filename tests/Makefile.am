@@ -18,7 +18,8 @@ libcatch_main_a_SOURCES = %D%/catch/main.cc
 libcatch_main_a_CPPFLAGS = $(CATCH_INCLUDES)
 
 nodist_test_bin_catch_tests_SOURCES = batch/tests_abi.cc batch/tests_unit.cc
-tests_abi_BATCH = %D%/abi/*.cc %D%/catch/job.cc %D%/catch/scratch.cc %D%/catch/trace_reader.cc
+test_bin_catch_tests_SOURCES = %D%/catch/trace_reader.cc
+tests_abi_BATCH = %D%/abi/*.cc %D%/catch/job.cc %D%/catch/scratch.cc
 tests_unit_BATCH = %D%/unit/*.cc
 test_bin_catch_tests_CPPFLAGS = $(CATCH_INCLUDES) $(NCCL_CPPFLAGS) -I$(srcdir)/%D%/rig/cuda-headers
 test_bin_catch_tests_LDFLAGS = $(CATCH2_LDFLAGS) $(ANALYSIS_LIBRARY_PATHS)
@@ -31,7 +32,7 @@ test_bin_analysis_tests_LDFLAGS = $(CATCH2_LDFLAGS) $(ANALYSIS_LIBRARY_PATHS)
 test_bin_analysis_tests_LDADD = libcatch-main.a $(ANALYSIS_LIBS) $(CATCH2_LIBS)
 
 # Optimising Catch2's macros takes far longer than running them.
-tests/catch/%.o tests/driver/repl%.o batch/test_bin_%.o: override CXXFLAGS += -O0 -g1
+tests/catch/%-main.o tests/driver/repl%.o batch/test_bin_%.o: override CXXFLAGS += -O0 -g1
 # ThreadSanitizer stays on, as the linker may take this file's copy of shared_ptr for all.
 tests/catch/%-main.o: override CXXFLAGS += -fno-sanitize=address,undefined
 

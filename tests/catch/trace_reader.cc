@@ -1,20 +1,25 @@
 #include "tests/catch/trace_reader.h"
 
+#include <simdjson.h>
+
 #include <algorithm>
-#include <fstream>
-#include <nlohmann/json.hpp>
 
 namespace {
 
-using nlohmann::json;
+using simdjson::dom::element;
 
-void flatten(const json& value, const std::string& key, Values& into) {
-  if (!value.is_structured()) {
-    into[key] = value.is_string() ? value.get<std::string>() : value.dump();
-    return;
+void flatten(element value, const std::string& key, Values& into) {
+  const auto inside = [&](std::string_view name) {
+    return key.empty() ? std::string(name) : key + "/" + std::string(name);
+  };
+  if (value.is_object()) {
+    for (const auto [name, member] : simdjson::dom::object(value)) flatten(member, inside(name), into);
+  } else if (value.is_array()) {
+    for (int index = 0; const element item : simdjson::dom::array(value))
+      flatten(item, inside(std::to_string(index++)), into);
+  } else {
+    into[key] = value.is_string() ? std::string(std::string_view(value)) : simdjson::to_string(value);
   }
-  for (const auto& item : value.items())
-    flatten(item.value(), key.empty() ? item.key() : key + "/" + item.key(), into);
 }
 
 void require_nesting(const std::vector<Slice>& slices) {
@@ -34,20 +39,21 @@ void require_nesting(const std::vector<Slice>& slices) {
 }  // namespace
 
 Trace::Trace(const std::filesystem::path& path) {
-  const json whole = json::parse(std::ifstream(path));
-  flatten(whole.at("ringside"), "", metadata);
-  for (const json& event : whole.at("traceEvents")) {
-    const auto& phase = event.at("ph").get_ref<const std::string&>();
-    if (phase == "e") slices.back().duration = event.at("ts").get<double>() - slices.back().start;
+  simdjson::dom::parser parser;
+  const element whole = parser.load(path);
+  flatten(whole["ringside"], "", metadata);
+  for (const element event : simdjson::dom::array(whole["traceEvents"])) {
+    const std::string_view phase = event["ph"];
+    if (phase == "e") slices.back().duration = static_cast<double>(event["ts"]) - slices.back().start;
     if (phase != "X" && phase != "b" && phase != "i") continue;
-    Slice& slice = slices.emplace_back(Slice{{},
-                                             event.at("cat"),
-                                             event.at("name"),
-                                             event.at("pid"),
-                                             event.at("tid"),
-                                             event.at("ts"),
-                                             event.value("dur", 0.0)});
-    if (event.contains("args")) flatten(event["args"], "", slice);
+    Slice& slice = slices.emplace_back();
+    slice.category = std::string_view(event["cat"]);
+    slice.name = std::string_view(event["name"]);
+    slice.pid = static_cast<int>(std::int64_t{event["pid"]});
+    slice.tid = static_cast<int>(std::int64_t{event["tid"]});
+    slice.start = event["ts"];
+    if (phase == "X") slice.duration = event["dur"];
+    if (const auto args = event["args"]; !args.error()) flatten(args.value_unsafe(), "", slice);
   }
   std::ranges::stable_sort(slices, {}, &Slice::start);
   require_nesting(slices);
