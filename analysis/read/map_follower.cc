@@ -49,7 +49,9 @@ void MapFollower::open(const std::string& path, std::optional<uid_t> granted_to,
                        const std::function<MapReader()>& open_reader) try {
   Entry& entry = entries_[path];
   entry.listed = true;
-  if (entry.reader && entry.reader->is_deleted_file()) {  // another has its name now
+  // Its job has made it again. One that is only deleted can still be read.
+  if (std::error_code ignored;
+      entry.reader && entry.reader->is_deleted_file() && std::filesystem::exists(path, ignored)) {
     --open_by_user_[entry.followed.first.user];
     entry.reader.reset();
   }

@@ -56,6 +56,21 @@ def test_samples_are_a_table_or_json_lines_and_can_be_filtered(map_file):
     assert "no sample map of that pid" in run(RINGSIDE, "samples", "--pid", "1").stderr
 
 
+def test_a_named_map_that_is_deleted_is_no_error_to_its_follower(map_file, spawn):
+    copy = map_file.parent.with_name("copy")
+    copy.write_bytes(map_file.read_bytes())
+    later = map_file.parent.with_name("later")
+    later.mkdir()
+    command = [RINGSIDE, "samples", "--follow", "--json", "--kind", "coll", copy, later]
+    follower = spawn(["sh", "-c", 'exec "$@" 2>complaints', "sh", *command])
+    for _ in range(100):
+        follower.stdout.readline()
+    copy.unlink()
+    job("init work finalize", env=os.environ | {"RINGSIDE_RUN_DIR": str(later)})
+    assert json.loads(follower.stdout.readline())["kind"] == "coll"
+    assert copy.with_name("complaints").read_text() == ""
+
+
 def test_follow_prints_each_sample_once_from_processes_that_start_later(monkeypatch, spawn):
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     follower = spawn([RINGSIDE, "samples", "--follow", "--json", "--kind", "coll"])
