@@ -239,9 +239,12 @@ void add_late_ranks_of_episodes(const Job& job, const Timing& timing, Verdict& v
     const std::size_t before = verdict.findings.size();
     add_late_ranks(job, timing.lateness, find_stragglers(job, timing.lateness, is_in_episode), is_in_episode,
                    threshold::kLeastEpisodeCost, verdict);
-    for (Finding& finding : std::span(verdict.findings).subspan(before))
-      finding.cost_share =
-          std::min(finding.cost_ns / timing.stragglers.of(*episodes.front().member->owner)->span, 1.0);
+    for (Finding& finding : std::span(verdict.findings).subspan(before)) {
+      const auto rank = std::ranges::find(job.ranks, finding.rank.number, &Rank::number);
+      const Straggler* in_run = timing.stragglers.of(*rank);
+      const double span = in_run ? in_run->span : time_within(rank->process->traced, kAlways);
+      finding.cost_share = std::min(finding.cost_ns / span, 1.0);
+    }
   });
 }
 

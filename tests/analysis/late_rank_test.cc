@@ -61,6 +61,22 @@ TEST_CASE("too few arrivals name nobody and clear nobody", "[late_rank]") {
   CHECK(doubt_in<doubt::TooFewArrivals>(verdict)->ranks == std::vector{0, 1, 2, 3});
 }
 
+TEST_CASE("an episode's cost is a share of the time for which its own rank was traced", "[late_rank]") {
+  const auto run_with_episode = [](PretendJob& pretend, int rank) {
+    return pretend.run(200).run(40, {.gpu_delays = {{rank, kMillisecond}}}).run(360).take_captures();
+  };
+  PretendJob pretend(4);
+  std::vector<Capture> captures = run_with_episode(pretend, 0);
+  captures.pop_back();
+  std::ranges::move(run_with_episode(pretend, 3), std::back_inserter(captures));
+  Job job;
+  job.append(std::move(captures));
+  std::map<int, double> costs;
+  for (const Finding& finding : judge(job).findings) costs[finding.rank.number] = finding.cost_share;
+  CHECK(costs.at(0) == Approx(0.015).margin(0.002));
+  CHECK(costs.at(3) == Approx(0.03).margin(0.002));
+}
+
 TEST_CASE("a few long delays are a stall, and not a late rank", "[stall]") {
   PretendJob pretend(4);
   for (const Nanos delay : {kSecond, 2 * kSecond, 3 * kSecond})

@@ -181,6 +181,17 @@ TEST_CASE("any slow GPU names its host, and any late caller itself", "[nvlink][l
   CHECK(verdict.findings.front().cost_share == Approx(0.3).margin(0.06));
 }
 
+TEST_CASE("the stops of any GPU are one stall of its host", "[nvlink][stall]") {
+  const bool pxn = GENERATE(false, true);
+  const int rank = GENERATE(range(0, kRanks));
+  CAPTURE(pxn, rank);
+  TwoHosts hosts(pxn);
+  for (int stop = 0; stop < 3; ++stop) hosts.run(10).run(1, {.rank = rank, .of_gpu = kSecond});
+  const Verdict verdict = judge(hosts.run(10).take_job());
+  CHECK(only_finding<Stall>(verdict).stops.size() == 3);
+  CHECK(verdict.findings.front().suspects == host_with(rank));
+}
+
 TEST_CASE("a frozen GPU names its host", "[nvlink][hang]") {
   const bool pxn = GENERATE(false, true);
   const int rank = GENERATE(range(0, kRanks));

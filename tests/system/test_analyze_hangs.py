@@ -156,6 +156,12 @@ def test_a_receive_whose_send_never_came():
     assert cause() == ("never_joined", 1)
 
 
+def test_a_receive_that_is_posted_behind_a_send_with_no_data_waits_for_nobody():
+    Dump(0, 2).on_network("Send", 1, waiting_for="gpu").on_network("Recv", 1, waiting_for="wire").save()
+    Dump(1, 2).on_network("Recv", 0, waiting_for="wire").save()
+    assert cause() == ("gpu_stuck", 0)
+
+
 def test_where_all_are_stuck_alike_none_is_singled_out():
     for rank in range(4):
         Dump(rank).open().save()

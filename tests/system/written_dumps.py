@@ -31,6 +31,14 @@ class Dump:
         self.add(comm, "p2p" if "peer" in args else "coll", function, which, lasting)
         return self.add(comm, "kernel", "kernel", which | {"function": function}, lasting) if on_gpu else self
 
+    def on_network(self, function, peer, waiting_for):
+        """A first send or receive that is open, with GPU timing off."""
+        which = {"seq": 0, "peer": peer, "unfinished": True, "task": 1000 * len(self.events) << 12}
+        self.add(WORLD, "p2p", function, which | {"duration_source": "proxy"}, 300 * SECOND)
+        name = f"send to {peer}" if function == "Send" else f"recv from {peer}"
+        work = {"function": function, "channel": 0, "bytes": 0, "waiting_for": waiting_for}
+        return self.add(WORLD, "proxy_op", name, which | work, 300 * SECOND)
+
     def in_call(self, function="Send", comm=WORLD):
         args = {"seq": 0, "unfinished": True, "api_only": True}
         return self.add(comm, "p2p" if function == "Send" else "coll", function, args, 300 * SECOND)
