@@ -131,9 +131,14 @@ void Collector::set_environment(std::string text) {
   sample_writer_.write_environment(environment_);
 }
 
+// A thread that is just ending can be missed, and a counter must not fall.
+void Collector::read_own_cpu_time() {
+  recorder_.cpu_ns = std::max<std::uint64_t>(recorder_.cpu_ns, background_cpu_time());
+}
+
 void Collector::publish() {
   if (seen_until_ >= next_cpu_reading_) {
-    recorder_.cpu_ns = std::max<std::uint64_t>(recorder_.cpu_ns, background_cpu_time());
+    read_own_cpu_time();
     next_cpu_reading_ = seen_until_ + kSecond;
   }
   sample_writer_.advance(seen_until_);
@@ -419,7 +424,7 @@ std::vector<Collector::OutputPtr> Collector::finish() {
   if (tracing_) tracing_->stop(seen_until_, 0, "exit");
   joiner_.abandon(seen_until_, std::nullopt);
   close_trace();
-  recorder_.cpu_ns = std::max<std::uint64_t>(recorder_.cpu_ns, background_cpu_time());
+  read_own_cpu_time();
   sample_writer_.write_counters(losses(), recorder_);
   sample_writer_.mark_exited();
   return {last_trace_, last_dump_, last_resumption_};

@@ -89,6 +89,7 @@ class Collector final : private EventSink {
   template <typename Show>
   OutputPtr write_out(OutputRequest request, const char* reason, Show show, const StepChunks& steps = {});
   void close_trace();
+  void read_own_cpu_time();
   void publish();
   void publish_now();
   OutputRequest request_for(const char* type, const std::string& path);

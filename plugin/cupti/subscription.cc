@@ -12,6 +12,7 @@
 #include <dlfcn.h>
 #include <ringside/ringside.h>
 
+#include <atomic>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -124,13 +125,13 @@ Inbox& inbox() {
   return *only;
 }
 
-// Kineto records without subscribing, so CUPTI does not refuse us for it.
+// Kineto records without subscribing, so CUPTI does not refuse us for it. PyTorch may be loaded at any time,
+// and our handle then keeps it loaded.
 bool pytorch_is_profiling() {
-  const std::unique_ptr<void, int (*)(void*)> torch(dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD),
-                                                    dlclose);
-  void* ask =
-      torch ? dlsym(torch.get(), "_ZN5torch8autograd8profiler29isProfilerEnabledInMainThreadEv") : nullptr;
-  return ask && reinterpret_cast<bool (*)()>(ask)();
+  static std::atomic<void*> ask;
+  if (void* torch = ask ? nullptr : dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD))
+    ask = dlsym(torch, "_ZN5torch8autograd8profiler29isProfilerEnabledInMainThreadEv");
+  return ask && reinterpret_cast<bool (*)()>(ask.load())();
 }
 
 bool other_tool_is_there() {

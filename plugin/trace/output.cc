@@ -207,7 +207,11 @@ bool OutputFeed::has_room(bool essential) {
 }
 
 void OutputFeed::introduce(const Communicator& comm) {
-  if (introduced_.emplace(comm.id, comm.hash).second) batch_.communicators.push_back(comm);
+  const Identity identity{comm.id, comm.hash};
+  if (recent_comm_ == identity) [[likely]]
+    return;
+  recent_comm_ = identity;
+  if (introduced_.insert(identity).second) batch_.communicators.push_back(comm);
 }
 
 void OutputFeed::add_steps(std::shared_ptr<const StepChunk> steps) {
@@ -219,11 +223,7 @@ void OutputFeed::add_steps(std::shared_ptr<const StepChunk> steps) {
 void OutputFeed::on_event(const Event& event, const Communicator& comm) {
   if (!has_room(is_essential(event.kind))) return;
   // Fabric slices have tracks of their own, so most need no communicator.
-  if (const Identity identity{comm.id, comm.hash};
-      recent_comm_ != identity && (comm.id != 0 || event.kind != Kind::kFabric)) [[unlikely]] {
-    recent_comm_ = identity;
-    introduce(comm);
-  }
+  if (comm.id != 0 || event.kind != Kind::kFabric) introduce(comm);
   batch_.events.emplace_back(event).comm = comm.id;  // 0 if its own is no longer known
 }
 
