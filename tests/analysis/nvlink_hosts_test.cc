@@ -49,6 +49,16 @@ class TwoHosts {
     return *this;
   }
 
+  // As the next stage of a pipeline gets, that long into the next round.
+  TwoHosts& send(int rank, Nanos after) {
+    StoredEvent task = event_of(rank, Kind::kP2p, now_ + after, now_ + after + kWireTime);
+    task.event.function = Name::kSend;
+    task.event.peer = (rank + kGpus) % kRanks;
+    ++task.event.task;
+    builders_[rank].add(task, 0);
+    return *this;
+  }
+
   // Each host has sent this many messages, and waits for its own GPUs.
   TwoHosts& hang(std::array<int, 2> sent, int absent_rank = -1) {
     const Nanos called = std::exchange(now_, now_ + 10 * kSecond);
@@ -190,6 +200,15 @@ TEST_CASE("the stops of any GPU are one stall of its host", "[nvlink][stall]") {
   const Verdict verdict = judge(hosts.run(10).take_job());
   CHECK(only_finding<Stall>(verdict).stops.size() == 3);
   CHECK(verdict.findings.front().suspects == host_with(rank));
+}
+
+TEST_CASE("a stall has every stop, though to its siblings one looks like a wait", "[nvlink][stall]") {
+  const int rank = GENERATE(range(0, kRanks));
+  CAPTURE(rank);
+  TwoHosts hosts(false);
+  const Delay stop{.rank = rank, .of_gpu = kSecond};
+  hosts.run(10).run(1, stop).run(10).run(1, stop).run(10).send(rank, kSecond).run(1, stop);
+  CHECK(only_finding<Stall>(judge(hosts.run(10).take_job())).stops.size() == 3);
 }
 
 TEST_CASE("a frozen GPU names its host", "[nvlink][hang]") {
