@@ -1,5 +1,6 @@
 #include "analysis/read/sampled_members.h"
 
+#include <algorithm>
 #include <span>
 
 #include "common/model/arrival.h"

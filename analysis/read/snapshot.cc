@@ -1,5 +1,6 @@
 #include "analysis/read/snapshot.h"
 
+#include <algorithm>
 #include <span>
 
 #include "common/model/summary.h"

@@ -1,5 +1,6 @@
 #include "analysis/read/summarized_members.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "analysis/read/member_builder.h"

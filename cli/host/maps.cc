@@ -1,5 +1,7 @@
 #include "cli/host/maps.h"
 
+#include <algorithm>
+
 #include "analysis/text/phrases.h"
 #include "cli/io/output.h"
 

@@ -1,4 +1,5 @@
 // The counters and rates of RDMA and Ethernet ports, from sysfs.
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdlib>

@@ -1,6 +1,7 @@
 // TCP retransmits on a job's own sockets, for each peer.
 #include <arpa/inet.h>
 
+#include <algorithm>
 #include <array>
 
 #include "cli/probes/bpf/tables.h"

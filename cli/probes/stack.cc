@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <fstream>
 #include <future>
 #include <nlohmann/json.hpp>

@@ -1,9 +1,11 @@
 #include "cli/probes/subjects.h"
 
+#include <algorithm>
 #include <set>
 
 #include "cli/probes/processes.h"
 #include "common/base/text.h"
+#include "common/model/limits.h"
 
 namespace ringside::cli {
 namespace {
