@@ -87,4 +87,4 @@ demo: all
 .PHONY: check-analysis check-quick demo test-programs
 
 clean-local:
-	rm -rf rig demo batch
+	rm -rf rig demo batch portable $(distdir)-linux-*.tar.gz $(distdir)-*.whl
