@@ -44,10 +44,12 @@ class SlowPlaces {
   double norm_of(const Comparison& link) const { return ends_ == kBoth ? link.usual : link.still_normal; }
 
   bool are_all_slow(const std::vector<Comparison>& links) const {
+    const auto slowness = [](const Comparison& link) { return link.wire / std::max(link.typical, 1.0); };
+    const double worst = slowness(std::ranges::max(links, {}, slowness));
     std::set<std::pair<Place, Place>> ways;
     for (const Comparison& link : links) {
       if (link.wire <= threshold::kSlowLinkRatio * norm_of(link)) return false;
-      ways.insert(places_of(*link.link));
+      if (slowness(link) >= threshold::kAboutAsSlowPart * worst) ways.insert(places_of(*link.link));
     }
     return ways.size() > 1;
   }

@@ -101,6 +101,9 @@ constexpr std::size_t kPlainlySlowMessages = 100;
 // A healthy hop takes this many times as long as its message lies unread, as the proxy must then notice what
 // the GPU made of it. A slow link hides that time, though its cost is no less than this part of its excess.
 constexpr double kHopTimesUnread = 2, kLeastPartOfExcess = 1.0 / 3;
+// A slow link drags on those beside it. So a host or NIC is blamed only if a second way into or out of it is
+// at least this part as slow as the worst.
+constexpr double kAboutAsSlowPart = 0.25;
 // Among more links than this, a pair's own channels cannot sway what is typical.
 constexpr std::size_t kManyLinks = 512;
 

@@ -15,6 +15,16 @@ TEST_CASE("a slow link is named, and neither of its ranks is late", "[slow_link]
   CHECK(verdict.findings.front().cost_share == Approx(1.12 / 3.29).epsilon(0.05));
 }
 
+TEST_CASE("a host is blamed for its links only if they are about as slow as each other", "[slow_link]") {
+  const auto suspects_with = [](int in, int out) {
+    const Verdict verdict = judge(PretendJob(8).run(20, {.link_slowdowns = {{2, in}, {3, out}}}).take_job());
+    REQUIRE(verdict.findings.size() == 1);
+    return verdict.findings.front().suspects;
+  };
+  CHECK(suspects_with(40, 20) == std::vector{3});
+  CHECK(suspects_with(40, 3) == std::vector{2});
+}
+
 TEST_CASE("links that are slow alike, or slow once, are no finding", "[slow_link]") {
   CHECK(
       judge(PretendJob(3).run(20, {.link_slowdowns = {{0, 8}, {1, 8}, {2, 8}}}).take_job()).findings.empty());
