@@ -53,7 +53,8 @@ class HangSearch {
       if (!stuck.on_gpu) continue;
       look_at_links(stuck);
       if (op->shape->is_p2p()) {
-        look_at(op->shape->peer, op->key().seen_from_peer(member->rank), stuck);
+        if (!has_received_all(stuck.rank_op))
+          look_at(op->shape->peer, op->key().seen_from_peer(member->rank), stuck);
       } else if (asked.emplace(member->communicator, op->key()).second) {
         look_at_nodes(stuck);
         for (int rank = 0; rank < member->communicator->size; ++rank) look_at(rank, op->key(), stuck);

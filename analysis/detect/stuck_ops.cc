@@ -89,6 +89,16 @@ bool is_work_of(const OpenWork& work, const Op& op) {
          (!op.shape->is_p2p() || !work.connection || work.connection->peer == op.shape->peer);
 }
 
+bool has_received_all(const RankOp& own) {
+  bool has_work = false;
+  for (const OpenWork& work : own.member->open) {
+    if (!work.connection || work.connection->sends || !is_work_of(work, *own.op)) continue;
+    if (work.bytes_done == 0 || work.waiting_for != kUnknownWait) return false;
+    has_work = true;
+  }
+  return has_work;
+}
+
 std::vector<StuckOp> stuck_ops_of(const Comm& comm) {
   std::vector<StuckOp> all;
   for (const CommMember* member : comm.members)

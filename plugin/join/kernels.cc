@@ -113,7 +113,10 @@ void Kernels::give_up(const Kernel& kernel, Nanos now, bool end_unseen) {
   }
   if (Task* task = kernel.task) {
     --task->open_kernels;
-    task->event.flags |= event.flags & (end_unseen ? flag::kEndUnseen : flag::kUnfinished);
+    // Network work that is still open will show the task's end, or its hang.
+    const bool awaits_network = task->queued_ops + task->open_ops > 0;
+    if (!end_unseen) task->event.flags |= flag::kUnfinished;
+    if (end_unseen && !awaits_network) task->event.flags |= flag::kEndUnseen;
   }
   context_.emit(event);
 }

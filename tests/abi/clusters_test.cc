@@ -115,6 +115,27 @@ TEST_CASE("up to NCCL 2.30, stamps are distrusted once a replay follows eager wo
   CHECK(job.stop().only("coll").text("duration_source") == (mixed && version == 6 ? "proxy" : "gpu"));
 }
 
+TEST_CASE("a kernel whose stop is in doubt does not end a collective that still waits for the network") {
+  Job job(GENERATE(3, 4, 6), kGpuTiming);
+  Comm comm(job.plugin);
+  comm.enqueue({.function = "Send", .peer = comm.spec.rank});  // which shifts the stamps
+  void* task = comm.enqueue();
+  comm.start_kernel(task, 0, gpu_now());
+  Transfer send = comm.transfer(task);
+  send.post(0);
+  REQUIRE(eventually([&] { return job.dump().only("kernel").flag("end_unseen"); }));
+  const Slice waiting = job.dump().only("coll");
+  CHECK((waiting.flag("unfinished") && !waiting.flag("end_unseen")));
+
+  send.ready(0);
+  send.pass_on(0);
+  send.done(0);
+  send.stop();
+  const Slice ended = job.dump().only("coll");
+  CHECK((!ended.flag("unfinished") && !ended.flag("end_unseen")));
+  CHECK(ended.duration >= 700'000);
+}
+
 TEST_CASE("collectives that are launched together say that they share a kernel") {
   Job job(7, kGpuTiming);
   Comm comm(job.plugin);

@@ -33,6 +33,16 @@ def test_the_folder_alone_names_the_rank_that_hangs_an_nvlink_host(nccl, fault, 
 
 
 @pytest.mark.unsanitized
+@pytest.mark.parametrize("version", ["2.26.5", "2.30.7"])
+def test_a_hang_is_found_after_an_all_to_all_has_shifted_the_stamps(nccl, monkeypatch, version):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "on")
+    workload = "--op alltoall --bytes 64K --iters 8 --hang-rank 2 --hang-at 4"
+    nccl(workload, version, ranks=4, gpus_per_node=2, until=have_dumped(0, 1))
+    assert hangs("out") == [("missing", [2])]  # its host writes no dump
+    assert hangs("out", "run") == [("never_joined", [2])]
+
+
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("version", "nics", "extra", "rank"),
     [
