@@ -48,7 +48,8 @@ void find_starved_rank(const Job& job, const Timing& timing, Verdict& verdict) {
     if (const ProxyWaits waits = waits_of_proxy(*rank.process, kAlways, threshold::kLeastWaitForCore);
         waits.time > worst.time && timing.stragglers.of(rank))
       std::tie(starved, worst) = std::pair(timing.stragglers.of(rank), waits);
-  if (!starved || !stands_out(worst, *starved->rank, job)) return;
+  if (!starved || worst.period.length() < threshold::kLeastTimeStarved) return;
+  if (!stands_out(worst, *starved->rank, job)) return;
   // A proxy also polls while its GPU computes, and then its waits cost nothing.
   const Process& process = *starved->rank->process;
   const double share =

@@ -134,6 +134,8 @@ constexpr double kSettlesFromPart = 0.5;
 // With no other sign, a proxy is starved if it waits for this share of the time, and this many times as
 // long at a turn as its peers.
 constexpr double kLeastShareStarved = 0.25, kStarvedRatio = 10;
+// A scheduler can leave any thread on a busy core for a few tenths of a second, before it moves it.
+constexpr Nanos kLeastTimeStarved = 500 * kMillisecond;
 // Another process is named if it accounts for this part of those waits.
 constexpr double kLeastPartOfRival = 0.2;
 // Any link has an error now and then, and any busy one some congestion.

@@ -90,6 +90,20 @@ TEST_CASE("a slow link is a starved rank only if its proxy waits long for each t
   CHECK(finding.suspects == std::vector{turns == 300 ? 2 : 1});
 }
 
+TEST_CASE("a proxy that lacks a core for a moment is no finding, however short the run", "[reasons]") {
+  const Nanos starved_for = GENERATE(300 * kMillisecond, 600 * kMillisecond);
+  const Collective slow_everywhere{.link_slowdowns = {{0, 40}, {1, 40}, {2, 40}, {3, 40}}};
+  Job job = PretendJob(4).run(100, slow_everywhere).take_job();
+  for (Process& process : job.processes) {
+    Reading waits = process.identity().rank == 2 ? sum_of(Measure::kCoreWait, "proxy", starved_for * 9 / 10)
+                                                 : sum_of(Measure::kCoreWait, "proxy", kMillisecond);
+    waits.start = process.traced.front().end - starved_for;
+    waits.end = waits.start + starved_for;
+    process.add_readings({waits});
+  }
+  CHECK(judge(job).findings.size() == (starved_for > 500 * kMillisecond ? 1 : 0));
+}
+
 TEST_CASE("errors that all hosts have, or a few, are no reason for a slow link", "[reasons]") {
   PretendJob pretend(4);
   pretend.run(300, {.link_slowdowns = {{1, 10}}});
