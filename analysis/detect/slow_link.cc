@@ -70,8 +70,12 @@ class LinkSearch {
     std::map<RankPair, std::vector<Comparison>> slow;
     for (const Comparison& comparison : comparisons)
       if (comparison.is_slow()) slow[pair_of(*comparison.link)].push_back(comparison);
-    for (const auto& [pair, links] : slow)
-      if (std::optional<Finding> finding = finding_for(links)) verdict_.add(std::move(*finding));
+    for (const Comparison& worst : comparisons) {
+      if (!worst.is_slow()) continue;
+      const auto links = slow.extract(pair_of(*worst.link));
+      if (std::optional<Finding> finding = links ? finding_for(links.mapped()) : std::nullopt)
+        verdict_.add(std::move(*finding));
+    }
   }
 
  private:
@@ -119,6 +123,13 @@ class LinkSearch {
       return std::nullopt;
 
     const double cost = cost_of(slow, excess, period);
+    // One that costs little may owe its slowness to a busy host, or to a worse link beside it.
+    const auto is_costly_link = [](const Finding& other) {
+      return other.as<SlowLink>() && other.cost_share >= threshold::kLeastCost;
+    };
+    if (cost < span * threshold::kLeastCost && (worst.wire < threshold::kPlainlySlowRatio * worst.typical ||
+                                                std::ranges::any_of(verdict_.findings, is_costly_link)))
+      return std::nullopt;
     if (const Episode episode = densest_slowness(worst);
         !job_.is_sampled() && episode.cost >= threshold::kEpisodePartOfCost * worst.excess())
       period = episode.period;

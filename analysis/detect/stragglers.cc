@@ -10,6 +10,7 @@
 #include "analysis/detect/own_time.h"
 #include "analysis/detect/sampling_error.h"
 #include "analysis/detect/thresholds.h"
+#include "analysis/job/groups.h"
 #include "analysis/job/pipelines.h"
 #include "common/base/percentile.h"
 
@@ -69,6 +70,41 @@ Nanos end_of_start_up(const Rank& rank) {
   return firsts.empty() ? 0 : std::ranges::max(firsts);
 }
 
+// A group meets all its peers at once, so it is late once, and not once for each.
+class GroupArrivals {
+ public:
+  explicit GroupArrivals(const CommMember& member) : member_(member) {}
+
+  void add(const Op& op, double lateness) {
+    if (group_of_op_.empty()) number_groups();
+    const int peers = op.shape->timed_in_group / 2;
+    Arrival& arrival = arrivals_[group_of_op_[&op - member_.ops.data()]];
+    arrival = {arrival.lateness + lateness / peers, arrival.part + 0.5 / peers};
+  }
+
+  void add_to(Tally& tally) const {
+    for (const auto& [lateness, part] : arrivals_) tally.add(lateness, part);
+  }
+
+ private:
+  struct Arrival {
+    double lateness, part;
+  };
+
+  void number_groups() {
+    group_of_op_.resize(member_.ops.size());
+    arrivals_.emplace_back();  // for any whose group has lost its start
+    for_each_group(member_, [this](std::span<const Op* const> group) {
+      for (const Op* op : group) group_of_op_[op - member_.ops.data()] = arrivals_.size();
+      arrivals_.emplace_back();
+    });
+  }
+
+  const CommMember& member_;
+  std::vector<std::size_t> group_of_op_;
+  std::vector<Arrival> arrivals_;
+};
+
 Observed observe(const Job& job, const JobLateness& lateness, const IsInPart& is_in_part) {
   Observed seen;
   for (const Rank& rank : job.ranks) {
@@ -87,16 +123,19 @@ Observed observe(const Job& job, const JobLateness& lateness, const IsInPart& is
     seen.spans[&rank] = span;
     for (const CommMember* member : rank.members) {
       std::array<Tally, 2>& tallies = seen.tallies[member];
+      GroupArrivals groups(*member);
       lateness.at(member).for_each_op([&](const Lateness& one) {
         if (!counts(one)) return;
         const Op& op = *one.rank_op.op;
         const auto so_far = static_cast<double>(op.end() - span.start);
-        // A group meets all its peers at once, so it is late once, and not once for each.
-        const double peers = std::max(op.shape->timed_in_group / 2, 1);
-        tallies[op.shape->is_p2p()].add(
-            std::clamp<double>(one.late, -so_far, so_far) * op.shape->weight / peers,
-            op.shape->timed_in_group > 2 ? 0.5 / peers : 1);
+        const double late = std::clamp<double>(one.late, -so_far, so_far) * op.shape->weight;
+        if (op.shape->timed_in_group > 2) {
+          groups.add(op, late);
+        } else {
+          tallies[op.shape->is_p2p()].add(late, 1);
+        }
       });
+      groups.add_to(tallies[1]);
     }
   }
   return seen;

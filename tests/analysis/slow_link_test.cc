@@ -25,6 +25,21 @@ TEST_CASE("a host is blamed for its links only if they are about as slow as each
   CHECK(suspects_with(40, 3) == std::vector{2});
 }
 
+TEST_CASE("a link that costs little is named only if it is plainly slow, and the worst", "[slow_link]") {
+  const auto senders_named = [](std::map<int, int> slowdowns) {
+    Collective collective{.link_slowdowns = std::move(slowdowns)};
+    for (int rank = 0; rank < 8; ++rank) collective.gpu_delays[rank] = kPretendCompute;
+    Job job = PretendJob(8).run(20, collective).take_job();
+    for (Link& link : job.links) link.unread = kMillisecond;  // which hides most of a link's excess
+    std::vector<int> senders;
+    for (const Finding& finding : judge(job).findings) senders.push_back(finding.rank.number);
+    return senders;
+  };
+  CHECK(senders_named({{1, 6}}) == std::vector{1});
+  CHECK(senders_named({{1, 4}}).empty());
+  CHECK(senders_named({{1, 12}, {5, 40}}) == std::vector{5});
+}
+
 TEST_CASE("links that are slow alike, or slow once, are no finding", "[slow_link]") {
   CHECK(
       judge(PretendJob(3).run(20, {.link_slowdowns = {{0, 8}, {1, 8}, {2, 8}}}).take_job()).findings.empty());

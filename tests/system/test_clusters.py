@@ -43,6 +43,14 @@ def test_a_hang_is_found_after_an_all_to_all_has_shifted_the_stamps(nccl, monkey
 
 
 @pytest.mark.unsanitized
+def test_one_delay_in_an_all_to_all_is_not_one_for_each_peer(nccl, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_TRACE", "1")
+    delay = "--slow-rank 2 --slow-us 1000000 --fault-from 15 --fault-until 16"
+    nccl(f"--op alltoall --bytes 64K --iters 30 {delay}", "2.30.7", ranks=6)
+    assert analyze("out")["findings"] == []
+
+
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("version", "nics", "extra", "rank"),
     [
