@@ -29,6 +29,18 @@ void excuse_starved(const Comm& comm, const Op& collective, Channels& channels) 
   }
 }
 
+// In a tree, a node that leaves data unread and awaits no more than its parent's has all that it needs.
+bool has_data_of_all_children(const std::vector<const CommMember*>& node, const Op& collective) {
+  std::map<int, std::multiset<Wait>> receives;
+  for (const CommMember* member : node)
+    for (const OpenWork& work : member->open)
+      if (work.connection && !work.connection->sends && is_work_of(work, collective))
+        receives[work.connection->channel].insert(work.waiting_for);
+  return std::ranges::any_of(receives, [](const auto& channel) {
+    return channel.second.contains(kGpuWait) && channel.second.count(kWireWait) <= 1;
+  });
+}
+
 }  // namespace
 
 // Every node's sends come to wait for its own GPUs, as these wait for data. But a sound node adds its own
@@ -56,7 +68,12 @@ std::set<std::size_t> stalled_nodes(const Comm& comm, const Op& collective) {
   std::set<std::size_t> stalled;
   for (const auto& [node, count] : channels_held_up)
     if (count == most) stalled.insert(node);
-  return stalled;
+  if (!collective.shape->in_tree()) return stalled;
+  // With few hosts, a parent may be a leaf on no channel.
+  std::set<std::size_t> supplied = stalled;
+  std::erase_if(supplied,
+                [&](std::size_t node) { return !has_data_of_all_children(comm.nodes[node], collective); });
+  return supplied.empty() ? stalled : supplied;
 }
 
 }  // namespace ringside::analysis

@@ -85,6 +85,15 @@ def test_a_frozen_gpu_names_no_rank_of_another_host(nccl, version, nics, extra, 
 
 
 @pytest.mark.unsanitized
+def test_a_frozen_gpu_in_the_middle_of_a_single_tree_spares_the_root(nccl, monkeypatch):
+    monkeypatch.setenv("NCCL_ALGO", "Ring;allreduce:Tree")
+    fault = "--slow-rank 5 --slow-gpu --slow-us 1000000000 --fault-from 4"
+    workload = f"--no-check --bytes 256K --tp 2 --layers 2 --iters 8 {fault}"
+    nccl(workload, "2.27.3", ranks=6, gpus_per_node=2, nics=True, until=have_dumped(*range(6)))
+    assert hangs("out") == [("gpu_stuck", [4, 5])]
+
+
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("op", "algorithm", "gpus", "nics", "slow_rank"),
     [
