@@ -44,6 +44,7 @@ AC_ARG_ENABLE([sanitizer],
      SANITIZER=$enableval
      SANITIZER_FLAGS="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
 AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZER"])
+AM_CONDITIONAL([THREAD_SANITIZED], [test "$SANITIZER" = thread])
 AC_SUBST([SANITIZER])
 AC_SUBST([SANITIZER_FLAGS])
 

@@ -31,4 +31,6 @@ AT_MOST_O1 := $(if $(filter -O2,$(CXXFLAGS)),-O1)
 batch/%-cli_commands.o batch/%-cli_probes.o: override CXXFLAGS += $(AT_MOST_O1)
 if SANITIZED
 batch/libcli_a-%.o: override CXXFLAGS += -O0
+# Relocating UBSan's data takes a third of each start.
+ringside_LDFLAGS += -no-pie
 endif

@@ -11,7 +11,11 @@ test_bin_replay_LDADD = libtest-driver.la
 
 if HAVE_CATCH2
 check_LIBRARIES = libcatch-main.a
-check_PROGRAMS += test-bin/catch-tests test-bin/analysis-tests
+check_PROGRAMS += test-bin/catch-tests
+# They have one thread.
+if !THREAD_SANITIZED
+check_PROGRAMS += test-bin/analysis-tests
+endif
 endif
 CATCH_INCLUDES = $(libanalysis_a_CPPFLAGS) $(CATCH2_CPPFLAGS)
 libcatch_main_a_SOURCES = %D%/catch/main.cc
