@@ -77,22 +77,6 @@ std::vector<std::vector<CommMember*>> nodes_of(const Comm& comm,
   return nodes;
 }
 
-// Whether a rank has network work in a collective, and so reports its replays, depends on its size.
-std::set<Name> miscounted_in(const Comm& comm) {
-  std::map<Name, std::set<std::set<std::uint64_t>>> sizes_reported;
-  for (const CommMember* member : comm.members) {
-    std::map<Name, std::set<std::uint64_t>> sizes;
-    for (const Op& op : member->ops)
-      if (op.replay() > 0 && !(op.shape->flags & flag::kGraph))
-        sizes[op.shape->function].insert(op.shape->bytes);
-    for (const auto& [function, own] : sizes) sizes_reported[function].insert(own);
-  }
-  std::set<Name> miscounted;
-  for (const auto& [function, sizes] : sizes_reported)
-    if (sizes.size() > 1) miscounted.insert(function);
-  return miscounted;
-}
-
 void add_comms(Job& job) {
   std::map<std::uint64_t, std::multimap<int, CommMember*>> members;
   for (Process& process : job.processes)
@@ -107,12 +91,13 @@ void add_comms(Job& job) {
       comm.size = std::max(comm.size, least_comm_size(*member));
     }
     const std::vector<std::vector<CommMember*>> nodes = nodes_of(comm, by_rank);
-    if (nodes.size() < comm.members.size() && !job.is_sampled()) comm.miscounted = miscounted_in(comm);
+    const ReplayCounts replays(comm);
+    if (nodes.size() < comm.members.size() && !job.is_sampled()) comm.miscounted = replays.miscounted();
     for (const std::vector<CommMember*>& node : nodes) {
       comm.nodes.emplace_back(node.begin(), node.end());
       if (node.size() > 1 && !job.is_sampled()) share_arrivals_in_node(node, job.names, job.shapes);
     }
-    add_links(comm, job.links);
+    add_links(comm, replays, job.links);
   }
 }
 

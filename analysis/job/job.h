@@ -80,8 +80,7 @@ struct Comm {
   std::vector<const CommMember*> members;  // those that have a file, by rank
   // The members that reach each other without the network, as over NVLink.
   std::vector<std::vector<const CommMember*>> nodes;
-  // Before ABI 5 a rank counts only the replays that it reports, so in these functions one number can stand
-  // for different collectives.
+  // In these functions, one replay's number can stand for different collectives.
   std::set<Name> miscounted;
 
   const CommMember* member(int rank) const;

@@ -177,7 +177,7 @@ void add_traced_link(Link link, const std::vector<Message>& messages, std::vecto
 
 }  // namespace
 
-void add_links(const Comm& comm, std::vector<Link>& links) {
+void add_links(const Comm& comm, const ReplayCounts& replays, std::vector<Link>& links) {
   const Bundles bundles(comm);
   for (const CommMember* sender : comm.members) {
     for (const auto& [connection, sent] : sender->connections) {
@@ -197,6 +197,11 @@ void add_links(const Comm& comm, std::vector<Link>& links) {
                       .overlap = overlap_of(sent.sampled_ops)};
       const std::vector<const ConnectionRecords*> others = bundles.others_with(link, sent);
       std::vector<Message> messages = pair_up(sent.steps, received.steps);
+      // Ends that count apart would pair one replay's send with another's receive.
+      if (!comm.miscounted.empty())
+        std::erase_if(messages, [&](const Message& message) {
+          return replays.differ(message.sent.function, *sender, *receiver);
+        });
       wait_for_bundle(messages, others);
       add_traced_link(link, messages, links);
       if (others.empty()) add_sampled_link(link, sent.sampled_steps, received.sampled_steps, links);

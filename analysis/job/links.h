@@ -2,9 +2,10 @@
 #pragma once
 
 #include "analysis/job/job.h"
+#include "analysis/job/replay_counts.h"
 
 namespace ringside::analysis {
 
-void add_links(const Comm& comm, std::vector<Link>& links);
+void add_links(const Comm& comm, const ReplayCounts& replays, std::vector<Link>& links);
 
 }  // namespace ringside::analysis

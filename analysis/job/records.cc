@@ -16,6 +16,8 @@ class Rehoming {
   void move(MemberRecords& member) {
     for (Op& op : member.ops) op.shape = new_shape(op.shape);
     for (OpenWork& work : member.open) work.function = job_.names.add(work.function, old_names_);
+    for (auto& [connection, records] : member.connections)
+      for (ProxyStep& step : records.steps) step.function = job_.names.add(step.function, old_names_);
   }
 
  private:

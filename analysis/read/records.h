@@ -112,16 +112,18 @@ struct Sending {
 
 // A summary has one message in 2^level, and also some that say nothing of their link.
 constexpr std::uint8_t kNotDrawn = 31;
-constexpr unsigned kLevelBits = 5;
+constexpr unsigned kLevelBits = 5, kMessageIdBits = 64 - kLevelBits - 8 * sizeof(Name);
 
 // One end of one message.
 struct ProxyStep {
-  std::uint64_t id : 64 - kLevelBits;  // the same at the other end
+  std::uint64_t id : kMessageIdBits;  // the same at the other end
   std::uint64_t level : kLevelBits;
+  Name function;
   Nanos time;  // when a send was posted, or a receive's data had come
   std::uint32_t bytes;
   float wait;  // on the wire, counted from the end of the step before if they overlap
 };
+static_assert(sizeof(ProxyStep) == 24, "docs/performance.md states it");
 
 struct Connection {
   int peer, channel;

@@ -47,7 +47,8 @@ void TaskSteps::add_own_sendings(Nanos base, std::vector<Sending>& sendings) con
 }
 
 std::uint64_t message_id(Name function, std::uint64_t number, std::uint32_t step, const NameTable& names) {
-  return hash_words(names.fingerprint(is_p2p(function) ? Name::kSend : function), number, step) >> kLevelBits;
+  return hash_words(names.fingerprint(is_p2p(function) ? Name::kSend : function), number, step) >>
+         (64 - kMessageIdBits);
 }
 
 void sort_into_connections(StepLog& log, const std::function<TaskSteps*(std::uint64_t task)>& find,
@@ -74,6 +75,7 @@ void sort_into_connections(StepLog& log, const std::function<TaskSteps*(std::uin
       const Nanos from = std::max(step.wire_start + static_cast<Nanos>(std::max(step.overlap, 0.0F)),
                                   std::exchange(wire_free[is_p2p], step.wire_end));
       steps[is_p2p].push_back({message_id(task->function, task->number, step.index, names), step.level,
+                               task->function,
                                time_after(base, connection.sends ? step.wire_start : step.wire_end),
                                step.bytes, static_cast<float>(std::max<Nanos>(step.wire_end - from, 0))});
       connection.sends ? note_send(step, before, connection.channel, task->sending)

@@ -129,6 +129,18 @@ def test_only_the_late_rank_of_an_nvlink_host_is_named(
 
 
 @pytest.mark.unsanitized
+def test_ends_that_count_replays_apart_make_no_slow_link(nccl, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_TRACE", "1")
+    monkeypatch.setenv("NCCL_ALGO", "Ring;allreduce:Tree")
+    # Rank 4 has network work in both all-reduces of the graph, and rank 3 in one.
+    workload = "--no-check --op mixed --graph --bytes 256K --compute-us 10000 --iters 16"
+    nccl(f"{workload} --slow-sender 3 --slow-receiver 4 --link-mbs 2", "2.26.5", ranks=8, gpus_per_node=2)
+    for path in ("out", "run"):
+        links = [one for one in analyze(path)["findings"] if one["kind"] == "slow_link"]
+        assert [(link["sender"], link["peer"]) for link in links] == [(3, 4)], path
+
+
+@pytest.mark.unsanitized
 def test_sends_through_a_sibling_s_nic_count_for_their_own_rank(nccl, agent, monkeypatch):
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
