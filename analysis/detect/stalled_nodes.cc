@@ -19,9 +19,7 @@ using Channels = std::map<int, std::map<std::size_t, OpenSends>>;
 void excuse_starved(const Comm& comm, const Op& collective, Channels& channels) {
   for (const CommMember* member : comm.members) {
     for (const OpenWork& work : member->open) {
-      if (!work.connection || work.connection->sends || work.waiting_for != kWireWait ||
-          !is_work_of(work, collective))
-        continue;
+      if (!is_receive_of(work, collective) || work.waiting_for != kWireWait) continue;
       std::map<std::size_t, OpenSends>& nodes = channels[work.connection->channel];
       if (nodes.contains(member->node) && nodes[member->node].bytes_done >= work.bytes_done)
         nodes.erase(member->node);
@@ -34,8 +32,7 @@ bool has_data_of_all_children(const std::vector<const CommMember*>& node, const 
   std::map<int, std::multiset<Wait>> receives;
   for (const CommMember* member : node)
     for (const OpenWork& work : member->open)
-      if (work.connection && !work.connection->sends && is_work_of(work, collective))
-        receives[work.connection->channel].insert(work.waiting_for);
+      if (is_receive_of(work, collective)) receives[work.connection->channel].insert(work.waiting_for);
   return std::ranges::any_of(receives, [](const auto& channel) {
     return channel.second.contains(kGpuWait) && channel.second.count(kWireWait) <= 1;
   });
@@ -50,7 +47,7 @@ std::set<std::size_t> stalled_nodes(const Comm& comm, const Op& collective) {
   Channels channels;
   for (const CommMember* member : comm.members) {
     for (const OpenWork& work : member->open) {
-      if (!work.connection || !work.connection->sends || !is_work_of(work, collective)) continue;
+      if (!is_send_of(work, collective)) continue;
       OpenSends& sends = channels[work.connection->channel][member->node];
       sends.bytes_done = std::max(sends.bytes_done, work.bytes_done);
       sends.wait_for_gpu &= work.waiting_for == kGpuWait;

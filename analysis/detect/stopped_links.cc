@@ -26,9 +26,7 @@ std::vector<StoppedLink> stopped_links_into(const RankOp& waiter) {
   const CommMember& receiver = *waiter.member;
   std::vector<StoppedLink> links;
   for (const OpenWork& work : receiver.open) {
-    if (!work.connection || work.connection->sends || work.waiting_for != kWireWait ||
-        !is_work_of(work, *waiter.op))
-      continue;
+    if (!is_receive_of(work, *waiter.op) || work.waiting_for != kWireWait) continue;
     const CommMember* sender = receiver.communicator->member(work.connection->peer);
     const Op* op = sender ? sender->find(waiter.op->key().seen_from_peer(receiver.rank)) : nullptr;
     if (!op || receiver.communicator->miscounted.contains(op->shape->function)) continue;

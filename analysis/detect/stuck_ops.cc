@@ -89,10 +89,18 @@ bool is_work_of(const OpenWork& work, const Op& op) {
          (!op.shape->is_p2p() || !work.connection || work.connection->peer == op.shape->peer);
 }
 
+bool is_send_of(const OpenWork& work, const Op& op) {
+  return work.connection && work.connection->sends && is_work_of(work, op);
+}
+
+bool is_receive_of(const OpenWork& work, const Op& op) {
+  return work.connection && !work.connection->sends && is_work_of(work, op);
+}
+
 bool has_received_all(const RankOp& own) {
   bool has_work = false;
   for (const OpenWork& work : own.member->open) {
-    if (!work.connection || work.connection->sends || !is_work_of(work, *own.op)) continue;
+    if (!is_receive_of(work, *own.op)) continue;
     if (work.bytes_done == 0 || work.waiting_for != kUnknownWait) return false;
     has_work = true;
   }

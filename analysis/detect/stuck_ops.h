@@ -16,6 +16,8 @@ struct StuckOp {
 std::vector<StuckOp> stuck_ops_of(const Comm& comm);
 
 bool is_work_of(const OpenWork& work, const Op& op);
+bool is_send_of(const OpenWork& work, const Op& op);
+bool is_receive_of(const OpenWork& work, const Op& op);
 
 // The proxy ends a batch of receives together, so one can stay open with nothing left to wait for.
 bool has_received_all(const RankOp& own);
