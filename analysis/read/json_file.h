@@ -67,8 +67,8 @@ class JsonFile {
   GzipFile file_;
   Progress& progress_;
   simdjson::dom::parser parser_;
-  std::vector<char> buffer_;
-  std::size_t begin_ = 1, end_ = 1;  // a batch puts a bracket before its first byte
+  std::vector<char> buffer_{'['};  // a batch puts a bracket before its first byte
+  std::size_t begin_ = 1, end_ = 1;
   std::uint64_t bytes_read_ = 0, bytes_reported_ = 0, one_by_one_until_ = 0;
   std::uint64_t damaged_ = 0, first_damage_ = 0;
   std::string read_error_;
