@@ -42,7 +42,11 @@ AC_ARG_ENABLE([sanitizer],
   [AS_HELP_STRING([--enable-sanitizer=LIST], [build with -fsanitize=LIST: address,undefined or thread])],
   [AS_IF([test "$enableval" != no], [
      SANITIZER=$enableval
-     SANITIZER_FLAGS="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+     AC_DEFINE([SANITIZED], [1], [Built with a sanitizer.])
+     SANITIZER_FLAGS="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"
+     # Only Clang has this check. NCCL's and CUPTI's tables of functions are not typed as their callers' are.
+     AS_IF([$CXX -fno-sanitize=function -E -x c++ /dev/null >/dev/null 2>&1],
+       [SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-sanitize=function"])])])
 AM_CONDITIONAL([SANITIZED], [test -n "$SANITIZER"])
 AM_CONDITIONAL([THREAD_SANITIZED], [test "$SANITIZER" = thread])
 AC_SUBST([SANITIZER])

@@ -9,9 +9,6 @@ analysis_outputs_BATCH = %D%/text/*.cc %D%/render/*.cc
 libanalysis_a_CPPFLAGS = $(AM_CPPFLAGS) $(FMT_CPPFLAGS) $(SIMDJSON_CPPFLAGS) $(ZLIB_CPPFLAGS) $(LIBARCHIVE_CPPFLAGS)
 if SANITIZED
 batch/libanalysis_a-%.o: override CXXFLAGS += -O0
-# These two checks take 40% of the time to compile. Only the readers cast bytes, and a null pointer still faults.
-batch/%-analysis_job.o batch/%-analysis_detect.o batch/%-analysis_outputs.o batch/%-tests_analysis.o: \
-  override CXXFLAGS += -fno-sanitize=null,alignment
 endif
 
 # For what links it.

@@ -4,7 +4,7 @@
 #include "config.h"
 
 // A sanitizer is ten times slower and needs few rounds to see a fault, so long loops divide by this.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef SANITIZED
 constexpr int kSlowdown = 10;
 #else
 constexpr int kSlowdown = 1;

@@ -11,6 +11,7 @@
 #include <functional>
 #include <thread>
 
+#include "config.h"
 #include "every_event.h"
 
 namespace {
@@ -82,8 +83,8 @@ int send_for_sibling() {
 }
 
 int in_child(const std::function<void()>& body) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  // GCC's sanitizers do not lock their allocator for a fork, so about one such child in 500 would hang.
+#ifdef SANITIZED
+  // Sanitizers do not lock their allocator for a fork, so about one such child in 500 would hang.
   throw std::logic_error("a test whose child allocates must be marked unsanitized");
 #endif
   const pid_t child = fork();

@@ -142,6 +142,8 @@ def users(bpffs, spawn, monkeypatch):
         run("mount", "--bind", bpffs.parent, folder / "bpffs")
         monkeypatch.setenv("RINGSIDE_BPF_DIR", str(folder / "bpffs/ringside"))
         yield Users(folder, spawn)
+        # A job that still runs would make its run folder again while this one is removed.
+        spawn.kill_all()
         run("umount", "--lazy", folder / "bpffs")
 
 
@@ -158,20 +160,32 @@ def hook(monkeypatch):
     monkeypatch.setenv("TSAN_OPTIONS", f"{TSAN_OPTIONS} ignore_noninstrumented_modules=1")
 
 
+class Spawner:
+    """Starts a process, or the pretend job if given its actions."""
+
+    def __init__(self):
+        self.processes = []
+
+    def __call__(self, command):
+        words = job_command(command) if isinstance(command, str) else command
+        self.processes.append(
+            subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        )
+        return self.processes[-1]
+
+    def kill_all(self):
+        while self.processes:
+            process = self.processes.pop(0)
+            process.kill()
+            process.communicate()
+
+
 @pytest.fixture
 def spawn():
-    """Starts a process, or the pretend job if given its actions, and kills it after the test."""
-    processes = []
-
-    def start(command):
-        words = job_command(command) if isinstance(command, str) else command
-        processes.append(subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
-        return processes[-1]
-
-    yield start
-    for process in processes:
-        process.kill()
-        process.communicate()
+    """What it starts is killed after the test."""
+    spawner = Spawner()
+    yield spawner
+    spawner.kill_all()
 
 
 @pytest.fixture
@@ -191,6 +205,14 @@ def agent():
 @functools.cache
 def prepare_nccl(version):
     return run(*RIG, "--nccl", version, "--prepare", code=None, timeout=3600)
+
+
+def sanitizer_runtimes():
+    """For LD_PRELOAD. GCC's serve Clang's code too, whose own runtime for TSan crashes if it is preloaded."""
+    files = {"address": "libasan.so", "undefined": "libubsan.so", "thread": "libtsan.so"}
+    return ":".join(
+        run("g++", f"-print-file-name={files[name]}").stdout.strip() for name in SANITIZER.split(",")
+    )
 
 
 @pytest.fixture
@@ -225,13 +247,7 @@ def nccl(monkeypatch, spawn):
         options += ["--nics"] if nics else []
         options += ["--program", program] if program else []
         if SANITIZER:
-            runtimes = {"address": "libasan.so", "undefined": "libubsan.so", "thread": "libtsan.so"}
-            find = os.environ["CXX"].split()
-            paths = [
-                run(*find, f"-print-file-name={runtimes[name]}").stdout.strip()
-                for name in SANITIZER.split(",")
-            ]
-            options += ["--preload", ":".join(paths)]
+            options += ["--preload", sanitizer_runtimes()]
             # NCCL itself is not instrumented, and does not free all at exit.
             monkeypatch.setenv(
                 "TSAN_OPTIONS", f"{TSAN_OPTIONS} ignore_noninstrumented_modules=1 report_thread_leaks=0"
