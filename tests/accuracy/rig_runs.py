@@ -90,7 +90,8 @@ class Job:
 
     def cost_in(self, output: str) -> float:
         plain = mean_of("without the fault", output)
-        added = self.share * (mean_of("with it", output) - plain)
+        share = mean_of("struck", output) / mean_of("over", output)
+        added = share * (mean_of("with it", output) - plain)
         return added / (plain + added)
 
     def busiest_channel_bytes(self, healthy: Path, sender: int, receiver: int) -> float:

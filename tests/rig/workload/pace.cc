@@ -14,8 +14,8 @@ void Pace::beginIteration(long iteration) {
   iteration_ = iteration;
   const bool due = iteration >= options_.faultFrom && iteration < options_.faultUntil &&
                    (iteration - options_.faultFrom) % options_.faultEvery == 0;
-  faulty_ =
-      isMeasuring() ? iteration / 3 % 2 : due && std::bernoulli_distribution(options_.faultShare)(common_);
+  faulty_ = isMeasuring() ? iteration / iterationsBetweenSwitches % 2
+                          : due && std::bernoulli_distribution(options_.faultShare)(common_);
   slow_ = options_.moving ? std::uniform_int_distribution(0, ranks_ - 1)(common_) == rank_
                           : std::ranges::count(options_.slowRanks, rank_) > 0;
   load_ = drawLoad();

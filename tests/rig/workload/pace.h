@@ -12,6 +12,8 @@ class Pace {
   void beginIteration(long iteration);
   bool isMeasuring() const { return options_.measureFault && iteration_ < options_.faultFrom; }
   bool isFaulty() const { return faulty_; }
+  // A fault can delay a rank in the next iteration, so the first after each switch is not timed.
+  bool hasJustSwitched() const { return iteration_ % iterationsBetweenSwitches == 0; }
 
   // All in microseconds.
   long warmUpDelay();
@@ -19,6 +21,8 @@ class Pace {
   long gpuTime(double compute);
 
  private:
+  static constexpr long iterationsBetweenSwitches = 3;
+
   long delay();
   double drawLoad();
 
