@@ -26,6 +26,16 @@ double side_by_side(const std::vector<Comparison>& slow, Time time_of) {
   return total;
 }
 
+// A message that is quicker than a healthy hop hides only its own time.
+double time_taken_anyway(const Comparison& one, Period period) {
+  const double hop_pace = (one.typical + threshold::kHopTimesUnread * one.unread) / one.bytes;
+  double total = 0;
+  for (const Transfer& transfer : one.link->transfers)
+    if (period.contains(transfer.time))
+      total += transfer.weight * std::min<double>(transfer.wire, hop_pace * transfer.bytes);
+  return total;
+}
+
 // `slow` has the links of one cause, worst first.
 SlowLink details_of(const std::vector<Comparison>& slow) {
   const Comparison& worst = slow.front();
@@ -67,11 +77,10 @@ class LinkSearch {
     if (std::ranges::none_of(comparisons, may_be_slow)) return;
     for (const SlowLink::Scope scope : {SlowLink::Scope::kHost, SlowLink::Scope::kNic})
       for (const Ends ends : {kBoth, kSending, kReceiving}) report_places(scope, ends, comparisons);
+    std::erase_if(comparisons, std::not_fn(&Comparison::is_slow));
     std::map<RankPair, std::vector<Comparison>> slow;
-    for (const Comparison& comparison : comparisons)
-      if (comparison.is_slow()) slow[pair_of(*comparison.link)].push_back(comparison);
+    for (const Comparison& comparison : comparisons) slow[pair_of(*comparison.link)].push_back(comparison);
     for (const Comparison& worst : comparisons) {
-      if (!worst.is_slow()) continue;
       const auto links = slow.extract(pair_of(*worst.link));
       if (std::optional<Finding> finding = links ? finding_for(links.mapped()) : std::nullopt)
         verdict_.add(std::move(*finding));
@@ -102,8 +111,8 @@ class LinkSearch {
     if (!receiver) return excess;
     const double in_nccl = time_within(receiver->in_nccl, period);
     const double wire = std::min(side_by_side(slow, std::mem_fn(&Comparison::wire)), in_nccl);
-    const double anyway = side_by_side(
-        slow, [](const Comparison& one) { return one.typical + threshold::kHopTimesUnread * one.unread; });
+    const double anyway =
+        side_by_side(slow, [&](const Comparison& one) { return time_taken_anyway(one, period); });
     return std::max(wire - anyway, excess * threshold::kLeastPartOfExcess);
   }
 

@@ -40,6 +40,17 @@ TEST_CASE("a link that costs little is named only if it is plainly slow, and the
   CHECK(senders_named({{1, 12}, {5, 40}}) == std::vector{5});
 }
 
+TEST_CASE("a link's quick messages take nothing from the cost of its slow ones", "[slow_link]") {
+  PretendJob pretend(8);
+  for (int round = 0; round < 10; ++round) pretend.run(3).run(1, {.link_slowdowns = {{1, 16}}});
+  Job job = pretend.take_job();
+  for (Link& link : job.links) link.unread = 100 * kMicrosecond;
+  const Verdict verdict = judge(job);
+  CHECK(only_finding<SlowLink>(verdict).sender.number == 1);
+  // A slow message takes 640 us, and a healthy hop 240. Two are set aside as hiccups.
+  CHECK(verdict.findings.front().cost_ns == Approx(38 * 400e3).epsilon(0.1));
+}
+
 TEST_CASE("links that are slow alike, or slow once, are no finding", "[slow_link]") {
   CHECK(
       judge(PretendJob(3).run(20, {.link_slowdowns = {{0, 8}, {1, 8}, {2, 8}}}).take_job()).findings.empty());
