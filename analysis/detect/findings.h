@@ -210,7 +210,7 @@ struct TooFewLinks {};
 struct TooFewSamples { double least_cost; };
 struct LinkOfLateSender { int sender; };
 struct SampledReceives {};
-struct TooFewArrivals { std::vector<int> ranks; };
+struct TooFewArrivals { std::vector<int> ranks; bool had_gpu_timing; };
 struct SmallLateness { NamedRank rank; double cost_share; };
 struct WithinSamplingError { std::vector<int> ranks; };
 struct UnseenArrivals { std::vector<int> ranks; };

@@ -16,6 +16,14 @@ bool waits_unseen_in_samples(const Rank& rank) {
   return waited > threshold::kLeastCost * time_within(rank.process->traced, {0, kForever});
 }
 
+bool had_gpu_timing(const Rank& rank) {
+  const auto has_stamps = [](const Op& op) {
+    return op.shape->source >= Source::kGpu || (op.shape->flags & flag::kBadGpuStamps);
+  };
+  return std::ranges::any_of(
+      rank.members, [&](const CommMember* member) { return std::ranges::any_of(member->ops, has_stamps); });
+}
+
 // For a job with no finding.
 void note_near_misses(const Stragglers& stragglers, Verdict& verdict) {
   doubt::WithinSamplingError by_chance;
@@ -44,7 +52,7 @@ void doubt_lateness(const Job& job, const Timing& timing, Verdict& verdict) {
   if (found_nothing && job.is_sampled() && std::ranges::any_of(job.ranks, waits_unseen_in_samples)) {
     verdict.add(doubt::SampledReceives{});
   } else if (!stragglers.untimed.empty()) {
-    verdict.add(doubt::TooFewArrivals{stragglers.untimed});
+    verdict.add(doubt::TooFewArrivals{stragglers.untimed, std::ranges::all_of(job.ranks, had_gpu_timing)});
   }
   if (found_nothing) note_near_misses(stragglers, verdict);
   verdict.least_cost = threshold::kLeastCost + stragglers.sampling_margin;

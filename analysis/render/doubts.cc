@@ -56,9 +56,10 @@ std::string untold(const doubt::SampledReceives& /*doubt*/) {
 std::string untold(const doubt::TooFewArrivals& doubt) {
   return fmt::format(
       "whether any of {} is late, because too few of their arrivals can be compared. Trace or sample more "
-      "steps "
-      "on all ranks at once; NVLink work, broadcasts and lone receives also need RINGSIDE_GPU_TIMING=on.",
-      list_of("rank", doubt.ranks));
+      "steps on all ranks at once{}.",
+      list_of("rank", doubt.ranks),
+      doubt.had_gpu_timing ? ""
+                           : "; NVLink work, broadcasts and lone receives also need RINGSIDE_GPU_TIMING=on");
 }
 
 std::string untold(const doubt::SmallLateness& doubt) {

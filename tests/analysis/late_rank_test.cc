@@ -61,6 +61,18 @@ TEST_CASE("too few arrivals name nobody and clear nobody", "[late_rank]") {
   CHECK(doubt_in<doubt::TooFewArrivals>(verdict)->ranks == std::vector{0, 1, 2, 3});
 }
 
+TEST_CASE("GPU timing is advised only to a job that did not have it", "[late_rank]") {
+  const auto had_gpu_timing = [](Source source, Flags flags) {
+    const Collective collective{.alter = [flags](int /*rank*/, Event& task) { task.flags = flags; }};
+    const Verdict verdict = judge(PretendJob(4, source).run(4, collective).take_job());
+    REQUIRE(doubt_in<doubt::TooFewArrivals>(verdict));
+    return doubt_in<doubt::TooFewArrivals>(verdict)->had_gpu_timing;
+  };
+  CHECK(had_gpu_timing(Source::kGpu, 0));
+  CHECK(had_gpu_timing(Source::kProxy, flag::kBadGpuStamps));
+  CHECK(!had_gpu_timing(Source::kProxy, 0));
+}
+
 TEST_CASE("an episode's cost is a share of the time for which its own rank was traced", "[late_rank]") {
   const auto run_with_episode = [](PretendJob& pretend, int rank) {
     return pretend.run(200).run(40, {.gpu_delays = {{rank, kMillisecond}}}).run(360).take_captures();
