@@ -60,6 +60,7 @@ class HangSearch {
         for (int rank = 0; rank < member->communicator->size; ++rank) look_at(rank, op->key(), stuck);
       }
     }
+    look_for_unseen_extra_calls();
     if (begun_.empty()) look_for_absent_ranks();
     if (begun_.empty() && suspects_.empty()) look_at_calls();
     note_waits();
@@ -199,6 +200,24 @@ class HangSearch {
     return member.siblings().size() == 1 && (stalled_.empty() || stalled_.contains(member.node));
   }
 
+  // Up to NCCL 2.26 a rank's records have a communicator only once it has called something there.
+  bool is_called_by_few(const StuckOp& stuck) const {
+    const Comm& comm = *stuck.rank_op.member->communicator;
+    return missing_.empty() && 2 * std::ssize(comm.members) < comm.size && !stuck.rank_op.op->shape->is_p2p();
+  }
+
+  // A GPU that seems stuck may be in such a collective unseen, if its rank sends nothing there.
+  void look_for_unseen_extra_calls() {
+    for (const StuckOp& stuck : stuck_ops_) {
+      const Rank* rank = stuck.rank_op.member->owner;
+      const auto is_held_by_it = [&](const Suspect& one) {
+        return one.rank == rank && (one.cause == kGpuStuck || one.cause == kNodeStuck);
+      };
+      if (!stuck.on_gpu && is_called_by_few(stuck) && std::ranges::any_of(suspects_, is_held_by_it))
+        suspects_.push_back({kExtraCall, rank, rank->number, &stuck});
+    }
+  }
+
   void look_at(int rank_in_comm, const OpKey& key, const StuckOp& stuck) {
     const Comm& comm = *stuck.rank_op.member->communicator;
     const CommMember* member = comm.member(rank_in_comm);
@@ -207,9 +226,7 @@ class HangSearch {
         suspects_.push_back({*cause, member->owner, member->owner->number, &stuck});
     } else if (&comm == job_.world) {
       suspects_.push_back({kMissing, nullptr, rank_in_comm, &stuck});
-    } else if (missing_.empty() && 2 * std::ssize(comm.members) < comm.size &&
-               !stuck.rank_op.op->shape->is_p2p()) {
-      // Up to NCCL 2.26 a rank's records have a communicator only once it has called something there.
+    } else if (is_called_by_few(stuck)) {
       for (const CommMember* caller : comm.members)
         suspects_.push_back({kExtraCall, caller->owner, caller->owner->number, &stuck});
     } else if (!std::exchange(all_missing_are_suspects_, true)) {

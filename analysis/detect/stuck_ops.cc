@@ -77,7 +77,10 @@ std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
     // A communicator's kernels run in order, though the proxy posts the receives of later ones.
     const bool is_behind = op->shape->is_p2p() != open.front()->shape->is_p2p() && !op->shape->arrival_known;
     if (queues.insert(queue).second && quiet >= patience && !is_behind)
-      stuck_ops.push_back({{&member, op}, quiet, op->call < not_reached && is_on_gpu(member, *op), reported});
+      stuck_ops.push_back({{&member, op},
+                           quiet,
+                           op->call < not_reached && is_on_gpu(member, *op),
+                           reported || quiet >= threshold::kQuietThatVouches});
   }
   return stuck_ops;
 }

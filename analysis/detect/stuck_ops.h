@@ -9,7 +9,7 @@ struct StuckOp {
   RankOp rank_op;
   double quiet;   // nanoseconds with no progress
   bool on_gpu;    // its own GPU has begun it, or may have
-  bool reported;  // by the watchdog or an abort
+  bool reported;  // by the watchdog or an abort, or as good as that
 };
 
 // Each member's oldest open collective, and its oldest open send or receive for each peer.

@@ -95,7 +95,8 @@ constexpr double kSharedNicRatio = 2;
 // Where a tenth of a typical link's messages take this many times its mean, a link must cost more to be
 // named.
 constexpr double kNoisyLinkRatio = 1.5, kLeastNoisyLinkCost = 0.15;
-// But no noise makes a link this many times slower than is still normal, over this many messages.
+// But no noise makes a link this many times slower than is still normal over this many messages, or slower
+// still over fewer.
 constexpr double kPlainlySlowRatio = 5;
 constexpr std::size_t kPlainlySlowMessages = 100;
 // A healthy hop takes this many times as long as its message lies unread, as the proxy must then notice what
@@ -115,6 +116,8 @@ constexpr Nanos kLeastQuiet = kSecond;
 constexpr double kTimesLongest = 5;
 // Where the watchdog or an abort has vouched for it, this only keeps out what was still moving.
 constexpr Nanos kQuietWhenReported = 50 * kMillisecond;
+// A map does not say whether the watchdog has spoken, so a wait as long as its default vouches for itself.
+constexpr Nanos kQuietThatVouches = 300 * kSecond;
 // A rank broke with its own past if its latest calls repeat earlier ones for less than this part of what is
 // typical.
 constexpr double kBrokenPatternPart = 0.5;

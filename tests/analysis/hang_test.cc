@@ -25,6 +25,19 @@ TEST_CASE("a rank whose GPU never begins is the cause of a hang", "[hang]") {
   CHECK(verdict.findings.front().suspects == std::vector{1});
 }
 
+TEST_CASE("where no GPU is seen to begin, maps show a hang once the watchdog would have", "[hang]") {
+  const auto verdict_after = [](Nanos lasts) {
+    std::vector<Capture> maps =
+        PretendJob(3).run(3).hang({0, 2}, false, lasts).take_captures(CaptureType::kMap);
+    for (Capture& map : maps) map.reason = "running";
+    return judge(assemble_jobs(std::move(maps)).front());
+  };
+  CHECK(verdict_after(200 * kSecond).findings.empty());
+  const Verdict verdict = verdict_after(400 * kSecond);
+  CHECK(only_finding<Hang>(verdict).cause == Hang::Cause::kNeverCalled);
+  CHECK(verdict.findings.front().suspects == std::vector{1});
+}
+
 TEST_CASE("a rank with no file is missing from a hang", "[hang]") {
   std::vector<Capture> dumps = PretendJob(3).run(3).hang({0, 1}).take_captures(CaptureType::kDump);
   dumps.pop_back();

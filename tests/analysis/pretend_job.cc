@@ -4,7 +4,7 @@ namespace ringside::analysis {
 namespace {
 
 constexpr Nanos kBase = 1'800'000'000 * kSecond;
-constexpr Nanos kLaunchTime = 10 * kMicrosecond, kMessageTime = 40 * kMicrosecond, kHangTime = 10 * kSecond;
+constexpr Nanos kLaunchTime = 10 * kMicrosecond, kMessageTime = 40 * kMicrosecond;
 constexpr int kMessages = 4;
 
 template <typename T>
@@ -78,10 +78,10 @@ PretendJob& PretendJob::run(int count, const Collective& collective) {
   return *this;
 }
 
-PretendJob& PretendJob::hang(const std::vector<int>& ranks, bool begun) {
+PretendJob& PretendJob::hang(const std::vector<int>& ranks, bool begun, Nanos lasts) {
   const Nanos called = hung_at_.value_or(now_);
   hung_at_ = called;
-  now_ = called + kHangTime;
+  now_ = called + lasts;
   for (const int rank : ranks) {
     StoredEvent task = event_for(rank, Kind::kColl, Name::kAllReduce);
     task.event.source = Source::kProxy;

@@ -24,9 +24,9 @@ class PretendJob {
 
   // Each comes after some computing.
   PretendJob& run(int count, const Collective& collective = {});
-  // These ranks call an all-reduce that does not end, and report it 10 s later. With `begun`, their GPUs wait
-  // for data.
-  PretendJob& hang(const std::vector<int>& ranks, bool begun = true);
+  // These ranks call an all-reduce that does not end, and report it after that long. With `begun`, their GPUs
+  // wait for data.
+  PretendJob& hang(const std::vector<int>& ranks, bool begun = true, Nanos lasts = 10 * kSecond);
 
   // By rank, with what has happened since the last call.
   std::vector<Capture> take_captures(CaptureType type = CaptureType::kTrace);

@@ -80,6 +80,14 @@ def test_the_rank_that_goes_astray_is_named(nccl, version, workload, expected):
     assert hangs("out") == hangs("out", "run") == [(expected, [4])]
 
 
+@pytest.mark.unsanitized
+@pytest.mark.usefixtures("_short_timeout")
+def test_an_extra_call_that_sends_nothing_is_not_taken_for_a_stuck_gpu(nccl):
+    workload = "--tp 2 --astray extra-call --bytes 64K --iters 8 --astray-rank 2 --hang-at 4"
+    nccl(workload, "2.26.5", ranks=6, gpus_per_node=2, until=have_dumped(*range(6)))
+    assert hangs("out") == hangs("out", "run") == [("extra_call", [2])]
+
+
 @pytest.mark.usefixtures("_short_timeout")
 def test_a_frozen_process_is_the_culprit(nccl):
     def states_once_reported():
