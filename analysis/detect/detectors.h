@@ -28,6 +28,7 @@ void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdic
 // For what those could not tell.
 void doubt_slowdown(const Job& job, const Timing& timing, Verdict& verdict);
 void doubt_lateness(const Job& job, const Timing& timing, Verdict& verdict);
+void doubt_receivers_of_slower_links(const Job& job, Verdict& verdict);
 
 // All of them. The worst finding comes first.
 Verdict judge(const Job& job);

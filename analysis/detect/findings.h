@@ -209,6 +209,7 @@ struct DroppedEvents { std::vector<int> ranks; std::uint64_t events; };
 struct TooFewLinks {};
 struct TooFewSamples { double least_cost; };
 struct LinkOfLateSender { int sender; };
+struct RankOrItsLink { NamedRank receiver, sender; double cost_share, slowness; };
 struct SampledReceives {};
 struct TooFewArrivals { std::vector<int> ranks; bool had_gpu_timing; };
 struct SmallLateness { NamedRank rank; double cost_share; };
@@ -219,11 +220,11 @@ struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
 }  // namespace doubt
 
-using Doubt =
-    std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
-                 doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender, doubt::SampledReceives,
-                 doubt::TooFewArrivals, doubt::SmallLateness, doubt::WithinSamplingError,
-                 doubt::UnseenArrivals, doubt::SingleDelay, doubt::Slowdown, doubt::SilentHosts>;
+using Doubt = std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
+                           doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender,
+                           doubt::SampledReceives, doubt::TooFewArrivals, doubt::SmallLateness,
+                           doubt::WithinSamplingError, doubt::UnseenArrivals, doubt::SingleDelay,
+                           doubt::Slowdown, doubt::SilentHosts, doubt::RankOrItsLink>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.

@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "analysis/detect/detectors.h"
+#include "analysis/detect/hidden_ranks.h"
+#include "analysis/detect/like_links.h"
 #include "analysis/detect/thresholds.h"
 
 namespace ringside::analysis {
@@ -44,7 +46,44 @@ void note_near_misses(const Stragglers& stragglers, Verdict& verdict) {
     verdict.add(doubt::SingleDelay{named(*member->owner), late});
 }
 
+bool rests_on_own_time(const Finding& finding) {
+  using enum LateRank::Part;
+  const auto* late = finding.as<LateRank>();
+  return late && (late->part == kHost || late->part == kGpu || late->part == kHiddenByGraphs);
+}
+
+// Null unless a link into a suspect takes longer than its like by all of the finding's cost.
+const Comparison* link_that_explains(const Finding& finding, const std::vector<Comparison>& comparisons) {
+  const auto found = std::ranges::find_if(comparisons, [&](const Comparison& one) {
+    return std::ranges::count(finding.suspects, one.link->receiver->owner->number) > 0 &&
+           one.wire > threshold::kSlowLinkRatio * one.typical && one.wire - one.typical >= finding.cost_ns &&
+           !has_gpu_times(*one.link->sender);
+  });
+  return found == comparisons.end() ? nullptr : &*found;
+}
+
 }  // namespace
+
+// A sender's GPU goes on while its proxy still sends, so a slower link hides some of the sender's own time.
+// If that sender is the only peer, its receiver then seems to have more.
+void doubt_receivers_of_slower_links(const Job& job, Verdict& verdict) {
+  const auto has_third_node = [](const Comm& comm) { return comm.nodes.size() > 2; };
+  if (job.is_sampled() || std::ranges::any_of(job.comms, has_third_node) ||
+      std::ranges::none_of(verdict.findings, rests_on_own_time))
+    return;
+  const std::vector<Comparison> comparisons =
+      compare_links(job, [](const Rank& /*rank*/) { return kAlways; });
+  for (Finding& finding : std::exchange(verdict.findings, {})) {
+    if (const Comparison* slower =
+            rests_on_own_time(finding) ? link_that_explains(finding, comparisons) : nullptr) {
+      verdict.add(doubt::RankOrItsLink{named(*slower->link->receiver->owner),
+                                       named(*slower->link->sender->owner), finding.cost_share,
+                                       slower->wire / std::max(slower->typical, 1.0)});
+    } else {
+      verdict.add(std::move(finding));
+    }
+  }
+}
 
 void doubt_lateness(const Job& job, const Timing& timing, Verdict& verdict) {
   const Stragglers& stragglers = timing.stragglers;

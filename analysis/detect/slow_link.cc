@@ -125,8 +125,10 @@ class LinkSearch {
     const double span = time_within(traced, period);
     const double excess = std::min(side_by_side(slow, std::mem_fn(&Comparison::excess)), span);
     // On a busy host, messages and links vary so much that the slowest link is no fault unless it costs more.
-    const bool is_plain = worst.wire >= threshold::kPlainlySlowRatio * worst.still_normal &&
-                          worst.messages >= threshold::kPlainlySlowMessages;
+    const double slowness = worst.wire / worst.still_normal;
+    const bool is_plain = slowness >= threshold::kPlainlySlowRatio &&
+                          slowness * static_cast<double>(worst.messages) >=
+                              threshold::kPlainlySlowRatio * threshold::kPlainlySlowMessages;
     const bool is_noisy = worst.usual > threshold::kNoisyLinkRatio * worst.typical && !is_plain;
     if (span <= 0 || excess < span * std::max(least_cost_, is_noisy ? threshold::kLeastNoisyLinkCost : 0))
       return std::nullopt;

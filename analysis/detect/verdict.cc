@@ -59,7 +59,9 @@ Verdict judge(const Job& job) {
        {find_slow_links, find_imbalance, find_stalls, find_late_ranks, find_moving_straggler,
         find_late_caller, find_starved_rank, doubt_slowdown, doubt_lateness})
     detector(job, timing, verdict);
-  for (const auto detector : {doubt_sampled_links_of_late_senders, note_gaps_in_data}) detector(job, verdict);
+  for (const auto detector :
+       {doubt_sampled_links_of_late_senders, doubt_receivers_of_slower_links, note_gaps_in_data})
+    detector(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
   return verdict;
 }

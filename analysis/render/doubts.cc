@@ -48,6 +48,14 @@ std::string untold(const doubt::LinkOfLateSender& doubt) {
       doubt.sender);
 }
 
+std::string untold(const doubt::RankOrItsLink& doubt) {
+  return fmt::format(
+      "whether {} is late or the link to it from {} is slow, because there is no third node to compare with. "
+      "It costs {} of the run, and that link takes {:.1f} times as long as its like. "
+      "RINGSIDE_GPU_TIMING=on shows whether the rank is late.",
+      rank_text(doubt.receiver), rank_text(doubt.sender), percent_text(doubt.cost_share), doubt.slowness);
+}
+
 std::string untold(const doubt::SampledReceives& /*doubt*/) {
   return "whether a rank is late in sends and receives, as of an all-to-all, because a sampled receive shows "
          "no arrival without GPU stamps. Trace all ranks.";

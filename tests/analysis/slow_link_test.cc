@@ -51,6 +51,43 @@ TEST_CASE("a link's quick messages take nothing from the cost of its slow ones",
   CHECK(verdict.findings.front().cost_ns == Approx(38 * 400e3).epsilon(0.1));
 }
 
+TEST_CASE("of two hosts, the receiver of a somewhat slower link is doubted and not named", "[slow_link]") {
+  const auto verdict_on = [](int ranks, Source source, int slowdown) {
+    const Collective collective{.gpu_delays = {{0, 350 * kMicrosecond}},
+                                .link_slowdowns = {{ranks - 1, slowdown}}};
+    Job job = PretendJob(ranks, source).run(20, collective).take_job();
+    // The other links vary so much that the slower one is no finding.
+    for (Link& link : job.links)
+      for (std::size_t at = 0; link.receiver->rank != 0 && at < link.transfers.size(); at += 5)
+        link.transfers[at].wire *= 3;
+    return judge(job);
+  };
+  const Verdict verdict = verdict_on(2, Source::kProxy, 4);
+  CHECK(verdict.findings.empty());
+  REQUIRE(doubt_in<doubt::RankOrItsLink>(verdict));
+  CHECK(doubt_in<doubt::RankOrItsLink>(verdict)->sender.number == 1);
+  for (const Verdict& plain :
+       {verdict_on(2, Source::kProxy, 1), verdict_on(2, Source::kGpu, 4), verdict_on(3, Source::kProxy, 4)}) {
+    only_finding<LateRank>(plain);
+    CHECK(plain.findings.front().rank.number == 0);
+  }
+}
+
+TEST_CASE("among noisy links, a few messages that cost little must be far slower", "[slow_link]") {
+  const auto is_named = [](int slowdown) {
+    Collective collective{.link_slowdowns = {{1, slowdown}}};
+    // The link then costs 12%, however slow it is.
+    for (int rank = 0; rank < 4; ++rank) collective.gpu_delays[rank] = slowdown * kMillisecond;
+    Job job = PretendJob(4).run(10, collective).take_job();
+    for (Link& link : job.links)
+      for (std::size_t at = 0; link.sender->rank != 1 && at < link.transfers.size(); at += 5)
+        link.transfers[at].wire *= 3;
+    return !judge(job).findings.empty();
+  };
+  CHECK(is_named(100));
+  CHECK(!is_named(30));
+}
+
 TEST_CASE("links that are slow alike, or slow once, are no finding", "[slow_link]") {
   CHECK(
       judge(PretendJob(3).run(20, {.link_slowdowns = {{0, 8}, {1, 8}, {2, 8}}}).take_job()).findings.empty());
