@@ -253,7 +253,8 @@ class HangSearch {
     if (has_fallen_silent(process, stuck)) return kDied;
     if (joined && !is_open) return std::nullopt;
     if (!has_record_of(process, stuck)) return kMissing;
-    if (joined) return kDied;
+    // One that is still heard from merely waits too, with more patience or with later progress.
+    if (joined) return was_heard_from_lately(process, stuck) ? std::nullopt : std::optional(kDied);
     return may_have_joined ? std::nullopt : std::optional(kNeverCalled);
   }
 

@@ -27,6 +27,10 @@ bool has_fallen_silent(const Process& process, const StuckOp& stuck) {
              std::max<double>(stuck.quiet / 2, threshold::kClockDoubt);
 }
 
+bool was_heard_from_lately(const Process& process, const StuckOp& stuck) {
+  return static_cast<double>(stuck.rank_op.op->end() - process.captures.back().end()) < stuck.quiet / 2;
+}
+
 bool has_record_of(const Process& process, const StuckOp& stuck) {
   return std::ranges::any_of(process.captures, [&](const CaptureHeader& capture) {
     return capture.reason == "exit" || capture.reason == "exited" ||

@@ -11,5 +11,7 @@ bool is_frozen(const Process& process, const StuckOp& stuck);
 // but they lived through the hang.
 bool has_fallen_silent(const Process& process, const StuckOp& stuck);
 bool has_record_of(const Process& process, const StuckOp& stuck);
+// Whether its last record is from the later half of that wait.
+bool was_heard_from_lately(const Process& process, const StuckOp& stuck);
 
 }  // namespace ringside::analysis

@@ -38,6 +38,15 @@ TEST_CASE("where no GPU is seen to begin, maps show a hang once the watchdog wou
   CHECK(verdict.findings.front().suspects == std::vector{1});
 }
 
+TEST_CASE("a rank that waits too, but has known longer waits, has not died", "[hang]") {
+  const Collective long_wait{.gpu_delays = {{0, 3 * kSecond}, {1, 3 * kSecond}}};
+  std::vector<Capture> maps =
+      PretendJob(3).run(3).run(1, long_wait).hang({0, 1, 2}).take_captures(CaptureType::kMap);
+  for (Capture& map : maps) map.reason = "running";
+  const Verdict verdict = judge(assemble_jobs(std::move(maps)).front());
+  CHECK(only_finding<Hang>(verdict).cause == Hang::Cause::kUnknown);
+}
+
 TEST_CASE("a rank with no file is missing from a hang", "[hang]") {
   std::vector<Capture> dumps = PretendJob(3).run(3).hang({0, 1}).take_captures(CaptureType::kDump);
   dumps.pop_back();
