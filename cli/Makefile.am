@@ -1,11 +1,12 @@
 noinst_LIBRARIES += libcli.a
 nodist_libcli_a_SOURCES = batch/cli_commands.cc batch/cli_agent.cc batch/cli_fleet.cc batch/cli_probes.cc
-cli_commands_BATCH = $$(ls %D%/*.cc | grep -v /main.cc) %D%/io/*.cc %D%/host/*.cc %D%/watch/*.cc
+cli_commands_BATCH = $$(ls %D%/*.cc | grep -v /main.cc) %D%/io/*.cc %D%/host/*.cc %D%/watch/*.cc \
+  %D%/doctor/*.cc
 cli_fleet_BATCH = %D%/fleet/*.cc
 cli_probes_BATCH = %D%/probes/*.cc
 cli_agent_BATCH = %D%/agent/*.cc
 libcli_a_CPPFLAGS = $(libanalysis_a_CPPFLAGS) $(PROMETHEUS_CPP_CPPFLAGS) $(NCURSES_CPPFLAGS) \
-  $(SQLITE_CPPFLAGS) $(ZSTD_CPPFLAGS) $(LIBMICROHTTPD_CPPFLAGS) $(LIBCURL_CPPFLAGS) \
+  $(SQLITE_CPPFLAGS) $(ZSTD_CPPFLAGS) $(LIBMICROHTTPD_CPPFLAGS) $(LIBCURL_CPPFLAGS) $(OPENSSL_CPPFLAGS) \
   -DRINGSIDE_LIBDIR='"$(libdir)"'
 
 # Each BPF program is built in, as a list of bytes.
@@ -20,9 +21,9 @@ bin_PROGRAMS = ringside
 ringside_SOURCES = %D%/main.cc
 ringside_CPPFLAGS = $(AM_CPPFLAGS) $(CLI11_CPPFLAGS)
 ringside_LDFLAGS = $(ANALYSIS_LIBRARY_PATHS) $(PROMETHEUS_CPP_LDFLAGS) $(NCURSES_LDFLAGS) $(SQLITE_LDFLAGS) \
-  $(ZSTD_LDFLAGS) $(LIBMICROHTTPD_LDFLAGS) $(LIBCURL_LDFLAGS) $(LIBBPF_LDFLAGS) $(RUNTIME_LDFLAGS)
+  $(ZSTD_LDFLAGS) $(LIBMICROHTTPD_LDFLAGS) $(LIBCURL_LDFLAGS) $(OPENSSL_LDFLAGS) $(LIBBPF_LDFLAGS) $(RUNTIME_LDFLAGS)
 ringside_LDADD = libcli.a $(ANALYSIS_LIBS) -lprometheus-cpp-core -lncursesw -ltinfo -lsqlite3 -lzstd \
-  -lmicrohttpd -lcurl $(LIBBPF_LIBS)
+  -lmicrohttpd -lcurl -lcrypto $(LIBBPF_LIBS)
 
 # Optimising CLI11 takes longer than building the plugin, and it runs once.
 cli/%-main.o: override CXXFLAGS += -O0 -fno-sanitize=all

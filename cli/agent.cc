@@ -7,6 +7,7 @@
 #include "analysis/text/phrases.h"
 #include "cli/agent/answers.h"
 #include "cli/agent/grants.h"
+#include "cli/agent/map_catcher.h"
 #include "cli/agent/metrics.h"
 #include "cli/agent/sample_log.h"
 #include "cli/commands.h"
@@ -56,7 +57,7 @@ class Agent {
       server_.emplace(options, metrics_,
                       [this](const Request& request) { return answers_->respond(request); });
     try {
-      if (!settings_.agent_socket.empty()) answers_->listen_locally();
+      if (!settings_.agent_socket.empty()) answers_->listen_locally(server_ ? &*server_ : nullptr);
     } catch (const std::runtime_error& error) {
       complain(std::string("`ringside why` on this host cannot ask this agent: ") + error.what());
     }
@@ -109,6 +110,8 @@ class Agent {
   }
 
   void read_maps() {
+    catcher_.hand_to(follower_);
+    if (history_ && history_->begin_round()) follower_.visit_ended_again();
     follower_.poll([this](const analysis::MapReading& reading) {
       metrics_->take(reading);
       probes_.take(reading);
@@ -118,9 +121,11 @@ class Agent {
     probes_.end_round();
     if (log_) log_->end_round();
     if (history_) history_->end_round();
-    metrics_->end_round({follower_.maps(), follower_.skipped(), grants_ ? grants_->granted : 0,
-                         grants_ ? grants_->refused : 0, log_ ? log_->dropped() : 0,
-                         history_ ? history_->counts() : HistoryCounts(), probes_.health()});
+    HistoryCounts history = history_ ? history_->counts() : HistoryCounts();
+    if (history_) history.lost_processes += catcher_.missed();
+    metrics_->end_round({follower_.maps(), follower_.skipped(), catcher_.missed(),
+                         grants_ ? grants_->granted : 0, grants_ ? grants_->refused : 0,
+                         log_ ? log_->dropped() : 0, history, probes_.health()});
   }
 
   void remove_dead() {
@@ -140,6 +145,7 @@ class Agent {
   std::uint64_t skips_ = 0;
   std::string last_error_;
   analysis::MapFollower follower_;
+  MapCatcher catcher_{settings_};
   Probes probes_{{options_.sysfs}, settings_.probes_off};
   std::optional<SampleLog> log_;
   std::optional<Grants> grants_;

@@ -6,6 +6,7 @@
 
 #include "analysis/merge/selection.h"
 #include "cli/agent/options.h"
+#include "cli/doctor/options.h"
 #include "cli/io/verdict_options.h"
 #include "common/control/protocol.h"
 
@@ -70,8 +71,13 @@ struct TopOptions {
   bool once = false, json = false;
 };
 
+struct CredentialsOptions {
+  std::string folder, token_file, watch_host;
+};
+
 int agent(const AgentOptions& options);
-int doctor(const std::string& nccl, const std::string& python, bool json);
+int write_credentials(const CredentialsOptions& options);
+int doctor(const DoctorOptions& options);
 int top(const TopOptions& options);
 int trigger(const TriggerOptions& options);
 int analyze(const AnalyzeOptions& options);

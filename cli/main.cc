@@ -17,7 +17,6 @@ using ringside::control::Verb;
 namespace {
 
 constexpr const char* kDefaultAddress = "127.0.0.1:9743";
-constexpr std::uint64_t kSmallestHistory = 1 << 20;
 constexpr ringside::Nanos kLongestWait = 24 * 3600 * ringside::kSecond;
 
 void add_map_options(CLI::App& command, MapOptions& options) {
@@ -128,7 +127,8 @@ CLI::Option* add_fleet_options(CLI::App& command, FleetOptions& options) {
       .add_option("--prometheus", options.prometheus, "Find the hosts in this Prometheus or VictoriaMetrics")
       ->type_name("URL")
       ->excludes(hosts);
-  command.add_flag("--tls", options.tls, "The agents have --tls-certificate");
+  command.add_flag("--tls", options.tls,
+                   "The agents have --tls-certificate, from an authority that this host trusts");
   command.add_option("--tls-ca", options.tls_ca, "The same, and this PEM file vouches for them")
       ->check(CLI::ExistingFile.description(""))
       ->type_name("FILE");
@@ -164,7 +164,7 @@ void add_server_options(CLI::App& command, ServerOptions& options, const std::st
       ->type_name("[HOST:]PORT");
   command
       .add_option("--tls-certificate", options.tls_certificate,
-                  "Serve HTTPS, with the certificate and key in this PEM file")
+                  "Use the certificate and key in this PEM file, and not one made from the token")
       ->type_name("FILE");
 }
 
@@ -314,6 +314,34 @@ CLI::App& add_agent(CLI::App& app, AgentOptions& options) {
   return *command.footer("Example:\n  ringside agent --listen 0.0.0.0:9743");
 }
 
+CLI::App& add_credentials(CLI::App& app, CredentialsOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "credentials", "Write what Prometheus and browsers need to trust the agents and `watch`");
+  command.add_option("FOLDER", options.folder, "Gets metrics-token and authority.pem")->required();
+  command.add_option("--token-file", options.token_file, "The agents' token")->type_name("FILE")->required();
+  command
+      .add_option("--watch-host", options.watch_host,
+                  "Also write browser-authority.pem, which vouches only for `watch` on this host")
+      ->type_name("NAME");
+  return *command.footer("Example:\n  ringside credentials /etc/prometheus/ringside --token-file token");
+}
+
+CLI::App& add_doctor(CLI::App& app, DoctorOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("doctor", "Check this host and environment, and say how to fix them");
+  command.add_option("--nccl", options.nccl, "The job's libnccl.so.2. Default: Python's, or the loader's")
+      ->type_name("FILE");
+  command.add_option("--python", options.python, "The job's Python. Default: python3")->type_name("FILE");
+  command
+      .add_option("--token-file", options.token_file,
+                  "The token to check. Default: that of this host's agent")
+      ->type_name("FILE");
+  command.add_option("--watch", options.watch, "Also ask the `ringside watch` at this address")
+      ->type_name("HOST[:PORT]");
+  command.add_flag("--json", options.json, "A JSON object on each line");
+  return *command.footer("Example:\n  ringside run -- ringside doctor");
+}
+
 CLI::App& add_top(CLI::App& app, TopOptions& options) {
   CLI::App& command = *app.add_subcommand("top", "Watch this host's ranks, with stuck ones first");
   add_period_option(command, "--interval", options.interval, 100 * ringside::kMillisecond, "Default: 1s");
@@ -417,15 +445,10 @@ int dispatch(int argc, char** argv) {
   WatchOptions watching;
   const CLI::App& watch_command = add_watch(app, watching);
 
-  std::string nccl;
-  CLI::App& doctor_command =
-      *app.add_subcommand("doctor", "Check this host and environment, and say how to mend them");
-  doctor_command.add_option("--nccl", nccl, "The job's libnccl.so.2. Default: Python's, or the loader's")
-      ->type_name("FILE");
-  std::string python;
-  doctor_command.add_option("--python", python, "The job's Python. Default: python3")->type_name("FILE");
-  doctor_command.add_flag("--json", json, "A JSON object on each line");
-  doctor_command.footer("Example:\n  ringside run -- ringside doctor");
+  CredentialsOptions credentials;
+  const CLI::App& credentials_command = add_credentials(app, credentials);
+  DoctorOptions checking;
+  const CLI::App& doctor_command = add_doctor(app, checking);
 
   CLI::App& recover_command = *app.add_subcommand("recover", "Make a whole trace of one that was cut short");
   recover_command.add_option("PATH", words, ".partial files, or folders of them")->required();
@@ -455,7 +478,8 @@ int dispatch(int argc, char** argv) {
   if (agent_command) return agent(serving);
   if (why_command) return why(asking);
   if (watch_command) return watch(watching);
-  if (doctor_command) return doctor(nccl, python, json);
+  if (credentials_command) return write_credentials(credentials);
+  if (doctor_command) return doctor(checking);
   if (analyze_command) return analyze(analysis);
   if (merge_command) return merge(merging);
   if (samples_command) return print_samples(samples);

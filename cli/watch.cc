@@ -3,10 +3,11 @@
 
 #include "analysis/render/render.h"
 #include "cli/commands.h"
-#include "cli/fleet/access.h"
+#include "cli/fleet/client.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/prometheus.h"
 #include "cli/fleet/server.h"
+#include "cli/fleet/turns.h"
 #include "cli/io/inputs.h"
 #include "cli/io/output.h"
 #include "cli/io/values.h"
@@ -24,16 +25,27 @@ constexpr Nanos kLeastHang = 15 * kSecond;
 
 using HostsByJob = std::map<std::string, std::vector<std::string>>;
 
+// Its certificate must have the name that is in its links.
+ServerOptions with_public_host(const WatchOptions& options) {
+  ServerOptions server = options.server;
+  const std::string url =
+      options.url.empty() ? server.listen.substr(0, server.listen.rfind(':')) : options.url;
+  server.public_host = url == "0.0.0.0" || url == "[::]" ? host_name() : host_in_url(url);
+  return server;
+}
+
 class Watch {
  public:
   explicit Watch(const WatchOptions& options)
       : options_(options),
-        fleet_(options.fleet),
-        server_(options.server, board_, [this](const Request& request) { return respond(request); }) {
+        fleet_(options.fleet, Fleet::Asker::kWatch),
+        fleet_for_pages_(options.fleet, Fleet::Asker::kPerson),
+        server_(with_public_host(options), board_,
+                [this](const Request& request) { return respond(request); }) {
     std::string url = options.url.empty() ? server_.url() : options.url;
-    constexpr std::string_view kEveryAddress = "0.0.0.0";
-    if (const std::size_t at = url.find("//0.0.0.0:"); at != std::string::npos)
-      url.replace(at + 2, kEveryAddress.size(), host_name());
+    for (const std::string every_address : {"//0.0.0.0:", "//[::]:"})
+      if (const std::size_t at = url.find(every_address); at != std::string::npos)
+        url.replace(at, every_address.size(), "//" + host_name() + ":");
     board_->set_url(url);
     flush_output();
   }
@@ -125,11 +137,11 @@ class Watch {
       if (!moment) return {400, std::string(name) + " is not a time, such as 03:10 or 15m\n"};
       *time = *moment;
     }
-    Response response = Response::too_busy();
+    Response response;
     turns_.take(Turns::kTokenHolder, [&] {
       Gaps gaps;
-      const analysis::Report report =
-          fleet_.report_on(fleet_.hosts_for(question), question, analysis::HeatMaps::kInclude, gaps);
+      const analysis::Report report = fleet_for_pages_.report_on(
+          fleet_for_pages_.hosts_for(question), question, analysis::HeatMaps::kInclude, gaps);
       response = report.jobs.empty() ? Response{404, "no host that answered has a record of that job\n"}
                                      : Response{200, report_html(report), kHtml};
     });
@@ -137,7 +149,7 @@ class Watch {
   }
 
   const WatchOptions& options_;
-  const Fleet fleet_;
+  const Fleet fleet_, fleet_for_pages_;
   std::shared_ptr<Board> board_ = std::make_shared<Board>();
   Turns turns_;
   HostsByJob hosts_before_;

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/host_answer.h"
+#include "cli/fleet/turns.h"
 #include "cli/host/users.h"
 #include "cli/io/inputs.h"
 #include "cli/io/output.h"
@@ -59,14 +60,21 @@ void print_jobs_as_json(const std::vector<SeenJob>& jobs, const Gaps& gaps) {
       " that this user may see. For other hosts, give --hosts; to record a job, see `ringside run`");
 }
 
+// The asker does the waiting, as its --timeout would end a wait on this side.
+std::string exported_answer(const std::string& question) try {
+  return ask_this_host(Question::parse(question), "").bytes();
+} catch (const Busy&) {
+  return std::string(kBusyAnswer);
+}
+
 }  // namespace
 
 int why(const WhyOptions& options) {
   if (!options.exported.empty()) {
-    print_rendered(ask_this_host(Question::parse(options.exported), "").bytes());
+    print_rendered(exported_answer(options.exported));
     return kDone;
   }
-  const Fleet fleet(options.fleet);
+  const Fleet fleet(options.fleet, Fleet::Asker::kPerson);
   Question question{{std::max<Nanos>(options.from, 0), options.to}};
   const std::string name(trimmed(options.job).substr(0, sizeof(ringside_process::job) - 1));
   if (!name.empty()) question.job = name == kNoName ? "" : name;

@@ -71,6 +71,18 @@ void drop_calls_that_returned(Process& process) {
     std::erase_if(member.ops, [&](const Op& op) { return op.shape->is_in_call() && op.end() < shown_until; });
 }
 
+// What a dump showed waiting has ended by the time that the process says so, though its file may be too small
+// to have each of those operations.
+void drop_waits_that_ended(Process& process) {
+  Nanos resumed_at = 0;
+  for (const CaptureHeader& capture : process.captures)
+    if (capture.reason == "resumed") resumed_at = std::max(resumed_at, capture.stopped - kMillisecond);
+  for (CommMember& member : process.members) {
+    std::erase_if(member.ops, [&](const Op& op) { return op.shape->is_open() && op.end() < resumed_at; });
+    if (member.open_as_of < resumed_at) member.open.clear();
+  }
+}
+
 void order_steps(std::vector<ProxyStep>& steps) {
   std::sort(steps.begin(), steps.end(), [](const ProxyStep& left, const ProxyStep& right) {
     return left.id != right.id ? left.id < right.id : left.time < right.time;
@@ -206,6 +218,7 @@ void Job::append(std::vector<Capture> captures) {
   for (Process& process : processes) {
     for (CommMember& member : process.members) order_ops(member.ops);
     drop_calls_that_returned(process);
+    drop_waits_that_ended(process);
   }
   return_forwarded(*this);
   for (Process& process : processes) {

@@ -67,6 +67,14 @@ void MapFollower::open(const std::string& path, std::optional<uid_t> granted_to,
   skip(path, error);
 }
 
+void MapFollower::add(const std::string& path, MapReader reader) {
+  open(normal_path(path), std::nullopt, [&] { return std::move(reader); });
+}
+
+void MapFollower::visit_ended_again() {
+  for (auto& [followed, cursor] : cursors_) cursor.ended = false;
+}
+
 void MapFollower::search(const MapPlace& place) try {
   const std::optional<Folder> folder = place.open();
   if (!folder) return;

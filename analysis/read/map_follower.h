@@ -69,6 +69,11 @@ class MapFollower {
   // Visits each running process, and each other one once, in the order of their paths.
   void poll(const std::function<void(const MapReading&)>& visit);
 
+  // The next poll visits it, even if it has been removed by then.
+  void add(const std::string& path, MapReader reader);
+  // The next poll also visits the processes that have ended.
+  void visit_ended_again();
+
   std::size_t maps() const;
   // A map counts once, however long it stays.
   const std::array<std::uint64_t, kSkips>& skipped() const { return skipped_; }

@@ -25,12 +25,18 @@ Descriptor file_with(const std::string& bytes) {
 Answers::Answers(const Settings& settings, const AgentOptions& options, History* history,
                  RecentReadings& readings)
     : host_{settings, options.history_dir, &readings}, history_(history) {
-  if (history) host_.on_damaged_history = [history] { history->note_damage(); };
+  if (history) host_.on_damaged_history = [history] { history->file().note_damage(); };
+  const auto absolute = [](const std::string& path) { return path.empty() ? "" : resolve_path(path); };
+  fixed_status_ = {.token_file = absolute(options.token_file),
+                   .has_site_certificate = !options.tls_certificate.empty(),
+                   .history_dir = absolute(options.history_dir),
+                   .history_size = options.history_bytes};
 }
 
 Answers::~Answers() { stop_listening(); }
 
 std::string Answers::answer(const Question& question) const {
+  const auto held = history_ ? history_->file().hold_for_reading() : std::shared_lock<std::shared_mutex>();
   Answer answer = host_.answer(question);
   if (const std::string trouble = history_ ? history_->trouble() : ""; !trouble.empty())
     answer.notes.insert(answer.notes.begin(), "its history is not being written: " + trouble);
@@ -39,7 +45,8 @@ std::string Answers::answer(const Question& question) const {
 
 Response Answers::trace(const Question& question) {
   if (!question.job || question.job->empty()) return {400, "only a job with a name is traced\n"};
-  if (is_tracing_.exchange(true)) return Response::too_busy();
+  // A trace that waited its turn would not line up with the other hosts'.
+  if (is_tracing_.exchange(true)) return {409, "it is tracing another job\n"};
   const Nanos at = std::clamp(question.period.start, unix_now(), unix_now() + kLongestTraceDelay);
   Answer answer;
   try {
@@ -59,32 +66,63 @@ Response Answers::respond(const Request& request) {
   if (request.method != "GET" || !request.path.starts_with(kSnapshotsPath))
     return {404, "there is no such page\n"};
   const Question question = Question::parse(request.path.substr(kSnapshotsPath.size()));
-  Response response = Response::too_busy();
-  turns_.take(Turns::kTokenHolder, [&] { response = {200, answer(question), "application/octet-stream"}; });
+  const bool is_watch = request.parameter(kFromWatch) == "1";
+  if (is_watch) watch_asked_at_ = monotonic_now();
+  Response response;
+  (is_watch ? turns_of_watch_ : turns_).take(Turns::kTokenHolder, [&] {
+    response = {200, answer(question), "application/octet-stream"};
+  });
   return response;
 }
 
-void Answers::answer_caller(const LocalSocket& caller) {
+AgentStatus Answers::status() const {
+  AgentStatus status = fixed_status_;
+  if (const Nanos asked_at = watch_asked_at_) status.since_watch_asked = monotonic_now() - asked_at;
+  if (!history_) return status;
+  status.history_trouble = history_->trouble();
+  const HistoryCounts counts = history_->counts();
+  status.history_bytes = counts.bytes;
+  status.history_room = counts.budget;
+  return status;
+}
+
+std::string Answers::answer_locally(const LocalSocket& caller) try {
   const uid_t user = caller.peer().uid;
+  std::string bytes;
+  // Waiting for the question counts against the caller's share.
+  turns_.take(user, [&] {
+    const auto message = caller.wait(kTimeForQuestion) ? caller.receive<LocalMessage>() : std::nullopt;
+    if (!message) throw std::runtime_error("no question came");
+    if (text_of(message->text) == kStatusQuestion) {
+      bytes = status().json();
+      return;
+    }
+    Question question = Question::parse(text_of(message->text));
+    if (user != 0) question.user = user;
+    bytes = answer(question);
+  });
+  return bytes;
+} catch (const Busy&) {
+  // To close with a question unread would reset the connection, and the caller would lose this answer.
+  shutdown(caller.fd(), SHUT_RD);
+  caller.receive<LocalMessage>();
+  return std::string(kBusyAnswer);
+}
+
+void Answers::answer_caller(const LocalSocket& caller) {
   LocalMessage refusal{};
   Descriptor file;
   try {
-    // Waiting for the question counts against the caller's share.
-    const bool had_turn = turns_.take(user, [&] {
-      const auto message = caller.wait(kTimeForQuestion) ? caller.receive<LocalMessage>() : std::nullopt;
-      if (!message) return;
-      Question question = Question::parse(text_of(message->text));
-      if (user != 0) question.user = user;
-      file = file_with(answer(question));
-    });
-    if (!had_turn) throw std::runtime_error(std::string(trimmed(Response::too_busy().body)));
+    file = file_with(answer_locally(caller));
   } catch (const std::exception& error) {
     copy_text(refusal.text, error.what());
   }
   caller.send(refusal, file);
 }
 
-void Answers::listen_locally() {
+void Answers::listen_locally(const Server* server) {
+  if (server) fixed_status_.url = server->url();
+  fixed_status_.has_public_metrics = server && server->is_public();
   const std::string path = question_socket_beside(host_.settings.agent_socket);
   LocalSocket listener = listen_to_all_users(path);
   socket_path_ = path;

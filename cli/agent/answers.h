@@ -5,9 +5,10 @@
 #include <thread>
 
 #include "cli/agent/history.h"
-#include "cli/fleet/access.h"
 #include "cli/fleet/host_answer.h"
+#include "cli/fleet/local_agent.h"
 #include "cli/fleet/server.h"
+#include "cli/fleet/turns.h"
 #include "common/base/local_socket.h"
 
 namespace ringside::cli {
@@ -22,18 +23,22 @@ class Answers {
 
   // For one who has the token.
   Response respond(const Request& request);
-  // Throws std::runtime_error.
-  void listen_locally();
+  // `server` may be null. Throws std::runtime_error.
+  void listen_locally(const Server* server);
   void stop_listening();
 
  private:
   std::string answer(const Question& question) const;
   Response trace(const Question& question);
+  AgentStatus status() const;
+  std::string answer_locally(const LocalSocket& caller);
   void answer_caller(const LocalSocket& caller);
 
   HostRecords host_;
   History* history_;
-  Turns turns_;
+  AgentStatus fixed_status_;
+  Turns turns_, turns_of_watch_;
+  std::atomic<Nanos> watch_asked_at_ = 0;
   std::atomic<bool> is_tracing_ = false;
   std::string socket_path_;
   std::jthread local_thread_;

@@ -29,7 +29,7 @@ Grants::Grants(const Settings& settings, const AgentOptions& options)
       max_maps_(options.max_maps != 0 ? options.max_maps : std::max(kDefaultMaxMaps, maps_per_user_)) {
   namespace fs = std::filesystem;
   if (!bpf::is_on_bpffs(bpf_dir_)) throw std::runtime_error(bpf_dir_ + " is not on a bpffs");
-  bpf::create_map(RINGSIDE_MAP_VERSION);
+  bpf::create_map();
   if (fs::create_directories(bpf_dir_))
     fs::permissions(bpf_dir_, fs::perms::others_write, fs::perm_options::remove);
   if (!is_safe_for_grants(bpf_dir_))
@@ -116,9 +116,9 @@ void Grants::check_limits(uid_t user) {
 // The pins stay root's, in a folder for each user. So the descriptor is the only way to a map, and the
 // folder says whose it is, to this agent and to the next.
 Descriptor Grants::map_for(const ucred& peer, const MapRequest& request) {
-  if (request.map_version == 0 || request.map_version > RINGSIDE_MAP_VERSION)
-    throw std::runtime_error(fmt::format("the agent makes maps up to version {}, not {}",
-                                         RINGSIDE_MAP_VERSION, request.map_version));
+  if (request.map_version != RINGSIDE_MAP_VERSION)
+    throw std::runtime_error(
+        fmt::format("the agent makes maps of version {}, not {}", RINGSIDE_MAP_VERSION, request.map_version));
   const std::string folder = grant_folder_of(bpf_dir_, peer.uid),
                     path = folder + "/" + map_name(peer.pid, request.process);
   try {
@@ -130,8 +130,7 @@ Descriptor Grants::map_for(const ucred& peer, const MapRequest& request) {
     check_limits(peer.uid);
     ringside_process process = request.process;
     process.uid = peer.uid;
-    create_pinned_map(path, process, /*weight=*/0,
-                      request.map_version == 1 ? Capacity{RINGSIDE_MAP_SAMPLES} : kFullCapacity);
+    create_pinned_map(path, process, /*weight=*/0);
   }
   bpf::PinnedMap pinned = bpf::open_pinned(path);
   ids_by_user_[peer.uid].insert(pinned.id);

@@ -1,9 +1,5 @@
 #include "cli/agent/history.h"
 
-#include <sys/file.h>
-
-#include <filesystem>
-
 #include "analysis/text/phrases.h"
 #include "cli/agent/history_budget.h"
 #include "cli/fleet/packing.h"
@@ -16,8 +12,7 @@ namespace {
 
 // A map holds more than one period's summaries.
 constexpr Nanos kWriteEvery = kSummaryPeriod / 2, kExpireEvery = 600 * kSecond;
-// What a row and its indexes take besides its summaries.
-constexpr std::int64_t kRowBytes = 100;
+constexpr std::size_t kMostCountedProcesses = 1 << 14;
 
 using Blocks = std::map<Block, std::vector<ringside_summary>>;
 
@@ -31,50 +26,66 @@ void add_gap(analysis::Period gap, Blocks& blocks) {
 }  // namespace
 
 History::History(const AgentOptions& options, RecentReadings& readings)
-    : folder_(options.history_dir), budget_(options.history_bytes), readings_(readings) {
-  if (std::filesystem::create_directories(folder_))
-    std::filesystem::permissions(folder_, std::filesystem::perms{0700});
-  lock_ = Descriptor::open(folder_, O_RDONLY | O_DIRECTORY);
-  if (!lock_.valid() || faccessat(AT_FDCWD, folder_.c_str(), W_OK, AT_EACCESS) != 0)
-    throw_error(errno, "cannot keep history in " + folder_);
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    throw std::runtime_error("another agent keeps its history in " + folder_);
-  attempt([] {});
-  if (is_damaged_) attempt([] {});
+    : file_(options.history_dir, options.history_bytes), readings_(readings) {
+  // It finds what is wrong with the file, which the first round repairs.
+  attempt([this] { file_.database(); });
 }
 
-void History::open() {
-  // SQLite gives its other files the mode of this one.
-  Descriptor::open(Database::path_in(folder_), O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
-  database_.emplace(folder_, Database::Access::kWrite);
-  limit_files(*database_, budget_);
-}
-
-void History::replace_damaged_file() {
-  database_.reset();
-  for (const char* suffix : {"", "-wal", "-shm"}) unlink((Database::path_in(folder_) + suffix).c_str());
-  untold_damage_ = unix_now();
-  complain("the history was damaged, and begins anew in " + folder_);
-}
-
-void History::attempt(const std::function<void()>& work) try {
-  if (is_damaged_.exchange(false)) replace_damaged_file();
-  if (!database_) open();
-  if (untold_damage_) {
-    const std::string text =
-        "its history from before " + date_and_time_text(*untold_damage_) + " was lost to a damaged file";
-    database_->run("INSERT OR REPLACE INTO losses VALUES (?, ?)", {*untold_damage_, text});
-    untold_damage_.reset();
-  }
+bool History::attempt(const std::function<void()>& work) try {
   work();
-} catch (const DatabaseError& error) {
-  if (error.cause == DatabaseError::kNewer) throw;
-  if (error.cause == DatabaseError::kDamaged) is_damaged_ = true;
-  ++counts_.errors;
-  database_.reset();  // which gives a full disk the room of its log
-  set_trouble(error.what());
+  return true;
 } catch (const BadMap&) {
-  // It has shrunk since it was read, and the follower counts that in its next round.
+  return false;  // it has shrunk since it was read, and the follower counts that in its next round
+} catch (const std::runtime_error& error) {
+  if (const auto* failure = dynamic_cast<const DatabaseError*>(&error)) {
+    if (failure->cause == DatabaseError::kNewer) throw;
+    if (failure->cause == DatabaseError::kDamaged) file_.note_damage();
+    if (failure->cause == DatabaseError::kNoRoom) file_.note_full_disk();
+  }
+  ++counts_.errors;
+  file_.close();  // which gives a full disk the room of its log
+  set_trouble(error.what());
+  return false;
+}
+
+bool History::begin_round() {
+  attempt([this] {
+    const std::optional<std::string> loss = file_.repair();
+    if (!loss) return;
+    ++counts_.errors;
+    complain("the history goes on with what could be read, as " + *loss);
+    untold_loss_ = {unix_now(), *loss};
+    is_due_ = lacks_ended_ = true;
+  });
+  if (!is_due_) return false;
+  attempt([this] { tidy(); });
+  awaited_ = std::exchange(unwritten_, {});
+  return std::exchange(lacks_ended_, false) || !awaited_.empty();
+}
+
+void History::tidy() {
+  Database& database = file_.database();
+  counts_.budget = file_.budget();
+  limit_files(database, counts_.budget);
+  counts_.bytes = keep_within_budget(database, counts_.budget);
+  if (untold_loss_) {
+    const auto& [time, cause] = *untold_loss_;
+    const std::string text =
+        "its history from before " + date_and_time_text(time) + " may lack records, as " + cause;
+    database.run("INSERT OR REPLACE INTO losses VALUES (?, ?)", {time, text});
+    untold_loss_.reset();
+    set_trouble("");
+  }
+  if (monotonic_now() < next_expiry_) return;
+  const Nanos oldest = std::min(unix_now(), monotonic_now() + unix_offset_at_start_) - kHistoryAge;
+  drop_from_before(oldest, database);
+  file_.remove_damaged_copy_from_before(oldest);
+  next_expiry_ = monotonic_now() + kExpireEvery;
+}
+
+HistoryCounts History::counts() const {
+  const std::lock_guard lock(mutex_);
+  return published_counts_;
 }
 
 void History::set_trouble(const std::string& trouble) {
@@ -88,31 +99,34 @@ std::string History::trouble() const {
   return trouble_;
 }
 
-void History::write(const analysis::MapReading& reading, const std::vector<ringside_summary>& probed) {
+History::Copied History::write(const analysis::MapReading& reading,
+                               const std::vector<ringside_summary>& probed) {
+  Database& database = file_.database();
   const analysis::ProcessId& id = reading.id;
   const std::int64_t user = id.user, pid = id.pid;
   std::int64_t next_summary = 0, last_heard = 0;
-  database_->run("SELECT next_summary, last_heard FROM processes WHERE user = ? AND pid = ? AND start = ?",
-                 {user, pid, id.start}, [&](const Database::Row& row) {
-                   next_summary = row.number(0);
-                   last_heard = checked_time(row.number(1));
-                 });
+  database.run("SELECT next_summary, last_heard FROM processes WHERE user = ? AND pid = ? AND start = ?",
+               {user, pid, id.start}, [&](const Database::Row& row) {
+                 next_summary = row.number(0);
+                 last_heard = checked_time(row.number(1));
+               });
   const auto [summaries, overwritten, next] = reading.map.summaries_from(next_summary);
   analysis::Snapshot snapshot = snapshot_of(reading);
   snapshot.names = reading.map.names();
   const Nanos now = unix_now(), heard = std::min(checked_time(snapshot.heartbeat), now);
-  database_->run(
+  database.run(
       "INSERT INTO processes VALUES (NULL, ?, ?, ?, ?4, ?5, ?6, ?7) ON CONFLICT (user, pid, start) DO UPDATE"
-      " SET last_heard = ?5, next_summary = ?6, snapshot = ?7",
+      " SET job = ?4, last_heard = ?5, next_summary = ?6, snapshot = ?7",
       {user, pid, id.start, text_of(reading.process.job), heard, static_cast<std::int64_t>(next),
        pack_snapshot(std::move(snapshot))});
-  const std::int64_t process = database_->number(
+  const std::int64_t process = database.number(
       "SELECT id FROM processes WHERE user = ? AND pid = ? AND start = ?", {user, pid, id.start});
 
   Blocks blocks;
   for (const auto* source : {&summaries, &probed})
     for (const ringside_summary& summary : *source)
-      if (const Nanos time = time_of(summary); time > now - kHistoryAge && time < now + kBlock)
+      // Those from before the clock was set back are in the future.
+      if (const Nanos time = time_of(summary); std::abs(time - now) < kHistoryAge)
         blocks[block_of(time)].push_back(summary);
   if (block_of(heard) != block_of(last_heard))
     blocks.try_emplace(block_of(heard));  // though nothing may happen in it
@@ -125,36 +139,45 @@ void History::write(const analysis::MapReading& reading, const std::vector<rings
   for (auto& [block, own] : blocks) {
     const std::int64_t count = std::ssize(own);
     const std::string packed = pack_summaries(std::move(own));
-    database_->run("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)",
-                   {process, user, block, count, std::ssize(packed) + kRowBytes, packed});
+    database.run("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)",
+                 {process, user, block, count, std::ssize(packed) + kRowBytes, packed});
   }
-  counts_.lost_summaries += overwritten;
+  const auto wanted = static_cast<std::uint64_t>(next_summary);
+  return {wanted, wanted + overwritten, next};
+}
+
+void History::count_lost_summaries(const analysis::ProcessId& process, Copied copied) {
+  if (counted_until_.size() == kMostCountedProcesses && !counted_until_.contains(process))
+    counted_until_.erase(
+        std::ranges::min_element(counted_until_, {}, [](const auto& entry) { return entry.first.start; }));
+  std::uint64_t& counted = counted_until_[process];
+  counts_.lost_summaries += copied.first - std::min(copied.first, std::max(copied.wanted, counted));
+  counted = std::max(counted, copied.next);
 }
 
 void History::take(const analysis::MapReading& reading) {
   if (!is_due_ && reading.is_alive()) return;
-  attempt([&] {
-    counts_.bytes = keep_within_budget(*database_, budget_);
+  const bool is_written = attempt([&] {
+    Database& database = file_.database();
+    counts_.bytes = keep_within_budget(database, file_.budget());
     const auto probed = readings_.unstored(reading.id);
-    database_->transact([&] { write(reading, probed.first); });
+    Copied copied{};
+    database.transact([&] { copied = write(reading, probed.first); });
+    count_lost_summaries(reading.id, copied);
     readings_.note_stored(reading.id, probed.second);
     set_trouble("");
   });
+  awaited_.erase(reading.id);
+  if (!is_written && !reading.is_alive()) unwritten_.insert(reading.id);
 }
 
 void History::end_round() {
+  counts_.lost_processes += std::exchange(awaited_, {}).size();
   const Nanos now = monotonic_now();
-  if (is_due_) {
-    next_write_ = now + kWriteEvery;
-    attempt([&] {
-      if (now >= next_expiry_) {
-        drop_expired(*database_);
-        next_expiry_ = now + kExpireEvery;
-      }
-      counts_.bytes = keep_within_budget(*database_, budget_);
-    });
-  }
+  if (is_due_) next_write_ = now + kWriteEvery;
   is_due_ = now >= next_write_;
+  const std::lock_guard lock(mutex_);
+  published_counts_ = counts_;
 }
 
 }  // namespace ringside::cli

@@ -7,7 +7,7 @@
 namespace ringside::cli {
 namespace {
 
-// Percent of the budget. The rest is for the write-ahead log.
+// Percent of the budget.
 constexpr std::int64_t kFileShare = 88, kLogShare = 4, kThinFrom = 78;
 constexpr std::int64_t kLargestLog = 4 << 20, kLargestWrite = 384 << 10, kProcessRowBytes = 200;
 
@@ -70,16 +70,17 @@ std::int64_t drop_one(std::int64_t user, Holdings& own, Database& database) {
 
 }  // namespace
 
+std::uint64_t most_file_bytes(std::uint64_t budget) { return percent_of(budget, kFileShare); }
+
 void limit_files(Database& database, std::uint64_t budget) {
   const std::int64_t page = database.number("PRAGMA page_size"),
                      log = std::min(percent_of(budget, kLogShare), kLargestLog);
-  database.run(fmt::format("PRAGMA max_page_count = {}", percent_of(budget, kFileShare) / page));
+  database.run(fmt::format("PRAGMA max_page_count = {}", most_file_bytes(budget) / page));
   database.run(fmt::format("PRAGMA wal_autocheckpoint = {}", log / page));
   database.run(fmt::format("PRAGMA journal_size_limit = {}", log));
 }
 
-void drop_expired(Database& database) {
-  const Nanos oldest = unix_now() - kHistoryAge;
+void drop_from_before(Nanos oldest, Database& database) {
   database.transact([&] {
     database.run("DELETE FROM summaries WHERE process IN (SELECT id FROM processes) AND block < ?",
                  {block_of(oldest)});

@@ -24,6 +24,8 @@ constexpr Metric kAgentMaps{"ringside_agent_maps", kGauge, "Sample maps that the
     kHistoryErrors{"ringside_agent_history_errors_total", kCounter, "Writes of the history that failed."},
     kHistoryLosses{"ringside_agent_history_lost_summaries_total", kCounter,
                    "Summaries that were overwritten before they reached the history."},
+    kHistoryLostProcesses{"ringside_agent_history_lost_processes_total", kCounter,
+                          "Processes whose maps were removed before their ends reached the history."},
     kProbeState{"ringside_agent_probe_state", kGauge, "1, for how each source of reasons stands."},
     kProbeCpu{"ringside_agent_probe_cpu_seconds_total", kCounter, "The CPU time of each probe's thread."},
     kAgentCpu{"ringside_agent_cpu_seconds_total", kCounter, "The agent's CPU time."};
@@ -137,6 +139,7 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
       "corrupt", "shrunk", "newer_version", "unreadable", "over_limit"};
   for (std::size_t cause = 0; cause < kCauses.size(); ++cause)
     add(kAgentSkips, counts_.skipped_maps[cause], {{"cause", kCauses[cause]}});
+  add(kAgentSkips, counts_.removed_maps, {{"cause", "removed"}});
   add(kAgentMaps, counts_.maps);
   add(kAgentRequests, counts_.maps_granted, {{"result", "granted"}});
   add(kAgentRequests, counts_.maps_refused, {{"result", "refused"}});
@@ -147,6 +150,7 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   add(kHistoryBytes, counts_.history.bytes);
   add(kHistoryErrors, counts_.history.errors);
   add(kHistoryLosses, counts_.history.lost_summaries);
+  add(kHistoryLostProcesses, counts_.history.lost_processes);
   for (const auto& [kind, state, cpu] : counts_.probes) {
     const Labels probe{{"probe", std::string(text_of(kind))}};
     add(kProbeState, 1, probe + Labels{{"state", std::string(state)}});

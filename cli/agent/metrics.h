@@ -15,7 +15,7 @@ namespace ringside::cli {
 struct AgentCounts {
   std::size_t maps = 0;
   std::array<std::uint64_t, analysis::MapFollower::kSkips> skipped_maps{};
-  std::uint64_t maps_granted = 0, maps_refused = 0, unlogged_samples = 0;
+  std::uint64_t removed_maps = 0, maps_granted = 0, maps_refused = 0, unlogged_samples = 0;
   HistoryCounts history{};
   std::vector<ProbeHealth> probes{};
 };

@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "cli/fleet/turns.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
@@ -47,17 +48,28 @@ std::size_t add_to_body(char* data, std::size_t /*one*/, std::size_t size, void*
 std::string fetch(const HttpRequest& request) {
   const Curl curl = new_curl();
   Body body{request.most_bytes};
-  const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(curl.get(), option, value); };
+  const auto set = [&](CURLoption option, auto value) { return curl_easy_setopt(curl.get(), option, value); };
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_TIMEOUT_MS, request.timeout / kMillisecond);
   set(CURLOPT_CONNECTTIMEOUT_MS, request.timeout / kMillisecond / 2);
   set(CURLOPT_WRITEFUNCTION, add_to_body);
   set(CURLOPT_WRITEDATA, &body);
-  set(CURLOPT_PROXY, "");  // these are all inside the cluster, and a proxy would see the token
+  set(CURLOPT_PROXY, "");  // these are all inside the cluster
   if (request.posts) set(CURLOPT_POSTFIELDS, "");
-  if (const char* authorities = request.tls_ca.empty() ? hosts_authorities() : request.tls_ca.c_str())
+  const bool trusts_token = !request.token_authority.empty();
+  if (trusts_token) {
+    curl_blob authority{const_cast<char*>(request.token_authority.data()), request.token_authority.size(),
+                        CURL_BLOB_COPY};
+    // Were one of these to fail, the host's authorities could vouch for a server of any name.
+    if (set(CURLOPT_CAINFO_BLOB, &authority) != CURLE_OK || set(CURLOPT_CAINFO, nullptr) != CURLE_OK ||
+        set(CURLOPT_CAPATH, nullptr) != CURLE_OK)
+      throw std::runtime_error("this libcurl cannot check a server against the token");
+    set(CURLOPT_SSL_VERIFYHOST, 0L);
+  } else if (const char* authorities =
+                 request.tls_ca.empty() ? hosts_authorities() : request.tls_ca.c_str()) {
     set(CURLOPT_CAINFO, authorities);
+  }
   if (!request.token.empty()) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set(CURLOPT_XOAUTH2_BEARER, request.token.c_str());
@@ -68,12 +80,32 @@ std::string fetch(const HttpRequest& request) {
   if (result == CURLE_COULDNT_CONNECT)
     throw Unreachable("cannot connect: it is down, or nothing listens on that port");
   if (result == CURLE_WRITE_ERROR) throw std::runtime_error("its answer is too large");
+  // A wrong signature counts only as a failure to connect. OpenSSL's 1 is "unspecified".
+  long verification = 0;
+  curl_easy_getinfo(curl.get(), CURLINFO_SSL_VERIFYRESULT, &verification);
+  if (trusts_token && (result == CURLE_PEER_FAILED_VERIFICATION || verification > 1))
+    throw std::runtime_error(
+        "it cannot prove that it has this token: it has another, or --tls-certificate, which needs --tls");
+  if (trusts_token && result == CURLE_SSL_CONNECT_ERROR)
+    throw std::runtime_error("it does not take TLS: it has no --token-file, or is of an earlier release");
   if (result != CURLE_OK) throw std::runtime_error(curl_easy_strerror(result));
   long status = 0;
   curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
+  if (status == 429) throw Busy();
   if (status != 200)
     throw std::runtime_error(fmt::format("HTTP {}: {}", status, trimmed(body.bytes).substr(0, 200)));
   return std::move(body.bytes);
+}
+
+std::string host_in_url(const std::string& url) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  char* found = nullptr;
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), CURLU_DEFAULT_SCHEME) != CURLUE_OK ||
+      curl_url_get(parsed.get(), CURLUPART_HOST, &found, 0) != CURLUE_OK)
+    throw std::runtime_error("'" + url + "' is not a URL, such as https://head:9744");
+  std::string host = std::unique_ptr<char, decltype(&curl_free)>(found, curl_free).get();
+  std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
+  return host;
 }
 
 std::string url_encoded(const std::string& text) {

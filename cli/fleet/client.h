@@ -16,13 +16,16 @@ struct Unreachable : std::runtime_error {
 struct HttpRequest {
   std::string url;
   std::string token{}, tls_ca{};
+  std::string token_authority{};  // as PEM; if it is given, nothing else vouches for the server
   Nanos timeout;
   std::size_t most_bytes;
   bool posts = false;
 };
 
-// The body. Throws Unreachable, or another std::runtime_error for any answer but 200. For any thread.
+// The body. Throws Unreachable, Busy, or another std::runtime_error for any answer but 200. For any thread.
 std::string fetch(const HttpRequest& request);
+// Without brackets. Throws std::runtime_error.
+std::string host_in_url(const std::string& url);
 std::string url_encoded(const std::string& text);
 
 }  // namespace ringside::cli

@@ -1,8 +1,12 @@
 #include "cli/fleet/database.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
+#include <filesystem>
+
+#include "cli/fleet/client.h"
 
 namespace ringside::cli {
 namespace {
@@ -20,6 +24,16 @@ constexpr std::array kSchema{
     "CREATE INDEX summaries_by_user ON summaries (user, block, bytes)",
     "CREATE TABLE losses (time INTEGER PRIMARY KEY, text BLOB)"};
 
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+// A reader needs the index of the write-ahead log, and makes it if no writer has.
+bool can_share_log(const std::string& path) {
+  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
+  std::error_code ignored;
+  return (exists(path + "-shm") && exists(path + "-wal")) ||
+         (eaccess(folder.c_str(), W_OK) == 0 && std::filesystem::space(folder, ignored).available >= 1 << 20);
+}
+
 }  // namespace
 
 std::string_view Database::Row::bytes(int column) const {
@@ -27,22 +41,32 @@ std::string_view Database::Row::bytes(int column) const {
   return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement, column))};
 }
 
-Database::Database(const std::string& folder, Access access) : path_(path_in(folder)) {
+Database::Database(std::string path, Access access) : path_(std::move(path)) {
+  if (access == Access::kRead && !can_share_log(path_)) access = Access::kReadCopy;
+  const bool is_copy = access == Access::kReadCopy, reads = is_copy || access == Access::kRead;
+  const char* options = !is_copy ? "" : exists(path_ + "-wal") ? "?vfs=unix-none" : "?immutable=1";
   sqlite3* opened = nullptr;
   const int flags =
-      access == Access::kRead ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
-  const int result = sqlite3_open_v2(path_.c_str(), &opened, flags, nullptr);
+      SQLITE_OPEN_URI | (reads ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+  const int result =
+      sqlite3_open_v2(("file:" + url_encoded(path_) + options).c_str(), &opened, flags, nullptr);
   handle_.reset(opened);
   check(result);
   sqlite3_busy_timeout(opened, kBusyMilliseconds);
+  if (is_copy) {
+    run("PRAGMA locking_mode = EXCLUSIVE");  // which keeps the log's index in memory
+    sqlite3_db_config(opened, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+  }
   const std::int64_t version = number("PRAGMA user_version");
   if (version > kHistoryVersion)
     throw DatabaseError(
         DatabaseError::kNewer,
         fmt::format("{} was written by a newer Ringside (history version {})", path_, version));
-  if (access == Access::kRead) return;
-  for (const char* setting : {"journal_mode = WAL", "synchronous = NORMAL", "secure_delete = OFF"})
-    run(std::string("PRAGMA ") + setting);
+  if (reads) return;
+  run(fmt::format("PRAGMA page_size = {}", kPageBytes));
+  run(access == Access::kWrite ? "PRAGMA journal_mode = WAL" : "PRAGMA journal_mode = OFF");
+  run("PRAGMA synchronous = NORMAL");
+  run("PRAGMA secure_delete = OFF");
   if (version == kHistoryVersion) return;
   transact([this] {
     for (const char* statement : kSchema) run(statement);
@@ -52,8 +76,12 @@ Database::Database(const std::string& folder, Access access) : path_(path_in(fol
 
 void Database::check(int result) const {
   if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE) return;
-  const bool is_damaged = result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
-  throw DatabaseError(is_damaged ? DatabaseError::kDamaged : DatabaseError::kOther,
+  // A full disk can also show as a failure to write the log's index, or to make the log.
+  const bool is_damaged = result == SQLITE_CORRUPT || result == SQLITE_NOTADB,
+             lacks_room = result == SQLITE_FULL || result == SQLITE_IOERR || result == SQLITE_CANTOPEN;
+  throw DatabaseError(is_damaged   ? DatabaseError::kDamaged
+                      : lacks_room ? DatabaseError::kNoRoom
+                                   : DatabaseError::kOther,
                       fmt::format("{}: {}", path_, sqlite3_errmsg(handle_.get())));
 }
 

@@ -12,7 +12,7 @@
 namespace ringside::cli {
 
 struct DatabaseError : std::runtime_error {
-  enum Cause { kDamaged, kNewer, kOther } cause;
+  enum Cause { kDamaged, kNewer, kNoRoom, kOther } cause;
   DatabaseError(Cause why, const std::string& message) : std::runtime_error(message), cause(why) {}
 };
 
@@ -26,9 +26,16 @@ class Database {
     sqlite3_stmt* statement;
   };
 
-  // The one in a history's folder. For writing, it is made if it is not there.
-  enum class Access { kRead, kWrite };
-  Database(const std::string& folder, Access access);
+  static constexpr std::size_t kPageBytes = 4096;
+
+  // For writing, it is made if it is not there.
+  enum class Access {
+    kRead,
+    kReadCopy,  // of one that nobody writes; it makes no file beside it, so its disk may be full or read-only
+    kWrite,
+    kWriteDraft,  // of one that nobody reads yet, and that is thrown away after a failure
+  };
+  Database(std::string path, Access access);
   static std::string path_in(const std::string& folder) { return folder + "/history.sqlite"; }
 
   void run(const std::string& sql, std::initializer_list<Value> values = {},
@@ -37,6 +44,8 @@ class Database {
   std::int64_t number(const std::string& sql, std::initializer_list<Value> values = {});
   // All of it or nothing.
   void transact(const std::function<void()>& body);
+  // With no free pages, into a file that is empty or not there.
+  void copy_to(const std::string& path) { run("VACUUM INTO CAST(? AS TEXT)", {path}); }
 
  private:
   void check(int result) const;

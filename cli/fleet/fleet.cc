@@ -8,13 +8,15 @@
 
 #include "analysis/explain/explain.h"
 #include "analysis/read/readers.h"
-#include "cli/fleet/access.h"
 #include "cli/fleet/client.h"
 #include "cli/fleet/host_answer.h"
 #include "cli/fleet/hosts.h"
 #include "cli/fleet/packing.h"
 #include "cli/fleet/prometheus.h"
+#include "cli/fleet/token.h"
+#include "cli/fleet/turns.h"
 #include "cli/io/command.h"
+#include "cli/io/output.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 
@@ -101,10 +103,12 @@ std::vector<const analysis::Process*> wanted_for_stacks(const analysis::Job& job
 
 }  // namespace
 
-Fleet::Fleet(FleetOptions options)
-    : options_(std::move(options)),
-      token_(options_.token_file.empty() ? "" : read_token(options_.token_file)) {
+Fleet::Fleet(FleetOptions options, Asker asker) : options_(std::move(options)), asker_(asker) {
   allow_most_open_files();
+  if (options_.token_file.empty()) return;
+  const Token token(options_.token_file);
+  token_ = token.text();
+  if (!options_.tls && options_.tls_ca.empty()) token_authority_ = token.authority_certificate();
 }
 
 std::vector<std::string> Fleet::hosts_for(const Question& question) const {
@@ -124,16 +128,23 @@ std::string Fleet::bytes_from(const std::string& host, std::string_view path,
   if (host == kThisHost) return ask_this_host(question, options_.history_dir).bytes();
   // It answers from an agent and from the maps.
   if (!options_.exec.empty())
-    return output_of({"sh", "-c", command_for(options_.exec, host, question)}, options_.timeout,
-                     2 * question.most_answer_bytes());
-  const bool has_tls = options_.tls || !options_.tls_ca.empty();
-  return fetch({.url = fmt::format("{}://{}{}{}{}", has_tls ? "https" : "http", host,
-                                   without_port(host) == host ? ":9743" : "", path, question.text()),
-                .token = token_,
-                .tls_ca = options_.tls_ca,
-                .timeout = options_.timeout,
-                .most_bytes = question.most_answer_bytes(),
-                .posts = path == kTracePath});
+    return unless_busy(output_of({"sh", "-c", command_for(options_.exec, host, question)}, options_.timeout,
+                                 2 * question.most_answer_bytes()));
+  if (token_.empty()) throw std::runtime_error("it needs the token: give its --token-file, or use --exec");
+  return fetch(
+      {.url = fmt::format("https://{}{}{}{}?{}={:d}", host, without_port(host) == host ? ":9743" : "", path,
+                          question.text(), kFromWatch, asker_ == Asker::kWatch),
+       .token = token_,
+       .tls_ca = options_.tls_ca,
+       .token_authority = token_authority_,
+       .timeout = options_.timeout,
+       .most_bytes = question.most_answer_bytes(),
+       .posts = path == kTracePath});
+}
+
+void Fleet::tell_of_wait(const std::string& host) const {
+  if (!has_told_of_wait_.exchange(true))
+    complain(name_of(host) + " is busy with other questions; waiting for a turn");
 }
 
 void Fleet::ask(const std::vector<std::string>& hosts, std::string_view path, const Question& question,
@@ -161,7 +172,9 @@ void Fleet::ask(const std::vector<std::string>& hosts, std::string_view path, co
   const auto ask_some = [&] {
     for (std::size_t index = 0; (index = next++) < hosts.size();) {
       try {
-        const std::string bytes = bytes_from(hosts[index], path, question);
+        std::string bytes;
+        wait_for_turn([&] { bytes = bytes_from(hosts[index], path, question); },
+                      [&] { tell_of_wait(hosts[index]); });
         cores.acquire();
         const std::unique_ptr<decltype(cores), void (*)(decltype(cores)*)> held(
             &cores, [](auto* all) { all->release(); });

@@ -1,6 +1,7 @@
 // Asks many hosts at once. One that is silent, slow or lying costs only its own share of time and memory.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <set>
 
@@ -32,8 +33,10 @@ class Fleet {
   // Stands for this host in a list of them.
   static constexpr const char* kThisHost = "";
 
+  enum class Asker { kPerson, kWatch };
+
   // Throws std::runtime_error if the token cannot be read.
-  explicit Fleet(FleetOptions options);
+  Fleet(FleetOptions options, Asker asker);
 
   // From the options, or Slurm, or else this host.
   std::vector<std::string> hosts_for(const Question& question) const;
@@ -51,6 +54,7 @@ class Fleet {
   using HostsOfProcesses = std::map<analysis::ProcessKey, std::string>;  // as they were asked
 
   std::string bytes_from(const std::string& host, std::string_view path, const Question& question) const;
+  void tell_of_wait(const std::string& host) const;
   void ask(const std::vector<std::string>& hosts, std::string_view path, const Question& question,
            const Take& take, Gaps& gaps) const;
 
@@ -59,7 +63,9 @@ class Fleet {
                   analysis::Finding& hang, Gaps& gaps) const;
 
   FleetOptions options_;
-  std::string token_;
+  Asker asker_;
+  std::string token_, token_authority_;
+  mutable std::atomic<bool> has_told_of_wait_ = false;
   ProbeSet probes_off_ = read_settings().probes_off;
 };
 

@@ -6,13 +6,14 @@
 #include <span>
 
 #include "cli/fleet/database.h"
+#include "cli/fleet/local_agent.h"
 #include "cli/fleet/packing.h"
 #include "cli/fleet/thinning.h"
+#include "cli/fleet/turns.h"
 #include "cli/io/command.h"
 #include "cli/io/output.h"
 #include "cli/probes/processes.h"
 #include "cli/probes/stack.h"
-#include "common/base/local_socket.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
@@ -22,7 +23,8 @@ using analysis::Snapshot;
 
 constexpr std::int64_t kMostProcesses = 512;
 constexpr std::size_t kMostMapsOfUser = 256;
-constexpr Nanos kTimeForAgent = 20 * kSecond;
+// A question that ends this near to now is about the present, though it may have waited for its turn.
+constexpr Nanos kPresent = 600 * kSecond;
 
 // A process, and where its summaries are.
 struct Recorded {
@@ -118,16 +120,19 @@ class Answering {
 
   void note_damaged_row() { notes_.insert("a part of its history is damaged, and was left out"); }
 
+  // A process that starts in the future, or after some of its records, has had the clock set back under it.
   void find_in_history() {
-    database_.emplace(host_.history_dir, Database::Access::kRead);
+    database_.emplace(Database::path_in(host_.history_dir), Database::Access::kRead);
     database_->run("BEGIN");  // all that follows is of one moment
     const std::string job = question_.job.value_or("");
     database_->run(
-        "SELECT id, next_summary, snapshot FROM processes WHERE last_heard >= ? AND start <= ? AND (?3 < 0 "
-        "OR user = ?3)"
-        " AND (? = 0 OR job = ?) ORDER BY last_heard DESC LIMIT ?",
+        "SELECT id, next_summary, snapshot FROM processes WHERE last_heard >= ?1 AND (start <= ?2 OR start > "
+        "?7"
+        " OR EXISTS (SELECT 1 FROM summaries WHERE process = id AND block < ?8))"
+        " AND (?3 < 0 OR user = ?3) AND (?4 = 0 OR job = ?5) ORDER BY last_heard DESC LIMIT ?6",
         {question_.period.start, question_.period.end, question_.user ? std::int64_t{*question_.user} : -1,
-         std::int64_t{question_.job.has_value()}, job, kMostProcesses + 1},
+         std::int64_t{question_.job.has_value()}, job, kMostProcesses + 1, now_,
+         block_of(question_.period.end)},
         [this](const Database::Row& row) { note_row(row); });
     database_->run("SELECT text FROM losses WHERE time >= ?", {question_.period.start},
                    [this](const Database::Row& row) { notes_.emplace(row.bytes(0)); });
@@ -146,7 +151,8 @@ class Answering {
 
   void note_map(const analysis::MapReading& reading) {
     const bool is_of_period =
-        reading.id.start <= question_.period.end &&
+        (reading.id.start <= question_.period.end || reading.id.start > now_ ||
+         recorded_.contains(reading.id)) &&
         (reading.is_alive() || reading.header.heartbeat_unix_ns >= question_.period.start);
     if (!is_of_period || question_.user.value_or(reading.id.user) != reading.id.user ||
         (question_.job && *question_.job != text_of(reading.process.job)))
@@ -156,14 +162,19 @@ class Answering {
     recorded.map = &reading.map;
   }
 
+  // One that ended before the clock was set back has all its records in the future.
+  analysis::Period period_for(const Snapshot& snapshot) const {
+    const bool is_ahead = snapshot.heartbeat > unix_now() + kSecond && question_.period.end > now_ - kPresent;
+    return {question_.period.start, is_ahead ? kForever : question_.period.end};
+  }
+
   // More than will be sent, as thinning drops messages before it drops time.
-  std::set<Block> blocks_to_read(std::int64_t process, std::size_t most,
+  std::set<Block> blocks_to_read(std::int64_t process, analysis::Period period, std::size_t most,
                                  std::vector<analysis::Period>& idle) {
     std::vector<std::pair<Block, std::int64_t>> counts;
     database_->run(
         "SELECT block, sum(count) FROM summaries WHERE process = ? AND block BETWEEN ? AND ? GROUP BY block",
-        {process, block_of(question_.period.start), block_of(question_.period.end)},
-        [&](const Database::Row& row) {
+        {process, block_of(period.start), block_of(period.end)}, [&](const Database::Row& row) {
           const Block block = std::clamp<Block>(row.number(0), 0, block_of(kForever));
           if (row.number(1) > 0) counts.emplace_back(block, row.number(1));
           if (row.number(1) == 0) idle.push_back(period_of(block));
@@ -185,7 +196,7 @@ class Answering {
   void add_stored_summaries(const Recorded& recorded, std::int64_t process, std::size_t most,
                             Snapshot& snapshot) {
     std::vector<analysis::Period> covered;
-    for (const Block block : blocks_to_read(process, most, covered)) {
+    for (const Block block : blocks_to_read(process, period_for(snapshot), most, covered)) {
       bool is_whole = true;
       database_->run("SELECT packed FROM summaries WHERE process = ? AND block = ?", {process, block},
                      [&](const Database::Row& row) {
@@ -216,7 +227,7 @@ class Answering {
       return snapshot;
     }
     if (!snapshot.has_summaries)
-      notes_.insert("a process has no summaries, as under an older Ringside, so only a hang of it can show");
+      notes_.insert("a process has a map of version 1, with no summaries, so only a hang of it can show");
     if (recorded.row) with_history([&] { add_stored_summaries(recorded, *recorded.row, most, snapshot); });
     try {
       if (recorded.map) add_summaries(*recorded.map, snapshot, recorded.next_summary, recorded.stored_until);
@@ -224,32 +235,18 @@ class Answering {
       notes_.insert(snapshot.path + ": " + error.what());
     }
     add_recent_readings(snapshot);
-    thin_out(snapshot, question_.period, most);
+    thin_out(snapshot, period_for(snapshot), most);
     return snapshot;
   }
 
   const HostRecords& host_;
   const Question& question_;
+  const Nanos now_ = unix_now();
   std::set<std::string> notes_;
   analysis::MapFollower follower_;
   std::optional<Database> database_;
   std::map<analysis::ProcessId, Recorded> recorded_;
 };
-
-// Empty if none runs.
-std::optional<Answer> ask_agent(const std::string& socket, const Question& question) {
-  const LocalSocket agent = LocalSocket::connect_to(socket);
-  if (!agent.valid()) return std::nullopt;
-  LocalMessage message{};
-  copy_text(message.text, question.text());
-  agent.send(message);
-  Descriptor file;
-  const auto refusal = agent.wait(kTimeForAgent) ? agent.receive<LocalMessage>(&file) : std::nullopt;
-  if (!file.valid()) throw std::runtime_error(refusal ? text_of(refusal->text) : "it gave no answer");
-  std::string bytes(std::min<std::size_t>(status_of(file).st_size, question.most_answer_bytes()), '\0');
-  bytes.resize(std::max<ssize_t>(pread(file.get(), bytes.data(), bytes.size(), 0), 0));
-  return Answer::parse(bytes);
-}
 
 }  // namespace
 
@@ -260,8 +257,9 @@ Answer ask_this_host(const Question& question, const std::string& history_dir) {
   const HostRecords host{checked_settings(), history_dir};
   Answer answer;
   try {
-    if (history_dir.empty() && !host.settings.agent_socket.empty())
-      answer = ask_agent(question_socket_beside(host.settings.agent_socket), question).value_or(Answer());
+    if (history_dir.empty()) answer = ask_local_agent(host.settings, question).value_or(Answer());
+  } catch (const Busy&) {
+    throw;
   } catch (const std::runtime_error& error) {
     answer.notes.push_back(std::string("only its maps were read, and not the agent's history: ") +
                            error.what());

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "cli/fleet/turns.h"
 #include "common/base/text.h"
 #include "common/model/limits.h"
 
@@ -65,6 +66,11 @@ std::string Answer::bytes() const {
   for (const std::string& note : notes) add_frame(kNoteFrame, note.substr(0, kLongestNote), bytes);
   for (const std::string& snapshot : snapshots) add_frame(kSnapshotFrame, snapshot, bytes);
   add_frame(kEndFrame, "", bytes);
+  return bytes;
+}
+
+std::string unless_busy(std::string bytes) {
+  if (bytes.ends_with(kBusyAnswer)) throw Busy();
   return bytes;
 }
 

@@ -15,6 +15,8 @@ namespace ringside::cli {
 constexpr std::size_t kMostRecordsOfHost = 1 << 20, kMostRecordsOfProcess = 1 << 17;
 constexpr std::size_t kMostStacksOfHost = 8;
 constexpr std::string_view kSnapshotsPath = "/v1/snapshots/", kTracePath = "/v1/trace/";
+// A request's parameter. `watch` has a share of an agent's time that people cannot use up.
+constexpr const char* kFromWatch = "watch";
 
 struct Question {
   analysis::Period period{0, kForever};
@@ -40,10 +42,9 @@ struct Answer {
   static Answer parse(std::string_view bytes);
 };
 
-// The message on the agent's local socket. The answer comes back in a file, unless there is a refusal.
-struct LocalMessage {
-  char text[512];
-};
-inline std::string question_socket_beside(const std::string& agent_socket) { return agent_socket + ".why"; }
+// In place of an answer's bytes, where there is no HTTP status to say so.
+constexpr std::string_view kBusyAnswer = "RINGSIDE-BUSY-1\n";
+// Returns them unless they end in that, and then throws Busy.
+std::string unless_busy(std::string bytes);
 
 }  // namespace ringside::cli

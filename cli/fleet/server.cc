@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 #include <microhttpd.h>
-#include <netdb.h>
+#include <netinet/in.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 #include <zlib.h>
@@ -10,7 +10,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "cli/fleet/access.h"
+#include "cli/fleet/turns.h"
 #include "cli/io/output.h"
 #include "common/base/descriptor.h"
 #include "common/base/text.h"
@@ -34,7 +34,8 @@ std::string gzipped(std::string text) {
   return packed;
 }
 
-constexpr unsigned kMostConnections = 256, kMostFromOneAddress = 32, kIdleSeconds = 5;
+// The listener keeps those with no credential well below this.
+constexpr unsigned kMostConnections = 1024, kIdleSeconds = 5;
 
 std::string_view header_of(const Request& request, const char* name) {
   const char* value = MHD_lookup_connection_value(request.connection, MHD_HEADER_KIND, name);
@@ -64,6 +65,8 @@ MHD_Result send_response(MHD_Connection* connection, Response response) {
   if (response.status == MHD_HTTP_UNAUTHORIZED)
     MHD_add_response_header(reply.get(), "WWW-Authenticate",
                             "Basic realm=\"Ringside: the token is the password\"");
+  // A browser then waits its turn too.
+  if (response.status == MHD_HTTP_TOO_MANY_REQUESTS) MHD_add_response_header(reply.get(), "Refresh", "2");
   return MHD_queue_response(connection, response.status, reply.get());
 }
 
@@ -73,13 +76,8 @@ std::string text_in_file(const std::string& path) {
   return (std::ostringstream() << file.rdbuf()).str();
 }
 
-// Null if there is no such address.
-std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> address_of(std::string host, const std::string& port) {
-  std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &found);
-  return {error == 0 ? found : nullptr, freeaddrinfo};
+const MHD_ConnectionInfo* info_of(const Request& request, MHD_ConnectionInfoType type) {
+  return MHD_get_connection_info(request.connection, type);
 }
 
 }  // namespace
@@ -91,58 +89,88 @@ std::optional<std::string> Request::parameter(const char* name) const {
 
 Server::Server(const ServerOptions& options, std::shared_ptr<const prometheus::Collectable> metrics,
                Handler handler)
-    : metrics_(std::move(metrics)),
-      handler_(std::move(handler)),
-      token_(options.token_file.empty() ? "" : read_token(options.token_file)),
-      certificate_(options.tls_certificate.empty() ? "" : text_in_file(options.tls_certificate)) {
+    : metrics_(std::move(metrics)), handler_(std::move(handler)), listener_(options.listen) {
+  if (!options.token_file.empty()) metrics_token_ = token_.emplace(options.token_file).for_metrics();
+  if (!options.tls_certificate.empty()) {
+    certificate_ = text_in_file(options.tls_certificate);
+  } else if (token_) {
+    certificate_ = token_->server_certificate_and_key(options.public_host);
+  }
+  plain_ = start_daemon(/*is_tls=*/false);
+  if (!plain_) throw std::runtime_error("libmicrohttpd cannot start");
+  if (token_ || !options.tls_certificate.empty()) {
+    tls_ = start_daemon(/*is_tls=*/true);
+    if (!tls_)
+      throw std::runtime_error(options.tls_certificate.empty()
+                                   ? "libmicrohttpd cannot serve TLS"
+                                   : options.tls_certificate + " lacks the certificate or its key, as PEM");
+  }
+  const bool needs_tls = !options.tls_certificate.empty() || (token_ && !listener_.is_on_loopback());
+  url_ = fmt::format("{}://{}:{}", needs_tls ? "https" : "http",
+                     options.listen.substr(0, options.listen.rfind(':')), listener_.port());
+  listener_.start([this](Descriptor socket, const sockaddr_storage& peer, bool is_tls) {
+    MHD_Daemon* daemon = is_tls ? tls_.get() : plain_.get();
+    if (!daemon) {
+      shutdown(socket.get(), SHUT_RDWR);
+      return;
+    }
+    MHD_add_connection(daemon, socket.release(), reinterpret_cast<const sockaddr*>(&peer),
+                       peer.ss_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+  });
+  print_line("serving " + url_ + "/metrics");
+}
+
+Server::Daemon Server::start_daemon(bool is_tls) {
   // No request has a body, so each is answered as soon as its head has come, and its connection closed.
   const MHD_AccessHandlerCallback serve = [](void* server, MHD_Connection* connection, const char* path,
                                              const char* method, const char* /*version*/,
                                              const char* /*body*/, std::size_t* /*bytes*/, void** /*state*/) {
     try {
-      return send_response(connection,
-                           static_cast<const Server*>(server)->respond({connection, method, path}));
+      return send_response(connection, static_cast<Server*>(server)->respond({connection, method, path}));
+    } catch (const Busy& busy) {
+      return send_response(connection, {MHD_HTTP_TOO_MANY_REQUESTS, std::string(busy.what()) + "\n"});
     } catch (const std::exception& error) {
-      return send_response(connection, {400, printable(error.what()) + "\n"});
+      return send_response(connection, {MHD_HTTP_BAD_REQUEST, printable(error.what()) + "\n"});
     }
   };
-  const bool has_tls = !options.tls_certificate.empty();
-  const std::size_t colon = options.listen.rfind(':');
-  const std::string host = options.listen.substr(0, colon), port = options.listen.substr(colon + 1);
-  if (const auto address = address_of(host, port)) {
-    const unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
-                           (has_tls ? MHD_USE_TLS : 0) |
-                           (address->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0);
-    daemon_ = MHD_start_daemon(flags, std::stoi(port), nullptr, nullptr, serve, this, MHD_OPTION_SOCK_ADDR,
-                               address->ai_addr, MHD_OPTION_CONNECTION_LIMIT, kMostConnections,
-                               MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMostFromOneAddress,
-                               MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,
-                               has_tls ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, certificate_.c_str(),
-                               MHD_OPTION_HTTPS_MEM_CERT, certificate_.c_str(), MHD_OPTION_END);
-  }
-  if (!daemon_)
-    throw std::runtime_error(fmt::format(
-        "cannot listen on {}: the port is taken or needs root, or the address is not this host's{}",
-        options.listen,
-        has_tls ? ", or " + options.tls_certificate + " lacks the certificate or its key, as PEM" : ""));
-  url_ = fmt::format("{}://{}:{}", has_tls ? "https" : "http", host,
-                     MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_BIND_PORT)->port);
-  print_line("serving " + url_ + "/metrics");
+  const unsigned flags = MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC | MHD_USE_POLL_INTERNAL_THREAD |
+                         MHD_USE_THREAD_PER_CONNECTION | (is_tls ? MHD_USE_TLS : 0);
+  return {MHD_start_daemon(flags, 0, nullptr, nullptr, serve, this, MHD_OPTION_CONNECTION_LIMIT,
+                           kMostConnections, MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,
+                           is_tls ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, certificate_.c_str(),
+                           MHD_OPTION_HTTPS_MEM_CERT, certificate_.c_str(), MHD_OPTION_HTTPS_PRIORITIES,
+                           "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1", MHD_OPTION_END),
+          MHD_stop_daemon};
 }
 
-Server::~Server() { MHD_stop_daemon(daemon_); }
+Response Server::scrape(const Request& request) {
+  // Any local user may ask, so one at a time bounds the memory.
+  const std::lock_guard lock(scraping_);
+  std::string text = prometheus::TextSerializer().Serialize(metrics_->Collect());
+  const bool takes_gzip = header_of(request, "Accept-Encoding").find("gzip") != std::string_view::npos;
+  return {.body = takes_gzip ? gzipped(std::move(text)) : std::move(text), .is_gzipped = takes_gzip};
+}
 
-Response Server::respond(const Request& request) const {
+Response Server::respond(const Request& request) {
+  if (request.path == "/healthy") return {MHD_HTTP_OK, "yes\n"};
+  const bool is_local = is_loopback(*info_of(request, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
+  const bool is_tls = info_of(request, MHD_CONNECTION_INFO_DAEMON)->daemon == tls_.get();
+  // Not 401, at which a browser would send the token in the clear.
+  if (tls_ && !is_tls && !is_local)
+    return {MHD_HTTP_FORBIDDEN, "it answers other machines only over https\n"};
+
+  const std::string given = token_given_in(request);
+  const bool has_token = token_ && is_same_secret(given, token_->text());
+  const bool may_scrape = has_token || is_same_secret(given, metrics_token_);
+  if (may_scrape) listener_.trust(info_of(request, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
   if (request.path == "/metrics") {
-    // Anyone may ask, so one at a time bounds the memory.
-    const std::lock_guard lock(scraping_);
-    std::string text = prometheus::TextSerializer().Serialize(metrics_->Collect());
-    const bool takes_gzip = header_of(request, "Accept-Encoding").find("gzip") != std::string_view::npos;
-    return {.body = takes_gzip ? gzipped(std::move(text)) : std::move(text), .is_gzipped = takes_gzip};
+    if (may_scrape || is_local || !token_) return scrape(request);
+    return {MHD_HTTP_UNAUTHORIZED, "it needs the metrics token, which `ringside credentials` writes\n"};
   }
-  if (token_.empty()) return {403, "it serves only /metrics, as it was started with no --token-file\n"};
-  if (is_token(token_given_in(request), token_)) return handler_(request);
-  return {401, "it needs the token: give its --token-file, or use --exec\n"};
+  if (!token_)
+    return {MHD_HTTP_FORBIDDEN, "it serves only /metrics, as it was started with no --token-file\n"};
+  if (has_token) return handler_(request);
+  return {MHD_HTTP_UNAUTHORIZED, "it needs the token: give its --token-file, or use --exec\n"};
 }
 
 }  // namespace ringside::cli

@@ -1,4 +1,4 @@
-// Serves /metrics to anyone, and all else only to the token.
+// Serves metrics and pages to those who may see them. docs/access.md has the rules.
 #pragma once
 
 #include <prometheus/collectable.h>
@@ -8,7 +8,9 @@
 #include <mutex>
 #include <optional>
 
+#include "cli/fleet/listener.h"
 #include "cli/fleet/options.h"
+#include "cli/fleet/token.h"
 
 struct MHD_Daemon;
 struct MHD_Connection;
@@ -27,13 +29,12 @@ struct Response {
   std::string body;
   std::string type = "text/plain; charset=utf-8";
   bool is_gzipped = false;
-
-  static Response too_busy() { return {429, "it has been asked too much; try again in a moment\n"}; }
 };
 
 class Server {
  public:
-  // It is called on the server's threads. What it throws is the asker's fault.
+  // It is called on the server's threads, for one who has the token. If it throws Busy, the asker is told to
+  // come back. Anything else that it throws is the asker's fault.
   using Handler = std::function<Response(const Request&)>;
 
   // Says where it listens. Throws std::runtime_error.
@@ -41,19 +42,27 @@ class Server {
          Handler handler);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
-  ~Server();
+  ~Server() { listener_.stop(); }
 
-  // Such as "http://127.0.0.1:9743".
+  // Such as "https://0.0.0.0:9743".
   const std::string& url() const { return url_; }
+  // Whether any machine can read its metrics.
+  bool is_public() const { return !token_ && !listener_.is_on_loopback(); }
 
  private:
-  Response respond(const Request& request) const;
+  using Daemon = std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)>;
+
+  Daemon start_daemon(bool is_tls);
+  Response respond(const Request& request);
+  Response scrape(const Request& request);
 
   std::shared_ptr<const prometheus::Collectable> metrics_;
   Handler handler_;
-  std::string token_, certificate_, url_;
-  mutable std::mutex scraping_;
-  MHD_Daemon* daemon_ = nullptr;
+  std::optional<Token> token_;
+  std::string metrics_token_, certificate_, url_;
+  std::mutex scraping_;
+  Listener listener_;
+  Daemon plain_{nullptr, nullptr}, tls_{nullptr, nullptr};
 };
 
 }  // namespace ringside::cli

@@ -37,7 +37,12 @@ AtomicFile::AtomicFile(std::string wanted, IfTaken if_taken, std::string_view dr
 }
 
 AtomicFile::~AtomicFile() {
-  if (if_taken_ == IfTaken::kReplaceIt && !draft_.empty()) unlink(draft_.c_str());
+  if (if_taken_ == IfTaken::kReplaceIt) discard();
+}
+
+void AtomicFile::discard() {
+  if (!draft_.empty()) unlink(draft_.c_str());
+  draft_.clear();
 }
 
 std::string AtomicFile::next_number() {
@@ -60,8 +65,9 @@ void AtomicFile::write(std::string_view bytes) {
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) {
       const int error = errno;
-      if (size_ == 0) unlink(draft_.c_str());
-      throw_error(error, "cannot write " + draft_);
+      const std::string failure = "cannot write " + draft_;
+      if (size_ == 0) discard();
+      throw_error(error, failure);
     }
     bytes.remove_prefix(written);
     size_ += written;

@@ -26,6 +26,8 @@ class AtomicFile {
 
   void write(std::string_view bytes);
   void commit();
+  // Removes the draft. It does not throw.
+  void discard();
 
   const std::string& path() const { return path_; }
   std::uint64_t size() const { return size_; }

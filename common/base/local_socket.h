@@ -37,7 +37,7 @@ class LocalSocket {
     return send_bytes(&message, sizeof message, attached);
   }
 
-  // Fields that another release's message lacks are zero, and those that it adds are dropped.
+  // What a short message lacks is zero, and the rest of a long one is dropped.
   template <typename Message>
   std::optional<Message> receive(Descriptor* attached = nullptr) const {
     Message message{};

@@ -120,7 +120,7 @@ std::vector<SettingSpec> setting_specs() {
        "gzip writes traces and dumps as .json.gz, which Perfetto opens as it is.",
        into(&Settings::compresses, parse_compression)},
       {"RINGSIDE_DUMP_SPAN", "5s", "a time such as 500ms or 5s, or 0",
-       "How long a stretch of steps a dump holds. The last 16,384 are always in it.",
+       "How long a stretch of steps a dump that is asked for holds, beyond the last 16,384.",
        into(&Settings::dump_span, parse_duration)},
       {"RINGSIDE_EVENTS", "coll,p2p,proxy_op,proxy_step", event_set_syntax(),
        "What is always recorded. A kind brings those it hangs from. A trace may ask for more.",

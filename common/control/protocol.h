@@ -1,5 +1,4 @@
-// What `ringside trace`, `dump` and `set` say to a process on its control socket. A job outlives upgrades
-// of the command, so these structs only grow at their ends, and zero means "as before".
+// What `ringside trace`, `dump` and `set` say to a process on its control socket.
 #pragma once
 
 #include <ringside/sample_map.h>

@@ -71,8 +71,8 @@ bool is_on_bpffs(const Descriptor& file) {
   return fstatfs(file.get(), &status) == 0 && static_cast<std::uint32_t>(status.f_type) == BPF_FS_MAGIC;
 }
 
-Descriptor create_map(std::uint32_t version) {
-  const FieldType& value = version == 1 ? kTypeOf<ringside_map> : kMapOfVersion2;
+Descriptor create_map() {
+  const FieldType& value = kMapOfVersion2;
   BtfBuilder types;
   bpf_attr request = blank_request();
   request.map_type = BPF_MAP_TYPE_ARRAY;

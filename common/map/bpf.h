@@ -9,8 +9,8 @@
 
 namespace ringside::bpf {
 
-// A BTF-typed, mappable array with one value, which is a map of that version.
-Descriptor create_map(std::uint32_t version);
+// A BTF-typed, mappable array with one value, which is a map of full capacity.
+Descriptor create_map();
 void pin(const Descriptor& map, const std::string& path);
 
 struct PinnedMap {

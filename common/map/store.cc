@@ -15,9 +15,9 @@ std::size_t map_bytes(Capacity capacity) {
 void initialise_map(const StoredMap& stored, const ringside_process& process, std::uint32_t weight) {
   const Capacity capacity = stored.capacity;
   stored.layout().header = {
-      RINGSIDE_MAP_MAGIC, capacity.version(), capacity.samples, 0, unix_now(), weight, 0};
+      RINGSIDE_MAP_MAGIC, RINGSIDE_MAP_VERSION, capacity.samples, 0, unix_now(), weight, 0};
   stored.layout().process = process;
-  if (capacity.summaries > 0) stored.summaries().capacity = capacity.summaries;
+  stored.summaries().capacity = capacity.summaries;
 }
 
 // A bpffs allows no dots. The time tells apart equal pids from different containers.
@@ -31,10 +31,9 @@ StoredMap map_for_writing(const Descriptor& file, Capacity capacity, bool is_bpf
   return {std::move(memory), capacity, is_bpf};
 }
 
-Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight,
-                             Capacity capacity) {
-  Descriptor fd = bpf::create_map(capacity.version());
-  initialise_map(map_for_writing(fd, capacity, /*is_bpf=*/true), process, weight);
+Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight) {
+  Descriptor fd = bpf::create_map();
+  initialise_map(map_for_writing(fd, kFullCapacity, /*is_bpf=*/true), process, weight);
   std::filesystem::create_directories(std::filesystem::path(path).parent_path());
   bpf::pin(fd, path);
   return fd;

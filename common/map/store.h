@@ -9,8 +9,6 @@ namespace ringside {
 // How many of each a map holds.
 struct Capacity {
   std::uint32_t samples = 0, summaries = 0;
-
-  std::uint32_t version() const { return summaries == 0 ? 1 : RINGSIDE_MAP_VERSION; }
 };
 constexpr Capacity kFullCapacity{RINGSIDE_MAP_SAMPLES, RINGSIDE_MAP_SUMMARIES};
 
@@ -37,8 +35,7 @@ void initialise_map(const StoredMap& stored, const ringside_process& process, st
 // These throw std::runtime_error.
 StoredMap map_for_writing(const Descriptor& file, Capacity capacity, bool is_bpf);
 // A new BPF map, pinned at `path`.
-Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight,
-                             Capacity capacity);
+Descriptor create_pinned_map(const std::string& path, const ringside_process& process, std::uint32_t weight);
 
 std::string map_name(int pid, const ringside_process& process);
 

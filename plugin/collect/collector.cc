@@ -20,14 +20,6 @@ constexpr Nanos kStateEvery = 100 * kMillisecond;
 // How long a closed communicator's work may keep moving before it is cut off.
 constexpr Nanos kClosingLimit = kSecond;
 
-struct Earliest final : EventSink {
-  void on_event(const Event& event, const Communicator& /*comm*/) override {
-    time = std::min(time, event.start);
-  }
-  void on_annotation(const Annotation& annotation) override { time = std::min(time, annotation.start); }
-  Nanos time = kForever;
-};
-
 bool is_writing(const Collector::OutputPtr& output) { return output && !output->status().over; }
 
 }  // namespace
@@ -73,7 +65,7 @@ void Collector::look_at(const Record& record) {
   // With no NCCL, the first work that is done. NCCL's network plugin posts receives before it has a rank.
   const bool is_done = record.type == RecordType::kFabricCompletion ||
                        (record.type == RecordType::kFabricPost && record.fabric.queue == kNoQueue);
-  if (is_done && !has_map_) open_map();
+  if (is_done && !wants_map_) open_map();
 }
 
 Nanos Collector::collect() {
@@ -81,7 +73,7 @@ Nanos Collector::collect() {
   const Nanos last_round = std::exchange(seen_until_, now());
   if (capture_.longest_gap.get() == 0) capture_.longest_gap.set(clock_.ticks_in(StepClock::kLongestGap));
   const bool was_idle = joiner_.idle();
-  const bool looks = !has_map_ || (tracing_ && tracing_->kernels());
+  const bool looks = !wants_map_ || (tracing_ && tracing_->kernels());
   const std::size_t records = drain_.run(
       clock_.ticks_in(kMillisecond), [ this, looks ](const Record& record) __attribute__((always_inline)) {
         if (looks) [[unlikely]]
@@ -159,7 +151,7 @@ void Collector::publish_now() {
 }
 
 void Collector::add_map(StoredMap map) {
-  sample_writer_.add_map(std::move(map));
+  sample_writer_.add_map(std::move(map), seen_until_);
   publish_now();
 }
 
@@ -181,11 +173,11 @@ void Collector::open_communicator(const Communicator& comm, EventSet always) {
     process_.world_size = comm.ranks;
   }
   sample_writer_.take_only(always);
-  if (!has_map_) open_map();
+  if (!wants_map_) open_map();
 }
 
 void Collector::open_map() {
-  has_map_ = true;
+  wants_map_ = true;
   recorder_.job_is_slurms = is_slurm_job(process_);
   add_map(create_map(settings_, process_));
   remove_old_maps(settings_);
@@ -207,7 +199,7 @@ void Collector::finish_closings(bool force) {
       const bool moving = seen_until_ - std::max(closing.since, comm.last_progress) < kQuietWhenLikely;
       if (!force && moving && seen_until_ - closing.since < kClosingLimit) return false;
       dumped = report_and_dump(describe_rank(comm.info.rank, comm.info) + " was aborted with work in flight.",
-                               "abort");
+                               DumpReason::kAbort);
       watchdog_.forget_wait();
     }
     joiner_.abandon(seen_until_, closing.comm);
@@ -221,36 +213,25 @@ void Collector::finish_closings(bool force) {
   });
 }
 
-template <typename Show>
-Collector::OutputPtr Collector::write_out(OutputRequest request, const char* reason, Show show,
-                                          const StepChunks& steps) {
-  Earliest earliest;
-  show(earliest);
-  for (const auto& chunk : steps) earliest.time = std::min(earliest.time, chunk->earliest);
-  request.info.earliest = std::min(request.info.earliest, earliest.time);
-
-  OutputPtr output = Output::start(std::move(request));
-  OutputFeed feed(output);
-  feed.lift_limit();
-  show(feed);
-  for (const auto& chunk : steps) {
-    for (const StepChunk::Shared& op : chunk->used_shared())
-      feed.introduce(joiner_.communicators()[op.comm].info);
-    feed.add_steps(chunk);
-  }
-  CaptureSummary ending = summary();
-  ending.reason = reason;
-  ending.stopped = seen_until_;
-  ending.capture_losses = capture_.losses.dropped_events();
-  feed.close(std::move(ending));
-  return output;
+Collector::OutputPtr Collector::write_out(std::shared_ptr<Dump> dump, const std::string& path,
+                                          DumpReason reason) {
+  dump->summary = summary();
+  dump->summary.reason = text_of(reason);
+  dump->summary.stopped = seen_until_;
+  dump->summary.capture_losses = capture_.losses.dropped_events();
+  // A communicator with no event still shows which ranks are one job.
+  for (const Communicator& comm : dump->summary.communicators)
+    if (!comm.closed) dump->introduce(comm);
+  DumpRequest request{reason, path_or_output_folder(path), capture_beginning_now("dump")};
+  request.info.earliest = std::min(request.info.earliest, dump->earliest());
+  return last_in_dump_files_ = Output::start_dump(dump_files_, request, std::move(dump), last_in_dump_files_);
 }
 
 void Collector::watch_for_hangs() {
   tell_if_resumed();
   const auto hang = watchdog_.check(joiner_, seen_until_);
   if (!hang) return;
-  report_and_dump(*hang, "hang");
+  report_and_dump(*hang, DumpReason::kHang);
   dumped_for_hang_at_ = seen_until_;
   watchdog_.await_end_of_wait(joiner_, seen_until_);
   std::vector<std::uint64_t> comms;
@@ -267,29 +248,29 @@ void Collector::on_hang_of_peer(std::span<const std::uint64_t> comms) {
   const bool has_told = dumped_for_hang_at_ != 0 && dumped_for_hang_at_ >= last_record_at_;
   if (!is_peer || has_told || dump_being_written() || watchdog_.is_about_to_report(joiner_, seen_until_))
     return;
-  dump("", "peer_hang");
+  dump("", DumpReason::kPeerHang);
   dumped_for_hang_at_ = seen_until_;
   watchdog_.await_end_of_wait(joiner_, seen_until_);
 }
 
 // Or the folder would go on telling of a hang.
 void Collector::tell_if_resumed() {
-  if (!watchdog_.wait_has_ended(joiner_) || is_writing(last_resumption_)) return;
-  watchdog_.forget_wait();
+  if (seen_until_ < next_resumption_ || !watchdog_.wait_has_ended(joiner_) || is_writing(last_resumption_))
+    return;
+  const auto dump = std::make_shared<Dump>();
+  joiner_.show_open(seen_until_, dump->into(Dump::kOpen));
+  history_.replay_tasks(joiner_.communicators(), dump->into(Dump::kTasks));
   try {
-    OutputRequest request = request_for("dump", "");
-    request.name = "resumed";
-    last_resumption_ = write_out(std::move(request), "resumed", [this](EventSink& sink) {
-      joiner_.show_open(seen_until_, sink);
-      history_.replay_tasks(joiner_.communicators(), sink);
-    });
-    warn("the work that stood still has moved on.");
-  } catch (const std::system_error& error) {
-    warn(std::string("the work that stood still has moved on, but no file says so: ") + error.what());
+    last_resumption_ = write_out(dump, "", DumpReason::kResumed);
+  } catch (const std::system_error&) {
+    next_resumption_ = seen_until_ + kSecond;  // there is no thread for it now
+    return;
   }
+  watchdog_.forget_wait();
+  warn("the work that stood still has moved on.");
 }
 
-Collector::OutputPtr Collector::report_and_dump(const std::string& message, const char* reason) {
+Collector::OutputPtr Collector::report_and_dump(const std::string& message, DumpReason reason) {
   try {
     OutputPtr output = dump("", reason);
     warn(message + " A dump goes to " + settings_.output_dir + ".");
@@ -300,11 +281,13 @@ Collector::OutputPtr Collector::report_and_dump(const std::string& message, cons
   }
 }
 
-OutputRequest Collector::request_for(const char* type, const std::string& path) {
+std::string Collector::path_or_output_folder(const std::string& path) const {
+  return path.empty() ? settings_.output_dir + "/" : path;
+}
+
+CaptureInfo Collector::capture_beginning_now(const char* type) const {
   const Nanos started = now();
-  return {.path = path.empty() ? settings_.output_dir + "/" : path,
-          .compresses = settings_.compresses,
-          .info = {type, process_, unix_offset(), started, started}};
+  return {type, process_, unix_offset(), started, started};
 }
 
 CaptureSummary Collector::summary() {
@@ -323,10 +306,11 @@ CaptureSummary Collector::summary() {
 
 Collector::OutputPtr Collector::start_trace(const TraceRequest& request) {
   if (tracing_ || is_writing(last_trace_)) throw_error(EBUSY, "a trace is running");
-  OutputRequest output = request_for("trace", request.path);
-  output.max_bytes = request.max_bytes ? request.max_bytes : settings_.trace_max_bytes;
+  OutputRequest output{settings_, path_or_output_folder(request.path),
+                       request.max_bytes ? request.max_bytes : settings_.trace_max_bytes,
+                       capture_beginning_now("trace")};
   const Nanos started = output.info.started;
-  OutputPtr next = Output::start(std::move(output));
+  OutputPtr next = Output::start_trace(std::move(output));
   if (last_trace_) trace_overflow_ += last_trace_->status().dropped;
   last_trace_ = std::move(next);
   probe_cpu(/*at_once=*/true);
@@ -374,25 +358,27 @@ Collector::OutputPtr Collector::dump_being_written() const {
   return is_writing(last_dump_) ? last_dump_ : nullptr;
 }
 
-// What is open comes first and steps last, so that a dump that is cut short still tells. Children come before
-// their tasks, for the arrows between them.
-void Collector::show_latest(EventSink& sink) {
+void Collector::show_latest(Dump& dump) {
   Communicators& comms = joiner_.communicators();
   const auto is_of_open_task = [this](const Event& child) { return joiner_.is_open(child.task); };
-  history_.replay_channels(comms, sink, is_of_open_task);
-  joiner_.show_open(seen_until_, sink);
-  history_.replay_channels(comms, sink, std::not_fn(is_of_open_task));
-  history_.replay_tasks(comms, sink);
-  joiner_.show_open_on_fabric(seen_until_, sink);
-  history_.replay_details(comms, sink);
+  history_.replay_channels(comms, dump.into(Dump::kOpen), is_of_open_task);
+  joiner_.show_open(seen_until_, dump);
+  history_.replay_channels(comms, dump.into(Dump::kChannels), std::not_fn(is_of_open_task));
+  history_.replay_tasks(comms, dump.into(Dump::kTasks));
+  joiner_.show_open_on_fabric(seen_until_, dump.into(Dump::kOpenOnFabric));
+  history_.replay_details(comms, dump.into(Dump::kDetails));
 }
 
-Collector::OutputPtr Collector::dump(const std::string& path, const char* reason) {
+Collector::OutputPtr Collector::dump(const std::string& path, DumpReason reason) {
   if (dump_being_written()) throw_error(EBUSY, "an earlier dump is still being written");
-  // The job waits for the dump of an abort.
-  const StepChunks steps = history_.steps().chunks(/*only_latest=*/std::string_view(reason) == "abort");
-  return last_dump_ = write_out(
-             request_for("dump", path), reason, [this](EventSink& sink) { show_latest(sink); }, steps);
+  const auto dump = std::make_shared<Dump>();
+  show_latest(*dump);
+  StepChunks steps = history_.steps().chunks(/*only_latest=*/reason != DumpReason::kRequest);
+  for (const auto& chunk : steps)
+    for (const StepChunk::Shared& op : chunk->used_shared())
+      dump->introduce(joiner_.communicators()[op.comm].info);
+  dump->add_steps(std::move(steps));
+  return last_dump_ = write_out(dump, path, reason);
 }
 
 ringside_losses Collector::losses() const {

@@ -47,7 +47,7 @@ class Collector final : private EventSink {
 
   // These two throw std::system_error: EBUSY, or the reason why there is no thread.
   OutputPtr start_trace(const TraceRequest& request);
-  OutputPtr dump(const std::string& path, const char* reason);
+  OutputPtr dump(const std::string& path, DumpReason reason);
   OutputPtr dump_being_written() const;
   // Dumps if it is in one of these communicators, and no other dump will show where it is.
   void on_hang_of_peer(std::span<const std::uint64_t> comms);
@@ -82,17 +82,17 @@ class Collector final : private EventSink {
   void open_map();
   void probe_cpu(bool at_once);
   void finish_closings(bool force);
-  OutputPtr report_and_dump(const std::string& message, const char* reason);
+  OutputPtr report_and_dump(const std::string& message, DumpReason reason);
   void watch_for_hangs();
   void tell_if_resumed();
-  void show_latest(EventSink& sink);
-  template <typename Show>
-  OutputPtr write_out(OutputRequest request, const char* reason, Show show, const StepChunks& steps = {});
+  void show_latest(Dump& dump);
+  OutputPtr write_out(std::shared_ptr<Dump> dump, const std::string& path, DumpReason reason);
   void close_trace();
   void read_own_cpu_time();
   void publish();
   void publish_now();
-  OutputRequest request_for(const char* type, const std::string& path);
+  std::string path_or_output_folder(const std::string& path) const;
+  CaptureInfo capture_beginning_now(const char* type) const;
   CaptureSummary summary();
   ringside_losses losses() const;
 
@@ -115,7 +115,7 @@ class Collector final : private EventSink {
   std::string environment_;
 
   EventSet always_ = 0;
-  bool has_map_ = false, has_communicator_ = false, warned_of_loss_ = false;
+  bool wants_map_ = false, has_communicator_ = false, warned_of_loss_ = false;
   Nanos seen_until_ = 0, last_active_ = 0;
   bool state_changed_ = false;
   Nanos next_state_ = 0, next_cpu_reading_ = 0;
@@ -123,8 +123,10 @@ class Collector final : private EventSink {
 
   std::optional<Tracing> tracing_;
   std::vector<std::function<void(OutputPtr)>> stop_waiters_;
+  DumpFiles dump_files_{settings_};
   OutputPtr last_trace_, last_dump_, last_resumption_;
-  Nanos dumped_for_hang_at_ = 0, last_record_at_ = 0;
+  OutputPtr last_in_dump_files_;  // the later of the last two
+  Nanos dumped_for_hang_at_ = 0, next_resumption_ = 0, last_record_at_ = 0;
   OutputPtr untold_trace_;            // the program's own, until it has asked for the result
   std::uint64_t trace_overflow_ = 0;  // but for what tracing_ and last_trace_ still hold
 };

@@ -1,5 +1,6 @@
 #include "plugin/control/server.h"
 
+#include <filesystem>
 #include <memory>
 #include <thread>
 
@@ -37,23 +38,27 @@ bool may_command(uid_t user) {
 
 void Server::start(const Settings& settings, const ringside_process& process, Handler handler,
                    std::function<void()> restore_files) {
-  const Folder folder = make_run_folder(settings);
-  remove_dead_sockets(folder);
   settings_ = &settings;
   process_ = process;
   handler_ = std::move(handler);
   restore_files_ = std::move(restore_files);
-  path_ = folder.path_of(socket_name(process));
-  listener_ = LocalSocket::listen_at(folder, socket_name(process), kOwnerOnly);
-  note_listener();
+  path_ = std::filesystem::path(settings.run_dir) / socket_name(process);
+  std::exception_ptr failure;
+  try {
+    remove_dead_sockets(make_run_folder(settings));
+    listen();
+  } catch (const std::runtime_error&) {
+    failure = std::current_exception();
+  }
   try {
     start_background_thread("ringside-ctl", [this] { run(); });
   } catch (const std::system_error&) {
-    unlink(path_.c_str());
+    if (is_listening_.exchange(false)) unlink(path_.c_str());
     listener_ = {};
     throw;
   }
   started_ = true;
+  if (failure) std::rethrow_exception(failure);
 }
 
 // A job may close descriptors that it did not open, and then the number may be one of its own sockets.
@@ -62,20 +67,22 @@ bool Server::listener_is_ours() const {
   return fstat(listener_.fd(), &now) == 0 && S_ISSOCK(now.st_mode) && now.st_ino == listener_inode_;
 }
 
-void Server::note_listener() {
+void Server::listen() {
+  LocalSocket fresh = LocalSocket::listen_at(make_run_folder(*settings_), socket_name(process_), kOwnerOnly);
+  if (!is_listening_) {
+    listener_ = std::move(fresh);
+  } else if (dup3(fresh.fd(), listener_.fd(), O_CLOEXEC) < 0) {  // a forked child may be reading the number
+    return;
+  }
   struct stat status {};
   fstat(listener_.fd(), &status);
   listener_inode_ = status.st_ino;
+  is_listening_ = true;
 }
 
 void Server::restore() noexcept try {
   if (closed_) return;
-  if (access(path_.c_str(), F_OK) != 0 && errno == ENOENT) {
-    const LocalSocket fresh =
-        LocalSocket::listen_at(make_run_folder(*settings_), socket_name(process_), kOwnerOnly);
-    // Under the old number, which a forked child may be reading.
-    if (dup3(fresh.fd(), listener_.fd(), O_CLOEXEC) >= 0) note_listener();
-  }
+  if (!is_listening_ || (access(path_.c_str(), F_OK) != 0 && errno == ENOENT)) listen();
   restore_files_();
 } catch (const std::exception&) {
   // The next look tries again.
@@ -84,7 +91,7 @@ void Server::restore() noexcept try {
 void Server::run() noexcept {
   for (Nanos next_look = monotonic_now() + kLookEvery;;) {
     const bool has_caller = listener_.wait(kLookEvery);
-    if (!listener_is_ours()) return;
+    if (is_listening_ && !listener_is_ours()) return;
     if (monotonic_now() >= next_look) {
       restore();
       next_look = monotonic_now() + kLookEvery;
@@ -143,7 +150,7 @@ void Server::close() {
 }
 
 void Server::forget_in_child() {
-  if (started_ && listener_is_ours()) listener_ = {};
+  if (is_listening_ && listener_is_ours()) listener_ = {};
 }
 
 }  // namespace ringside::control

@@ -19,9 +19,9 @@ class Server {
   using Handler =
       std::function<void(const Request& request, Reply& reply, const std::function<void()>& send)>;
 
-  // Throws std::runtime_error. logind empties a user's part of /dev/shm at their last logout, also under a
-  // batch job. So the server's thread makes its socket again when it is gone, and calls `restore_files` as
-  // often as it looks. `settings` must live as long as the server.
+  // The run folder may be full for a time, and logind empties a user's part of /dev/shm at their last logout,
+  // also under a batch job. So the server's thread makes its socket whenever there is none, even if this has
+  // thrown std::runtime_error, and calls `restore_files` as often as it looks. `settings` must outlive it.
   void start(const Settings& settings, const ringside_process& process, Handler handler,
              std::function<void()> restore_files);
   // At exit: removes the socket, and gives requests a moment to be answered.
@@ -31,14 +31,15 @@ class Server {
 
  private:
   bool listener_is_ours() const;
-  void note_listener();
+  void listen();
   void restore() noexcept;
   void run() noexcept;
   void take(LocalSocket connection);
   void answer(const LocalSocket& connection, const Request& request) const noexcept;
 
-  std::atomic<bool> started_;  // the next six do not change after it
+  std::atomic<bool> is_listening_;  // the next one does not change after it
   LocalSocket listener_;
+  std::atomic<bool> started_;  // nor do the next five after this
   const Settings* settings_ = nullptr;
   std::string path_;
   ringside_process process_{};

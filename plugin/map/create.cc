@@ -15,8 +15,8 @@ constexpr Capacity kSmallCapacity{2048, 3072};
 StoredMap create_pinned(const Settings& settings, const ringside_process& process) {
   if (!bpf::is_on_bpffs(settings.bpf_dir)) throw std::runtime_error(settings.bpf_dir + " is not on a bpffs");
   const std::string path = fs::path(settings.bpf_dir) / map_name(process.pid, process);
-  StoredMap map = map_for_writing(create_pinned_map(path, process, settings.sample_weight, kFullCapacity),
-                                  kFullCapacity, /*is_bpf=*/true);
+  StoredMap map = map_for_writing(create_pinned_map(path, process, settings.sample_weight), kFullCapacity,
+                                  /*is_bpf=*/true);
   inform("samples go to the BPF map " + path);
   return map;
 }
@@ -63,7 +63,7 @@ StoredMap create_map(const Settings& settings, const ringside_process& process) 
                                                             ", not to RINGSIDE_BPF_DIR: " + no_bpf);
     return map;
   } catch (const std::exception& error) {
-    warn("no samples will be kept, unless an agent gives a map. RINGSIDE_BPF_DIR: " + no_bpf +
+    warn("no samples will be kept until a map can be had. RINGSIDE_BPF_DIR: " + no_bpf +
          ". RINGSIDE_RUN_DIR: " + error.what());
     return {};
   }

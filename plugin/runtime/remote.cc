@@ -75,7 +75,7 @@ control::Server::Handler control_handler(Runtime& runtime) {
           case control::Verb::kSet: return set_on_request(runtime, request, reply);
           case control::Verb::kPeerHangs: return runtime.on_hang_of_peer(request);
         }
-        throw std::runtime_error("its Ringside is too old for this command");
+        throw std::runtime_error("it does not know this command");
       };
 }
 

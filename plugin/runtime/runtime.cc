@@ -155,12 +155,15 @@ Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) 
 // On the collector's thread.
 void Runtime::open_to_outside() {
   const Collector& collector = collector_;
+  const auto restore_file = [this, needs_file = !collector.has_bpf_map(), file = collector.map_file(),
+                             identity = collector.process()]() mutable {
+    if (!needs_file || (!file.empty() && (access(file.c_str(), F_OK) == 0 || errno != ENOENT))) return;
+    StoredMap map = create_map_file(settings_, identity);
+    file = map.file;
+    add_map(std::move(map));
+  };
   try {
-    control_.start(settings_, collector.process(), control_handler(*this),
-                   [this, file = collector.map_file(), identity = collector.process()] {
-                     if (!file.empty() && access(file.c_str(), F_OK) != 0 && errno == ENOENT)
-                       add_map(create_map_file(settings_, identity));
-                   });
+    control_.start(settings_, collector.process(), control_handler(*this), restore_file);
   } catch (const std::runtime_error& error) {
     warn(std::string("`ringside trace`, `dump` and `set` cannot reach this process: ") + error.what());
   }
@@ -243,7 +246,7 @@ std::string Runtime::dump(const std::string& path) {
     const auto [output, ours] =
         worker_.ask<Turn>(kAnswerTime, [path](Collector& collector, const auto& reply) {
           const OutputPtr earlier = collector.dump_being_written();
-          reply(earlier ? Turn{earlier, false} : Turn{collector.dump(path, "request"), true});
+          reply(earlier ? Turn{earlier, false} : Turn{collector.dump(path, DumpReason::kRequest), true});
         });
     if (ours) return path_when_whole(*output);
     if (output->wait_until_whole() == ETIMEDOUT) throw_error(ETIMEDOUT, "an earlier dump has stalled");

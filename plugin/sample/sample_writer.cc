@@ -72,6 +72,12 @@ void SampleWriter::take_only(EventSet always) {
   steps_always_ = always & events::kProxyStep;
 }
 
+void SampleWriter::add_map(StoredMap map, Nanos now) {
+  const bool is_late = std::exchange(has_wanted_map_, true) && !map_;
+  map_.add(std::move(map));
+  if (is_late) map_.append(summary_of(RINGSIDE_SUMMARY_GAP, began_at_ + unix_offset_, now + unix_offset_));
+}
+
 void SampleWriter::set_recording(Recording recording, Nanos now) {
   if (paused_ && !recording.paused) resumed_at_ = now;
   if (!paused_ && recording.paused) paused_at_ = now;

@@ -21,7 +21,8 @@ class SampleWriter {
 
   // `always` is what is recorded with no trace running. Whatever a trace adds is ignored here.
   void take_only(EventSet always);
-  void add_map(StoredMap map) { map_.add(std::move(map)); }
+  // It may have no memory. Then the time until one that has is a gap.
+  void add_map(StoredMap map, Nanos now);
   bool has_bpf_map() const { return map_.has_bpf_map(); }
   std::string map_file() const { return map_.file(); }
 
@@ -99,7 +100,8 @@ class SampleWriter {
   MapWriter map_;
   EventSet always_ = 0;
   unsigned kinds_ = 0;  // a bit for each Kind that is taken now
-  bool steps_always_ = false, paused_ = false;
+  bool steps_always_ = false, paused_ = false, has_wanted_map_ = false;
+  Nanos began_at_ = monotonic_now();
   Nanos paused_at_ = 0;
   Nanos resumed_at_ = 0;  // a task from the pause has no events to time it
   std::array<ringside_total, kOperationKinds> totals_{};

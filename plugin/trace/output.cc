@@ -1,12 +1,11 @@
 #include "plugin/trace/output.h"
 
-#include <ctime>
-#include <filesystem>
-
-#include "common/base/text.h"
+#include "common/trace/format.h"
 #include "plugin/base/log.h"
 #include "plugin/base/thread.h"
 #include "plugin/trace/chrome_writer.h"
+#include "plugin/trace/disk_room.h"
+#include "plugin/trace/file_names.h"
 #include "plugin/trace/write_behind.h"
 
 namespace ringside {
@@ -21,34 +20,7 @@ constexpr std::uint64_t kClosingBytes = 16 << 10, kCommunicatorBytes = 256;
 // A trace is told to end this far from its limit, which leaves room for the operations still open.
 constexpr std::uint64_t kWindDownBytes = 64 << 20;
 
-std::string default_file_name(const OutputRequest& request) {
-  const CaptureInfo& info = request.info;
-  std::string host = text_of(info.process.host);
-  std::ranges::replace_if(
-      host, [](unsigned char letter) { return !std::isalnum(letter) && letter != '-'; }, '_');
-  const std::time_t seconds = (info.started + info.unix_offset) / kSecond;
-  std::tm utc{};
-  char stamp[32];
-  std::strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &utc));
-  const std::string rank = info.process.rank >= 0 ? "-rank" + std::to_string(info.process.rank) : "";
-  return std::string(request.name) + "-" + stamp + rank + "-" + host + "-" +
-         std::to_string(info.process.pid) + ".json" + (request.compresses ? ".gz" : "");
-}
-
-std::string file_path(const OutputRequest& request) {
-  std::error_code ignored;
-  const bool is_folder = request.path.ends_with('/') || std::filesystem::is_directory(request.path, ignored);
-  return TraceFile::possible_name(
-      is_folder ? (std::filesystem::path(request.path) / default_file_name(request)).string() : request.path);
-}
-
 }  // namespace
-
-std::shared_ptr<Output> Output::start(OutputRequest request) {
-  auto output = std::make_shared<Output>();
-  start_background_thread("ringside-write", [output, request = std::move(request)] { output->run(request); });
-  return output;
-}
 
 template <typename Change>
 void Output::update(Change change) {
@@ -57,10 +29,33 @@ void Output::update(Change change) {
   changed_.notify_all();
 }
 
-void Output::run(const OutputRequest& request) noexcept {
+std::shared_ptr<Output> Output::start_trace(OutputRequest request) {
+  auto output = std::make_shared<Output>();
+  start_background_thread("ringside-write", [output, request = std::move(request)] {
+    output->run([&] { return output->write_trace(request); });
+  });
+  return output;
+}
+
+std::shared_ptr<Output> Output::start_dump(DumpFiles& files, DumpRequest request, std::shared_ptr<Dump> dump,
+                                           std::shared_ptr<Output> before) {
+  auto output = std::make_shared<Output>();
+  const auto note_progress = [output] { output->update([&] { ++output->progress_; }); };
+  start_background_thread("ringside-write", [=, &files] {
+    output->run([&] {
+      while (before && !before->status().over) before->wait_until_whole();
+      return files.write(request, *dump, note_progress);
+    });
+  });
+  return output;
+}
+
+void Output::run(const std::function<std::string()>& write_file) noexcept {
   int error = 0;
   try {
-    write_file(request);
+    const std::string path = write_file();
+    update([&] { path_ = path; });
+    inform("wrote " + path);
   } catch (const std::system_error& failure) {
     error = failure.code().value();
     warn(failure.what());
@@ -77,19 +72,26 @@ void Output::run(const OutputRequest& request) noexcept {
   });
 }
 
-void Output::write_file(const OutputRequest& request) {
-  AtomicFile file(file_path(request), AtomicFile::IfTaken::kNumberIt, trace_format::kPartialSuffix);
+std::string Output::write_trace(const OutputRequest& request) {
+  AtomicFile file(path_of_capture(request.path, "trace", request.info, request.settings.compresses),
+                  AtomicFile::IfTaken::kNumberIt, trace_format::kPartialSuffix);
   TraceFile text(file);
   ChromeWriter writer(text, request.info);
   WriteBehind write_behind(file);
+  TraceRoom room(file.descriptor(), writers_in_job(request.settings, request.info.process));
   update([&] { open_ = true; });
 
   std::uint64_t limit = request.max_bytes ? request.max_bytes - kClosingBytes : kForever;
   const std::uint64_t soft_limit = limit - std::min(limit / 4, kWindDownBytes);
   std::uint64_t dropped = 0;
   std::vector<Communicator> communicators;
+  const auto is_nearly_full = [&] { return room.is_low() || writer.size() >= std::min(limit, soft_limit); };
   const auto add = [&](const auto& item, bool essential) {
-    if (writer.size() < (essential ? limit : std::min(limit, soft_limit)))
+    if (room.is_due(writer.size())) [[unlikely]] {
+      writer.flush();
+      room.look(writer.size(), writer.size() - text.size());
+    }
+    if (essential ? !room.is_used_up() && writer.size() < limit : !is_nearly_full())
       writer.add(item);
     else
       ++dropped;
@@ -105,12 +107,6 @@ void Output::write_file(const OutputRequest& request) {
     for (const Event& event : batch->events) add(event, is_essential(event.kind));
     for (const Annotation& annotation : batch->annotations)
       add(annotation, annotation.type != Annotation::kOtherKernel);
-    if (batch->steps) {
-      batch->steps->for_each([&](Event step) {
-        if (!writer.knows(step.comm)) step.comm = 0;
-        add(step, /*essential=*/false);
-      });
-    }
     if (writer.size() < limit) writer.note_dropped(batch->dropped_so_far + dropped);
     writer.flush();
     write_behind.follow(file.size());
@@ -118,9 +114,8 @@ void Output::write_file(const OutputRequest& request) {
       ++progress_;
       status_.queued -= batch->weight();
       status_.dropped = dropped;
-      status_.nearly_full = writer.size() >= std::min(limit, soft_limit);
-      if (spares_.size() < 8 && batch->events.size() == kBatchWeight && !batch->steps)
-        spares_.push_back(std::move(*batch));
+      status_.nearly_full = is_nearly_full();
+      if (spares_.size() < 8 && batch->events.size() == kBatchWeight) spares_.push_back(std::move(*batch));
     });
   }
 
@@ -133,11 +128,14 @@ void Output::write_file(const OutputRequest& request) {
       comm = *newer;
   std::erase_if(communicators, [](const Communicator& comm) { return comm.id == 0; });
   summary.communicators = std::move(communicators);
+  if (room.is_low()) {
+    if (summary.reason == "size_limit") summary.reason = "low_disk";
+    warn("the trace was cut short, to leave the job room on the disk of " + file.path());
+  }
   writer.finish(summary);
   text.finish();
   file.commit();
-  update([&] { path_ = file.path(); });
-  inform("wrote " + file.path());
+  return file.path();
 }
 
 std::optional<OutputBatch> Output::next_batch() {
@@ -187,7 +185,6 @@ std::size_t Output::hand_over(OutputBatch& batch) {
   batch.communicators.clear();
   batch.events.clear();
   batch.annotations.clear();
-  batch.steps.reset();
   return queued;
 }
 
@@ -212,12 +209,6 @@ void OutputFeed::introduce(const Communicator& comm) {
     return;
   recent_comm_ = identity;
   if (introduced_.insert(identity).second) batch_.communicators.push_back(comm);
-}
-
-void OutputFeed::add_steps(std::shared_ptr<const StepChunk> steps) {
-  if (steps->step_count == 0) return;
-  batch_.steps = std::move(steps);
-  flush(losses_);
 }
 
 void OutputFeed::on_event(const Event& event, const Communicator& comm) {

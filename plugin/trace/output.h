@@ -9,36 +9,34 @@
 #include <optional>
 #include <set>
 
-#include "plugin/trace/metadata.h"
-#include "plugin/trace/step_chunk.h"
+#include "plugin/trace/dump_files.h"
 
 namespace ringside {
 
 struct OutputRequest {
-  std::string path;         // a file or a folder
-  bool compresses = false;  // a file in a folder; one that is named is compressed if it ends in .gz
+  const Settings& settings;
+  std::string path;  // a file or a folder
   std::uint64_t max_bytes = 0;
   CaptureInfo info;
-  const char* name = info.type;  // with which a file in a folder begins
 };
 
 struct OutputBatch {
   std::vector<Communicator> communicators;
   std::vector<Event> events;
   std::vector<Annotation> annotations;
-  std::shared_ptr<const StepChunk> steps;
   std::uint64_t dropped_so_far = 0;
 
-  std::size_t weight() const {
-    return events.size() + 3 * annotations.size() + (steps ? steps->step_count : 0);
-  }
+  std::size_t weight() const { return events.size() + 3 * annotations.size(); }
 };
 
 // The part that the collector, the writing thread and waiting callers share.
 class Output {
  public:
-  // Starts the thread, or throws std::system_error.
-  static std::shared_ptr<Output> start(OutputRequest request);
+  // These start the thread, or throw std::system_error.
+  static std::shared_ptr<Output> start_trace(OutputRequest request);
+  // It is written once `before` is over, which may be null.
+  static std::shared_ptr<Output> start_dump(DumpFiles& files, DumpRequest request, std::shared_ptr<Dump> dump,
+                                            std::shared_ptr<Output> before);
 
   // For callers. Both give 0 or an errno: ETIMEDOUT if the disk has done nothing for a few seconds.
   int wait_until_open();
@@ -58,8 +56,9 @@ class Output {
   Status status() const;
 
  private:
-  void run(const OutputRequest& request) noexcept;
-  void write_file(const OutputRequest& request);
+  // `write_file` returns the path.
+  void run(const std::function<std::string()>& write_file) noexcept;
+  std::string write_trace(const OutputRequest& request);
   std::optional<OutputBatch> next_batch();
   int wait_for(const bool& condition);
   template <typename Change>
@@ -84,9 +83,6 @@ class OutputFeed final : public EventSink {
 
   void on_event(const Event& event, const Communicator& comm) override;
   void on_annotation(const Annotation& annotation) override;
-
-  // Their communicators must have been introduced. It takes them whatever the limit.
-  void add_steps(std::shared_ptr<const StepChunk> steps);
 
   // A communicator with no event still shows which ranks are one job.
   void introduce(const Communicator& comm);

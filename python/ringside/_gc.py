@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import gc
 import os
@@ -15,5 +14,4 @@ def record_collections(plugin: ctypes.CDLL) -> None:
     if "gc" in off or "all" in off:
         return
     keeps_the_gil = ctypes.PYFUNCTYPE(None, ctypes.c_wchar_p, ctypes.py_object)
-    with contextlib.suppress(AttributeError):  # an older plugin has none
-        gc.callbacks.append(keeps_the_gil(("ringside_python_gc", plugin)))
+    gc.callbacks.append(keeps_the_gil(("ringside_python_gc", plugin)))

@@ -1,4 +1,5 @@
-# The agent on every GPU node. docs/deploying.md has what a job's pod needs.
+# The agent on every GPU node. docs/deploying.md has what a job's pod needs. First:
+#   kubectl create secret generic ringside-token --from-file=token
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,6 +13,7 @@ spec:
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9743"
+        prometheus.io/scheme: https
     spec:
       nodeSelector: {nvidia.com/gpu.present: "true"}
       tolerations:
@@ -24,8 +26,8 @@ spec:
       containers:
         - name: agent
           image: ringside:0.1.0  # yours, with `make install` and py-spy in it
-          # For `ringside why --hosts` and `ringside watch`, mount a Secret and add --token-file.
-          command: [ringside, agent, --listen, "0.0.0.0:9743", --node, $(NODE_NAME), --history-dir, /var/lib/ringside/history]
+          command: [ringside, agent, --listen, "0.0.0.0:9743", --node, $(NODE_NAME), --history-dir, /var/lib/ringside/history,
+                    --token-file, /etc/ringside/token]
           env:
             - name: NODE_NAME
               valueFrom:
@@ -36,7 +38,7 @@ spec:
           ports:
             - {name: metrics, containerPort: 9743}
           livenessProbe:
-            httpGet: {path: /metrics, port: metrics}
+            httpGet: {path: /healthy, port: metrics}
             periodSeconds: 60
             timeoutSeconds: 10
           # The default AppArmor and SELinux profiles forbid pinning in a bpffs, whatever the capabilities.
@@ -49,7 +51,10 @@ spec:
             - {name: bpffs, mountPath: /sys/fs/bpf}
             - {name: socket, mountPath: /run/ringside}
             - {name: state, mountPath: /var/lib/ringside}
+            - {name: token, mountPath: /etc/ringside, readOnly: true}
       volumes:
+        - name: token
+          secret: {secretName: ringside-token, defaultMode: 0400}
         - name: bpffs
           hostPath: {path: /sys/fs/bpf, type: Directory}
         - name: socket

@@ -17,8 +17,9 @@ import time
 from pathlib import Path
 
 from map_writer import SECOND, MappedJob
+from token_keys import server_context
 
-GPUS, MOST_RECORDS, LATE_RANK = 8, 4 << 20, 37
+GPUS, MOST_RECORDS, LATE_RANK, TOKEN = 8, 4 << 20, 37, "benchmark"
 
 
 def answer_of(program: Path, job: MappedJob, records: int, host: int) -> bytes:
@@ -39,7 +40,10 @@ async def serve(answer: bytes, reader: asyncio.StreamReader, writer: asyncio.Str
 
 async def ask(program: Path, answers: list[bytes]) -> tuple[float, float]:
     """Its seconds, and its peak MiB."""
-    servers = [await asyncio.start_server(functools.partial(serve, one), "127.0.0.1", 0) for one in answers]
+    tls = server_context(TOKEN)
+    servers = [
+        await asyncio.start_server(functools.partial(serve, one), "127.0.0.1", 0, ssl=tls) for one in answers
+    ]
     hosts = ",".join(f"127.0.0.1:{server.sockets[0].getsockname()[1]}" for server in servers)
     command = [
         "/usr/bin/time",
@@ -51,9 +55,13 @@ async def ask(program: Path, answers: list[bytes]) -> tuple[float, float]:
         "train",
         "--hosts",
         hosts,
+        "--token-file",
+        "/dev/stdin",
     ]
-    process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    output, errors = await process.communicate()
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    output, errors = await process.communicate(TOKEN.encode())
     for server in servers:
         server.close()
     report = json.loads(output)

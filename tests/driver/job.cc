@@ -26,6 +26,7 @@ std::atomic<long> wall_clock_step_seconds;
 LoadedPlugin* plugin;
 Comm* comm;
 void* open_group;
+Transfer* awaited;
 
 int work(int collectives) {
   for (int i = 0; i < collectives; ++i) {
@@ -48,6 +49,31 @@ int hang() {
   void* task = comm->enqueue();
   comm->transfer(task, {.sends = false, .steps = 4, .channel = 3}).post(0);
   comm->enqueue();
+  return 0;
+}
+
+// Fills the history that a dump reads.
+int work_hard() {
+  ringside_counters counters{.size = sizeof counters};
+  for (int i = 1; i <= 4000; ++i) {
+    comm->all_reduce(2, 4);
+    if (i % 500 == 0) RINGSIDE(*plugin, counters_read)(&counters);  // lets the collector catch up
+  }
+  return 0;
+}
+
+int await_peer() {
+  awaited = new Transfer(comm->transfer(comm->enqueue(), {.sends = false, .steps = 1}));
+  awaited->post(0);
+  return 0;
+}
+
+int hear_from_peer() {
+  awaited->ready(0);
+  awaited->pass_on(0);
+  awaited->done(0);
+  awaited->stop();
+  delete awaited;
   return 0;
 }
 
@@ -178,6 +204,7 @@ const std::map<std::string, std::function<int()>>& actions() {
       {"dump", [] { return RINGSIDE(*plugin, dump)(nullptr); }},
       {"work", [] { return work(100); }},
       {"work-long", [] { return work(7000); }},
+      {"work-hard", work_hard},
       {"work-forever", work_forever},
       {"every-event", [] { return play_every_event(*comm), 0; }},
       {"annotate", annotate},
@@ -185,6 +212,8 @@ const std::map<std::string, std::function<int()>>& actions() {
       {"queue-up", queue_up},
       {"hang", hang},
       {"hang-sending", hang_sending},
+      {"await-peer", await_peer},
+      {"hear-from-peer", hear_from_peer},
       {"enter-call", enter_call},
       {"leave-call", [] { return plugin->stop(open_group), 0; }},
       {"send-for-sibling", send_for_sibling},

@@ -64,8 +64,24 @@ def as_host(folder):
     return ["env", f"RINGSIDE_RUN_DIR={place}", f"RINGSIDE_AGENT_SOCKET={place}.agent/socket"]
 
 
-def why(*arguments, code=0):
-    return json.loads(run(RINGSIDE, "why", "--json", *arguments, code=code).stdout)
+def start_cluster(agent, job, hosts=(0, 1, 2), options=()):
+    """Starts an agent for each of the job's hosts, and gives their addresses."""
+    for host in hosts:
+        job.write(Path(f"gpu{host}"), host)
+    return [agent(*with_token(), *options, prefix=as_host(f"gpu{host}")).address for host in hosts]
+
+
+def with_clock(offset=None, file=None):
+    """A prefix for a command whose wall clock is off by that many seconds, or by those in the file."""
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    if not library:
+        pytest.skip("libfaketime is not installed")
+    source = f"FAKETIME_TIMESTAMP_FILE={Path(file).resolve()}" if file else f"FAKETIME={round(offset):+}"
+    return ["env", f"LD_PRELOAD={library}", "FAKETIME_DONT_FAKE_MONOTONIC=1", "FAKETIME_NO_CACHE=1", source]
+
+
+def why(*arguments, code=0, prefix=()):
+    return json.loads(run(*prefix, RINGSIDE, "why", "--json", *arguments, code=code).stdout)
 
 
 def named_by(report):

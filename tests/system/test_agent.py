@@ -189,7 +189,7 @@ def test_a_text_file_takes_the_place_of_the_server_and_goes_with_the_agent(agent
 def test_where_it_listens(agent):
     first = agent(listen=" 0 ")
     address = re.fullmatch(r"http://(127\.0\.0\.1:\d+)/metrics", first.url).group(1)
-    assert "the port is taken" in run(RINGSIDE, "agent", "--listen", address, code=1).stderr
+    assert "Address already in use" in run(RINGSIDE, "agent", "--listen", address, code=1).stderr
     assert agent(listen="LocalHost:0").url.startswith("http://127.0.0.1:")
     for wrong in ("99999", "host", "127.0.0.1:80,81"):
         assert "is not an address" in run(RINGSIDE, "agent", "--listen", wrong, code=2).stderr

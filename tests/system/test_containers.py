@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from fleet import proceed
+from fleet import TOKEN, proceed
 from support import PLUGIN, RINGSIDE, SOURCE, eventually, job, job_command, json_lines, read_until, run
 from users import ALICE, BOB, own_shm
 
@@ -93,6 +93,8 @@ def test_the_baseline_pod_asks_for_no_rights_and_its_agent_needs_none(agent, spa
     (sidecar,) = pod["initContainers"]
     monkeypatch.setenv("RINGSIDE_AGENT_SOCKET", "off")
     no_rights = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.getuid() == 0 else []
+    Path("etc/ringside").mkdir(parents=True)
+    Path("etc/ringside/token").write_text(TOKEN)
     running = agent(*(word.lstrip("/") for word in sidecar["command"][4:]), prefix=no_rights)
     spawn([*no_rights, *job_command("init work wait")])
     running.when_total("ringside_operations_total", 100, kind="coll")
@@ -113,9 +115,31 @@ def test_enroots_files_put_the_plugin_and_the_prolog_where_a_task_looks():
     mounts = [line.split() for line in lines if line and not line.startswith("#")]
     assert all(len(mount) == 6 and {"nofail", "ro"} <= set(mount[3].split(",")) for mount in mounts)
     targets = {mount[1] for mount in mounts}
-    settings = dict(line.split("=") for line in (DEPLOY / "enroot.env").read_text().splitlines())
     loader = run("sh", "-c", 'exec "$(ldd /bin/sh | grep -o "/lib[^ ]*ld-linux[^ ]*")" --help').stdout
     searched = [line.split()[0] for line in loader.splitlines() if "(system search path)" in line]
-    assert targets & {f"{folder}/{settings['NCCL_PROFILER_PLUGIN']}" for folder in searched}
+    assert targets & {f"{folder}/{PLUGIN.name}" for folder in searched}
     prolog = (DEPLOY / "slurm-task-prolog").read_text()
     assert prolog.split("TaskProlog=")[1].split()[0] in targets
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("version", ["2.26.5", "2.32.3"])
+def test_under_enroots_mounts_nccl_loads_ringside_unless_the_user_has_chosen(nccl, monkeypatch, version):
+    lines = (DEPLOY / "enroot.fstab").read_text().splitlines()
+    targets = [line.split()[1] for line in lines if line.startswith("/opt/ringside/lib/")]
+    script = [
+        "mount -t tmpfs tmpfs layer && mkdir layer/upper layer/work",
+        "mount -t overlay overlay -o lowerdir=/usr,upperdir=layer/upper,workdir=layer/work /usr",
+        *(f'mkdir -p {Path(path).parent} && touch {path} && mount --bind "$0" {path}' for path in targets),
+        'exec "$@"',
+    ]
+    Path("layer").mkdir()
+    container = ["unshare", "--mount", "sh", "-c", " && ".join(script), PLUGIN]
+    if run(*container, "true", code=None).returncode != 0:
+        pytest.skip("cannot mount an overlay")
+    monkeypatch.setenv("NCCL_PROFILER_PLUGIN", "libnccl-profiler-inspector.so")
+    nccl("--iters 1 --bytes 1K", version, plugin=None, prefix=container)
+    assert json_lines("status") == []
+    monkeypatch.delenv("NCCL_PROFILER_PLUGIN")
+    nccl("--iters 1 --bytes 1K", version, plugin=None, prefix=container)
+    assert len(json_lines("status")) == 2

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from fleet import Metrics, answer_of, fetch, free_address, need
+from fleet import Metrics, answer_of, fetch, free_address, need, with_token
 from support import HERE, RINGSIDE, SOURCE, eventually, job, job_command, read_until, run, traces
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
@@ -131,10 +131,11 @@ def test_node_exporter_serves_the_text_file(agent, spawn):
     assert metrics.total("ringside_operations_total", kind="coll") == 100
 
 
-def test_systemd_accepts_the_unit():
-    unit = (DEPLOY / "ringside-agent.service").read_text()
-    Path("ringside-agent.service").write_text(unit.replace("/usr/local/bin/ringside", f'"{RINGSIDE}"'))
-    assert "ringside-agent" not in run(need("systemd-analyze"), "verify", "./ringside-agent.service").stderr
+@pytest.mark.parametrize("name", ["ringside-agent", "ringside-watch"])
+def test_systemd_accepts_the_unit(name):
+    unit = (DEPLOY / f"{name}.service").read_text()
+    Path(f"{name}.service").write_text(unit.replace("/usr/local/bin/ringside", f'"{RINGSIDE}"'))
+    assert name not in run(need("systemd-analyze"), "verify", f"./{name}.service").stderr
 
 
 def test_the_daemonsets_command_serves_the_port_that_it_declares(agent):
@@ -147,11 +148,12 @@ def test_the_daemonsets_command_serves_the_port_that_it_declares(agent):
         f"0.0.0.0:{port}",
         str(port),
     )
-    history = rest[rest.index("--history-dir") + 1]
-    assert any(history.startswith(mount["mountPath"] + "/") for mount in container["volumeMounts"])
-    assert agent(*(word.replace(history, "history") for word in rest)).url.endswith(
-        container["livenessProbe"]["httpGet"]["path"]
-    )
+    for option in ("--history-dir", "--token-file"):
+        place = rest.index(option) + 1
+        assert any(rest[place].startswith(mount["mountPath"] + "/") for mount in container["volumeMounts"])
+        rest[place] = Path(rest[place]).name
+    with_token()
+    assert fetch(f"http://{agent(*rest).address}{container['livenessProbe']['httpGet']['path']}")
 
 
 def test_the_slurm_recipe_against_stand_ins_for_slurm(spawn, monkeypatch, tmp_path):

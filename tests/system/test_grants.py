@@ -1,20 +1,17 @@
 """Jobs of other users, with no BPF rights, beside an agent that runs as root."""
 
 import contextlib
-import gzip
 import json
-import mmap
 import os
 import re
 import signal
 import socket
 import struct
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
-from fleet import HEARTBEAT_AT, proceed
+from fleet import proceed
 from support import (
     JOB_EXIT_CODE,
     RINGSIDE,
@@ -138,7 +135,8 @@ def test_a_quota_holds_for_each_user_across_restarts_and_for_maps_that_are_only_
 
 def test_callers_that_say_nothing_or_nonsense_hold_up_nobody(users, agent):
     running = agent()
-    assert "up to version 2, not 3" in ask(BOB, 1, version=3)[0]
+    for version in (1, 3):
+        assert f"of version 2, not {version}" in ask(BOB, 1, version=version)[0]
     with contextlib.ExitStack() as silent:
         for _ in range(40):
             silent.enter_context(connect_as(BOB))
@@ -161,17 +159,3 @@ def test_a_job_takes_nothing_but_a_bpf_map_from_an_agent(spawn, capfd):
         listener.accept()[0].close()  # it asks again, so it has judged the first answer
     assert proceed(process) == JOB_EXIT_CODE
     assert "not a BPF map" in capfd.readouterr().err
-
-
-def test_a_job_of_the_last_release_gets_a_map_of_version_1_which_is_read(users, agent):
-    running = agent()
-    old = bytearray(gzip.decompress((SOURCE / "tests/kept/map-v1.gz").read_bytes()))
-    struct.pack_into("q", old, HEARTBEAT_AT, time.time_ns())  # or the agent would remove it
-    refusal, (granted,) = ask(ALICE, 0, version=1, process=old[40:224])
-    with mmap.mmap(granted, len(old)) as memory:
-        assert (refusal, memory[:12]) == ("", old[:12])
-        memory[16:] = old[16:]
-    os.close(granted)
-    running.when_total("ringside_agent_maps", 1)
-    (status,) = json_lines("status")
-    assert (status["store"], status["totals"]["coll"]["count"]) == ("bpf", 3)

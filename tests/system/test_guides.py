@@ -142,14 +142,20 @@ exec "$@"
     for name in ("RUN_DIR", "BPF_DIR", "AGENT_SOCKET"):
         monkeypatch.delenv(f"RINGSIDE_{name}")
     torchrun(SLOW)
-    stand_in("systemctl", '$(sed -n "s/^ExecStart=//p" "/etc/systemd/system/$3.service") >agent.log 2>&1 &')
+    stand_in(
+        "systemctl",
+        """unit=/etc/systemd/system/$3.service
+OPTIONS=$(cat "$(sed -n "s/^EnvironmentFile=-\\?//p" "$unit")" 2>/dev/null | sed -n "s/^OPTIONS=//p")
+set -f
+$(sed -n "s/^ExecStart=//p" "$unit" | sed "s/.OPTIONS/$OPTIONS/") >"$3.log" 2>&1 &""",
+    )
     follow(
         "cluster.md",
         {
-            "ringside doctor": "export $(tail -n 2 /etc/environment); until_true 'grep giving agent.log'",
+            "ringside doctor": "export $(tail -n 1 /etc/environment); until_true 'grep giving *agent.log'",
+            "ringside doctor --watch": "until_true 'ringside doctor --watch localhost | grep ^ok..*watch'",
             "ringside why": "torchrun --nproc-per-node 4 train.py",
         },
-        last=f"until_true '{sys.executable} -c \"import socket; socket.create_connection((None, 9744))\"'",
         prefix=own_host,
     )
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from fleet import named_by, patch, proceed, why
+from fleet import named_by, proceed, why
 from map_writer import MILLISECOND, SECOND, MappedJob
 from support import RINGSIDE, eventually, read_until, run
 from users import ALICE, BOB
@@ -93,22 +93,6 @@ def test_a_full_budget_thins_the_past_of_the_user_who_has_most(agent):
     assert [named_by(report) for report in reports] == [LATE] * 3
     old, middle, new = (report["jobs"][0]["summarized_ns"] for report in reports)
     assert old < middle < new
-
-
-@pytest.mark.parametrize("place", [0, 4096])
-def test_a_damaged_file_is_replaced_and_the_loss_is_shown(agent, place):
-    MappedJob(time.time_ns() - HOUR).write(Path("run"))
-    agent(*HISTORY).stop()
-    remove_maps()
-    patch("history/history.sqlite", place, b"\xff" * 20000)
-    running = agent(*HISTORY)
-    eventually(lambda: "begins anew" in running.said())
-    MappedJob(time.time_ns() - HOUR // 2, late_rank=1).write(Path("run"))
-    eventually(lambda: running.metrics().total("ringside_agent_maps") == 3)
-    remove_maps()
-    report = why()
-    assert named_by(report) == LATE
-    assert "lost to a damaged file" in report["file_problems"][0]["cause"]
 
 
 @pytest.mark.one_thread

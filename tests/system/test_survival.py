@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import pytest
+from fleet import proceed, why
 from support import JOB_EXIT_CODE, RINGSIDE, eventually, job, job_command, json_lines, read_until, run, traces
 
 TRACED = "init start work stop dump finalize"
@@ -17,14 +18,18 @@ def fill(folder):
         (folder / "filler").write_bytes(bytes(80 << 20))
 
 
-def test_a_disk_that_fills_leaves_a_trace_that_can_be_recovered(mount, monkeypatch):
-    disk = mount("disk", "-t", "tmpfs", "-o", "size=256k", "tmpfs")
+def test_a_disk_that_others_fill_leaves_a_trace_that_can_be_recovered(mount, monkeypatch, spawn):
+    disk = mount("disk", "-t", "tmpfs", "-o", "size=64m", "tmpfs")
     monkeypatch.setenv("RINGSIDE_OUTPUT_DIR", str(disk))
-    results, warnings = job(TRACED)
-    assert results["stop"] == results["dump"] == -errno.ENOSPC
-    assert "No space left on device" in warnings
-    assert json_lines("status")[0]["totals"]["coll"]["count"] == 100
-    run("mount", "-o", "remount,size=8m", disk)
+    process = spawn("init start work wait work stop dump finalize")
+    read_until(process, "work")
+    eventually(lambda: b'"cat":"coll"' in next(disk.iterdir()).read_bytes())
+    fill(disk)
+    assert proceed(process, "stop") == read_until(process, "dump") == -errno.ENOSPC
+    assert process.wait() == JOB_EXIT_CODE
+    assert json_lines("status")[0]["totals"]["coll"]["count"] == 200
+    (disk / "filler").unlink()
+    assert [path.name[:5] for path in disk.iterdir()] == ["trace"]
     run(RINGSIDE, "recover", disk)
     assert traces()[0].slices("proxy_step")
 
@@ -111,6 +116,26 @@ def test_a_full_shm_costs_only_the_samples(mount, monkeypatch):
     assert warnings.count("no samples will be kept") == 1
     assert len(traces("trace-*")[0].slices("coll")) == 100
     assert [path.name for path in shm.iterdir()] == ["filler"]
+
+
+@pytest.mark.parametrize("lacking", ["size=1m", "size=64m,nr_inodes=2"], ids=["bytes", "inodes"])
+def test_a_run_folder_that_was_full_is_tried_again(mount, monkeypatch, spawn, lacking):
+    shm = mount("shm", "-t", "tmpfs", "-o", lacking, "tmpfs")
+    fill(shm)
+    monkeypatch.setenv("RINGSIDE_RUN_DIR", str(shm / "ringside"))
+    process = spawn("init work wait work wait")
+    read_until(process, "work")
+    eventually(lambda: "ringside-ctl" in run("sh", "-c", f"cat /proc/{process.pid}/task/*/comm").stdout)
+    assert not list(shm.glob("*/samples-*"))
+    run("mount", "-o", "remount,size=128m,nr_inodes=100", shm)
+    eventually(lambda: list(shm.glob("*/samples-*")) and json_lines("status")[0]["totals"]["coll"]["count"])
+    room_from = time.time_ns()
+    proceed(process, "work")
+    assert [result["pid"] for result in json_lines("set")] == [process.pid]
+    eventually(lambda: json_lines("status")[0]["totals"]["coll"]["count"] == 200)
+    # What went unrecorded does not count as seen.
+    (job_seen,) = eventually(lambda: [one for one in why()["jobs"] if one["operations"]])
+    assert job_seen["summarized_ns"] < time.time_ns() - room_from + 10**9
 
 
 @pytest.mark.unsanitized  # a sanitizer needs descriptors and threads of its own

@@ -5,9 +5,11 @@ import os
 import shutil
 import statistics
 import sys
+import time
 from pathlib import Path
 
 import pytest
+from map_writer import MappedJob
 from support import PLUGIN, RINGSIDE, conda_package, eventually, job_command, json_lines, run
 
 
@@ -133,3 +135,45 @@ def test_doctor_knows_which_names_real_nccl_takes(nccl, nccl_prefix, monkeypatch
     checks = doctor("--nccl", nccl_prefix(version) / "lib/libnccl.so.2", code=0 if loads else 1)
     assert checks["nccl"]["found"].startswith(version)
     assert failed(checks) == ([] if loads else ["plugin_name"])
+
+
+@pytest.mark.unsanitized
+def test_doctor_on_an_agent_that_gives_no_maps_and_on_its_history(agent, mount):
+    def states():
+        checks = doctor(code=None)
+        return [checks[name]["status"] for name in ("agent", "history")], checks
+
+    assert states()[0] == ["warn", "warn"]
+    assert "no agent answers" in states()[1]["bpf"]["found"]
+    disk = mount("disk", "-t", "tmpfs", "-o", "size=8m", "tmpfs")
+    running = agent("--history-dir", disk, "--history-size", "4MiB")
+    assert states()[0] == ["ok", "ok"]
+    assert "the agent gives no maps" in states()[1]["bpf"]["found"]
+    running.stop()
+    agent("--history-dir", disk)
+    assert "no room for 1" in states()[1]["history"]["found"]
+    run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4096", code=1)
+    MappedJob(time.time_ns() - 10**12, steps=4000).write(Path("run"))
+    eventually(lambda: states()[0] == ["ok", "fail"])
+
+
+@pytest.mark.unsanitized
+def test_doctor_on_the_token_and_on_watch(agent):
+    def check(name, *arguments):
+        found = doctor(*arguments, code=None)[name]
+        return found["status"], found["found"]
+
+    for name in ("token", "other"):
+        Path(name).write_text(name * 8)
+        Path(name).chmod(0o600)
+    running = agent("--token-file", "token")
+    assert check("token")[0] == "ok"
+    assert check("token", "--token-file", "other")[0] == check("token", "--token-file", "none")[0] == "fail"
+    assert check("watch")[0] == "warn"
+    watching = agent("--token-file", "token", "--hosts", running.address, command="watch")
+    watching.when(lambda metrics: metrics.total("ringside_watch_rounds_total"))
+    assert check("watch")[0] == check("watch", "--watch", watching.address)[0] == "ok"
+    assert "cannot prove" in check("watch", "--watch", watching.address, "--token-file", "other")[1]
+    assert "not `ringside watch`" in check("watch", "--watch", running.address)[1]
+    Path("token").chmod(0o644)
+    assert "every user" in check("token")[1]

@@ -1,7 +1,7 @@
 """`ringside why`, with nobody tracing."""
 
-import base64
 import contextlib
+import datetime
 import os
 import random
 import shutil
@@ -12,9 +12,10 @@ import time
 from pathlib import Path
 
 import pytest
-from fleet import TOKEN, as_host, free_address, named_by, need, patch, status_of, why, with_token
+from fleet import TOKEN, free_address, named_by, patch, start_cluster, why, with_clock, with_token
 from map_writer import SAMPLES_AT, SECOND, MappedJob
 from support import RINGSIDE, eventually, read_until, run
+from token_keys import server_context
 from users import ALICE, BOB
 
 LATE = [("late_rank", "gpu1", [1])]
@@ -27,18 +28,6 @@ def minutes_ago(minutes):
 @pytest.fixture(autouse=True)
 def _as_in_a_fleet(_private_settings, monkeypatch):
     monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
-
-
-@pytest.fixture
-def cluster(agent):
-    """cluster(job, hosts) starts an agent for each, and gives their addresses."""
-
-    def start(job, hosts=(0, 1, 2), options=()):
-        for host in hosts:
-            job.write(Path(f"gpu{host}"), host)
-        return [agent(*with_token(), *options, prefix=as_host(f"gpu{host}")).address for host in hosts]
-
-    return start
 
 
 @pytest.mark.unsanitized
@@ -135,8 +124,8 @@ def test_several_jobs_are_listed_and_one_is_chosen_by_name_or_time():
     assert "at that time" in run(RINGSIDE, "why", "--from", "5m", code=1).stderr
 
 
-def test_hosts_are_asked_with_the_token_and_those_that_are_silent_are_named(cluster):
-    addresses = cluster(MappedJob(minutes_ago(5), late_rank=1))
+def test_hosts_are_asked_with_the_token_and_those_that_are_silent_are_named(agent):
+    addresses = start_cluster(agent, MappedJob(minutes_ago(5), late_rank=1))
     ports = ",".join(address.split(":")[1] for address in addresses)
     Path("saved-on-windows").write_bytes(b"\xef\xbb\xbf " + TOKEN.encode() + b"\r\n")
     closed = free_address()
@@ -152,8 +141,8 @@ def test_hosts_are_asked_with_the_token_and_those_that_are_silent_are_named(clus
     assert f"{closed}, {stuck}" in report["cannot_tell"][0]["text"]
 
 
-def test_a_host_that_died_is_named_for_the_hang(cluster):
-    addresses = cluster(MappedJob(minutes_ago(5), hangs_for=60 * SECOND), hosts=(0, 2))
+def test_a_host_that_died_is_named_for_the_hang(agent):
+    addresses = start_cluster(agent, MappedJob(minutes_ago(5), hangs_for=60 * SECOND), hosts=(0, 2))
     dead = "127.0.0.7:" + free_address().split(":")[1]
     report = why("--hosts", ",".join([*addresses, dead]), *with_token())
     assert named_by(report) == [("hang", "127.0.0.7", [1])]
@@ -189,55 +178,6 @@ def test_a_wrong_list_of_hosts_is_refused(hosts):
     assert "--hosts" in run(RINGSIDE, "why", "--hosts", hosts, code=2).stderr
 
 
-def test_beyond_metrics_the_agent_answers_only_to_the_token(cluster, agent):
-    (address,) = cluster(MappedJob(minutes_ago(5)), hosts=[0])
-    page = f"http://{address}/v1/snapshots/0,{time.time_ns()},0,,"
-    password = "Basic " + base64.b64encode(f"anyone:{TOKEN}".encode()).decode()
-    given = ["", "Bearer", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", "Basic !", f"bearer {TOKEN}", password]
-    assert [status_of(page, Authorization=one) for one in given] == [401] * 5 + [200] * 2
-    assert status_of(f"http://{address}/metrics") == 200
-    assert status_of(page.replace("/0,", "/x,"), Authorization=password) == 400
-    assert status_of(page.replace(address, agent().address), Authorization="Bearer ") == 403
-    assert "needs the token" in run(RINGSIDE, "why", "--hosts", address, code=1).stderr
-    Path("empty").write_text("\n")
-    assert (
-        "must hold the token"
-        in run(RINGSIDE, "agent", "--listen", "0", "--token-file", "empty", code=1).stderr
-    )
-
-
-@pytest.mark.unsanitized
-def test_one_who_asks_without_pause_is_turned_away(cluster):
-    (address,) = cluster(MappedJob(minutes_ago(5), steps=4000), hosts=[0])
-    page = f"http://{address}/v1/snapshots/0,{time.time_ns()},100000,,"
-    assert any(status_of(page, Authorization=f"Bearer {TOKEN}") == 429 for _ in range(5000))
-    assert status_of(f"http://{address}/metrics") == 200
-
-
-@pytest.mark.unsanitized
-def test_tls(cluster):
-    subject = ["-subj", "/CN=agent", "-addext", "subjectAltName=IP:127.0.0.1"]
-    run(
-        need("openssl"),
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-keyout",
-        "key",
-        "-out",
-        "ca",
-        *subject,
-    )
-    Path("both").write_text(Path("ca").read_text() + Path("key").read_text())
-    addresses = cluster(MappedJob(minutes_ago(5), late_rank=1), options=["--tls-certificate", "both"])
-    hosts = ["--hosts", ",".join(addresses), *with_token()]
-    assert named_by(why(*hosts, "--tls-ca", "ca")) == LATE
-    assert "certificate" in run(RINGSIDE, "why", *hosts, "--tls", code=1).stderr
-    assert "no host answered" in run(RINGSIDE, "why", *hosts, code=1).stderr
-
-
 @pytest.mark.unsanitized
 def test_on_the_local_socket_a_user_sees_only_their_own_jobs(users, agent, monkeypatch):
     shared = users.folder / "maps"
@@ -265,18 +205,20 @@ def test_on_the_local_socket_a_user_sees_only_their_own_jobs(users, agent, monke
 @contextlib.contextmanager
 def host_that_sends(body, repeats=1):
     def serve():
-        with contextlib.suppress(OSError), listener.accept()[0] as connection:
+        with contextlib.suppress(OSError), tls.wrap_socket(listener.accept()[0], True) as connection:
             connection.recv(4096)
             connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
             for _ in range(repeats):
                 connection.sendall(body)
+            connection.unwrap()
 
+    tls = server_context(TOKEN)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
         yield f"127.0.0.1:{listener.getsockname()[1]}"
 
 
-def test_hosts_that_are_broken_spoil_no_verdict(cluster):
+def test_hosts_that_are_broken_spoil_no_verdict(agent):
     def answer(snapshot):
         return b"RINGSIDE-ANSWER-1\nS" + struct.pack("I", len(snapshot)) + snapshot + b"E\0\0\0\0"
 
@@ -288,7 +230,7 @@ def test_hosts_that_are_broken_spoil_no_verdict(cluster):
         "too many": (answer(claims_a_terabyte), 1),
         "too large": (bytes(1 << 20), 10**6),
     }
-    addresses = cluster(MappedJob(minutes_ago(5), late_rank=1))
+    addresses = start_cluster(agent, MappedJob(minutes_ago(5), late_rank=1))
     with contextlib.ExitStack() as stack:
         addresses += [stack.enter_context(host_that_sends(*sent)) for sent in causes.values()]
         report = why("--job", "train", "--hosts", ",".join(addresses), *with_token())
@@ -311,3 +253,27 @@ def test_summaries_that_hold_anything_crash_nothing(agent, seed):
     agent("--history-dir", "history")
     assert why("--html", "page.html")["jobs"]
     run(RINGSIDE, "analyze", "run")
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("now", "given", "meant"),
+    [
+        ("2026-10-25T01:40Z", "1792887000", "2026-10-25T00:10Z"),
+        ("2026-10-25T01:40Z", "1792890600", "2026-10-25T01:10Z"),
+        ("2026-10-25T01:40Z", "02:10", "2026-10-25T01:10Z"),
+        ("2026-10-25T01:40Z", "02:50", "2026-10-25T00:50Z"),
+        ("2026-10-25T10:00Z", "23:00", "2026-10-24T21:00Z"),
+        ("2026-03-29T10:00Z", "23:00", "2026-03-28T22:00Z"),
+        ("2026-10-25T10:00Z", "23:00Z", "2026-10-24T23:00Z"),
+    ],
+)
+def test_times_around_a_change_of_daylight_saving(monkeypatch, now, given, meant):
+    def seconds(text):
+        return int(datetime.datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp())
+
+    monkeypatch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+    clock = with_clock(seconds(now) - time.time())
+    asked = ["--hosts", "a", "--from", given, "--exec", "echo >question"]
+    run(*clock, RINGSIDE, "why", *asked, code=1)
+    assert Path("question").read_text().split()[-1].split(",")[0] == str(seconds(meant) * SECOND)

@@ -1,0 +1,42 @@
+// A cluster's one secret, and what is derived from it. docs/access.md has the derivation.
+//
+// The token gives the key of a certificate authority. Each server makes a key of its own, and has that
+// authority sign it. An asker trusts that authority alone, so it sends the token only to a server that has
+// it.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+namespace ringside::cli {
+
+// The name in every server's certificate, as it is the authority and not the name that vouches for a server.
+constexpr const char* kServerName = "ringside";
+
+// Every method throws std::runtime_error.
+class Token {
+ public:
+  explicit Token(const std::string& path);
+
+  const std::string& text() const { return text_; }
+  // It opens /metrics and nothing else, and tells nothing of the token.
+  std::string for_metrics() const;
+
+  // As PEM. Given a host, the authority can vouch for no other, which makes it fit for a browser.
+  std::string authority_certificate(const std::string& only_for_host = "") const;
+  // A new key and its certificate, as PEM. `host` is the name by which browsers reach the server.
+  std::string server_certificate_and_key(const std::string& host) const;
+
+ private:
+  using Secret = std::array<unsigned char, 32>;
+  Secret derive(std::string_view purpose) const;
+
+  std::string text_;
+  Secret stretched_{};
+};
+
+// It takes as long wherever they differ.
+bool is_same_secret(std::string_view given, std::string_view secret);
+
+}  // namespace ringside::cli
