@@ -99,7 +99,9 @@ def measure_speed() -> dict[str, Any]:
 def main() -> None:
     mode, folder = sys.argv[1], Path(sys.argv[2])
     torch.cuda.set_device(DEVICE)
-    dist.init_process_group("nccl", init_method=(folder / "store").as_uri(), rank=RANK, world_size=RANKS)
+    # PyTorch does not decode a file's URI, so a space in that would hang it.
+    store = dist.FileStore(str(folder / "store"), RANKS)
+    dist.init_process_group("nccl", store=store, rank=RANK, world_size=RANKS)
     report = (
         measure_speed() if mode == "speed" else {"events": check_events, "cupti": check_cupti}[mode](folder)
     )

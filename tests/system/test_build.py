@@ -216,9 +216,10 @@ def test_gpu_check_times_only_with_a_gpu_for_each_rank(monkeypatch, gpus):
     Path("torch.py").write_text(f"class cuda:\n is_available = lambda: True\n device_count = lambda: {gpus}")
     main = runpy.run_path(SOURCE / "scripts/gpu-check")["main"]
     checks = ["check_events", "check_probes", "check_cupti"]
+    timed = ["check_trainings", "print_slowdown", "print_training_slowdown"]
     called = []
-    for name in [*checks, "print_slowdown"]:
+    for name in checks + timed:
         main.__globals__[name] = lambda *_, name=name: called.append(name) or [True]
     monkeypatch.setattr("sys.argv", ["gpu-check", "--build", str(BUILD)])
     assert main() == 0
-    assert called == checks + ["print_slowdown"] * (gpus == 2)
+    assert called == checks + timed * (gpus == 2)
