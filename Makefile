@@ -1,6 +1,6 @@
 # The front door: it sets up and builds in build/, and passes each goal on.
 #   make            make demo            make check            make bench
-#   make portable   make deb   make distcheck   make check-quick   make check-analysis
+#   make portable   make deb   make distcheck   make check-quick   make check-analysis   make check-torch
 #   make install prefix=/opt/ringside    make CONFIGURE_FLAGS=--without-libbpf
 # After ./configure in this folder, make reads the GNUmakefile instead of this one.
 
@@ -21,10 +21,10 @@ demo: needs = demo
 demo: meanwhile = test -f $(BUILD)/GNUmakefile || nice tests/rig/run --build $(BUILD)/rig --prepare >/dev/null &
 bench bench-analyze bench-agent bench-why bench-probes: needs = bench
 check-analysis: needs = unit
-test-programs check check-quick distcheck: needs = check
+test-programs check check-quick check-torch distcheck: needs = check
 
 GOALS = all install uninstall dist distcheck deb demo bench bench-analyze bench-agent bench-why bench-probes \
-  test-programs check check-quick check-analysis
+  test-programs check check-quick check-analysis check-torch
 $(GOALS):
 	@scripts/setup $(needs) $(BUILD)
 	@$(meanwhile)

@@ -81,6 +81,10 @@ check-local: all $(check_PROGRAMS) $(check_LTLIBRARIES)
 check-quick: test-programs
 	$(RUN_PYTEST) -m "not downloads and not slow" $(PYTEST_FLAGS)
 
+# PyTorch's CUDA build takes 9 GB, so `make check` leaves these out.
+check-torch: all
+	$(RUN_PYTEST) --torch $(PYTEST_FLAGS)
+
 # Builds no more than it needs:  make check-analysis CATCH_FLAGS="[hang]"
 check-analysis: $(BUILT_SOURCES)
 	$(MAKE) $(AM_MAKEFLAGS) test-bin/analysis-tests
@@ -88,7 +92,7 @@ check-analysis: $(BUILT_SOURCES)
 
 demo: all
 	$(srcdir)/scripts/demo "$(abs_builddir)"
-.PHONY: check-analysis check-quick demo test-programs
+.PHONY: check-analysis check-quick check-torch demo test-programs
 
 clean-local:
 	rm -rf rig demo batch portable $(distdir)-linux-*.tar.gz $(distdir)-*.whl

@@ -53,21 +53,30 @@ union all select 'count counter ' || count(*) from counter
 """
 
 
+def pytest_addoption(parser):
+    parser.addoption("--torch", action="store_true", help="run the tests that need PyTorch, and no others")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "unsanitized: adds nothing, or cannot run, under a sanitizer")
     config.addinivalue_line("markers", "one_thread: tests code that TSan has nothing to say of")
     config.addinivalue_line("markers", "every_build: CI runs it unsanitized too, for the optimiser's sake")
     config.addinivalue_line("markers", "downloads: needs NCCL, or another package from conda-forge")
     config.addinivalue_line("markers", "builds_anew: too slow for CI; scripts/check-builds runs it")
+    config.addinivalue_line("markers", "torch: needs PyTorch's CUDA build; only `make check-torch` runs it")
+    config.addinivalue_line("markers", "torch_in_ci: one of the few of those that CI runs")
     config.addinivalue_line("markers", "slow: left out of `make check-quick`")
     config.option.reportchars += "s"
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if {"nccl", "nccl_prefix", "perfetto_query"} & set(item.fixturenames):
             item.add_marker("downloads")
+        if "torch_job" in item.fixturenames:
+            item.add_marker("torch")
+    items[:] = [item for item in items if bool(item.get_closest_marker("torch")) == config.getoption("torch")]
     # The build with no sanitizer runs those.
     if SANITIZER:
         items[:] = [item for item in items if not item.get_closest_marker("unsanitized")]
@@ -203,8 +212,14 @@ def agent():
 
 
 @functools.cache
-def prepare_nccl(version):
-    return run(*RIG, "--nccl", version, "--prepare", code=None, timeout=3600)
+def prepare_nccl(version, *options):
+    return run(*RIG, "--nccl", version, *options, "--prepare", code=None, timeout=3600)
+
+
+def require_nccl(version, *options):
+    prepared = prepare_nccl(version, *options)
+    if prepared.returncode == 77:
+        pytest.skip(prepared.stderr.strip().splitlines()[-1])
 
 
 def sanitizer_runtimes():
@@ -237,14 +252,18 @@ def nccl(monkeypatch, spawn):
         prefix=(),
         gpus_per_node=None,
         nics=False,
+        allgatherv=False,
+        own_launcher=False,
+        torch=False,
     ):
-        prepared = prepare_nccl(version)
-        if prepared.returncode == 77:
-            pytest.skip(prepared.stderr.strip().splitlines()[-1])
-        options = ["--nccl", version, "--ranks", ranks, "--timeout", timeout, "--ras-port", ras_port]
+        options = ["--torch"] if torch else []
+        require_nccl(version, *options)
+        options += ["--nccl", version, "--ranks", ranks, "--timeout", timeout, "--ras-port", ras_port]
         options += ["--plugin", plugin] if plugin else []
         options += ["--gpus-per-node", gpus_per_node] if gpus_per_node else []
         options += ["--nics"] if nics else []
+        options += ["--allgatherv"] if allgatherv else []
+        options += ["--own-launcher"] if own_launcher else []
         options += ["--program", program] if program else []
         if SANITIZER:
             options += ["--preload", sanitizer_runtimes()]
@@ -258,12 +277,24 @@ def nccl(monkeypatch, spawn):
             return run(*command, code=code)
         process = spawn(list(map(str, command)))
         try:
+            if torch and "--fault" in workload.split() and "never-starts" not in workload:
+                assert any("the fault begins" in line for line in process.stdout), "it ended too soon"
             return eventually(until)
         finally:
             process.terminate()
             process.wait()
 
     return run_workload
+
+
+@pytest.fixture
+def torch_job(nccl):
+    """torch_job(arguments, ...) runs the rig's train.py as `nccl` runs the workload, on 4 ranks by default.
+    With a --fault, `until` is first asked when that begins."""
+    if SANITIZER:
+        pytest.skip("PyTorch runs only with the build that has no sanitizer")
+    require_nccl(NEWEST_NCCL, "--torch")
+    return functools.partial(nccl, torch=True, ranks=4)
 
 
 @pytest.fixture(scope="session")
