@@ -1,7 +1,7 @@
 """What was done to a run, kept beside its traces."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Optional
 
@@ -18,6 +18,8 @@ class Truth:
     cost: float = 1  # as a share of the run
     gpus_per_host: int = 0  # if it is set, naming the right host is enough
     suspects: Optional[list[int]] = None  # if it is set, exactly these must be named
+    stage: Optional[list[int]] = None  # the ranks of the culprit's pipeline stage
+    step_ms: list[float] = field(default_factory=list)  # as the program timed them
     label: str = ""
     setup: str = ""
 

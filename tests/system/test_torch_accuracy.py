@@ -1,0 +1,78 @@
+"""The measure of `why` on kept trainings in PyTorch. Only the recording of one needs PyTorch."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import judge_torch
+import kept_runs
+import pytest
+from judge_torch import FOUND, NO_INNOCENT
+from support import BUILD, RINGSIDE, SOURCE, run
+from torch_runs import FAULTS, GFLOPS, TorchJob
+from truth import Truth
+
+pytestmark = pytest.mark.one_thread
+ACCURACY = SOURCE / "tests/accuracy"
+KEPT = sorted((ACCURACY / "kept/tuning").glob("*.tar.gz"))
+
+
+def judge(*paths, code=0):
+    return run(sys.executable, ACCURACY / "judge_torch.py", "--build", BUILD, *paths, code=code)
+
+
+def finding(kind, *suspects, part=None):
+    return {"kind": kind, "rank": suspects[0], "suspects": list(suspects), "part": part}
+
+
+def test_why_is_right_on_each_kept_training():
+    said = judge(ACCURACY / "kept").stdout.splitlines()
+    assert said[0] == f"{len(KEPT)} runs of the tuning set", "\n".join(said)
+
+
+def test_a_miss_is_listed_and_fails_the_score():
+    healthy = next(archive for archive in KEPT if "healthy" in archive.name)
+    shutil.unpack_archive(healthy, "run")
+    Truth("late_rank", 1, suspects=[1], cost=0.3, setup="a fault that never was").save(Path("run"))
+    kept_runs.pack(Path("run"), kept_runs.path_of(Path("kept"), 2001, "faulty"))
+    said = judge("kept/reported", code=1).stdout
+    assert said.startswith("2001-faulty.tar.gz: a fault that never was, cost 30%\n")
+    assert "1 runs of the reported set" in said
+    assert "judged apart" in judge("kept", healthy, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("findings", "is_found", "spares_the_innocent"),
+    [
+        ([finding("late_rank", 2, part="gpu")], True, True),
+        ([finding("imbalance", 2, 3)], True, True),
+        ([finding("late_rank", 2, 3, part="gpu")], False, False),
+        ([finding("imbalance", 0, 1)], False, False),
+        ([finding("stall", 2)], False, True),
+        ([finding("late_rank", 2, part="gpu"), finding("stall", 0)], True, False),
+        ([], False, True),
+    ],
+)
+def test_only_the_rank_or_its_stage_is_right(findings, is_found, spares_the_innocent):
+    truth = Truth("late_rank", 2, part="gpu", suspects=[2], stage=[2, 3], cost=0.2)
+    claims = judge_torch.claims_about(truth, {"findings": findings})
+    assert (claims[FOUND], claims[NO_INNOCENT]) == (is_found, spares_the_innocent)
+
+
+def test_seeds_repeat_and_put_each_fault_of_a_rank_under_each_parallelism():
+    jobs = [TorchJob(seed) for seed in range(len(FAULTS) * len(GFLOPS))]
+    assert [job.training for job in jobs] == [TorchJob(seed).training for seed in range(len(jobs))]
+    for fault in "slow-gpu", "slow-loader", "stuck-loader", "frozen-gpu":
+        assert {job.parallel for job in jobs if job.fault == fault} == set(GFLOPS)
+
+
+@pytest.mark.usefixtures("torch_job")
+def test_a_seed_is_recorded_with_its_truth():
+    run(sys.executable, ACCURACY / "record_torch.py", "kept", 1, "--build", BUILD, timeout=3600)
+    (healthy, _), (faulty, report) = (
+        kept_runs.ask_why(RINGSIDE, kept_runs.path_of(Path("kept"), 1, name))
+        for name in ("healthy", "faulty")
+    )
+    assert (healthy.kind, faulty.kind, faulty.part) == (None, "late_rank", "host")
+    assert faulty.cost == pytest.approx(1 - sum(healthy.step_ms[3:]) / sum(faulty.step_ms[3:]))
+    assert [(job["ranks"], job["from_summaries"]) for job in report["jobs"]] == [(4, True)]
