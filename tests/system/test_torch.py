@@ -99,12 +99,12 @@ def test_a_stuck_loader_is_named_while_the_job_hangs(torch_job):
     assert torch_job(f"{SHORT} --fault stuck-loader --fault-from 3", ranks=2, until=hangs) == [[1]]
 
 
-def test_a_rank_that_raises_ends_its_own_node_first(torch_job, monkeypatch):
+def test_after_a_rank_is_killed_the_other_node_fails_by_itself(torch_job, monkeypatch, tmp_path):
     monkeypatch.setenv("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "100")  # or the watchdog lingers for a minute
-    done = torch_job(f"{SHORT} --fault raise --fault-from 2 --nccl-timeout 20", gpus_per_node=2, code=1)
-    first, *later = re.findall(r"run: rank (\d) ended", done.stderr)
-    assert (first, len(later)) == ("1", 1)
-    assert later[0] in "23"
+    monkeypatch.setenv("TORCH_FR_DUMP_TEMP_FILE", str(tmp_path / "flight"))
+    done = torch_job(f"{SHORT} --fault kill --fault-from 2 --nccl-timeout 60", gpus_per_node=2, code=None)
+    assert done.returncode not in (0, 124)
+    assert sorted(int(rank) // 2 for rank in re.findall(r"run: rank (\d) ended", done.stderr)) == [0, 1]
     assert len(json_lines("status")) == 4
 
 
