@@ -114,6 +114,7 @@ History::Copied History::write(const analysis::MapReading& reading,
   analysis::Snapshot snapshot = snapshot_of(reading);
   snapshot.names = reading.map.names();
   const Nanos now = unix_now(), heard = std::min(checked_time(snapshot.heartbeat), now);
+  if (heard < now - kHistoryAge) return {next, next, next};
   database.run(
       "INSERT INTO processes VALUES (NULL, ?, ?, ?, ?4, ?5, ?6, ?7) ON CONFLICT (user, pid, start) DO UPDATE"
       " SET job = ?4, last_heard = ?5, next_summary = ?6, snapshot = ?7",

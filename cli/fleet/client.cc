@@ -80,14 +80,11 @@ std::string fetch(const HttpRequest& request) {
   if (result == CURLE_COULDNT_CONNECT)
     throw Unreachable("cannot connect: it is down, or nothing listens on that port");
   if (result == CURLE_WRITE_ERROR) throw std::runtime_error("its answer is too large");
-  // A wrong signature counts only as a failure to connect. OpenSSL's 1 is "unspecified".
-  long verification = 0;
-  curl_easy_getinfo(curl.get(), CURLINFO_SSL_VERIFYRESULT, &verification);
-  if (trusts_token && (result == CURLE_PEER_FAILED_VERIFICATION || verification > 1))
+  // libcurl reports another token's signature as it does a server with no TLS.
+  if (trusts_token && (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CONNECT_ERROR))
     throw std::runtime_error(
-        "it cannot prove that it has this token: it has another, or --tls-certificate, which needs --tls");
-  if (trusts_token && result == CURLE_SSL_CONNECT_ERROR)
-    throw std::runtime_error("it does not take TLS: it has no --token-file, or is of an earlier release");
+        "it cannot prove that it has this token: it has another token or none, is of an earlier release, or "
+        "has --tls-certificate, which needs --tls");
   if (result != CURLE_OK) throw std::runtime_error(curl_easy_strerror(result));
   long status = 0;
   curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);

@@ -190,7 +190,7 @@ def test_a_server_without_the_token_is_told_nothing(certificate, monkeypatch):
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         complaint = run(RINGSIDE, "why", "--job", NAME, "--hosts", address, *with_token(), code=1).stderr
         server.join()
-    assert ("does not take TLS" if certificate == "none" else "cannot prove") in complaint
+    assert "cannot prove that it has this token" in complaint
     assert b"GET" not in b"".join(heard)
 
 

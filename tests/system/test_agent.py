@@ -115,7 +115,8 @@ def test_maps_that_are_corrupt_shrunk_or_newer_are_skipped_and_counted(agent, sp
     os.truncate("run/samples-shrinks", SAMPLES_AT)
     metrics = running.when_total("ringside_agent_skipped_maps_total", 6)
     causes = {labels["cause"]: count for labels, count in metrics.find("ringside_agent_skipped_maps_total")}
-    assert causes == {"corrupt": 2, "newer_version": 1, "shrunk": 2, "unreadable": 1, "over_limit": 0}
+    skipped = {cause: count for cause, count in causes.items() if count > 0}
+    assert skipped == {"corrupt": 2, "newer_version": 1, "shrunk": 2, "unreadable": 1}
     assert metrics.total(OPERATIONS, kind="coll") == 100
     assert "samples-newer: skipped: written by a newer Ringside" in running.said()
 

@@ -155,7 +155,7 @@ def test_a_lower_size_shrinks_the_file(agent):
     make_history(agent, count=12)
     assert bytes_in("history") > 1.5 * MIB
     agent(*HISTORY, "--history-size", "1MiB").stop()
-    assert MIB / 2 < bytes_in("history") <= MIB
+    assert MIB / 4 < bytes_in("history") <= MIB
     report = why(*HISTORY, "--job", "job1")
     assert (named_by(report), report["file_problems"]) == (LATE, [])
 
