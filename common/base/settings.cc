@@ -126,8 +126,8 @@ std::vector<SettingSpec> setting_specs() {
        "What is always recorded. A kind brings those it hangs from. A trace may ask for more.",
        into(&Settings::events, parse_event_set)},
       {"RINGSIDE_GPU_TIMING", "auto", "auto, on or off",
-       "GPU stamps, chosen once per process. auto is on if RINGSIDE_EVENTS names kernel, or from NCCL 2.28 "
-       "if RINGSIDE_TRACE is 1.",
+       "GPU stamps. auto is on from NCCL 2.28, and goes off for good where they could hurt the job. It "
+       "stays on if RINGSIDE_TRACE is 1, or RINGSIDE_EVENTS names kernel.",
        into(&Settings::gpu_timing, parse_gpu_timing)},
       {"RINGSIDE_SAMPLE_WEIGHT", "100", "a whole number from 0 to " + std::to_string(kLargestWeight),
        "Keeps one event in N. 0 turns sampling off. Give every rank the same value.",

@@ -80,7 +80,7 @@ DESCRIBE(ringside_losses, F(ring_full), F(no_slot), F(no_parent), F(trace_overfl
 DESCRIBE(ringside_recorder, F(cpu_ns), F(gpu_plus_one), F(paused), F(job_is_slurms), F(core_wait_percent),
          F(reserved));
 DESCRIBE(ringside_name, F(text));
-DESCRIBE(ringside_position, F(unix_ns), F(seq), F(peer), F(function), F(kind), F(reserved));
+DESCRIBE(ringside_position, F(unix_ns), F(seq), F(peer), F(function), F(kind), F(gpu_timing), F(reserved));
 DESCRIBE(ringside_communicator, F(comm), F(rank), F(ranks), F(nodes), F(closed), F(last_enqueued),
          F(last_finished), F(name));
 DESCRIBE(ringside_state, F(sequence), F(communicator_count), F(open_count), F(communicators), F(open));

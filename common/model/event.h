@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "common/base/clock.h"
+#include "common/model/gpu_timing.h"
 #include "common/model/names.h"
 
 namespace ringside {
@@ -121,7 +122,8 @@ struct Communicator {
   int nodes = 0;
   int abi = 0;
   int gpu = -1;
-  bool gpu_timing = false;
+  bool gpu_timing = false;  // when it was made
+  GpuTimingState gpu_timing_now{};
   bool captured_graphs = false;
   bool closed = false;
 };

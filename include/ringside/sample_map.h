@@ -158,13 +158,26 @@ struct ringside_name {
   char text[40];
 };
 
+/* Whether NCCL's GPU stamps time a communicator's operations, or why not. */
+enum ringside_gpu_timing {
+  RINGSIDE_GPU_TIMING_UNKNOWN,
+  RINGSIDE_GPU_TIMING_ON,
+  RINGSIDE_GPU_TIMING_OFF_BY_SETTING,
+  RINGSIDE_GPU_TIMING_OFF_OLD_NCCL,
+  RINGSIDE_GPU_TIMING_OFF_SMALL_SHM,
+  RINGSIDE_GPU_TIMING_OFF_GRAPHS,
+  RINGSIDE_GPU_TIMING_OFF_CALL_RATE,
+  RINGSIDE_GPU_TIMING_OFF_LOST_COUNT,
+};
+
 struct ringside_position {
   int64_t unix_ns; /* 0 if there has been no such operation */
   uint64_t seq;
   int32_t peer;
   uint8_t function;
   uint8_t kind;
-  uint8_t reserved[2];
+  uint8_t gpu_timing; /* in last_enqueued, even if there is none: a ringside_gpu_timing */
+  uint8_t reserved[1];
 };
 
 struct ringside_communicator {

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <new>
 #include <type_traits>
 
@@ -45,6 +46,13 @@ void Capture::detach_thread(ThreadState& thread) {
   thread.posting_step = 0;
   thread.serves_nccl = false;
   free_threads.give(thread.index);
+}
+
+bool Capture::has_open_p2p_group() const {
+  return std::ranges::any_of(threads, [](const ThreadState& thread) {
+    const Handle group = thread.open_api_group.get();
+    return group != 0 && group == thread.last_p2p_group.get();
+  });
 }
 
 void CaptureUnmapper::operator()(Capture* capture) const { munmap(capture, sizeof(Capture)); }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "common/base/event_set.h"
+#include "plugin/capture/gpu_timing_switch.h"
 #include "plugin/capture/op_slot.h"
 #include "plugin/capture/ring.h"
 #include "plugin/capture/ticket.h"
@@ -20,6 +21,7 @@ struct alignas(128) ThreadState {
   Relaxed<std::int32_t> thread_id;
   std::uint32_t range_depth, leave_out_depth;
   Relaxed<Handle> open_api_group;
+  Relaxed<Handle> last_p2p_group;  // the latest that had a send or receive
 
   Handle kernel_task;
   Ticks kernel_ticks;  // when its first kernel started
@@ -60,6 +62,7 @@ struct Capture {
   Relaxed<EventSet> wanted;
   Relaxed<std::uint32_t> training_step;
   Relaxed<Ticks> longest_gap;  // StepClock::kLongestGap; 0 until the collector knows the rate
+  GpuTimingSwitch gpu_timing;
 
   Losses losses;
   IndexPool<kMaxThreads> free_threads;
@@ -73,6 +76,7 @@ struct Capture {
   // Null if every thread state is in use.
   ThreadState* attach_thread(std::int32_t thread_id);
   void detach_thread(ThreadState& thread);
+  bool has_open_p2p_group() const;
 
   bool owns(Handle value, HandleType type) const { return handle::is(value, tag, type); }
   bool wants(EventSet any) const { return wanted.get() & any; }

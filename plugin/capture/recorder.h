@@ -179,6 +179,9 @@ class Recorder {
                             {.values = {static_cast<std::int64_t>(call.task.count), captured},
                              .kind = Kind::kCallApi,
                              .label = call.task.function});
+  if (call.flags & record_flag::kP2p) thread_.last_p2p_group.set(thread_.open_api_group.get());
+  if (captured) [[unlikely]]
+    capture_.gpu_timing.ask_to_end(GpuTimingState::kGraphs);
   // Other calls are followed by their task, which is what counts.
   if (!write_task(RecordType::kCall, event, comm, call) && call.task.function == Name::kBroadcast)
     lose_event(capture_.losses.ring_full);

@@ -343,7 +343,8 @@ void Collector::close_trace() {
   if (!tracing_) return;
   CaptureSummary ending = summary();
   ending.readings = cpu_.readings_since(cpu_before_trace_);
-  const EventSet refused = tracing_->events() & unavailable_beside(always_);
+  const bool has_ended = capture_.gpu_timing.had_ended_by(read_ticks());
+  const EventSet refused = tracing_->events() & unavailable_beside(has_ended ? 0 : always_);
   if (refused && has_communicator_)
     ending.notes.emplace_back("A trace cannot turn kernel events on: set RINGSIDE_GPU_TIMING=on.");
   ending.events |= tracing_->events() & ~refused;

@@ -14,10 +14,23 @@ Numbering& CommState::numbering(Name function, std::int32_t peer, std::int32_t s
                      static_cast<std::uint32_t>(peer)];
 }
 
+void CommState::distrust_stamps(PlanNumber from) {
+  stamps_shifted_from = std::min(stamps_shifted_from, from);
+  work_counters.reset();
+  if (info.gpu_timing_now == GpuTimingState::kOn) info.gpu_timing_now = GpuTimingState::kLostCount;
+}
+
+void Communicators::note_end_of_gpu_timing(GpuTimingState reason) {
+  for (auto& [id, comm] : states_)
+    if (comm.info.gpu_timing_now == GpuTimingState::kOn && !comm.info.closed)
+      comm.info.gpu_timing_now = reason;
+}
+
 void Communicators::close(CommId id) {
   CommState& state = (*this)[id];
   if (state.info.id == 0 || state.info.closed) return;
   state.info.closed = true;
+  state.work_counters.reset();
   closed_.push_back(id);
   if (closed_.size() <= kClosedKept) return;
   states_.erase(closed_.front());

@@ -3,11 +3,12 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
 #include "common/model/event.h"
-#include "plugin/join/gpu_clock.h"
+#include "plugin/join/work_counters.h"
 
 namespace ringside {
 
@@ -40,6 +41,7 @@ inline ringside_position position_of(const Event& task, Nanos time) {
           task.peer,
           static_cast<std::uint8_t>(task.function),
           static_cast<std::uint8_t>(task.kind),
+          0,
           {}};
 }
 
@@ -54,21 +56,30 @@ struct CommState {
   PlanNumber progressed_plan = 0;  // the latest in which an operation or a kernel has ended
   PlanNumber kernel_plan = 0;      // the latest in which a kernel has ended
 
-  // The latest call that became a task, and the latest Broadcast call if that has not.
+  // The latest call that became a task, and the Broadcast calls that have not.
   struct Call {
     Nanos time = 0;
     std::uint64_t api_group = 0;
     bool precedes(const Call& other) const {
       return time != 0 && time < other.time && api_group != other.api_group;
     }
-  } launched_call, unlaunched_broadcast;
+  } launched_call;
+  std::deque<Call> unlaunched_broadcasts;
+  std::size_t unprofiled_since_lost = 0;
   bool has_api_only_calls = false;
   bool launched_since_capture = false;              // outside a graph
   std::unordered_map<std::uint64_t, Route> routes;  // by Task::route
 
   GpuClock gpu_clock;
   std::vector<ChannelStamp> channel_stamps;
-  // From this plan on, NCCL pairs operations with the stamps of others.
+  // The latest stamp that was older than the one before it, as NCCL's polling had been a whole ring behind.
+  struct {
+    PlanNumber plan = 0;
+    Nanos start = 0;
+  } caught_up;
+  // Null unless NCCL pairs operations with the stamps of others, in a way that can be undone.
+  std::unique_ptr<WorkCounters> work_counters;
+  // From this plan on, it cannot.
   PlanNumber stamps_shifted_from = ~PlanNumber{0};
 
   std::uint64_t blocked_in_pass = 0;  // scratch for a pass over the tasks
@@ -76,7 +87,7 @@ struct CommState {
   // `sibling`: the rank that this process sends for, under PXN.
   Numbering& numbering(Name function, std::int32_t peer, std::int32_t sibling = -1);
   bool stamps_shifted(PlanNumber in_plan) const { return in_plan >= stamps_shifted_from; }
-  void distrust_stamps(PlanNumber from) { stamps_shifted_from = std::min(stamps_shifted_from, from); }
+  void distrust_stamps(PlanNumber from);
 
  private:
   std::unordered_map<std::uint64_t, Numbering> numberings_;
@@ -89,6 +100,8 @@ class Communicators {
   void open(const Communicator& info) { states_[info.id].info = info; }
   // The latest few are kept, as NCCL may go on calling after finalize and the history refers to them.
   void close(CommId id);
+
+  void note_end_of_gpu_timing(GpuTimingState reason);
 
   // An id that is not known gives communicator 0.
   CommState& operator[](CommId id) {

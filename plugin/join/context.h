@@ -14,6 +14,8 @@ constexpr Nanos kQuietWhenLikely = 100 * kMillisecond;   // nothing more is expe
 constexpr Nanos kQuietWhenUnsure = 750 * kMillisecond;
 // The host may be this far ahead of its GPU.
 constexpr Nanos kGpuBacklog = 30 * kSecond;
+// From NCCL 2.31, each stamp that never comes costs its profiler thread time and memory for good.
+constexpr std::size_t kMostOverdueReports = 64;
 
 struct Span {
   Nanos start = kForever, end = 0;

@@ -15,14 +15,21 @@ struct KernelSighting {
   std::uint64_t start_stamp = 0, end_stamp = 0;  // the GPU's clock
   Nanos not_before = 0;                          // the host's, like the rest
   Nanos start_seen = 0, end_seen = 0;
+
+  bool has_stamps() const { return start_stamp != 0 && end_stamp >= start_stamp && end_stamp < kForever; }
 };
 
 class GpuClock {
  public:
   // What to add to this kernel's stamps: too much by the polling delay, never too little.
   std::optional<Nanos> accept(const KernelSighting& kernel);
+  // For one that was reported long after it ran. The offset moves only as far as it must.
+  std::optional<Nanos> accept_old(const KernelSighting& kernel);
+  // The latest that either gave.
+  std::optional<Nanos> offset() const { return offset_; }
 
  private:
+  std::optional<Nanos> offset_;
   Nanos least_ = 0, most_ = 0;
   Nanos accepted_at_ = 0;     // 0 before the first kernel
   Nanos refusing_since_ = 0;  // 0 if the last kernel fitted

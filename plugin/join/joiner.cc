@@ -41,6 +41,8 @@ void Joiner::on_other_record(const Record& record) {
 void Joiner::advance(Nanos now) {
   if (now < next_sweep_ && !tasks_.over_capacity()) return;
   next_sweep_ = now + kQuietWhenComplete;
+  if (const GpuTimingSwitch& timing = context_.capture.gpu_timing; timing.ended_at.get() != 0)
+    context_.comms.note_end_of_gpu_timing(timing.reason.get());
   transfers_.sweep(now);
   kernels_.sweep(now);
   fabric_.sweep(now);

@@ -27,6 +27,13 @@ void Kernels::on_start(const Record& record) {
   kernel.task = tasks_.adopt(event, record.detail.parent);
   CommState& comm = context_.comms[event.comm];
   event.rank = comm.info.rank;  // the descriptor's is always 0
+  // A task can have had its own stamps, and be gone, before the report under its name comes.
+  if (kernel.task ? kernel.task->is_recovered || !kernel.task->is_stamped : comm.work_counters != nullptr) {
+    kernel.task = nullptr;
+    kernel.reporter = record.detail.parent;
+    if (comm.work_counters) comm.work_counters->on_start(kernel.reporter, record.channel);
+    return;
+  }
   comm.last_progress = std::max(comm.last_progress, event.start);
   if (!kernel.task) return;
   kernel.is_first = kernel.task->open_kernels++ + kernel.task->ended_kernels == 0;
@@ -51,7 +58,10 @@ std::optional<Nanos> Kernels::offset_if_believable(const Kernel& kernel, CommSta
   const Nanos lead = task && task->origin_is_call ? kLeadOnCall : kLeadOnLaunch;
   const auto offset = comm.gpu_clock.accept({kernel.start_stamp, kernel.end_stamp, kernel.event.origin - lead,
                                              kernel.is_first ? kernel.event.start : end_seen, end_seen});
-  if (offset && task) last = {task->plan, kernel.start_stamp};
+  if (!offset || !task) return offset;
+  if (task->plan > last.plan && kernel.start_stamp < last.start)
+    comm.caught_up = {task->plan, static_cast<Nanos>(kernel.start_stamp) + *offset};
+  last = {task->plan, kernel.start_stamp};
   return offset;
 }
 
@@ -62,6 +72,10 @@ void Kernels::on_stop(const Record& record) {
     return;
   }
   const Kernel& kernel = *found;
+  if (kernel.reporter != 0) {
+    on_shifted_stop(kernel, context_.time_of(record));
+    return kernels_.erase(record.handle);
+  }
   Task* task = kernel.task;
   CommState& comm = context_.comms[kernel.event.comm];
   Event event = kernel.event;
@@ -76,18 +90,60 @@ void Kernels::on_stop(const Record& record) {
     event.start = static_cast<Nanos>(kernel.start_stamp) + *offset;
     event.end = static_cast<Nanos>(kernel.end_stamp) + *offset;
   }
+  if (task) --task->open_kernels;
+  finish(event, task, comm, end_seen);
+  kernels_.erase(record.handle);
+}
+
+void Kernels::finish(Event& kernel, Task* task, CommState& comm, Nanos end_seen) {
   if (task) {
-    --task->open_kernels;
     ++task->ended_kernels;
     task->last_activity = end_seen;
-    task->event.flags |= event.flags & flag::kBadGpuStamps;
-    task->gpu.cover(event.start, event.end);
-    task->gpu_source = event.source;
+    task->event.flags |= kernel.flags & flag::kBadGpuStamps;
+    task->gpu.cover(kernel.start, kernel.end);
+    task->gpu_source = kernel.source;
     comm.kernel_plan = std::max(comm.kernel_plan, task->plan);
     comm.progressed_plan = std::max(comm.progressed_plan, task->plan);
   }
-  context_.sink.on_event(event, comm.info);
-  kernels_.erase(record.handle);
+  context_.sink.on_event(kernel, comm.info);
+}
+
+void Kernels::on_shifted_stop(const Kernel& kernel, Nanos end_seen) {
+  CommState& comm = context_.comms[kernel.event.comm];
+  if (!comm.work_counters) return;
+  // The time of a task's first report stands for all its channels, so only the stop's is sure to be late
+  // enough.
+  comm.work_counters->on_stop(kernel.reporter, kernel.event.channel,
+                              {kernel.start_stamp, kernel.end_stamp, 0, end_seen, end_seen});
+  recover(comm, end_seen);
+}
+
+void Kernels::recover(CommState& comm, Nanos now) {
+  WorkCounters& counters = *comm.work_counters;
+  outcomes_.clear();
+  counters.match(comm.gpu_clock, outcomes_);
+  for (const WorkCounters::Outcome& outcome : outcomes_) {
+    Event kernel;
+    Task* task = tasks_.adopt(kernel, outcome.task);
+    if (!task) continue;
+    task->awaited_stamps -= task->awaited_stamps > 0 ? 1 : 0;
+    if (outcome.start_stamp == 0) continue;
+    const Nanos offset = *(task->gpu_offset = task->gpu_offset.value_or(outcome.offset));
+    kernel.kind = Kind::kKernel;
+    kernel.source = Source::kGpu;
+    kernel.channel = static_cast<std::int16_t>(outcome.channel);
+    kernel.rank = comm.info.rank;
+    kernel.peer = task->event.kind == Kind::kP2p ? task->event.peer : -1;
+    kernel.start = static_cast<Nanos>(outcome.start_stamp) + offset;
+    kernel.end = static_cast<Nanos>(outcome.end_stamp) + offset;
+    comm.last_progress = std::max(comm.last_progress, std::min(kernel.end, now));
+    finish(kernel, task, comm, now);
+  }
+  if (counters.overdue_reports() > kMostOverdueReports)
+    context_.capture.gpu_timing.ask_to_end(GpuTimingState::kLostCount);
+  // A task that was dropped is missing from the count.
+  if (counters.is_lost() || context_.lost_task_since(counters.began()))
+    comm.distrust_stamps(comm.kernel_plan + 1);
 }
 
 bool Kernels::stop_is_doubtful(const Kernel& kernel) const {
@@ -106,6 +162,7 @@ Event Kernels::unfinished(const Kernel& kernel, Nanos now) {
 }
 
 void Kernels::give_up(const Kernel& kernel, Nanos now, bool end_unseen) {
+  if (kernel.reporter != 0) return;
   Event event = unfinished(kernel, now);
   if (end_unseen) {
     event.flags |= flag::kEndUnseen;
@@ -125,6 +182,7 @@ void Kernels::sweep(Nanos now) {
   const bool crowded = kernels_.size() > kMaxKernels * 7 / 8;
   kernels_.erase_if([&](const Kernel& kernel) {
     const Nanos quiet = now - (kernel.task ? kernel.task->last_activity : kernel.event.start);
+    if (kernel.reporter != 0 && !crowded) return false;
     if (quiet < kQuietWhenUnsure || !(crowded || stop_is_doubtful(kernel))) return false;
     give_up(kernel, now, /*end_unseen=*/true);
     return true;
@@ -142,7 +200,8 @@ void Kernels::abandon(Nanos now, std::optional<CommId> comm) {
 }
 
 void Kernels::show_open(Nanos now, EventSink& sink) {
-  for (const auto& [handle, kernel] : kernels_) context_.emit(unfinished(kernel, now), sink);
+  for (const auto& [handle, kernel] : kernels_)
+    if (kernel.reporter == 0) context_.emit(unfinished(kernel, now), sink);
 }
 
 const Kernels::Kernel* Kernels::find(Handle kernel) const { return kernels_.find(kernel); }

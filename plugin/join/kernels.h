@@ -12,6 +12,7 @@ class Kernels {
     Task* task = nullptr;
     std::uint64_t start_stamp = 0, end_stamp = 0;
     bool is_first = false;  // the others of its task were given its time, not their own
+    Handle reporter = 0;    // the task under whose name another's stamps come; it has no `task` then
     bool stamped = true;    // ABI v3 has no stamps
   };
 
@@ -33,6 +34,9 @@ class Kernels {
 
  private:
   std::optional<Nanos> offset_if_believable(const Kernel& kernel, CommState& comm, Nanos end_seen);
+  void finish(Event& kernel, Task* task, CommState& comm, Nanos end_seen);
+  void on_shifted_stop(const Kernel& kernel, Nanos end_seen);
+  void recover(CommState& comm, Nanos now);
   bool stop_is_doubtful(const Kernel& kernel) const;
   Event unfinished(const Kernel& kernel, Nanos now);
   void give_up(const Kernel& kernel, Nanos now, bool end_unseen);
@@ -40,6 +44,7 @@ class Kernels {
   JoinContext& context_;
   Tasks& tasks_;
   HandleTable<Kernel> kernels_;
+  std::vector<WorkCounters::Outcome> outcomes_;  // scratch
 };
 
 }  // namespace ringside

@@ -17,8 +17,8 @@ std::uint64_t Task::route() const {
 }
 
 bool Task::misses_kernels(const CommState& comm) const {
-  const bool none_comes = event.has(flag::kCopyEngine) || comm.stamps_shifted(plan);
-  if (!comm.info.gpu_timing || none_comes) return false;
+  const bool none_comes = event.has(flag::kCopyEngine) || comm.stamps_shifted(plan) || is_recovered;
+  if (!is_stamped || none_comes) return false;
   // Sends and receives announce no channels before v4, nor does CollNet.
   return ended_kernels < std::max<std::uint32_t>(event.task_facts.channels, 1);
 }
@@ -26,6 +26,11 @@ bool Task::misses_kernels(const CommState& comm) const {
 bool Task::awaits_gpu(const CommState& comm) const {
   return !only_called && !event.has(flag::kEndUnseen) && !has_children() && misses_kernels(comm) &&
          comm.kernel_plan > 0 && comm.progressed_plan < plan;
+}
+
+// One channel's stamps will do.
+bool Task::awaits_recovery(const CommState& comm) const {
+  return awaited_stamps > 0 && ended_kernels == 0 && comm.work_counters;
 }
 
 // A ring has one operation each way on a channel, and a send or receive has one.
@@ -45,6 +50,8 @@ Nanos Task::patience(const CommState& comm, bool blocked, bool hurry) const {
   }
   if (event.has(flag::kCopyEngine)) return kQuietWhenLikely;
 
+  if (awaits_recovery(comm)) return hurry ? kQuietWhenUnsure : kGpuBacklog;
+
   const bool overtaken = comm.progressed_plan > plan;
   if (misses_kernels(comm)) {
     if (blocked && !overtaken) return kForever;
@@ -59,7 +66,11 @@ Nanos Task::patience(const CommState& comm, bool blocked, bool hurry) const {
 
 bool Task::stamps_are_wrong(const CommState& comm) const {
   if (event.has(flag::kBadGpuStamps)) return true;
-  return ended_kernels > 0 && (comm.stamps_shifted(plan) || gpu.end + kStampTolerance < last_delivery);
+  if (is_recovered && ended_kernels == 0) return true;
+  const bool are_of_later_task =
+      plan < comm.caught_up.plan && gpu.end > comm.caught_up.start + kStampTolerance;
+  return ended_kernels > 0 &&
+         (comm.stamps_shifted(plan) || are_of_later_task || gpu.end + kStampTolerance < last_delivery);
 }
 
 // The proxy posts receives while the GPU still computes. A rank that only receives shows no arrival, so its

@@ -18,8 +18,11 @@ struct Task {
   bool only_called = false;  // NCCL has reported the API call and nothing else yet
   bool in_call = false;      // and that call's group has not ended
   bool origin_is_call = false;
-  bool shares_launch = false;     // its kernel runs other tasks too
-  bool already_reported = false;  // as a bare call, before its launch came after all
+  bool shares_launch = false;       // its kernel runs other tasks too
+  bool already_reported = false;    // as a bare call, before its launch came after all
+  bool is_stamped = false;          // KernelCh was on at its call
+  bool is_recovered = false;        // its stamps come under the names of other tasks
+  std::uint8_t awaited_stamps = 0;  // the channels for which those may still come
 
   std::uint32_t queued_ops = 0, open_ops = 0, ended_ops = 0;
   std::uint32_t open_kernels = 0, ended_kernels = 0;
@@ -48,6 +51,7 @@ struct Task {
   Event outcome(const CommState& comm, bool blocked, Nanos now) const;
 
  private:
+  bool awaits_recovery(const CommState& comm) const;
   bool has_all_ops(const CommState& comm) const;
   Span proxy_span() const;
   Nanos kernel_start() const;

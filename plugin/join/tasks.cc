@@ -12,7 +12,18 @@ constexpr std::size_t kRetiredKept = 4096;
 // Only time shows whether a new route uses the network. A host cannot queue many more launches than this.
 constexpr Nanos kNewRoutePatience = 5 * kSecond;
 constexpr PlanNumber kMostQueuedLaunches = 1024;
+// A start-up may launch this many at once, beyond the rate that stamps are allowed.
+constexpr Nanos kBurstOfLaunches = 2048;
+constexpr std::size_t kMostUnlaunchedBroadcasts = 4096;
 constexpr Flags kInherited = flag::kLeftOut | flag::kGraph;
+
+void forget_broadcast_call(const Task& task, CommState& comm) {
+  if (task.event.function != Name::kBroadcast) return;
+  std::deque<CommState::Call>& calls = comm.unlaunched_broadcasts;
+  if (const auto call = std::ranges::find(calls, task.event.origin, &CommState::Call::time);
+      call != calls.end())
+    calls.erase(call);
+}
 
 }  // namespace
 
@@ -40,6 +51,9 @@ Task& Tasks::add(const Record& record, CommState& comm) {
   if (record.flags & record_flag::kCopyEngine) event.flags |= flag::kCopyEngine;
   if (record.handle & handle::kLeftOut) event.flags |= flag::kLeftOut;
   if (record.handle & handle::kCaptured) event.flags |= flag::kGraph;
+  const GpuTimingSwitch& timing = context_.capture.gpu_timing;
+  task.is_stamped = comm.info.gpu_timing && !timing.had_ended_by(record.ticks) &&
+                    !(event.has(flag::kGraph) && timing.is_automatic());
   return task;
 }
 
@@ -49,7 +63,8 @@ void Tasks::on_call(const Record& record) {
     comm.info.captured_graphs = true;
     comm.launched_since_capture = false;
     // With a GPU to each node, or with stamps, every rank reports every replay.
-    if (comm.info.nodes < comm.info.ranks && !comm.info.gpu_timing && !(record.flags & record_flag::kP2p))
+    const bool is_stamped = comm.info.gpu_timing && !context_.capture.gpu_timing.is_automatic();
+    if (comm.info.nodes < comm.info.ranks && !is_stamped && !(record.flags & record_flag::kP2p))
       replays_.on_capture(record.handle, comm.numbering(record.task.function, -1));
     return;
   }
@@ -57,8 +72,13 @@ void Tasks::on_call(const Record& record) {
   call.only_called = true;
   call.event.flags |= flag::kApiOnly;
   if (context_.capture.owns(record.task.parent, HandleType::kApiGroup)) call.api_group = record.task.parent;
-  if (call.event.function == Name::kBroadcast && comm.unlaunched_broadcast.time == 0)
-    comm.unlaunched_broadcast = {call.event.origin, call.api_group};
+  // From NCCL 2.31 the host counts only the work that it profiles, while the GPU counts all.
+  if (call.event.function != Name::kBroadcast || !call.is_stamped || comm.info.abi < 7) return;
+  if (comm.unlaunched_broadcasts.size() == kMostUnlaunchedBroadcasts) {
+    comm.unlaunched_broadcasts.pop_front();
+    comm.distrust_stamps(comm.plan + 1);
+  }
+  comm.unlaunched_broadcasts.push_back({call.event.origin, call.api_group});
 }
 
 void Tasks::on_task(const Record& record) {
@@ -70,11 +90,56 @@ void Tasks::on_task(const Record& record) {
   number(task, record, comm);
   comm.last_enqueued = position_of(task.event, task.last_activity);
 
-  // Up to NCCL 2.30 only the GPU counts a send to self, and its counter never meets the host's again.
-  if (comm.info.abi < 7 && task.is_to_self()) comm.distrust_stamps(task.plan);
+  if (task.is_stamped) {
+    if (!task.shares_launch) count_launch(task);
+    count_work(task, comm);
+  }
   if (task.event.kind != Kind::kP2p) return;
   task.group = hash_words(comm.info.id, task.api_group, task.api_group ? 0 : task.plan);
   groups_.join(task);
+}
+
+void Tasks::count_launch(const Task& task) {
+  constexpr Nanos kAllowance = kSecond / kMostStampedLaunchesPerSecond;
+  launches_paid_until_ = std::max(launches_paid_until_, task.last_activity) + kAllowance;
+  if (launches_paid_until_ - task.last_activity > kBurstOfLaunches * kAllowance)
+    context_.capture.gpu_timing.ask_to_end(GpuTimingState::kCallRate);
+}
+
+void Tasks::count_work(Task& task, CommState& comm) {
+  if (comm.stamps_shifted(task.plan) || task.event.has(flag::kCopyEngine)) return;
+  // Up to NCCL 2.30 only the GPU counts a send to self, and its counter never meets the host's again.
+  const bool is_uncounted = comm.info.abi < 7 && task.is_to_self();
+  if (!is_uncounted && !comm.work_counters) return;
+  if (!task.origin_is_call || task.event.has(flag::kGraph)) return comm.distrust_stamps(task.plan);
+  if (!comm.work_counters) comm.work_counters = std::make_unique<WorkCounters>(task.event.origin);
+  if (is_uncounted) {
+    task.is_stamped = false;
+    if (task.event.function == Name::kSend) comm.work_counters->add_send_to_self(task.event);
+    return;
+  }
+  task.is_recovered = true;
+  task.awaited_stamps = task.event.task_facts.channels;
+  comm.work_counters->add_task(task.event, task.shares_launch, comm.info);
+  if (comm.work_counters->is_lost()) comm.distrust_stamps(comm.kernel_plan + 1);
+}
+
+// Those that were called before this task's group, and for which NCCL reported no task.
+void Tasks::count_unprofiled_broadcasts(const Task& task, CommState& comm) {
+  std::deque<CommState::Call>& calls = comm.unlaunched_broadcasts;
+  for (; !calls.empty() && calls.front().precedes({task.event.origin, task.api_group}); calls.pop_front()) {
+    const std::uint64_t group = calls.front().api_group;
+    // In a group, its channels and its place are not known.
+    if (group == comm.launched_call.api_group) comm.distrust_stamps(task.plan - 1);
+    if (calls.size() > 1 && calls[1].api_group == group) comm.distrust_stamps(task.plan);
+    if (comm.stamps_shifted(task.plan)) {
+      if (++comm.unprofiled_since_lost > kMostOverdueReports)
+        context_.capture.gpu_timing.ask_to_end(GpuTimingState::kLostCount);
+      continue;
+    }
+    if (!comm.work_counters) comm.work_counters = std::make_unique<WorkCounters>(calls.front().time);
+    comm.work_counters->add_unprofiled_broadcast(calls.front().time);
+  }
 }
 
 void Tasks::place_in_plan(Task& task, const Record& record, CommState& comm) {
@@ -90,29 +155,31 @@ void Tasks::place_in_plan(Task& task, const Record& record, CommState& comm) {
 
   // Up to NCCL 2.30 the host counts a replay's stamps only if the latest launch was a capture.
   const bool is_replay = task.event.has(flag::kGraph);
-  if (is_replay && comm.launched_since_capture && comm.info.abi < 7) comm.distrust_stamps(task.plan);
+  if (is_replay && task.is_stamped && comm.launched_since_capture && comm.info.abi < 7)
+    comm.distrust_stamps(task.plan);
   comm.launched_since_capture |= !is_replay;
 }
 
 void Tasks::link_to_call(Task& task, Handle call, CommState& comm) {
-  if (task.event.function == Name::kBroadcast) comm.unlaunched_broadcast = {};
   const Task* found = tasks_.find(call);
   if (!found) {
     Lineage& reported = lineage_of(call);
     task.already_reported = reported.handle == call;
     if (task.already_reported) task.event.origin = std::exchange(reported, {}).origin;
+    forget_broadcast_call(task, comm);
     return;
   }
   const Task& called = *found;
   task.origin_is_call = true;
+  task.is_stamped = called.is_stamped;
   task.api_group = called.api_group;
   task.event.origin = called.event.origin;
   task.event.task_facts.training_step = called.event.task_facts.training_step;
   tasks_.erase(call);
 
-  const CommState::Call launched{task.event.origin, task.api_group};
-  if (launched.time > comm.launched_call.time) comm.launched_call = launched;
-  if (comm.unlaunched_broadcast.precedes(launched)) note_unprofiled_work(task, comm);
+  forget_broadcast_call(task, comm);
+  if (task.is_stamped) count_unprofiled_broadcasts(task, comm);
+  if (task.event.origin > comm.launched_call.time) comm.launched_call = {task.event.origin, task.api_group};
 }
 
 void Tasks::number(Task& task, const Record& record, CommState& comm) {
@@ -138,9 +205,8 @@ void Tasks::number(Task& task, const Record& record, CommState& comm) {
   numbering.next_seq = event.seq + 1;
 }
 
-// From NCCL 2.31 the host counts only the work that it profiles, while the GPU counts all.
 void Tasks::note_unprofiled_work(const Task& task, CommState& comm) {
-  if (comm.info.abi >= 7) comm.distrust_stamps(task.plan);
+  if (comm.info.abi >= 7 && task.is_stamped) comm.distrust_stamps(task.plan);
 }
 
 void Tasks::on_extras(const Record& record) {
@@ -149,7 +215,9 @@ void Tasks::on_extras(const Record& record) {
   Event& event = task->event;
   event.task_facts.user_tag = record.extras.user_tag;
   event.label = record.extras.label;
-  if (record.extras.symmetric) event.flags |= flag::kSymmetric;
+  if (!record.extras.symmetric) return;
+  event.flags |= flag::kSymmetric;
+  if (task->is_recovered) context_.comms[event.comm].distrust_stamps(task->plan);
 }
 
 Tasks::Lineage& Tasks::lineage_of(Handle task) { return retired_[spread_of(task) % kRetiredKept]; }
@@ -217,7 +285,7 @@ void Tasks::settle(const Task& task, CommState& comm, bool blocked, Nanos now) {
   }
   // A task with no kernel, behind later ones that had theirs, ran while someone had KernelCh off.
   if (task.ended_kernels == 0 && task.ended_ops > 0 && event.task_facts.channels > 0 &&
-      comm.kernel_plan > task.plan && !event.has(flag::kPartial | flag::kSymmetric))
+      comm.kernel_plan > task.plan && !task.is_recovered && !event.has(flag::kPartial | flag::kSymmetric))
     note_unprofiled_work(task, comm);
 
   lineage_of(task.handle) = {task.handle,  event.origin, event.seq,     event.comm,

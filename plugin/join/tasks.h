@@ -51,6 +51,9 @@ class Tasks {
   void link_to_call(Task& task, Handle call, CommState& comm);
   void number(Task& task, const Record& record, CommState& comm);
   void settle(const Task& task, CommState& comm, bool blocked, Nanos now);
+  void count_launch(const Task& task);
+  void count_work(Task& task, CommState& comm);
+  void count_unprofiled_broadcasts(const Task& task, CommState& comm);
   void note_unprofiled_work(const Task& task, CommState& comm);
   bool awaits_proxy(const Task& task, CommState& comm, Nanos now, bool hurry) const;
   bool is_in_call(const Task& task) const;
@@ -65,6 +68,7 @@ class Tasks {
   P2pGroups groups_;
   Replays replays_;
   std::uint64_t passes_ = 0;
+  Nanos launches_paid_until_ = 0;
 };
 
 }  // namespace ringside

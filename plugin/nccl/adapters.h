@@ -164,7 +164,7 @@ template <int V>
 }
 
 template <int V>
-Handle record_start(Capture& capture, Handle context, const Header<V>& header) {
+Handle record_start(Capture& capture, Handle context, const Header<V>& header, void** handle) {
   ThreadState* thread = current_thread(capture);
   if (!thread) return 0;
   Recorder recorder(capture, *thread);
@@ -175,6 +175,10 @@ Handle record_start(Capture& capture, Handle context, const Header<V>& header) {
     case kP2p: return start_task<P2p<V>>(recorder, comm, header, record_flag::kP2p);
     case kProxyOp: return start_op(recorder, capture, context, header);
     case kGroupApi:
+      if (body<GroupApi>(header).captured && capture.gpu_timing.may_end.get()) [[unlikely]] {
+        capture.gpu_timing.ask_to_end(GpuTimingState::kGraphs);
+        capture.gpu_timing.end(handle);
+      }
       return recorder.start_api_group(comm, body<GroupApi>(header).captured, body<GroupApi>(header).depth);
     case kCollApi: return start_call<CollApi>(recorder, comm, header, 0);
     case kP2pApi: return start_call<P2pApi>(recorder, comm, header, record_flag::kP2p);
@@ -186,7 +190,7 @@ Handle record_start(Capture& capture, Handle context, const Header<V>& header) {
 template <int V>
 [[gnu::noinline, gnu::flatten]] Result start_event(Capture& capture, Handle context, const Header<V>& header,
                                                    void** handle) noexcept {
-  *handle = to_pointer(record_start(capture, context, header));
+  *handle = to_pointer(record_start(capture, context, header, handle));
   return kSuccess;
 }
 

@@ -51,7 +51,8 @@ Result on_stop(void* handle) noexcept {
     Recorder(*capture, *thread).publish_step<true>(op.handle.get(), *step, now, now);
   } else if (capture->owns(event, HandleType::kKernel)) {
     Recorder(*capture, *thread).stop_shown<true>(event);
-  } else if (event == thread->open_api_group.get() && !(event & handle::kShown)) {
+  } else if (event == thread->open_api_group.get() && !(event & handle::kShown) &&
+             !capture->gpu_timing.is_due()) {
     thread->open_api_group.set(0);
   } else {
     return stop_slowly(*capture, event, EarlyAbi);

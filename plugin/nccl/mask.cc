@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "plugin/nccl/abi.h"
+#include "plugin/nccl/threads_mask.h"
 
 namespace ringside::nccl {
 namespace {
@@ -42,7 +43,18 @@ void ActivationMask::attach(CommId comm, int* mask, int abi) {
 
 void ActivationMask::detach(CommId comm) { users_.erase(comm); }
 
+void ActivationMask::end_kernel_events(void** starting_group) {
+  ended_ = events::kKernel | events::kKernelPhase;
+  wanted_ &= ~ended_;
+  constexpr int kBits = kKernelCh | kKernelPhase;
+  for (const auto& [comm, user] : users_) {
+    const int before = std::atomic_ref(*user.mask).fetch_and(~kBits, std::memory_order_relaxed);
+    if (int* copy = threads_copy_of(user.mask, before, starting_group)) *copy &= ~kBits;
+  }
+}
+
 void ActivationMask::want(EventSet events) {
+  events &= ~ended_;
   if (events == wanted_) return;
   for (const auto& [comm, user] : users_) {
     const int before = mask_for(wanted_, user.abi), after = mask_for(events, user.abi);

@@ -8,8 +8,8 @@
 
 namespace ringside::nccl {
 
-// KernelCh is set or cleared only while no communicator uses the mask. Switching it under a live one
-// shifts NCCL's stamps for good, or hangs its destroy. Not thread-safe.
+// KernelCh is set only while no communicator uses the mask. Setting it under a live one shifts NCCL's stamps
+// for good, or hangs its destroy. Not thread-safe.
 class ActivationMask {
  public:
   void attach(CommId comm, int* mask, int abi);
@@ -18,7 +18,12 @@ class ActivationMask {
   // Changes only the bits that differ from the last set, so that those from ncclras stay.
   void want(EventSet events);
 
+  // For good. No group may be between a send and a receive. A group that is just starting goes without too,
+  // if `starting_group` is where NCCL keeps its handle.
+  void end_kernel_events(void** starting_group);
+
   bool attached() const { return !users_.empty(); }
+  std::size_t communicators() const { return users_.size(); }
 
  private:
   struct User {
@@ -27,7 +32,7 @@ class ActivationMask {
   };
 
   std::map<CommId, User> users_;
-  EventSet wanted_ = 0;
+  EventSet wanted_ = 0, ended_ = 0;
 };
 
 }  // namespace ringside::nccl

@@ -112,6 +112,7 @@ Result stop_slowly(Capture& capture, Handle event, bool early_abi) noexcept {
       recorder.stop_op(event, early_abi);
     } else {
       recorder.stop(event);
+      if (type == HandleType::kApiGroup && capture.gpu_timing.is_due()) capture.gpu_timing.end(nullptr);
     }
   }
   return kSuccess;

@@ -35,12 +35,26 @@ std::uint64_t fresh_seed() {
   return hash_words(unix_now(), read_ticks(), getpid(), reinterpret_cast<std::uintptr_t>(&process));
 }
 
-// Stamps add a host callback to each replay of a one-host graph, and NCCL has read the mask by the time that
-// it tells of a capture. So only a run that asks for detail gets them unasked. NCCL 2.26 and 2.27 can fail
-// with them in a large all-to-all (its issue 2039).
-bool wants_gpu_timing(const Settings& settings, const Communicator& first) {
+// NCCL 2.26 and 2.27 can fail with stamps in a large all-to-all (its issue 2039), and tell of no group.
+constexpr int kFirstAbiForAuto = 5, kFirstAbiWithoutStampProxy = 7, kFirstAbiWithKernels = 3;
+
+// A run that asks for detail keeps them, whatever they cost.
+bool insists_on_gpu_timing(const Settings& settings, const Communicator& first) {
   if (settings.gpu_timing != GpuTiming::kAuto) return settings.gpu_timing == GpuTiming::kOn;
-  return (settings.trace && first.abi >= 5) || (with_ancestors(settings.events) & events::kKernel);
+  return (settings.trace && first.abi >= kFirstAbiForAuto) ||
+         (with_ancestors(settings.events) & events::kKernel);
+}
+
+bool shm_is_too_small(const Communicator& comm, std::size_t communicators) {
+  return comm.abi < kFirstAbiWithoutStampProxy && free_shm_bytes() / communicators < kShmForEachCommunicator;
+}
+
+GpuTimingState gpu_timing_at_start(const Settings& settings, const Communicator& first) {
+  if (settings.gpu_timing == GpuTiming::kOff) return GpuTimingState::kSetting;
+  if (insists_on_gpu_timing(settings, first))
+    return first.abi >= kFirstAbiWithKernels ? GpuTimingState::kOn : GpuTimingState::kOldNccl;
+  if (first.abi < kFirstAbiForAuto) return GpuTimingState::kOldNccl;
+  return shm_is_too_small(first, 1) ? GpuTimingState::kSmallShm : GpuTimingState::kOn;
 }
 
 std::string path_when_whole(Output& output) {
@@ -101,6 +115,13 @@ Runtime::Runtime()
             control::tell_peers_of_hang(settings_, collector_.process(), comms);
           }) {
   for (const std::string& problem : settings_.problems) warn(problem);
+  // The one lock that a callback takes. Nothing waits while it holds it.
+  capture_->gpu_timing.end = [](void** starting_group) noexcept {
+    Runtime* runtime = running();
+    if (!runtime) return;
+    const std::lock_guard lock(runtime->mutex_);
+    runtime->end_gpu_timing_if_due(starting_group);
+  };
   prepare_threads();
   worker_.start();
   install_capture(*capture_);
@@ -121,17 +142,33 @@ void Runtime::want_extras(EventSet extras) {
   apply_wanted();
 }
 
+// A send and a receive that share a work item must agree, or NCCL polls for a stamp that never comes.
+void Runtime::end_gpu_timing_if_due(void** starting_group) {
+  GpuTimingSwitch& timing = capture_->gpu_timing;
+  if (!timing.is_due() || exiting_ || capture_->has_open_p2p_group()) return;
+  gpu_timing_ = timing.reason.get();
+  timing.ended_at.ordered().store(read_ticks());
+  timing.may_end.set(false);
+  mask_.end_kernel_events(starting_group);
+}
+
 Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) {
   std::unique_lock lock(mutex_);
   const bool is_first = last_comm_ == 0;
   if (is_first) {
-    const bool gpu_timing = comm.abi >= 3 && wants_gpu_timing(settings_, comm);
+    gpu_timing_ = gpu_timing_at_start(settings_, comm);
+    const bool gpu_timing = gpu_timing_ == GpuTimingState::kOn;
+    capture_->gpu_timing.may_end.set(gpu_timing && !insists_on_gpu_timing(settings_, comm));
     always_ = with_ancestors(settings_.events) & ~events::kFromCupti;
     always_ = gpu_timing ? always_ | events::kKernel : always_ & ~(events::kKernel | events::kKernelPhase);
     apply_wanted();
   }
   comm.id = ++last_comm_;
-  comm.gpu_timing = always_ & events::kKernel;
+  if (capture_->gpu_timing.may_end.get() && shm_is_too_small(comm, mask_.communicators() + 1))
+    capture_->gpu_timing.ask_to_end(GpuTimingState::kSmallShm);
+  end_gpu_timing_if_due(nullptr);
+  comm.gpu_timing_now = gpu_timing_;
+  comm.gpu_timing = gpu_timing_ == GpuTimingState::kOn;
   if (!mask_.attached()) trust_constants_beside(mask);
   if (mask) mask_.attach(comm.id, mask, comm.abi);
   set_logger(logger);

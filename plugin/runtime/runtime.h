@@ -43,6 +43,7 @@ class Runtime {
   void open_to_outside();
   void want_extras(EventSet extras);
   void apply_wanted();
+  void end_gpu_timing_if_due(void** starting_group);
 
   Settings settings_;
   CapturePtr capture_;
@@ -54,6 +55,7 @@ class Runtime {
   nccl::ActivationMask mask_;
   CommId last_comm_ = 0;
   EventSet always_ = 0, extras_ = 0;
+  GpuTimingState gpu_timing_{};
   bool paused_ = false, exiting_ = false;
 };
 

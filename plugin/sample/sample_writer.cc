@@ -42,6 +42,7 @@ ringside_communicator row_of(const CommState& comm, const ringside_position& end
                             {}};
   for (ringside_position* position : {&row.last_enqueued, &row.last_finished})
     if (position->unix_ns != 0) position->unix_ns += unix_offset;
+  row.last_enqueued.gpu_timing = static_cast<std::uint8_t>(comm.info.gpu_timing_now);
   copy_text(row.name, comm.info.name);
   return row;
 }

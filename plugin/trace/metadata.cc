@@ -38,7 +38,8 @@ Json describe(const Communicator& comm) {
           {"ranks", known(comm.ranks, 1)},
           {"nodes", known(comm.nodes, 1)},
           {"abi", comm.abi},
-          {"gpu_timing", comm.gpu_timing}};
+          {"gpu_timing", comm.gpu_timing},
+          {"gpu_timing_state", name_of(comm.gpu_timing_now)}};
 }
 
 }  // namespace
