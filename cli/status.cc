@@ -70,6 +70,7 @@ void print_as_json(const MapReading& reading) {
                                      {"rank", comm.rank},
                                      {"ranks", comm.ranks > 0 ? Json(comm.ranks) : Json()},
                                      {"closed", comm.closed != 0},
+                                     {"gpu_timing", name_of(gpu_timing_from(comm.last_enqueued.gpu_timing))},
                                      {"last_enqueued", position_json(comm.last_enqueued, names)},
                                      {"last_finished", position_json(comm.last_finished, names)}});
   for (const ringside_sample& open : state.open) json["open"].push_back(analysis::sample_json(open, names));
@@ -106,6 +107,8 @@ void print_communicator(const ringside_communicator& comm, const NameTable& name
                          name.empty() ? "" : " (" + name + ")", comm.rank, comm.closed ? ", closed" : ""));
   print_line(fmt::format("    last enqueued {}; last finished {}", position_text(comm.last_enqueued, names),
                          position_text(comm.last_finished, names)));
+  if (const GpuTimingState state = gpu_timing_from(comm.last_enqueued.gpu_timing); is_off(state))
+    print_line(fmt::format("    GPU timing is off, because {}", why_off(state)));
 }
 
 void print_as_text(const MapReading& reading) {

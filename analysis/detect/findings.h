@@ -212,6 +212,8 @@ struct LinkOfLateSender { int sender; };
 struct RankOrItsLink { NamedRank receiver, sender; double cost_share, slowness; };
 struct SampledReceives {};
 struct TooFewArrivals { std::vector<int> ranks; bool had_gpu_timing; };
+struct UnseenOnNvlink {};
+struct Standstill { std::vector<int> ranks; double quiet_ns; };
 struct SmallLateness { NamedRank rank; double cost_share; };
 struct WithinSamplingError { std::vector<int> ranks; };
 struct UnseenArrivals { std::vector<int> ranks; };
@@ -220,11 +222,12 @@ struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
 }  // namespace doubt
 
-using Doubt = std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
-                           doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender,
-                           doubt::SampledReceives, doubt::TooFewArrivals, doubt::SmallLateness,
-                           doubt::WithinSamplingError, doubt::UnseenArrivals, doubt::SingleDelay,
-                           doubt::Slowdown, doubt::SilentHosts, doubt::RankOrItsLink>;
+using Doubt =
+    std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
+                 doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender, doubt::SampledReceives,
+                 doubt::TooFewArrivals, doubt::SmallLateness, doubt::WithinSamplingError,
+                 doubt::UnseenArrivals, doubt::SingleDelay, doubt::Slowdown, doubt::SilentHosts,
+                 doubt::RankOrItsLink, doubt::UnseenOnNvlink, doubt::Standstill>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.

@@ -9,6 +9,7 @@
 #include "analysis/detect/stopped_links.h"
 #include "analysis/detect/stuck_ops.h"
 #include "analysis/detect/thresholds.h"
+#include "analysis/detect/unanswered_calls.h"
 #include "analysis/detect/wait_graph.h"
 
 namespace ringside::analysis {
@@ -29,12 +30,34 @@ struct Suspect {
   RankOp waiter() const { return awaited.value_or(stuck->rank_op); }
 };
 
+bool has_open_kernel(const StuckOp& stuck) {
+  return std::ranges::any_of(stuck.rank_op.member->open,
+                             [](const OpenWork& work) { return !work.connection; });
+}
+
+// The plugin waits only so long for a GPU to begin.
+bool was_given_up_unbegun(const Op& op) {
+  return op.shape->source == Source::kEnqueueOnly && (op.shape->flags & flag::kEndUnseen) &&
+         !(op.shape->flags & flag::kBadGpuStamps);
+}
+
+bool may_wait_in_broadcast(const Rank& rank) {
+  return std::ranges::any_of(rank.members, [](const CommMember* member) {
+    Nanos last_broadcast = 0, last_ended = 0;
+    for (const Op& op : member->ops) {
+      if (op.shape->is_bare_broadcast()) last_broadcast = std::max(last_broadcast, op.call);
+      if (op.shape->is_timed()) last_ended = std::max(last_ended, op.call);
+    }
+    return last_broadcast > last_ended;
+  });
+}
+
 class HangSearch {
  public:
   explicit HangSearch(const Job& job) : job_(job), missing_(job.missing_ranks()) {}
 
   void add(const StuckOp& stuck) {
-    if (stuck.rank_op.op->shape->is_in_call()) {
+    if (stuck.rank_op.op->shape->is_in_call() && !stuck.on_gpu) {
       calls_.try_emplace(stuck.rank_op.member->owner, stuck);
       return;
     }
@@ -63,6 +86,7 @@ class HangSearch {
     look_for_unseen_extra_calls();
     if (begun_.empty()) look_for_absent_ranks();
     if (begun_.empty() && suspects_.empty()) look_at_calls();
+    forget_gpus_behind_broadcasts();
     note_waits();
     follow_unseen_waits();
     tell_calls_from_absences();
@@ -78,10 +102,28 @@ class HangSearch {
     return finding_for(likeliest());
   }
 
+  std::optional<doubt::Standstill> standstill() const {
+    if (stuck_ops_.empty()) return std::nullopt;
+    doubt::Standstill doubt{{}, std::ranges::min(stuck_ops_, {}, &StuckOp::quiet).quiet};
+    for (const auto& [rank, for_peers] : waits_for_peers_) doubt.ranks.push_back(rank->number);
+    std::ranges::sort(doubt.ranks);
+    return doubt;
+  }
+
  private:
   Suspect likeliest() const {
     return std::ranges::min(suspects_, {},
                             [](const Suspect& one) { return std::pair(one.cause, one.number); });
+  }
+
+  // A GPU that has not begun may wait unseen in a Broadcast, for any other that has not.
+  void forget_gpus_behind_broadcasts() {
+    std::set<const Rank*> unbegun;
+    for (const Suspect& one : suspects_)
+      if (one.cause == kGpuStuck || one.cause == kNeverCalled) unbegun.insert(one.rank);
+    std::erase_if(suspects_, [&](const Suspect& one) {
+      return one.cause == kGpuStuck && unbegun.size() > 1 && may_wait_in_broadcast(*one.rank);
+    });
   }
 
   void note_waits() {
@@ -195,8 +237,7 @@ class HangSearch {
 
   // Without stamps, a rank that has moved no data may wait for another of its node, or for its children.
   bool has_surely_not_begun(const CommMember& member, const Op& op, const StuckOp& stuck) const {
-    const auto is_kernel = [](const OpenWork& work) { return !work.connection; };
-    if (op.shape->is_p2p() || std::ranges::any_of(stuck.rank_op.member->open, is_kernel)) return true;
+    if (op.shape->is_p2p() || has_open_kernel(stuck)) return true;
     return member.siblings().size() == 1 && (stalled_.empty() || stalled_.contains(member.node));
   }
 
@@ -251,6 +292,7 @@ class HangSearch {
       return std::nullopt;
     }
     if (has_fallen_silent(process, stuck)) return kDied;
+    if (op && was_given_up_unbegun(*op) && has_open_kernel(stuck)) return kGpuStuck;
     if (joined && !is_open) return std::nullopt;
     if (!has_record_of(process, stuck)) return kMissing;
     // One that is still heard from merely waits too, with more patience or with later progress.
@@ -367,8 +409,13 @@ void find_hang(const Job& job, Verdict& verdict) {
   HangSearch search(job);
   for (const Comm& comm : job.comms)
     for (const StuckOp& stuck : stuck_ops_of(comm)) search.add(stuck);
+  const UnansweredCalls unanswered(job);
+  for (const StuckOp& stuck : unanswered.stuck_ops()) search.add(stuck);
   std::optional<Finding> hang = search.explain();
-  if (!hang) return;
+  if (!hang) {
+    if (const std::optional<doubt::Standstill> doubt = search.standstill()) verdict.add(*doubt);
+    return;
+  }
   const auto explains_it = [&](const Finding& other) {
     return other.as<Mismatch>() && other.comm.hash == hang->comm.hash;
   };

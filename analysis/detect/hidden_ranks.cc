@@ -4,11 +4,18 @@
 
 #include "analysis/detect/detectors.h"
 #include "analysis/detect/late_caller.h"
+#include "analysis/detect/thresholds.h"
 
 namespace ringside::analysis {
 
 bool has_gpu_times(const CommMember& member) {
-  return std::ranges::any_of(member.ops, [](const Op& op) { return op.shape->source >= Source::kGpu; });
+  const auto is_timed = [](const Op& op) { return op.shape->is_timed_by_gpu(); };
+  if (!is_off(member.gpu_timing)) return std::ranges::any_of(member.ops, is_timed);
+  const auto could_be = [](const Op& op) {
+    return !op.shape->only_position && !(op.shape->flags & flag::kApiOnly);
+  };
+  return static_cast<double>(std::ranges::count_if(member.ops, is_timed)) >
+         threshold::kPartBeforeStampsEnd * static_cast<double>(std::ranges::count_if(member.ops, could_be));
 }
 
 std::vector<const Rank*> hidden_with(const Rank& rank) {

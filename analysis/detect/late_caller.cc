@@ -40,7 +40,9 @@ class Backlog {
 Nanos last_call_of_siblings(const CommMember& member, const Op& op) {
   Nanos last = 0;
   for (const CommMember* sibling : member.siblings()) {
-    if (sibling == &member || (op.shape->is_p2p() && sibling->rank != op.shape->peer)) continue;
+    if (sibling == &member || sibling->host() != member.host() ||
+        (op.shape->is_p2p() && sibling->rank != op.shape->peer))
+      continue;
     if (const Op* other = sibling->find(op.key().seen_from_peer(member.rank)); other && has_own_call(*other))
       last = std::max(last, other->call);
   }

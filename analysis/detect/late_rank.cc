@@ -18,16 +18,27 @@ struct LatenessPattern {
   double by_host = 0, by_gpu = 0;  // nanoseconds of lateness
 };
 
-// The GPU was late if the call lay in its queue for longer than on other ranks, or if it had the call
-// before the previous operation ended, and was not starved of work.
-bool gpu_was_late(const Lateness& lateness, const std::vector<Period>& in_nccl) {
-  const Op& op = *lateness.rank_op.op;
-  const double enough = lateness.late * threshold::kGpuPartOfLateness;
-  if (lateness.extra_queue >= enough) return true;
-  const auto current = std::ranges::lower_bound(in_nccl, op.arrival, {}, &Period::end);
-  if (current == in_nccl.begin() || current == in_nccl.end() || current->start < op.arrival) return false;
-  const Nanos previous_end = std::prev(current)->end;
-  return op.call < previous_end && static_cast<double>(op.arrival - previous_end) >= enough;
+// The arrivals at which the GPU was late: the call lay in its queue for longer than on other ranks, or it had
+// the call before the previous operation ended, and was not starved of work. But a host that calls late sets
+// back all that it then queues.
+std::set<const Op*> late_by_gpu(std::vector<Lateness> arrivals, const std::vector<Period>& in_nccl) {
+  std::ranges::sort(arrivals, {}, [](const Lateness& one) { return one.rank_op.op->call; });
+  std::set<const Op*> by_gpu;
+  double set_back_by_host = 0;
+  for (const Lateness& lateness : arrivals) {
+    const Op& op = *lateness.rank_op.op;
+    const double enough = lateness.late * threshold::kGpuPartOfLateness;
+    const auto current = std::ranges::lower_bound(in_nccl, op.arrival, {}, &Period::end);
+    const bool has_previous =
+        current != in_nccl.begin() && current != in_nccl.end() && current->start >= op.arrival;
+    const Nanos previous_end = has_previous ? std::prev(current)->end : 0;
+    if (has_previous && op.call >= previous_end)
+      set_back_by_host = lateness.late - std::max(lateness.extra_queue, 0.0F);
+    const bool had_it_queued =
+        op.call < previous_end && static_cast<double>(op.arrival - previous_end) >= enough;
+    if (lateness.extra_queue >= enough || (had_it_queued && set_back_by_host < enough)) by_gpu.insert(&op);
+  }
+  return by_gpu;
 }
 
 // The one with the most lateness. One that holds up all ranks comes before others, if its lateness is
@@ -51,6 +62,7 @@ double typical_late_arrival(const std::vector<Lateness>& arrivals, double total)
 }
 
 LatenessPattern pattern_of(std::vector<Lateness> arrivals, const Straggler& straggler) {
+  const std::set<const Op*> by_gpu = late_by_gpu(arrivals, straggler.in_nccl);
   std::map<Name, double> totals;
   for (const Lateness& one : arrivals) totals[one.rank_op.op->shape->function] += one.late;
   LatenessPattern pattern{
@@ -64,7 +76,7 @@ LatenessPattern pattern_of(std::vector<Lateness> arrivals, const Straggler& stra
     if (pattern.late_ops > 0 && one.late < least_late) break;
     ++pattern.late_ops;
     if (one.rank_op.op->shape->flags & flag::kGraph) continue;  // a replay has no call of its own
-    if (gpu_was_late(one, straggler.in_nccl)) {
+    if (by_gpu.contains(one.rank_op.op)) {
       pattern.by_gpu += one.late;
     } else {
       pattern.by_host += one.late;

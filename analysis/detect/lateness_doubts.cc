@@ -92,6 +92,8 @@ void doubt_lateness(const Job& job, const Timing& timing, Verdict& verdict) {
     verdict.add(doubt::SampledReceives{});
   } else if (!stragglers.untimed.empty()) {
     verdict.add(doubt::TooFewArrivals{stragglers.untimed, std::ranges::all_of(job.ranks, had_gpu_timing)});
+  } else if (found_nothing && job.is_one_node() && !job.without_gpu_timing().empty()) {
+    verdict.add(doubt::UnseenOnNvlink{});
   }
   if (found_nothing) note_near_misses(stragglers, verdict);
   verdict.least_cost = threshold::kLeastCost + stragglers.sampling_margin;

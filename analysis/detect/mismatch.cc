@@ -75,8 +75,10 @@ void for_each_succession(const CommMember& member, Visit visit) {
   for (const Op& op : member.ops)
     if (!op.shape->is_p2p() && !(op.shape->flags & flag::kCopyEngine)) calls.push_back(&op);
   std::ranges::stable_sort(calls, {}, &Op::call);
-  const Op* before = nullptr;
+  // A replay is reported when the GPU comes to it, and so in no fixed order with calls.
+  std::array<const Op*, 2> latest{};
   for (const Op* op : calls) {
+    const Op*& before = latest[op->replay() > 0];
     if (!op->shape->only_position && is_known_to_follow(before, *op, member.owner->process->traced))
       visit(before ? before->key() : OpKey(), *op);
     before = op;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/job/groups.h"
 #include "analysis/job/pipelines.h"
 
 namespace ringside::analysis {
@@ -10,9 +11,30 @@ namespace {
 std::vector<const Op*> spanned_by_end(const CommMember& member) {
   std::vector<const Op*> ops;
   for (const Op& op : member.ops)
-    if (op.shape->source != Source::kEnqueueOnly || op.shape->of_node) ops.push_back(&op);
+    if (op.shape->source != Source::kEnqueueOnly || op.shape->has_span()) ops.push_back(&op);
   std::ranges::sort(ops, {}, &Op::end);
   return ops;
+}
+
+// Where an operation's stamps were lost, the time between its neighbours is neither work nor a wait.
+std::vector<Period> times_without_stamps(const Rank& rank) {
+  std::vector<Period> unseen;
+  for (const CommMember* member : rank.members) {
+    const auto is_lost = [](const Op& op) {
+      return (op.shape->flags & flag::kBadGpuStamps) && !op.shape->has_span();
+    };
+    if (std::ranges::none_of(member->ops, is_lost)) continue;
+    Nanos previous_end = 0;
+    bool has_lost = false;
+    for (const Op* op : in_order_of_calls(*member)) {
+      has_lost |= is_lost(*op);
+      if (!op->shape->has_span()) continue;
+      if (std::exchange(has_lost, false) && previous_end < op->arrival)
+        unseen.push_back({previous_end, op->arrival});
+      previous_end = std::max(previous_end, op->end());
+    }
+  }
+  return united(std::move(unseen));
 }
 
 }  // namespace
@@ -79,10 +101,11 @@ Role OwnTime::measure(Straggler& straggler, Period span) {
   }
   straggler.in_nccl = united(std::move(all));
   straggler.compared = span;
-  straggler.span = std::max(time_within(straggler.rank->process->traced, span), 1.0);
-  const double blocked = time_within(straggler.in_nccl, span);
+  const std::vector<Period> unseen = times_without_stamps(*straggler.rank);
+  straggler.span = std::max(time_within(without(straggler.rank->process->traced, unseen), span), 1.0);
+  const double blocked = time_within(without(straggler.in_nccl, unseen), span);
   straggler.own_share = 1 - (blocked + unsampled) / straggler.span;
-  double unsure = blocked + unsampled_unsure - time_within(united(std::move(sure)), span);
+  double unsure = blocked + unsampled_unsure - time_within(without(united(std::move(sure)), unseen), span);
   if (role.has_lone_receives && !straggler.rank->process->is_sampled())
     unsure -= time_in_receives_after_sends(*straggler.rank, span);
   straggler.unsure_share = std::max(unsure, 0.0) / straggler.span;

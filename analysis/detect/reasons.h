@@ -46,6 +46,7 @@ struct OtherStack {
     std::vector<std::string> frames, frames_with_gil;  // innermost first; the second of another thread
     std::vector<Threads> threads;                      // of the first rank, with its main thread first
     std::string awaited_file;
+    std::vector<std::string> autograd_frames;
   };
 
   Group own;

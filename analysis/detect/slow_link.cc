@@ -172,11 +172,7 @@ class LinkSearch {
 void find_slow_links(const Job& job, const Timing& timing, Verdict& verdict) {
   const PeriodFor whole_run = [](const Rank& /*rank*/) { return kAlways; };
   const std::vector<Comparison> comparisons = compare_links(job, whole_run);
-  const auto on_one_host = [&](const Process& process) {
-    return process.identity().host == job.processes[0].identity().host;
-  };
-  if (comparisons.empty() && (!job.links.empty() || !std::ranges::all_of(job.processes, on_one_host)))
-    verdict.add(doubt::TooFewLinks{});
+  if (comparisons.empty() && (!job.links.empty() || !job.is_one_node())) verdict.add(doubt::TooFewLinks{});
   const std::size_t before = verdict.findings.size();
   LinkSearch(job, timing, whole_run, threshold::kLeastCost, verdict).report(comparisons);
   if (job.is_sampled() || verdict.findings.size() > before) return;

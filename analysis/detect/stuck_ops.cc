@@ -8,15 +8,6 @@
 namespace ringside::analysis {
 namespace {
 
-bool has_reported_a_hang(const Process& process) {
-  bool is_reported = false;
-  for (const CaptureHeader& capture : process.captures) {
-    if (capture.reason == "hang" || capture.reason == "abort") is_reported = true;
-    if (capture.reason == "resumed") is_reported = false;
-  }
-  return is_reported;
-}
-
 double patience_for(const CommMember& member) {
   double patience = threshold::kLeastQuiet;
   for (const Op& op : member.ops)
@@ -86,6 +77,15 @@ std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
 }
 
 }  // namespace
+
+bool has_reported_a_hang(const Process& process) {
+  bool is_reported = false;
+  for (const CaptureHeader& capture : process.captures) {
+    if (capture.reason == "hang" || capture.reason == "abort") is_reported = true;
+    if (capture.reason == "resumed") is_reported = false;
+  }
+  return is_reported;
+}
 
 bool is_work_of(const OpenWork& work, const Op& op) {
   return work.function == op.shape->function && work.number == op.number &&

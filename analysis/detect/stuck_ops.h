@@ -15,6 +15,8 @@ struct StuckOp {
 // Each member's oldest open collective, and its oldest open send or receive for each peer.
 std::vector<StuckOp> stuck_ops_of(const Comm& comm);
 
+bool has_reported_a_hang(const Process& process);
+
 bool is_work_of(const OpenWork& work, const Op& op);
 bool is_send_of(const OpenWork& work, const Op& op);
 bool is_receive_of(const OpenWork& work, const Op& op);

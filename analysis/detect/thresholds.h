@@ -44,6 +44,9 @@ constexpr double kCallsExplainFrom = 0.5;
 // With no other host to compare with, late calls must cost this much, as a busy host's scheduler gives less.
 constexpr double kLeastCostOfCallsAlone = 0.12;
 
+// Stamps that went off still tell the ranks of a node apart if they timed this part of the operations.
+constexpr double kPartBeforeStampsEnd = 0.9;
+
 // With samples, "no finding" says little if a rank that costs this share would have been missed.
 constexpr double kThinSamplesCost = 0.25;
 

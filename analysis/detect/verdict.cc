@@ -20,6 +20,19 @@ void doubt_sampled_links_of_late_senders(const Job& job, Verdict& verdict) {
   }
 }
 
+// Ranks that cannot be told apart are on several hosts if NVLink joins those.
+void name_no_host_of_a_domain(const Job& job, Verdict& verdict) {
+  for (Finding& finding : verdict.findings) {
+    const auto is_suspect_elsewhere = [&](const Rank& rank) {
+      return rank.process->identity().host != finding.rank.host &&
+             std::ranges::count(finding.suspects, rank.number) > 0;
+    };
+    if ((finding.as<LateRank>() || finding.as<Stall>()) &&
+        std::ranges::any_of(job.ranks, is_suspect_elsewhere))
+      finding.rank = {};
+  }
+}
+
 void note_gaps_in_data(const Job& job, Verdict& verdict) {
   doubt::DroppedEvents dropped{};
   doubt::CutShort cut_short;
@@ -59,8 +72,8 @@ Verdict judge(const Job& job) {
        {find_slow_links, find_imbalance, find_stalls, find_late_ranks, find_moving_straggler,
         find_late_caller, find_starved_rank, doubt_slowdown, doubt_lateness})
     detector(job, timing, verdict);
-  for (const auto detector :
-       {doubt_sampled_links_of_late_senders, doubt_receivers_of_slower_links, note_gaps_in_data})
+  for (const auto detector : {doubt_sampled_links_of_late_senders, doubt_receivers_of_slower_links,
+                              name_no_host_of_a_domain, note_gaps_in_data})
     detector(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
   return verdict;

@@ -32,8 +32,11 @@ std::optional<OtherStack::Group> latest_stack(const Rank& rank, const std::vecto
     if (holds(times, {reading.start, reading.start})) time = std::max(time, reading.start);
   if (time == 0) return std::nullopt;
   OtherStack::Group stack{{rank.number}};
-  for (const Reading* frame : in_order_at(time, process, Measure::kFrame))
-    (frame->amount == kOfMainThread ? stack.frames : stack.frames_with_gil).push_back(frame->name);
+  for (const Reading* frame : in_order_at(time, process, Measure::kFrame)) {
+    if (frame->amount == kOfMainThread) stack.frames.push_back(frame->name);
+    if (frame->amount == kOfGilHolder) stack.frames_with_gil.push_back(frame->name);
+    if (frame->amount == kOfAutograd) stack.autograd_frames.push_back(frame->name);
+  }
   for (const Reading* threads : in_order_at(time, process, Measure::kThreads)) {
     std::string_view rest = threads->name;
     const std::string state(take_until(" ", rest)), wait(take_until(" ", rest));
@@ -46,7 +49,8 @@ std::optional<OtherStack::Group> latest_stack(const Rank& rank, const std::vecto
 
 // A thread that polls is now in the kernel and now not, so that counts only where there are no frames.
 bool are_alike(const OtherStack::Group& one, const OtherStack::Group& other) {
-  return one.frames == other.frames && one.awaited_file == other.awaited_file &&
+  return one.frames == other.frames && one.autograd_frames == other.autograd_frames &&
+         one.awaited_file == other.awaited_file &&
          (!one.frames.empty() || one.threads.front().kernel_wait == other.threads.front().kernel_wait);
 }
 

@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "analysis/job/arrivals.h"
+#include "analysis/job/broadcasts.h"
 #include "analysis/job/links.h"
+#include "analysis/job/rank_numbers.h"
 
 namespace ringside::analysis {
 namespace {
@@ -51,7 +53,26 @@ int least_comm_size(const CommMember& member) {
   return size;
 }
 
-// A host is a node, unless NCCL was told to use the network within it.
+// With multi-node NVLink, NCCL counts fewer nodes than there are hosts. It does not say which host is in
+// which, so they are taken to be of one size, and in the order of the ranks. Empty unless hosts share a node.
+std::map<std::string, std::string> first_hosts_of_domains(const Comm& comm) {
+  std::set<std::string> hosts;
+  int count = 0;
+  for (const CommMember* member : comm.members) {
+    hosts.insert(member->host());
+    count = std::max(count, member->nodes);
+  }
+  if (count == 0 || count >= std::ssize(hosts)) return {};
+  std::map<int, std::string> first_hosts;
+  std::map<std::string, std::string> domains;
+  for (const CommMember* member : comm.members) {
+    const auto domain = static_cast<int>(std::int64_t{member->rank} * count / comm.size);
+    domains.try_emplace(member->host(), first_hosts.try_emplace(domain, member->host()).first->second);
+  }
+  return domains;
+}
+
+// A host is a node, unless NCCL was told to use the network within it, or NVLink reaches beyond it.
 std::vector<std::vector<CommMember*>> nodes_of(const Comm& comm,
                                                const std::multimap<int, CommMember*>& members) {
   std::set<std::string> divided;
@@ -65,11 +86,14 @@ std::vector<std::vector<CommMember*>> nodes_of(const Comm& comm,
     for (const OpenWork& work : member->open)
       if (work.connection) note_peer(*member, work.connection->peer);
   }
+  const std::map<std::string, std::string> domains = first_hosts_of_domains(comm);
   std::map<std::pair<std::string, int>, std::size_t> numbers;
   std::vector<std::vector<CommMember*>> nodes;
   for (const auto& [rank, member] : members) {
+    const auto domain = domains.find(member->host());
+    const std::string& host = domain == domains.end() ? member->host() : domain->second;
     const auto [place, is_new] =
-        numbers.try_emplace({member->host(), divided.contains(member->host()) ? rank : -1}, nodes.size());
+        numbers.try_emplace({host, divided.contains(member->host()) ? rank : -1}, nodes.size());
     if (is_new) nodes.emplace_back();
     member->node = place->second;
     nodes[member->node].push_back(member);
@@ -93,32 +117,17 @@ void add_comms(Job& job) {
     const std::vector<std::vector<CommMember*>> nodes = nodes_of(comm, by_rank);
     const ReplayCounts replays(comm);
     if (nodes.size() < comm.members.size() && !job.is_sampled()) comm.miscounted = replays.miscounted();
+    std::vector<CommMember*> all;
     for (const std::vector<CommMember*>& node : nodes) {
       comm.nodes.emplace_back(node.begin(), node.end());
-      if (node.size() > 1 && !job.is_sampled()) share_arrivals_in_node(node, job.names, job.shapes);
+      all.insert(all.end(), node.begin(), node.end());
+      // It needs one clock.
+      if (node.size() > 1 && !job.is_sampled() && is_on_one_host(comm.nodes.back()))
+        share_arrivals_in_node(node, job.names, job.shapes);
     }
+    if (!job.is_sampled() && std::ssize(all) == comm.size) infer_broadcasts(all, job.shapes);
     add_links(comm, replays, job.links);
   }
-}
-
-// The widest communicator numbers the ranks. If it leaves some out, the launcher's numbers serve.
-void number_ranks(Job& job) {
-  std::set<int> launched;
-  for (const Rank& rank : job.ranks) {
-    launched.insert(rank.number);
-    job.size = std::max(job.size, rank.process->identity().world_size);
-  }
-  if (job.comms.empty()) return;
-  const auto width = [](const Comm& comm) {
-    return std::tuple(comm.size, comm.members.size(),
-                      -static_cast<std::int64_t>(comm.members.front()->viewer_pid));
-  };
-  const Comm& widest = *std::ranges::max_element(job.comms, {}, width);
-  const bool launcher_knows = launched.size() == job.ranks.size() && !launched.contains(-1);
-  if (widest.members.size() < job.ranks.size() && launcher_knows) return;
-  job.world = &widest;
-  job.size = widest.size;
-  for (const CommMember* member : widest.members) member->owner->number = member->rank;
 }
 
 }  // namespace

@@ -86,6 +86,28 @@ std::vector<int> Job::missing_ranks() const {
   return missing;
 }
 
+std::map<GpuTimingState, std::vector<int>> Job::without_gpu_timing() const {
+  std::map<GpuTimingState, std::vector<int>> by_reason;
+  for (const Rank& rank : ranks) {
+    std::set<GpuTimingState> states;
+    for (const CommMember* member : rank.members) states.insert(member->gpu_timing);
+    for (const GpuTimingState state : states)
+      if (is_off(state)) by_reason[state].push_back(rank.number);
+  }
+  for (auto& [reason, numbers] : by_reason) std::ranges::sort(numbers);
+  return by_reason;
+}
+
+bool Job::is_one_node() const {
+  return std::ranges::all_of(
+      comms, [](const Comm& comm) { return comm.nodes.size() == 1 || is_on_one_host(comm.members); });
+}
+
+bool is_on_one_host(std::span<const CommMember* const> members) {
+  return std::ranges::all_of(members,
+                             [&](const CommMember* one) { return one->host() == members.front()->host(); });
+}
+
 std::vector<const Rank*> Job::first_rank_of_each_process() const {
   std::vector<const Rank*> firsts;
   for (const Rank& rank : ranks)

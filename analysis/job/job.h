@@ -86,6 +86,8 @@ struct Comm {
   const CommMember* member(int rank) const;
 };
 
+bool is_on_one_host(std::span<const CommMember* const> members);
+
 // The processes that share communicators. A change to it outdates every pointer into it, and takes time in
 // proportion to what it then holds.
 struct Job {
@@ -99,6 +101,10 @@ struct Job {
   const Comm* comm(std::uint64_t hash) const;
   std::vector<int> missing_ranks() const;
   std::vector<const Rank*> first_rank_of_each_process() const;
+  // The ranks for which GPU timing is off in any communicator, by the reason.
+  std::map<GpuTimingState, std::vector<int>> without_gpu_timing() const;
+  // Whether no rank needs the network to reach another.
+  bool is_one_node() const;
   bool is_sampled() const { return !processes.empty() && processes.front().is_sampled(); }
 
   // The records.

@@ -12,6 +12,13 @@ const Op* op_of(const Lateness& lateness) { return lateness.rank_op.op; }
 
 double queue_of(const Op& op) { return static_cast<double>(op.arrival - op.call); }
 
+// By the network alone, a rank's wait for its siblings passes for its own lateness.
+bool is_unlike_stamps(const RankOp& own) {
+  const Shape& shape = *own.op->shape;
+  return shape.source == Source::kProxy && !shape.is_p2p() &&
+         ((shape.flags & flag::kBadGpuStamps) || (own.member->siblings().size() > 1 && !shape.of_node));
+}
+
 // Compares the ranks of one meeting after another.
 class Meetings {
  public:
@@ -24,6 +31,8 @@ class Meetings {
     timed_.clear();
     for (const RankOp& rank_op : rank_ops)
       if (rank_op.op->shape->has_span() && rank_op.op->shape->arrival_known) timed_.push_back(rank_op);
+    if (std::ranges::any_of(timed_, [](const RankOp& one) { return one.op->shape->is_timed_by_gpu(); }))
+      std::erase_if(timed_, is_unlike_stamps);
     if (timed_.size() < 2 || timed_[0].op->number == 0 || timed_[0].member == timed_[1].member) return;
     add();
     std::vector<double> blocked, queued;

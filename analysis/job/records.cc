@@ -95,6 +95,7 @@ void absorb(CommMember& member, MemberRecords& more, Nanos as_of) {
   if (member.name.empty()) member.name = more.name;
   member.nodes = std::max(member.nodes, more.nodes);
   member.ranks = std::max(member.ranks, more.ranks);
+  member.gpu_timing = std::max(member.gpu_timing, more.gpu_timing);
   member.viewer_pid = std::min(member.viewer_pid, more.viewer_pid);
   member.last_progress = std::max(member.last_progress, more.last_progress);
   if (!more.open.empty() && as_of >= member.open_as_of) {

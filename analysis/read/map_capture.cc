@@ -57,6 +57,7 @@ void add_member(const ringside_communicator& comm, const MapReader::State& state
   MemberRecords& member = capture.members.emplace_back(
       MemberRecords{comm.comm, text_of(comm.name), comm.rank, std::max(checked_rank(comm.ranks), 0)});
   member.nodes = comm.nodes;
+  member.gpu_timing = gpu_timing_from(comm.last_enqueued.gpu_timing);
   member.viewer_pid = kMaxRanks + capture.members.size();
   member.last_progress = checked_time(comm.last_finished.unix_ns);
   add_position(comm.last_finished, member, capture);
@@ -89,8 +90,13 @@ void add_forwarded(const MapReader::State& state, Capture& capture) {
 // With all of the map's communicators, used or not, ranks get the same numbers.
 void add_communicators(const Capture& state, Capture& capture) {
   for (const MemberRecords& member : state.members)
-    capture.members.push_back(
-        {member.comm, member.name, member.rank, member.ranks, member.nodes, member.viewer_pid});
+    capture.members.push_back({.comm = member.comm,
+                               .name = member.name,
+                               .rank = member.rank,
+                               .ranks = member.ranks,
+                               .nodes = member.nodes,
+                               .viewer_pid = member.viewer_pid,
+                               .gpu_timing = member.gpu_timing});
   if (capture.events == 0) capture.first_event = capture.last_event = state.stopped;
 }
 

@@ -22,6 +22,7 @@ struct Shape {
   Source source{};
   bool arrival_known = false;
   bool of_node = false;          // its arrival and end are those of all its node's ranks together
+  bool is_inferred = false;      // its span follows from its call and the operations around it
   bool open_in_sibling = false;  // only another process shows that it has not ended
   bool from_map = false;
   bool only_position = false;  // all that is known is that the rank got this far
@@ -47,9 +48,11 @@ struct Shape {
   bool is_p2p() const { return ringside::is_p2p(function); }
   bool in_tree() const { return is_tree(algorithm); }
   bool is_open() const { return ringside::is_open(flags); }
+  bool is_bare_broadcast() const { return function == Name::kBroadcast && (flags & flag::kApiOnly); }
   bool is_in_call() const { return is_open() && (flags & flag::kApiOnly); }
   bool is_timed() const { return ringside::is_timed(source, flags); }
-  bool has_span() const { return of_node || is_timed(); }
+  bool is_timed_by_gpu() const { return source >= Source::kGpu; }
+  bool has_span() const { return of_node || is_inferred || is_timed(); }
 };
 
 // Names one operation of a communicator, the same on every rank that takes part.
@@ -206,6 +209,7 @@ struct MemberRecords {
   std::map<Connection, ConnectionRecords> connections;
   std::vector<OpenWork> open;
   Nanos last_progress = 0;
+  GpuTimingState gpu_timing{};  // in the end
 };
 
 // A proxy step whose task is yet to be found. Its times count from its capture's base.

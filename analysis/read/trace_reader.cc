@@ -167,6 +167,8 @@ class TraceReader {
     if (!comm["rank"].get(value) && rank_of(value) >= 0) member.rank = rank_of(value);
     if (!comm["ranks"].get(value)) member.ranks = std::max(rank_of(value), 0);
     if (!comm["nodes"].get(value)) member.nodes = std::max(rank_of(value), 0);
+    if (!comm["gpu_timing_state"].get(value))
+      member.gpu_timing = std::max(member.gpu_timing, gpu_timing_named(string_of(value)));
     if (!comm["name"].get(value)) member.name = string_of(value);
   }
 

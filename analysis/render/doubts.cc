@@ -52,7 +52,7 @@ std::string untold(const doubt::RankOrItsLink& doubt) {
   return fmt::format(
       "whether {} is late or the link to it from {} is slow, because there is no third node to compare with. "
       "It costs {} of the run, and that link takes {:.1f} times as long as its like. "
-      "RINGSIDE_GPU_TIMING=on shows whether the rank is late.",
+      "GPU timing would show whether the rank is late.",
       rank_text(doubt.receiver), rank_text(doubt.sender), percent_text(doubt.cost_share), doubt.slowness);
 }
 
@@ -66,8 +66,19 @@ std::string untold(const doubt::TooFewArrivals& doubt) {
       "whether any of {} is late, because too few of their arrivals can be compared. Trace or sample more "
       "steps on all ranks at once{}.",
       list_of("rank", doubt.ranks),
-      doubt.had_gpu_timing ? ""
-                           : "; NVLink work, broadcasts and lone receives also need RINGSIDE_GPU_TIMING=on");
+      doubt.had_gpu_timing ? "" : "; NVLink work, broadcasts and lone receives also need GPU timing");
+}
+
+std::string untold(const doubt::UnseenOnNvlink& /*doubt*/) {
+  return "whether a rank is late since GPU timing went off, because nothing else shows waits on NVLink.";
+}
+
+std::string untold(const doubt::Standstill& doubt) {
+  return fmt::format(
+      "whether the job hangs, because no GPU is seen to have begun what {} called. Nothing has moved for {}. "
+      "They may "
+      "be computing, or waiting in a Broadcast.",
+      list_of("rank", doubt.ranks), span_text(doubt.quiet_ns));
 }
 
 std::string untold(const doubt::SmallLateness& doubt) {
@@ -84,9 +95,8 @@ std::string untold(const doubt::WithinSamplingError& doubt) {
 }
 
 std::string untold(const doubt::UnseenArrivals& doubt) {
-  return fmt::format(
-      "why {} came late, because receives and broadcasts show no arrival without RINGSIDE_GPU_TIMING=on.",
-      list_of("rank", doubt.ranks));
+  return fmt::format("why {} came late, because receives and broadcasts show no arrival without GPU timing.",
+                     list_of("rank", doubt.ranks));
 }
 
 std::string untold(const doubt::SingleDelay& doubt) {

@@ -162,6 +162,9 @@ Json json_of(const JobReport& job) {
                {"slowdown", slowdown_json(job.verdict)},
                {"rails", array_of(job.rails)},
                {"exposed_communication", array_of(job.exposures)}};
+  Json& off = json["gpu_timing_off"] = Json::array();
+  for (const auto& [reason, ranks] : job.without_gpu_timing)
+    off.push_back({{"reason", name_of(reason)}, {"ranks", ranks}, {"text", gpu_timing_text(reason, ranks)}});
   if (job.lateness) json["lateness"] = json_of(*job.lateness);
   return json;
 }

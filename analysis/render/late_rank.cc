@@ -81,8 +81,7 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
         "what all of that host's ranks share: its CPUs and their other load, its cooling and its power.";
   } else if (finding.suspects.size() > 1) {
     wording.evidence.emplace_back(
-        "The cause may be any of those ranks: waits within a host cannot be seen without "
-        "RINGSIDE_GPU_TIMING=on.");
+        "The cause may be any of those ranks: waits on NVLink cannot be seen without GPU timing.");
   }
   wording.fields = {{"part", part.name},
                     {"function", late.function},

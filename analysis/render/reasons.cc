@@ -130,8 +130,12 @@ std::string group_text(const OtherStack::Group& group, std::size_t frames) {
   const std::string ranks = list_of("rank", group.ranks);
   if (group.frames.empty())
     return fmt::format("the main thread of {} {}", ranks, thread_state_text(group.threads.front()));
-  return fmt::format("{} {} in {}", ranks, group.ranks.size() > 1 ? "are" : "is",
-                     frames_text(group.frames, frames));
+  const std::string in_autograd =
+      group.autograd_frames.empty()
+          ? ""
+          : ", with autograd's thread in " + frames_text(group.autograd_frames, frames);
+  return fmt::format("{} {} in {}{}", ranks, group.ranks.size() > 1 ? "are" : "is",
+                     frames_text(group.frames, frames), in_autograd);
 }
 
 Json group_json(const OtherStack::Group& group) {
@@ -141,6 +145,7 @@ Json group_json(const OtherStack::Group& group) {
   return {{"ranks", group.ranks},
           {"frames", group.frames},
           {"frames_with_gil", group.frames_with_gil},
+          {"autograd_frames", group.autograd_frames},
           {"threads", std::move(threads)},
           {"file", group.awaited_file}};
 }

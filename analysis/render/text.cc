@@ -122,6 +122,9 @@ class TextReport {
     if (!findings.empty() && has_doubts) add_line();
     for (std::size_t job = 0; job < report_.jobs.size(); ++job)
       for (const Doubt& doubt : report_.jobs[job].verdict.doubts) add_line(label_of(job) + doubt_text(doubt));
+    for (std::size_t job = 0; job < report_.jobs.size(); ++job)
+      for (const auto& [reason, ranks] : report_.jobs[job].without_gpu_timing)
+        add_line(label_of(job) + gpu_timing_text(reason, ranks));
   }
 
   void add_changes(const std::vector<Change>& changes) {

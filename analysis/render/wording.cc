@@ -13,7 +13,13 @@ std::string rank_text(const NamedRank& rank) {
   return fmt::format("rank {} on host {}", rank.number, rank.host);
 }
 
+std::string gpu_timing_text(GpuTimingState reason, const std::vector<int>& ranks) {
+  return fmt::format("GPU timing is off on {}, because {}.", list_of("rank", ranks), why_off(reason));
+}
+
 std::string host_text(const Finding& finding) {
+  if (!finding.rank.has_file)
+    return fmt::format("the NVLink domain of {}", list_of("rank", finding.suspects));
   return fmt::format("host {} ({})", finding.rank.host, list_of("rank", finding.suspects));
 }
 

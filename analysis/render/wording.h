@@ -53,6 +53,7 @@ std::string rank_text(const NamedRank& rank);
 // Such as "host gpu-1 (ranks 0-7)", for a finding whose suspects are all there.
 std::string host_text(const Finding& finding);
 // That, or the rank if it is the only suspect.
+std::string gpu_timing_text(GpuTimingState reason, const std::vector<int>& ranks);
 std::string suspects_text(const Finding& finding);
 // Such as "hosts a, b and 12 more".
 std::string list_of_hosts(std::vector<std::string> hosts);

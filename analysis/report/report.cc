@@ -81,6 +81,7 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
     return (finding.as<Hang>() || finding.as<Mismatch>()) && finding.period.start > until;
   });
   report.environment = CommonEnvironment(job.first_rank_of_each_process());
+  report.without_gpu_timing = job.without_gpu_timing();
   if (heat_maps == HeatMaps::kInclude) report.lateness = lateness_over_time(timed);
   return report;
 }

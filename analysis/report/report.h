@@ -30,6 +30,7 @@ struct JobReport {
   std::optional<StepTime> step_time;
   std::optional<HeatMap> lateness{};
   CommonEnvironment environment{};
+  std::map<GpuTimingState, std::vector<int>> without_gpu_timing{};
 };
 
 // A difference from a baseline. What is new has no value before, and what is gone none after.

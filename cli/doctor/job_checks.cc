@@ -10,11 +10,13 @@
 #include "common/base/text.h"
 #include "common/map/bpf.h"
 #include "common/map/store.h"
+#include "common/model/gpu_timing.h"
 
 namespace ringside::cli {
 namespace {
 
-constexpr int kOldestNccl = 22300, kNewestNccl = 23299;
+constexpr int kOldestNccl = 22300, kNewestNccl = 23299, kFirstWithGroups = 22800,
+              kFirstWithoutStampProxy = 23100;
 
 Check check_settings(const Settings& settings) {
   if (settings.problems.empty()) return {Check::kOk, "every RINGSIDE_ variable that is set is valid"};
@@ -134,6 +136,32 @@ Check check_run_dir(const Settings& settings) try {
   return {Check::kFail, error.what(), "set RINGSIDE_RUN_DIR to a folder of this user's that is in memory"};
 }
 
+Check check_gpu_timing(const Settings& settings, int nccl_version) {
+  const auto off = [](GpuTimingState reason, const char* mend) {
+    return Check{Check::kWarn,
+                 fmt::format("off, because {}, so waits on NVLink are not seen", why_off(reason)), mend};
+  };
+  if (settings.gpu_timing == GpuTiming::kOff)
+    return off(GpuTimingState::kSetting, "unset RINGSIDE_GPU_TIMING");
+  if (settings.gpu_timing == GpuTiming::kOn) return {Check::kOk, "on, whatever it costs"};
+  if (nccl_version != 0 && nccl_version < kFirstWithGroups)
+    return off(GpuTimingState::kOldNccl, "use NCCL 2.28 or later");
+  const std::uint64_t communicators = free_shm_bytes() / kShmForEachCommunicator;
+  const bool needs_shm = nccl_version < kFirstWithoutStampProxy;
+  if (needs_shm && communicators == 0)
+    return off(GpuTimingState::kSmallShm,
+               "use NCCL 2.31 or later, or make /dev/shm larger (docker run --shm-size=8g; in Kubernetes, an "
+               "emptyDir with medium: Memory)");
+  constexpr std::uint64_t kPlenty = 16;
+  const std::string limit =
+      needs_shm && communicators < kPlenty
+          ? fmt::format(", or outgrows /dev/shm with over {}", count_of(communicators, "communicator"))
+          : "";
+  return {Check::kOk,
+          fmt::format("on, until a job captures a CUDA graph or launches over {} operations a second{}",
+                      kMostStampedLaunchesPerSecond, limit)};
+}
+
 Check check_counter() {
   if (kCycleCounterIsSteady) return {Check::kOk, "the cycle counter is steady"};
   return {Check::kWarn, "the cycle counter is not steady, so each callback costs a clock_gettime",
@@ -170,6 +198,7 @@ Checks job_checks(const Settings& settings, const DoctorOptions& options, bool h
           {"python", check_python(options.python)},
           {"bpf", check_bpf(settings, has_agent)},
           {"run_dir", check_run_dir(settings)},
+          {"gpu_timing", check_gpu_timing(settings, nccl_version)},
           {"cycle_counter", check_counter()},
           {"wall_clock", check_wall_clock()},
           {"output_dir", check_output_dir(settings)}};

@@ -21,7 +21,7 @@
 namespace ringside::cli {
 namespace {
 
-constexpr std::size_t kMostFrames = 32, kMostFramesWithGil = 8, kMostKindsOfThread = 16,
+constexpr std::size_t kMostFrames = 32, kMostFramesOfOthers = 8, kMostKindsOfThread = 16,
                       kMostThreadsRead = 1024;
 constexpr Nanos kTimeForPySpy = 3 * kSecond;
 
@@ -42,7 +42,11 @@ std::string awaited_file(const std::string& thread, pid_t pid) {
              : path.substr(0, kHalf) + "..." + path.substr(path.size() - kHalf);
 }
 
-// Threads that are alike count as one kind. The main thread comes first, and then those that are blocked.
+// It makes the collectives of the backward pass, while the main thread waits.
+bool is_autograd(std::string_view thread_name) { return thread_name.starts_with("pt_autograd"); }
+
+// Threads that are alike count as one kind. The main thread comes first, then those that are blocked, and
+// autograd's.
 void add_threads(pid_t pid, Nanos now, std::vector<Reading>& readings) {
   std::map<std::pair<int, std::string>, std::uint64_t> kinds;
   std::map<int, std::string> files;
@@ -53,12 +57,12 @@ void add_threads(pid_t pid, Nanos now, std::vector<Reading>& readings) {
     const std::optional<ProcStat> stat = read_proc_stat(folder);
     if (!stat) continue;
     const std::string wait = kernel_text(folder + "/wchan");
-    const int order = thread == pid ? 0 : stat->state == 'D' ? 1 : 2;
+    const int order = thread == pid ? 0 : stat->state == 'D' ? 1 : is_autograd(stat->name) ? 2 : 3;
     const std::string_view name =
         std::string_view(stat->name).substr(0, stat->name.find_last_not_of("0123456789 ") + 1);
     ++kinds[{order, fmt::format("{} {} {}", stat->state, wait == "0" ? "" : wait,
                                 thread == pid ? stat->name : name)}];
-    if (std::string file = order < 2 ? awaited_file(folder, pid) : ""; !file.empty())
+    if (std::string file = order < 3 ? awaited_file(folder, pid) : ""; !file.empty())
       files.emplace(order, std::move(file));
   }
   if (kinds.empty() || kinds.begin()->first.first != 0) return;
@@ -78,7 +82,7 @@ bool may_run_python(pid_t pid) {
 void add_frames(const nlohmann::json& thread, std::uint64_t whose, Nanos now,
                 std::vector<Reading>& readings) {
   for (std::uint32_t depth = 0; const nlohmann::json& frame : thread.at("frames")) {
-    if (depth == (whose == kOfMainThread ? kMostFrames : kMostFramesWithGil)) return;
+    if (depth == (whose == kOfMainThread ? kMostFrames : kMostFramesOfOthers)) return;
     const auto file = frame.at("filename").get<std::string>();
     const std::string text = fmt::format("{:.34} ({:.26}:{})", frame.at("name").get<std::string>(),
                                          file.substr(file.rfind('/') + 1), frame.at("line").get<int>());
@@ -96,6 +100,11 @@ void add_python_frames(pid_t pid, Nanos now, std::vector<Reading>& readings) {
   });
   if (main == threads.end()) --main;
   add_frames(*main, kOfMainThread, now, readings);
+  const auto autograd = std::find_if(threads.begin(), threads.end(), [pid](const nlohmann::json& thread) {
+    const std::string folder = fmt::format("{}/task/{}", proc_folder(pid), thread.at("os_thread_id").dump());
+    return !thread.at("frames").empty() && is_autograd(kernel_text(folder + "/comm"));
+  });
+  if (autograd != threads.end()) add_frames(*autograd, kOfAutograd, now, readings);
   for (const nlohmann::json& thread : threads)
     if (&thread != &*main && thread.at("owns_gil") == true)
       return add_frames(thread, kOfGilHolder, now, readings);

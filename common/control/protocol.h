@@ -14,8 +14,12 @@
 
 namespace ringside::control {
 
-enum class Verb : std::uint32_t { kTrace = 1, kDump, kSet, kPeerHangs };
+enum class Verb : std::uint32_t { kTrace = 1, kDump, kSet, kPeerHangs, kPeerIsIdle };
 enum class Switch : std::uint32_t { kKeep, kPause, kResume };
+
+struct CallCount {
+  std::uint64_t comm, collectives;
+};
 
 struct Request {
   Verb verb;
@@ -25,9 +29,12 @@ struct Request {
   std::uint32_t sets_weight, sample_weight;
   Switch recording;
   char folder[PATH_MAX];  // empty for the job's own
-  // Of the peer that hangs.
+  // Of the peer that hangs, or is idle.
   char host[sizeof(ringside_process::host)];
-  std::array<std::uint64_t, 64> comms;
+  union {
+    std::array<std::uint64_t, 64> comms;
+    std::array<CallCount, 32> calls;
+  };
 };
 
 // A trace gets two: one when it has begun, and one that is final.

@@ -57,7 +57,7 @@ constexpr Nanos kLeastLull = 100 * kMillisecond;
 // The names of kCoreWait.
 constexpr std::string_view kCallingThreads = "calling", kProxyThread = "proxy";
 // The amounts of kFrame.
-constexpr std::uint64_t kOfMainThread = 0, kOfGilHolder = 1;
+constexpr std::uint64_t kOfMainThread = 0, kOfGilHolder = 1, kOfAutograd = 2;
 
 struct Reading {
   Measure measure{};

@@ -14,6 +14,9 @@ constexpr Nanos kSummaryPeriod = 8 * kSecond;
 // An event is summarized within this time of its end.
 constexpr Nanos kSummaryDelay = kSecond;
 
+// Once a process is quiet, this many of its last calls are all there.
+constexpr std::size_t kLatestCallsKept = 128;
+
 static_assert(RINGSIDE_SUMMARY_GROUP == static_cast<int>(Kind::kP2pGroup));
 
 // One message in 2^level is drawn: the same at both ends of a link, and also at every lower level.

@@ -182,6 +182,7 @@ class Recorder {
   if (call.flags & record_flag::kP2p) thread_.last_p2p_group.set(thread_.open_api_group.get());
   if (captured) [[unlikely]]
     capture_.gpu_timing.ask_to_end(GpuTimingState::kGraphs);
+  if (call.task.function == Name::kBroadcast) capture_.gpu_timing.note_broadcast(comm);
   // Other calls are followed by their task, which is what counts.
   if (!write_task(RecordType::kCall, event, comm, call) && call.task.function == Name::kBroadcast)
     lose_event(capture_.losses.ring_full);

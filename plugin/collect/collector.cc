@@ -25,12 +25,14 @@ bool is_writing(const Collector::OutputPtr& output) { return output && !output->
 }  // namespace
 
 Collector::Collector(Capture& capture, const Settings& settings, std::uint64_t seed,
-                     std::function<void(EventSet)> want_extras, std::function<void()> on_map, OnHang on_hang)
+                     std::function<void(EventSet)> want_extras, std::function<void()> on_map, OnHang on_hang,
+                     OnIdle on_idle)
     : capture_(capture),
       settings_(settings),
       want_extras_(std::move(want_extras)),
       on_map_(std::move(on_map)),
       on_hang_(std::move(on_hang)),
+      on_idle_(std::move(on_idle)),
       process_(identify_this_process(settings.job)),
       sample_writer_(settings.sample_weight, seed),
       watchdog_(settings.hang_timeout) {}
@@ -229,11 +231,23 @@ Collector::OutputPtr Collector::write_out(std::shared_ptr<Dump> dump, const std:
 
 void Collector::watch_for_hangs() {
   tell_if_resumed();
-  const auto hang = watchdog_.check(joiner_, seen_until_);
-  if (!hang) return;
-  report_and_dump(*hang, DumpReason::kHang);
+  if (const auto hang = watchdog_.check(joiner_, seen_until_)) {
+    watchdog_.await_end_of_wait(joiner_, seen_until_);
+    return report_hang(*hang);
+  }
+  if (const auto calls = watchdog_.calls_if_idle(joiner_, seen_until_); !calls.empty()) on_idle_(calls);
+}
+
+void Collector::on_calls_of_peer(std::span<const control::CallCount> calls) {
+  const bool has_told = dumped_for_hang_at_ != 0 && dumped_for_hang_at_ >= last_record_at_;
+  if (has_told || dump_being_written()) return;
+  if (capture_.losses.last_task.get() != 0) return;  // its count is short
+  if (const auto hang = watchdog_.compare_calls(joiner_, calls, seen_until_)) report_hang(*hang);
+}
+
+void Collector::report_hang(const std::string& message) {
+  report_and_dump(message, DumpReason::kHang);
   dumped_for_hang_at_ = seen_until_;
-  watchdog_.await_end_of_wait(joiner_, seen_until_);
   std::vector<std::uint64_t> comms;
   for (const auto& [id, comm] : joiner_.communicators().all())
     if (comm.info.hash != 0 && !comm.info.closed) comms.push_back(comm.info.hash);

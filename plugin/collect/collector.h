@@ -28,13 +28,15 @@ class Collector final : private EventSink {
  public:
   using OutputPtr = std::shared_ptr<Output>;
   using OnHang = std::function<void(const std::vector<std::uint64_t>&)>;
+  using OnIdle = std::function<void(const std::vector<control::CallCount>&)>;
 
   // `want_extras` is told what the running trace needs, whenever that changes. `on_map` is called once
   // the process has a map, and `on_hang` with the hashes of its communicators whenever it reports a hang.
+  // `on_idle` is called once it has done nothing for as long as a hang takes.
   Collector(
       Capture& capture, const Settings& settings, std::uint64_t seed,
       std::function<void(EventSet)> want_extras, std::function<void()> on_map = [] {},
-      OnHang on_hang = [](const auto& /*comms*/) {});
+      OnHang on_hang = [](const auto& /*comms*/) {}, OnIdle on_idle = [](const auto& /*calls*/) {});
 
   // Takes in all that was recorded before the call. Returns how long the next call can wait.
   Nanos collect();
@@ -51,6 +53,8 @@ class Collector final : private EventSink {
   OutputPtr dump_being_written() const;
   // Dumps if it is in one of these communicators, and no other dump will show where it is.
   void on_hang_of_peer(std::span<const std::uint64_t> comms);
+  // Reports a hang if it has long been behind that peer.
+  void on_calls_of_peer(std::span<const control::CallCount> calls);
   // Calls `done` when the trace has all its events; with null if there is none whose result is untold.
   void stop_trace(Nanos timeout, std::function<void(OutputPtr)> done);
   void forget_trace(const OutputPtr& output);
@@ -84,6 +88,7 @@ class Collector final : private EventSink {
   void finish_closings(bool force);
   OutputPtr report_and_dump(const std::string& message, DumpReason reason);
   void watch_for_hangs();
+  void report_hang(const std::string& message);
   void tell_if_resumed();
   void show_latest(Dump& dump);
   OutputPtr write_out(std::shared_ptr<Dump> dump, const std::string& path, DumpReason reason);
@@ -101,6 +106,7 @@ class Collector final : private EventSink {
   std::function<void(EventSet)> want_extras_;
   std::function<void()> on_map_;
   OnHang on_hang_;
+  OnIdle on_idle_;
   ringside_process process_;
   ringside_recorder recorder_{};
 

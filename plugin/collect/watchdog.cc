@@ -60,6 +60,13 @@ class Waits final : public EventSink {
   std::map<std::pair<bool, std::string>, Event> steps_;  // waits on other ranks first
 };
 
+Nanos last_activity(Joiner& joiner) {
+  Nanos last = 0;
+  for (const auto& [id, comm] : joiner.communicators().all())
+    last = std::max({last, comm.last_progress, comm.last_enqueued.unix_ns});
+  return last;
+}
+
 }  // namespace
 
 std::string describe_rank(int rank, const Communicator& comm) {
@@ -86,7 +93,38 @@ void Watchdog::await_end_of_wait(const Joiner& joiner, Nanos now) {
     awaited_ = DumpedWait{oldest->comm, now, oldest->has(flag::kApiOnly)};
 }
 
+std::vector<control::CallCount> Watchdog::calls_if_idle(Joiner& joiner, Nanos now) {
+  if (timeout_ == 0 || now < next_idle_check_) return {};
+  next_idle_check_ = now + period();
+  const Nanos since = last_activity(joiner);
+  if (since > before(now, timeout_) || since == told_idle_since_ || joiner.find_stalled({now})) return {};
+  told_idle_since_ = since;
+  std::vector<control::CallCount> calls;
+  for (const auto& [id, comm] : joiner.communicators().all())
+    if (comm.info.nodes == 1 && !comm.info.closed && comm.collectives > 0)
+      calls.push_back({comm.info.hash, comm.collectives});
+  return calls;
+}
+
+std::optional<std::string> Watchdog::compare_calls(Joiner& joiner,
+                                                   std::span<const control::CallCount> of_peer, Nanos now) {
+  if (timeout_ == 0 || last_activity(joiner) > before(now, timeout_ / 2) || joiner.find_stalled({now}))
+    return std::nullopt;
+  for (const auto& [id, comm] : joiner.communicators().all()) {
+    const auto peer = std::ranges::find(of_peer, comm.info.hash, &control::CallCount::comm);
+    if (comm.info.closed || peer == of_peer.end() || peer->collectives <= comm.collectives) continue;
+    awaited_ = DumpedWait{.comm = id, .dumped_at = now, .is_call = false, .is_absence = true};
+    return "hang: " + describe_rank(comm.info.rank, comm.info) + " has called " +
+           std::to_string(comm.collectives) + " collectives. A rank on its host has called " +
+           std::to_string(peer->collectives) + ", and has done nothing since for " + duration_text(timeout_) +
+           ".";
+  }
+  return std::nullopt;
+}
+
 bool Watchdog::wait_has_ended(Joiner& joiner) const {
+  if (awaited_ && awaited_->is_absence)
+    return joiner.communicators()[awaited_->comm].last_enqueued.unix_ns > awaited_->dumped_at;
   return awaited_ &&
          (awaited_->is_call || joiner.communicators()[awaited_->comm].last_progress > awaited_->dumped_at) &&
          !joiner.find_stalled({awaited_->dumped_at});

@@ -42,13 +42,8 @@ void warn_of_failure(const std::exception& error) {
   warn(std::string("cannot tell this host's other ranks of the hang: ") + error.what());
 }
 
-}  // namespace
-
-void tell_peers_of_hang(const Settings& settings, const ringside_process& process,
-                        const std::vector<std::uint64_t>& comms) {
-  Request request{.verb = Verb::kPeerHangs};
+void tell_in_background(const Settings& settings, const ringside_process& process, Request request) {
   copy_text(request.host, text_of(process.host));
-  std::copy_n(comms.begin(), std::min(comms.size(), request.comms.size()), request.comms.begin());
   try {
     start_background_thread("ringside-peers", [&settings, process, request] {
       try {
@@ -60,6 +55,22 @@ void tell_peers_of_hang(const Settings& settings, const ringside_process& proces
   } catch (const std::system_error& error) {
     warn_of_failure(error);
   }
+}
+
+}  // namespace
+
+void tell_peers_of_hang(const Settings& settings, const ringside_process& process,
+                        const std::vector<std::uint64_t>& comms) {
+  Request request{.verb = Verb::kPeerHangs};
+  std::copy_n(comms.begin(), std::min(comms.size(), request.comms.size()), request.comms.begin());
+  tell_in_background(settings, process, request);
+}
+
+void tell_peers_of_calls(const Settings& settings, const ringside_process& process,
+                         const std::vector<CallCount>& calls) {
+  Request request{.verb = Verb::kPeerIsIdle, .calls = {}};
+  std::copy_n(calls.begin(), std::min(calls.size(), request.calls.size()), request.calls.begin());
+  tell_in_background(settings, process, request);
 }
 
 }  // namespace ringside::control

@@ -66,6 +66,7 @@ struct CommState {
   } launched_call;
   std::deque<Call> unlaunched_broadcasts;
   std::size_t unprofiled_since_lost = 0;
+  std::uint64_t collectives = 0;  // launched outside graphs
   bool has_api_only_calls = false;
   bool launched_since_capture = false;              // outside a graph
   std::unordered_map<std::uint64_t, Route> routes;  // by Task::route

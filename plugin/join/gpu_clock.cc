@@ -12,7 +12,8 @@ constexpr Nanos kRelearnAfter = 2 * kSecond;
 }  // namespace
 
 std::optional<Nanos> GpuClock::accept(const KernelSighting& kernel) {
-  if (!kernel.has_stamps()) return std::nullopt;
+  if (kernel.start_stamp == 0 || kernel.end_stamp < kernel.start_stamp || kernel.end_stamp >= kForever)
+    return std::nullopt;
   const auto start = static_cast<Nanos>(kernel.start_stamp), end = static_cast<Nanos>(kernel.end_stamp);
   Nanos least = kernel.not_before - start;
   Nanos most = std::min(kernel.start_seen - start, kernel.end_seen - end);
@@ -38,7 +39,7 @@ std::optional<Nanos> GpuClock::accept(const KernelSighting& kernel) {
 std::optional<Nanos> GpuClock::accept_old(const KernelSighting& kernel) {
   const std::optional<Nanos> before = offset_;
   if (!accept(kernel)) return std::nullopt;
-  return offset_ = std::clamp(before.value_or(least_), least_, most_);
+  return offset_ = std::clamp(before.value_or(most_), least_, most_);
 }
 
 }  // namespace ringside

@@ -15,8 +15,6 @@ struct KernelSighting {
   std::uint64_t start_stamp = 0, end_stamp = 0;  // the GPU's clock
   Nanos not_before = 0;                          // the host's, like the rest
   Nanos start_seen = 0, end_seen = 0;
-
-  bool has_stamps() const { return start_stamp != 0 && end_stamp >= start_stamp && end_stamp < kForever; }
 };
 
 class GpuClock {
@@ -25,8 +23,10 @@ class GpuClock {
   std::optional<Nanos> accept(const KernelSighting& kernel);
   // For one that was reported long after it ran. The offset moves only as far as it must.
   std::optional<Nanos> accept_old(const KernelSighting& kernel);
-  // The latest that either gave.
-  std::optional<Nanos> offset() const { return offset_; }
+  // Of a kernel that was just accepted.
+  Nanos latest_start(const KernelSighting& kernel) const {
+    return static_cast<Nanos>(kernel.start_stamp) + most_;
+  }
 
  private:
   std::optional<Nanos> offset_;

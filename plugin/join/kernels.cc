@@ -110,6 +110,7 @@ void Kernels::finish(Event& kernel, Task* task, CommState& comm, Nanos end_seen)
 
 void Kernels::on_shifted_stop(const Kernel& kernel, Nanos end_seen) {
   CommState& comm = context_.comms[kernel.event.comm];
+  if (kernel.task) --kernel.task->open_kernels;
   if (!comm.work_counters) return;
   // The time of a task's first report stands for all its channels, so only the stop's is sure to be late
   // enough.
@@ -146,6 +147,35 @@ void Kernels::recover(CommState& comm, Nanos now) {
     comm.distrust_stamps(comm.kernel_plan + 1);
 }
 
+void Kernels::show_running(Kernel& kernel) {
+  CommState& comm = context_.comms[kernel.event.comm];
+  if (!comm.work_counters) return;
+  recover(comm, kernel.event.start);  // which places what has only begun
+  if (!comm.work_counters) return;
+  // A send and a receive that share an item have a report each.
+  const Task* running = nullptr;
+  for (const Handle handle : comm.work_counters->running_while_open(kernel.reporter, kernel.event.channel))
+    if (const Task* task = tasks_.find(handle);
+        task && (!running || task->open_kernels < running->open_kernels))
+      running = task;
+  if (running) kernel.task = tasks_.adopt(kernel.event, running->handle);
+  if (!kernel.task) return;
+  ++kernel.task->open_kernels;
+  kernel.task->last_activity = std::max(kernel.task->last_activity, kernel.event.start);
+  kernel.event.peer = kernel.task->event.kind == Kind::kP2p ? kernel.task->event.peer : -1;
+  comm.last_progress = std::max(comm.last_progress, kernel.event.start);
+}
+
+void Kernels::mark_next_to_run(Nanos now) {
+  if (now < next_marking_) return;
+  next_marking_ = now + kQuietWhenLikely;
+  for (const auto& [id, comm] : context_.comms.all()) {
+    if (!comm.work_counters || now - comm.last_progress < kQuietWhenLikely) continue;
+    for (const Handle next : comm.work_counters->next_to_run())
+      if (Task* task = tasks_.find(next)) task->is_next_to_run = true;
+  }
+}
+
 bool Kernels::stop_is_doubtful(const Kernel& kernel) const {
   const CommState& comm = context_.comms[kernel.event.comm];
   if (!kernel.task || comm.stamps_shifted(kernel.task->plan)) return true;
@@ -162,7 +192,7 @@ Event Kernels::unfinished(const Kernel& kernel, Nanos now) {
 }
 
 void Kernels::give_up(const Kernel& kernel, Nanos now, bool end_unseen) {
-  if (kernel.reporter != 0) return;
+  if (kernel.reporter != 0 && !kernel.task) return;
   Event event = unfinished(kernel, now);
   if (end_unseen) {
     event.flags |= flag::kEndUnseen;
@@ -180,9 +210,13 @@ void Kernels::give_up(const Kernel& kernel, Nanos now, bool end_unseen) {
 
 void Kernels::sweep(Nanos now) {
   const bool crowded = kernels_.size() > kMaxKernels * 7 / 8;
-  kernels_.erase_if([&](const Kernel& kernel) {
+  mark_next_to_run(now);
+  kernels_.erase_if([&](Kernel& kernel) {
     const Nanos quiet = now - (kernel.task ? kernel.task->last_activity : kernel.event.start);
-    if (kernel.reporter != 0 && !crowded) return false;
+    if (kernel.reporter != 0 && !kernel.task && !crowded) {
+      if (quiet >= kQuietWhenLikely) show_running(kernel);
+      return false;
+    }
     if (quiet < kQuietWhenUnsure || !(crowded || stop_is_doubtful(kernel))) return false;
     give_up(kernel, now, /*end_unseen=*/true);
     return true;
@@ -201,7 +235,7 @@ void Kernels::abandon(Nanos now, std::optional<CommId> comm) {
 
 void Kernels::show_open(Nanos now, EventSink& sink) {
   for (const auto& [handle, kernel] : kernels_)
-    if (kernel.reporter == 0) context_.emit(unfinished(kernel, now), sink);
+    if (kernel.reporter == 0 || kernel.task) context_.emit(unfinished(kernel, now), sink);
 }
 
 const Kernels::Kernel* Kernels::find(Handle kernel) const { return kernels_.find(kernel); }

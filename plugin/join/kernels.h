@@ -12,7 +12,7 @@ class Kernels {
     Task* task = nullptr;
     std::uint64_t start_stamp = 0, end_stamp = 0;
     bool is_first = false;  // the others of its task were given its time, not their own
-    Handle reporter = 0;    // the task under whose name another's stamps come; it has no `task` then
+    Handle reporter = 0;    // the task under whose name another's stamps come
     bool stamped = true;    // ABI v3 has no stamps
   };
 
@@ -37,6 +37,8 @@ class Kernels {
   void finish(Event& kernel, Task* task, CommState& comm, Nanos end_seen);
   void on_shifted_stop(const Kernel& kernel, Nanos end_seen);
   void recover(CommState& comm, Nanos now);
+  void show_running(Kernel& kernel);
+  void mark_next_to_run(Nanos now);
   bool stop_is_doubtful(const Kernel& kernel) const;
   Event unfinished(const Kernel& kernel, Nanos now);
   void give_up(const Kernel& kernel, Nanos now, bool end_unseen);
@@ -44,6 +46,7 @@ class Kernels {
   JoinContext& context_;
   Tasks& tasks_;
   HandleTable<Kernel> kernels_;
+  Nanos next_marking_ = 0;
   std::vector<WorkCounters::Outcome> outcomes_;  // scratch
 };
 

@@ -24,6 +24,7 @@ bool Task::misses_kernels(const CommState& comm) const {
 }
 
 bool Task::awaits_gpu(const CommState& comm) const {
+  if (is_next_to_run) return awaits_recovery(comm) && !event.has(flag::kEndUnseen) && !has_children();
   return !only_called && !event.has(flag::kEndUnseen) && !has_children() && misses_kernels(comm) &&
          comm.kernel_plan > 0 && comm.progressed_plan < plan;
 }
@@ -66,7 +67,7 @@ Nanos Task::patience(const CommState& comm, bool blocked, bool hurry) const {
 
 bool Task::stamps_are_wrong(const CommState& comm) const {
   if (event.has(flag::kBadGpuStamps)) return true;
-  if (is_recovered && ended_kernels == 0) return true;
+  if (is_recovered && ended_kernels == 0) return open_kernels == 0 && !is_next_to_run;
   const bool are_of_later_task =
       plan < comm.caught_up.plan && gpu.end > comm.caught_up.start + kStampTolerance;
   return ended_kernels > 0 &&

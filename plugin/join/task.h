@@ -22,6 +22,7 @@ struct Task {
   bool already_reported = false;    // as a bare call, before its launch came after all
   bool is_stamped = false;          // KernelCh was on at its call
   bool is_recovered = false;        // its stamps come under the names of other tasks
+  bool is_next_to_run = false;      // and NCCL waits for them
   std::uint8_t awaited_stamps = 0;  // the channels for which those may still come
 
   std::uint32_t queued_ops = 0, open_ops = 0, ended_ops = 0;

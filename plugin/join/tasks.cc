@@ -53,7 +53,7 @@ Task& Tasks::add(const Record& record, CommState& comm) {
   if (record.handle & handle::kCaptured) event.flags |= flag::kGraph;
   const GpuTimingSwitch& timing = context_.capture.gpu_timing;
   task.is_stamped = comm.info.gpu_timing && !timing.had_ended_by(record.ticks) &&
-                    !(event.has(flag::kGraph) && timing.is_automatic());
+                    !(event.has(flag::kGraph) && !timing.is_forced.get());
   return task;
 }
 
@@ -63,7 +63,7 @@ void Tasks::on_call(const Record& record) {
     comm.info.captured_graphs = true;
     comm.launched_since_capture = false;
     // With a GPU to each node, or with stamps, every rank reports every replay.
-    const bool is_stamped = comm.info.gpu_timing && !context_.capture.gpu_timing.is_automatic();
+    const bool is_stamped = comm.info.gpu_timing && context_.capture.gpu_timing.is_forced.get();
     if (comm.info.nodes < comm.info.ranks && !is_stamped && !(record.flags & record_flag::kP2p))
       replays_.on_capture(record.handle, comm.numbering(record.task.function, -1));
     return;
@@ -190,6 +190,7 @@ void Tasks::number(Task& task, const Record& record, CommState& comm) {
   }
   event.seq = record.task.seq;
   if (event.has(flag::kCopyEngine)) return;
+  if (task.origin_is_call || comm.info.abi < 5) ++comm.collectives;
 
   Numbering& numbering = comm.numbering(event.function, -1);
   const bool skipped = event.seq > numbering.next_seq && numbering.next_seq > 0;

@@ -11,8 +11,6 @@ constexpr int kMostChannels = 64;
 // Neither NCCL's polling nor, in most jobs, the GPU is this many items behind the host.
 constexpr std::uint64_t kFarBehind = kStampSlots / 2;
 constexpr std::size_t kItemsKept = 4 * kStampSlots, kMostQueuedItems = 4096;
-// The error in placing the GPU's clock.
-constexpr Nanos kClockSlack = kMillisecond;
 
 std::uint64_t first_channels(int count) { return count >= kMostChannels ? ~0ULL : (1ULL << count) - 1; }
 
@@ -117,8 +115,8 @@ std::optional<std::uint64_t> WorkCounters::item_of(Channel& channel, Numbers rep
   if (!latest) return std::nullopt;
   const bool is_overtaken =
       *latest + kStampSlots + kFarBehind <= reporter.by_gpu && channel[*latest + kStampSlots].is_stamped;
-  channel.host_runs_far_ahead |= is_overtaken || (started != kForever && was_called(*latest + kFarBehind));
-  if (*latest == reporter.by_host || !(channel.host_runs_far_ahead || started == kForever)) return latest;
+  channel.host_runs_far_ahead |= is_overtaken || was_called(*latest + kFarBehind);
+  if (*latest == reporter.by_host || !channel.host_runs_far_ahead) return latest;
   is_lost_ = true;
   return std::nullopt;
 }
@@ -137,10 +135,9 @@ bool WorkCounters::match(const Report& report, GpuClock& clock, std::vector<Outc
   channel.unreported.erase(found);
 
   KernelSighting sighting = report.sighting;
-  if (!sighting.has_stamps()) return true;
-  const std::optional<Nanos> known = clock.offset();
-  const std::optional<std::uint64_t> number = item_of(
-      channel, reporter, known ? static_cast<Nanos>(sighting.start_stamp) + *known + kClockSlack : kForever);
+  sighting.not_before = began_;
+  if (!clock.accept_old(sighting)) return true;
+  const std::optional<std::uint64_t> number = item_of(channel, reporter, clock.latest_start(sighting));
   if (!number || *number < channel.settled) return true;
   sighting.not_before = channel[*number].call;
   const std::optional<Nanos> offset =
@@ -156,6 +153,24 @@ bool WorkCounters::match(const Report& report, GpuClock& clock, std::vector<Outc
   }
   forget_old_items(channel);
   return true;
+}
+
+std::array<Handle, 2> WorkCounters::running_while_open(Handle reporter, int number) const {
+  if (number >= std::ssize(channels_)) return {};
+  const Channel& channel = channels_[number];
+  const auto found = channel.unreported.find(reporter);
+  if (found == channel.unreported.end() || found->second.by_host < channel.settled) return {};
+  return channel[found->second.by_host].tasks;
+}
+
+std::array<Handle, 2> WorkCounters::next_to_run() const {
+  if (channels_.empty()) return {};
+  const Channel& channel = channels_.front();
+  std::uint64_t next = channel.settled;
+  while (next < channel.host_count && channel[next].tasks[0] == 0 && channel[next].tasks[1] == 0) ++next;
+  const bool is_awaited = std::ranges::any_of(
+      channel.unreported, [next](const auto& entry) { return entry.second.by_host == next; });
+  return is_awaited ? channel[next].tasks : std::array<Handle, 2>{};
 }
 
 void WorkCounters::forget_old_items(Channel& channel) {

@@ -40,6 +40,11 @@ class WorkCounters {
   // Adds what has become known.
   void match(GpuClock& clock, std::vector<Outcome>& outcomes);
 
+  // A report waits only for the item of its own number. So these are the task that runs while one has begun
+  // and not ended, and those that the GPU has yet to begin while one has not. 0 stands for none.
+  std::array<Handle, 2> running_while_open(Handle reporter, int channel) const;
+  std::array<Handle, 2> next_to_run() const;
+
   Nanos began() const { return began_; }
   bool is_lost() const { return is_lost_; }
   // NCCL goes on polling for each, and some never come.

@@ -172,12 +172,14 @@ Handle record_start(Capture& capture, Handle context, const Header<V>& header, v
   switch (type_of(header)) {
     case kGroup: return recorder.start_plan(comm);
     case kColl: return start_task<Coll<V>>(recorder, comm, header, 0);
-    case kP2p: return start_task<P2p<V>>(recorder, comm, header, record_flag::kP2p);
+    case kP2p:
+      if (V == 6 && body<P2p<V>>(header).peer == header.rank) capture.gpu_timing.note_send_to_self(comm);
+      return start_task<P2p<V>>(recorder, comm, header, record_flag::kP2p);
     case kProxyOp: return start_op(recorder, capture, context, header);
     case kGroupApi:
-      if (body<GroupApi>(header).captured && capture.gpu_timing.may_end.get()) [[unlikely]] {
+      if (body<GroupApi>(header).captured) [[unlikely]] {
         capture.gpu_timing.ask_to_end(GpuTimingState::kGraphs);
-        capture.gpu_timing.end(handle);
+        if (capture.gpu_timing.is_due()) capture.gpu_timing.end(handle);
       }
       return recorder.start_api_group(comm, body<GroupApi>(header).captured, body<GroupApi>(header).depth);
     case kCollApi: return start_call<CollApi>(recorder, comm, header, 0);

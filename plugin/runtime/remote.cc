@@ -73,7 +73,8 @@ control::Server::Handler control_handler(Runtime& runtime) {
           case control::Verb::kTrace: return trace_on_request(runtime, request, reply, send);
           case control::Verb::kDump: return copy_text(reply.text, runtime.dump(folder_of(request)));
           case control::Verb::kSet: return set_on_request(runtime, request, reply);
-          case control::Verb::kPeerHangs: return runtime.on_hang_of_peer(request);
+          case control::Verb::kPeerHangs:
+          case control::Verb::kPeerIsIdle: return runtime.hear_from_peer(request);
         }
         throw std::runtime_error("it does not know this command");
       };

@@ -45,6 +45,12 @@ bool insists_on_gpu_timing(const Settings& settings, const Communicator& first) 
          (with_ancestors(settings.events) & events::kKernel);
 }
 
+// From the next ABI on, a stamp that never comes keeps nothing from ending.
+bool hides_broadcasts(const Communicator& first) {
+  const char* batches = std::getenv("NCCL_ALLGATHERV_ENABLE");
+  return first.abi == 6 && !(batches && std::string_view(batches) == "0");
+}
+
 bool shm_is_too_small(const Communicator& comm, std::size_t communicators) {
   return comm.abi < kFirstAbiWithoutStampProxy && free_shm_bytes() / communicators < kShmForEachCommunicator;
 }
@@ -111,8 +117,9 @@ Runtime::Runtime()
       collector_(
           *capture_, settings_, fresh_seed(), [this](EventSet extras) { want_extras(extras); },
           [this] { open_to_outside(); },
-          [this](const auto& comms) {
-            control::tell_peers_of_hang(settings_, collector_.process(), comms);
+          [this](const auto& comms) { control::tell_peers_of_hang(settings_, collector_.process(), comms); },
+          [this](const auto& calls) {
+            control::tell_peers_of_calls(settings_, collector_.process(), calls);
           }) {
   for (const std::string& problem : settings_.problems) warn(problem);
   // The one lock that a callback takes. Nothing waits while it holds it.
@@ -158,7 +165,9 @@ Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) 
   if (is_first) {
     gpu_timing_ = gpu_timing_at_start(settings_, comm);
     const bool gpu_timing = gpu_timing_ == GpuTimingState::kOn;
-    capture_->gpu_timing.may_end.set(gpu_timing && !insists_on_gpu_timing(settings_, comm));
+    capture_->gpu_timing.is_forced.set(insists_on_gpu_timing(settings_, comm));
+    capture_->gpu_timing.hides_broadcasts.set(hides_broadcasts(comm));
+    capture_->gpu_timing.may_end.set(gpu_timing);
     always_ = with_ancestors(settings_.events) & ~events::kFromCupti;
     always_ = gpu_timing ? always_ | events::kKernel : always_ & ~(events::kKernel | events::kKernelPhase);
     apply_wanted();
@@ -290,10 +299,11 @@ std::string Runtime::dump(const std::string& path) {
   }
 }
 
-void Runtime::on_hang_of_peer(const control::Request& request) {
-  worker_.ask<bool>(kAnswerTime, [host = text_of(request.host), comms = request.comms](Collector& collector,
-                                                                                       const auto& reply) {
-    if (host == text_of(collector.process().host)) collector.on_hang_of_peer(comms);
+void Runtime::hear_from_peer(const control::Request& request) {
+  worker_.ask<bool>(kAnswerTime, [request](Collector& collector, const auto& reply) {
+    if (text_of(request.host) == text_of(collector.process().host))
+      request.verb == control::Verb::kPeerHangs ? collector.on_hang_of_peer(request.comms)
+                                                : collector.on_calls_of_peer(request.calls);
     reply(true);
   });
 }

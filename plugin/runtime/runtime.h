@@ -27,7 +27,7 @@ class Runtime {
   // These return the file's path.
   std::string stop_trace(Nanos timeout);
   std::string dump(const std::string& path);
-  void on_hang_of_peer(const control::Request& request);
+  void hear_from_peer(const control::Request& request);
   ringside_counters counters();
   // Changes what is given, and returns the result.
   Recording change_recording(std::optional<std::uint32_t> sample_weight, std::optional<bool> paused);

@@ -5,7 +5,6 @@ namespace {
 
 // Parts of a period's room.
 constexpr std::uint32_t kMessageParts = 3, kLocalCallParts = 6, kOpenParts = 8;
-constexpr std::size_t kLatestCalls = 128;
 
 }  // namespace
 
@@ -82,7 +81,7 @@ void Summarizer::on_other(const Event& event, const Communicator& comm) {
   if (admits(event, comm)) {
     map_.append(summary_of(event, {comm.hash, comm.ranks}, unix_offset_));
   } else if (is_call && !is_open(event.flags)) {
-    if (passed_over_.size() == kLatestCalls) passed_over_.pop_front();
+    if (passed_over_.size() == kLatestCallsKept) passed_over_.pop_front();
     passed_over_.emplace_back(event, StoredComm{comm.hash, comm.ranks});
   }
 }

@@ -37,7 +37,6 @@ spec:
       command: [torchrun, --nproc-per-node, "8", train.py]
       env:
         - {name: NCCL_PROFILER_PLUGIN, value: libnccl-profiler-ringside.so}
-        - {name: RINGSIDE_GPU_TIMING, value: "off"}
         - {name: RINGSIDE_AGENT_SOCKET, value: "off"}
         - {name: JOB_NAME, valueFrom: {fieldRef: {fieldPath: "metadata.labels['job-name']"}}}
         - name: JOBSET_NAME

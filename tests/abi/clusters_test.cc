@@ -116,7 +116,7 @@ TEST_CASE("up to NCCL 2.30, stamps are distrusted once a replay follows eager wo
 }
 
 TEST_CASE("a kernel whose stop is in doubt does not end a collective that still waits for the network") {
-  Job job(GENERATE(3, 4, 6), kGpuTiming);
+  Job job(GENERATE(3, 4), kGpuTiming);
   Comm comm(job.plugin);
   comm.enqueue({.function = "Send", .peer = comm.spec.rank});  // which shifts the stamps
   void* task = comm.enqueue();

@@ -156,7 +156,7 @@ TEST_CASE("children may come after their collective's stop, or end before it on 
 
 TEST_CASE("sizes and names are right for bytes, unnamed types, empty protocols and new functions",
           "[trap-24]") {
-  Job job;
+  Job job(7, kNoGpuTiming);
   Comm comm(job.plugin, {.ranks = 8});
   job.start();
   std::string borrowed = "Quux\"Reduce";
@@ -231,7 +231,7 @@ TEST_CASE("a call that NCCL never follows up is still a collective, and a silent
 }
 
 TEST_CASE("a launch that comes long after its call, as while NCCL connects, makes one collective") {
-  Job job;
+  Job job(7, kNoGpuTiming);
   Comm comm(job.plugin);
   job.start();
   const Task broadcast{.function = "Broadcast"};

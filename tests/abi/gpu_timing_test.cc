@@ -1,4 +1,6 @@
 // Which GPU stamps are believed.
+#include <thread>
+
 #include "tests/catch/catch.h"
 #include "tests/catch/job.h"
 
@@ -91,7 +93,7 @@ TEST_CASE("a kernel that claims to end before its data arrived is not believed")
   CHECK(coll.duration >= 4900);
 }
 
-TEST_CASE("stamps are distrusted after the work that is known to shift them on that version") {
+TEST_CASE("a task does not get the stamps that come with it after work that shifts them on that version") {
   const int version = GENERATE(6, 7);
   const std::string cause = GENERATE("send to self", "broadcast", "mask off");
   CAPTURE(version, cause);
@@ -106,7 +108,7 @@ TEST_CASE("stamps are distrusted after the work that is known to shift them on t
   const Trace trace = job.stop();
   const bool shifts = (version == 6) == (cause == "send to self");
   CHECK(trace.only("coll").text("duration_source") == (shifts ? "proxy" : "gpu"));
-  CHECK(trace.has_note("lost step") == shifts);
+  CHECK(trace.has_note("lost step") == (shifts && cause == "mask off"));
 }
 
 TEST_CASE("a collective waits for a GPU that is far behind its host") {
@@ -118,4 +120,64 @@ TEST_CASE("a collective waits for a GPU that is far behind its host") {
   sleep_ms(1200);
   comm.progress(task);
   CHECK(job.stop().only("coll").text("duration_source") == "gpu");
+}
+
+TEST_CASE("a capture turns stamps off for good, but not while a send waits for its receive") {
+  Job job;
+  Comm comm(job.plugin);
+  const auto is_on = [&] { return (job.plugin.mask & kKernelCh) != 0; };
+  void* queued = comm.enqueue();
+  void* group = comm.start(comm.describe(kGroupApi).at(24, false).at(28, 1));
+  job.plugin.stop(comm.start(call_descriptor(7, {.function = "Send", .peer = 1}, group)));
+  std::thread([&] { comm.call({.captured = true}); }).join();
+  CHECK(is_on());
+  job.plugin.stop(group);
+  CHECK_FALSE(is_on());
+
+  comm.transfer(queued).run();
+  comm.stop_kernel(comm.start_kernel(queued, 0, gpu_now()), gpu_now());
+  CHECK(job.dump().all("coll").front().text("duration_source") == "gpu");
+  comm.finalize();
+  const Comm later(job.plugin, {.hash = 2});
+  job.start("kernel_phase");
+  CHECK_FALSE(is_on());
+  CHECK(job.stop().has_note("cannot turn kernel events on"));
+}
+
+TEST_CASE("stamps go off once NCCL waits for many that will never come") {
+  Job job;
+  Comm comm(job.plugin, {.nodes = 1});
+  // Every second slot of the ring is a Broadcast's, and is never written.
+  std::vector<void*> tasks;
+  std::vector<std::uint64_t> stamps;
+  for (std::size_t step = 0; step < 600 && (job.plugin.mask & kKernelCh); ++step) {
+    comm.call({.function = "Broadcast"});
+    tasks.push_back(comm.enqueue());
+    stamps.insert(stamps.end(), {0, gpu_now()});
+    if (step % 2 == 1) {
+      const std::uint64_t stamp = stamps[step + (stamps.size() - 1 - step) / 64 * 64];
+      comm.stop_kernel(comm.start_kernel(tasks.back(), 0, stamp), stamp);
+    }
+    job.pace(static_cast<int>(step), 10);
+  }
+  CHECK((job.plugin.mask & kKernelCh) == 0);
+  CHECK(tasks.size() > 128);
+}
+
+TEST_CASE("stamps that were read a whole ring late are not used") {
+  Job job(7, {{"RINGSIDE_EVENTS", "coll"}});
+  Comm comm(job.plugin, {.nodes = 1});
+  job.start();
+  std::vector<std::pair<void*, std::uint64_t>> tasks;
+  for (int index = 0; index < 66; ++index) {
+    void* task = comm.enqueue();
+    tasks.emplace_back(task, gpu_now());
+    if (index == 63) sleep_ms(2);
+  }
+  for (std::size_t index = 0; index < 4; ++index) {
+    const std::uint64_t stamp = tasks[index < 2 ? index + 64 : index].second;
+    comm.stop_kernel(comm.start_kernel(tasks[index].first, 0, stamp), stamp);
+  }
+  for (const Slice& coll : job.stop(1).all("coll"))
+    if (coll.number("seq") < 4) CHECK(coll.flag("bad_gpu_stamps") == (coll.number("seq") < 2));
 }

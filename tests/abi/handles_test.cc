@@ -6,7 +6,7 @@ using namespace driver;
 
 TEST_CASE("the handle is always written, for unknown and unrequested types too", "[trap-7]") {
   const int version = GENERATE(range(1, 8));
-  Job job(version);
+  Job job(version, kNoGpuTiming);
   const Comm comm(job.plugin);
   for (const std::uint64_t type :
        {0UL, 3UL, 0x20UL, 0x40UL, 0x80UL, 0xffUL, 0x800UL, 0x2000UL, 0x4000UL, 1UL << 40}) {

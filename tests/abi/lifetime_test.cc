@@ -123,17 +123,17 @@ TEST_CASE("no trace ever switches KernelCh under a live communicator", "[trap-19
   CHECK(job.plugin.mask == before);
 }
 
-TEST_CASE("GPU timing is automatic only when tracing from the start, and not up to NCCL 2.27") {
-  const int version = GENERATE(3, 4, 5, 7), nodes = GENERATE(1, 2);
+TEST_CASE("GPU timing is on by default, but not up to NCCL 2.27") {
+  const int version = GENERATE(3, 4, 7), nodes = GENERATE(1, 2);
   const bool tracing = GENERATE(false, true);
   Job job(version, {{"RINGSIDE_TRACE", tracing ? "1" : "0"}});
   const Comm comm(job.plugin, {.nodes = nodes});
-  CHECK(((job.plugin.mask & kKernelCh) != 0) == (tracing && version >= 5));
+  CHECK(((job.plugin.mask & kKernelCh) != 0) == (version == 7));
   if (tracing) job.stop();
 }
 
 TEST_CASE("a mask overwritten from outside is coped with, and its KernelCh is left alone", "[trap-29]") {
-  Job job;
+  Job job(7, kNoGpuTiming);
   Comm comm(job.plugin);
   job.start();
   job.plugin.mask = 0xffff;

@@ -38,6 +38,7 @@ class Monkey {
 
   Comm comm;
   std::size_t offered = 0;
+  bool sends_to_self = false;  // after which a kernel counts only for the task that wrote its stamps
 
  private:
   int below(int limit) { return static_cast<int>(random_() % limit); }
@@ -50,7 +51,7 @@ class Monkey {
     const char* function = std::array{"AllReduce", "Broadcast", "Send", "Recv"}.at(below(4));
     last_task_ = keep(comm.enqueue({.function = function,
                                     .count = random_() >> below(64),
-                                    .peer = below(4),
+                                    .peer = sends_to_self ? below(4) : 1 + below(3),
                                     .channels = static_cast<std::uint8_t>(below(3))}));
     ++offered;
   }
@@ -122,6 +123,7 @@ TEST_CASE("whatever the callbacks, every file parses, and written plus dropped e
   for (const auto& monkey : monkeys) offered += monkey->offered;
   CHECK(operations_in(whole) + std::stoul(whole.metadata.at("dropped_events")) == offered);
 
+  for (const auto& monkey : monkeys) monkey->sends_to_self = true;
   let_loose([&] {
     for (int round = 0; round < 3; ++round) {
       RINGSIDE(job.plugin, trace_start)(nullptr);

@@ -84,7 +84,7 @@ TEST_CASE("a hang at the head of a long queue is reported", "[one-thread]") {
 }
 
 TEST_CASE("a collective waits for proxy operations that start long after its call") {
-  Job job;
+  Job job(7, kNoGpuTiming);
   Comm comm(job.plugin);
   if (const bool is_first = GENERATE(true, false); !is_first) comm.all_reduce();
   void* task = comm.enqueue();

@@ -117,7 +117,7 @@ TEST_CASE("a trace ends cleanly at its size limit") {
 }
 
 TEST_CASE("a trace can ask for more kinds than are always recorded, which stay out of the samples") {
-  Job job(7, {{"RINGSIDE_EVENTS", "coll"}, {"RINGSIDE_SAMPLE_WEIGHT", "1"}});
+  Job job(7, {{"RINGSIDE_EVENTS", "coll"}, {"RINGSIDE_SAMPLE_WEIGHT", "1"}, {"RINGSIDE_GPU_TIMING", "off"}});
   Comm comm(job.plugin);
   job.start(" Proxy_Step, API ");
   comm.all_reduce();

@@ -33,4 +33,5 @@ class Job {
 };
 
 inline const Environment kGpuTiming{{"RINGSIDE_GPU_TIMING", "on"}};
+inline const Environment kNoGpuTiming{{"RINGSIDE_GPU_TIMING", "off"}};
 inline const Environment kSampleAll{{"RINGSIDE_SAMPLE_WEIGHT", "1"}};

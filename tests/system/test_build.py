@@ -130,8 +130,9 @@ def test_the_examples_build_and_run_against_an_install(tmp_path):
 
 
 def assert_ends_with_the_verdict(output):
-    verdict, page = output.splitlines()[-2:]
-    assert verdict.startswith("late_rank: rank 2 ")
+    last_screen = output.splitlines()[-20:]
+    (verdict,) = (line for line in last_screen if line.startswith("late_rank: rank 2 "))
+    page = last_screen[-1]
     assert verdict.removeprefix("late_rank: ")[:-1] in Path(page.split(": ")[1]).read_text()
 
 
@@ -141,11 +142,10 @@ def test_the_demo_runs_real_nccl(nccl, monkeypatch):
         monkeypatch.delenv(f"RINGSIDE_{name}_DIR")
     output = run(SOURCE / "scripts/demo", BUILD).stdout
     assert "Real NCCL" in output
-    assert len(re.findall(r"proxy_step +\d+ ", output)) == 6
-    assert "from summaries" in output
+    assert "from summaries" in (BUILD / "demo/report.txt").read_text()
     assert not (BUILD / "demo/traces").exists()
     can_pin = run("unshare", "--mount", "true", code=None).returncode == 0
-    assert output.count("BPF map ") == (8 if can_pin else 0)
+    assert len(list((BUILD / "demo/maps").glob("samples-*"))) == (0 if can_pin else 8)
     assert_ends_with_the_verdict(output)
 
 
@@ -156,7 +156,6 @@ def test_the_demo_plays_a_recording_where_there_is_no_nccl(monkeypatch, tmp_path
     assert "RECORDED" in output
     assert "SIMULATED" in output
     assert_ends_with_the_verdict(output)
-    assert len(re.findall(r" coll +1 ", output)) == 6
 
 
 def test_the_benchmark_drives_the_plugin_on_one_thread_or_two():

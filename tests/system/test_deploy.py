@@ -162,7 +162,7 @@ def test_the_slurm_recipe_against_stand_ins_for_slurm(spawn, monkeypatch, tmp_pa
     for line in run(DEPLOY / "slurm-task-prolog").stdout.splitlines():
         monkeypatch.setenv(*line.removeprefix("export ").split("=", 1))
     assert os.environ["NCCL_PROFILER_PLUGIN"] == "libnccl-profiler-ringside.so"
-    assert os.environ["RINGSIDE_GPU_TIMING"] == "off"
+    assert "RINGSIDE_GPU_TIMING" not in os.environ
     assert run(DEPLOY / "slurm-task-prolog").stdout == ""
     read_until(spawn(job_command("init work-forever wait")), "work-forever")
 

@@ -1,0 +1,66 @@
+#include "analysis/job/broadcasts.h"
+
+#include <algorithm>
+
+#include "analysis/job/groups.h"
+
+namespace ringside::analysis {
+namespace {
+
+// One rank's Broadcast. Its times count from the end of the collective before, which all ranks leave
+// together.
+struct BroadcastCall {
+  Op* op;
+  const Op *before, *after;
+
+  Nanos earliest_arrival() const { return std::max<Nanos>(op->call - before->end(), 0); }
+  Nanos until_next() const { return after->arrival - before->end() - earliest_arrival(); }
+};
+
+bool is_returned_broadcast(const Op& op) {
+  return op.shape->is_bare_broadcast() && !op.shape->is_open() && !op.shape->only_position;
+}
+
+bool shows_own_times(const Op& op) {
+  const Shape& shape = *op.shape;
+  return involves_all(shape.function) && shape.is_timed() && shape.arrival_known && !shape.of_node &&
+         op.replay() == 0;
+}
+
+// Of several in a row, the first has the wait.
+void add_broadcast_calls(CommMember& member, std::map<OpKey, std::vector<BroadcastCall>>& calls) {
+  if (std::ranges::none_of(member.ops, is_returned_broadcast)) return;
+  const std::vector<Op*> ops = in_order_of_calls(member);
+  for (auto op = ops.begin() + 1; op != ops.end(); ++op) {
+    if (!is_returned_broadcast(**op) || !shows_own_times(*op[-1])) continue;
+    const auto after =
+        std::find_if(op, ops.end(), [](const Op* one) { return !is_returned_broadcast(*one); });
+    if (after != ops.end() && shows_own_times(**after)) calls[(*op)->key()].push_back({*op, op[-1], *after});
+  }
+}
+
+}  // namespace
+
+// A rank waited for as long as it took beyond the quickest to reach the next collective, but at most until
+// the last could have come.
+void infer_broadcasts(std::span<CommMember* const> members, ShapeSet& shapes) {
+  std::map<OpKey, std::vector<BroadcastCall>> all;
+  for (CommMember* member : members) add_broadcast_calls(*member, all);
+  for (const auto& [key, calls] : all) {
+    const auto has_same_neighbours = [first = calls.front()](const BroadcastCall& call) {
+      return call.before->key() == first.before->key() && call.after->key() == first.after->key();
+    };
+    if (calls.size() < members.size() || !std::ranges::all_of(calls, has_same_neighbours)) continue;
+    const Nanos last = std::ranges::max(calls, {}, &BroadcastCall::earliest_arrival).earliest_arrival();
+    const Nanos work = std::ranges::min(calls, {}, &BroadcastCall::until_next).until_next();
+    for (const BroadcastCall& call : calls) {
+      const Nanos arrival = call.before->end() + call.earliest_arrival();
+      call.op->span(arrival, arrival + std::min(call.until_next() - work, last - call.earliest_arrival()));
+      Shape shape = *call.op->shape;
+      shape.is_inferred = shape.arrival_known = true;
+      call.op->shape = shapes.keep(shape);
+    }
+  }
+}
+
+}  // namespace ringside::analysis
