@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/detect/hidden_ranks.h"
 #include "analysis/job/groups.h"
 #include "analysis/job/pipelines.h"
 
@@ -16,18 +17,22 @@ std::vector<const Op*> spanned_by_end(const CommMember& member) {
   return ops;
 }
 
-// Where an operation's stamps were lost, the time between its neighbours is neither work nor a wait.
+// Where an operation's stamps were lost, or the wait in a Broadcast cannot be inferred, the time between its
+// neighbours is neither work nor a wait.
 std::vector<Period> times_without_stamps(const Rank& rank) {
   std::vector<Period> unseen;
   for (const CommMember* member : rank.members) {
-    const auto is_lost = [](const Op& op) {
-      return (op.shape->flags & flag::kBadGpuStamps) && !op.shape->has_span();
+    const bool has_stamps = has_gpu_times(*member) || member->gpu_timing == GpuTimingState::kLostCount;
+    const auto is_lost = [has_stamps](const Op& op) {
+      return !op.shape->has_span() &&
+             ((op.shape->flags & flag::kBadGpuStamps) || (has_stamps && op.shape->is_bare_broadcast()));
     };
     if (std::ranges::none_of(member->ops, is_lost)) continue;
     Nanos previous_end = 0;
-    bool has_lost = false;
+    bool has_lost = false, follows_broadcast = false;
     for (const Op* op : in_order_of_calls(*member)) {
-      has_lost |= is_lost(*op);
+      has_lost |= is_lost(*op) && !(follows_broadcast && op->shape->is_bare_broadcast());
+      follows_broadcast = op->shape->is_bare_broadcast();
       if (!op->shape->has_span()) continue;
       if (std::exchange(has_lost, false) && previous_end < op->arrival)
         unseen.push_back({previous_end, op->arrival});

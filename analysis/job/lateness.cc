@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/job/broadcasts.h"
 #include "analysis/job/groups.h"
 #include "common/base/percentile.h"
 
@@ -132,7 +133,10 @@ JobLateness lateness_in(const Job& job) {
     // Between two ranks, it may as well be an exchange of a pipeline.
     if (comm.size > 2) add_all_to_alls(comm, meetings, all);
   }
-  for (auto& [member, own] : all) sort_by_time(own.to_meetings);
+  for (auto& [member, own] : all) {
+    sort_by_time(own.to_meetings);
+    discount_waits_in_broadcasts(*member, own.to_meetings);
+  }
   return all;
 }
 

@@ -74,10 +74,12 @@ class Ring {
 
 class RingReader {
  public:
-  // Makes what has been written so far readable.
-  void refresh(const Ring& ring) {
+  // Makes what has been written so far readable. Returns whether that is more than before.
+  bool refresh(const Ring& ring) {
+    const std::uint64_t before = available_;
     available_ = ring.written();
     if (page_ == kNoIndex && available_ > 0) page_ = ring.first_page();
+    return available_ != before;
   }
 
   bool empty() const { return read_ == available_; }

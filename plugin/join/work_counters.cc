@@ -138,19 +138,21 @@ bool WorkCounters::match(const Report& report, GpuClock& clock, std::vector<Outc
   sighting.not_before = began_;
   if (!clock.accept_old(sighting)) return true;
   const std::optional<std::uint64_t> number = item_of(channel, reporter, clock.latest_start(sighting));
-  if (!number || *number < channel.settled) return true;
-  sighting.not_before = channel[*number].call;
+  if (!number || *number < channel.settled || channel[*number].is_matched) return true;
+  Item& item = channel.items[*number - channel.first];
+  sighting.not_before = item.call;
   const std::optional<Nanos> offset =
       *number == reporter.by_gpu ? clock.accept(sighting) : clock.accept_old(sighting);
   if (!offset) return true;
-  for (; channel.settled <= *number; ++channel.settled) {
-    for (const Handle task : channel[channel.settled].tasks) {
-      if (task == 0) continue;
-      outcomes.push_back(channel.settled == *number ? Outcome{task, report.channel, sighting.start_stamp,
-                                                              sighting.end_stamp, *offset}
-                                                    : Outcome{task, report.channel});
-    }
-  }
+  item.is_matched = true;
+  for (const Handle task : item.tasks)
+    if (task != 0)
+      outcomes.push_back({task, report.channel, sighting.start_stamp, sighting.end_stamp, *offset});
+  // One that was passed over can come until its slot is written again.
+  channel.next = std::max(channel.next, *number + 1);
+  for (; channel.settled + kStampSlots < channel.next; ++channel.settled)
+    for (const Handle task : channel[channel.settled].tasks)
+      if (task != 0 && !channel[channel.settled].is_matched) outcomes.push_back({task, report.channel});
   forget_old_items(channel);
   return true;
 }
@@ -159,14 +161,14 @@ std::array<Handle, 2> WorkCounters::running_while_open(Handle reporter, int numb
   if (number >= std::ssize(channels_)) return {};
   const Channel& channel = channels_[number];
   const auto found = channel.unreported.find(reporter);
-  if (found == channel.unreported.end() || found->second.by_host < channel.settled) return {};
+  if (found == channel.unreported.end() || found->second.by_host < channel.next) return {};
   return channel[found->second.by_host].tasks;
 }
 
 std::array<Handle, 2> WorkCounters::next_to_run() const {
   if (channels_.empty()) return {};
   const Channel& channel = channels_.front();
-  std::uint64_t next = channel.settled;
+  std::uint64_t next = channel.next;
   while (next < channel.host_count && channel[next].tasks[0] == 0 && channel[next].tasks[1] == 0) ++next;
   const bool is_awaited = std::ranges::any_of(
       channel.unreported, [next](const auto& entry) { return entry.second.by_host == next; });
@@ -174,7 +176,7 @@ std::array<Handle, 2> WorkCounters::next_to_run() const {
 }
 
 void WorkCounters::forget_old_items(Channel& channel) {
-  for (; channel.first + kItemsKept < channel.settled; ++channel.first) {
+  for (; channel.first + kItemsKept < channel.next; ++channel.first) {
     for (const Handle task : channel.items.front().tasks) overdue_reports_ += channel.unreported.erase(task);
     channel.items.pop_front();
   }

@@ -67,7 +67,7 @@ class WorkCounters {
   struct Item {
     Nanos call;
     std::array<Handle, 2> tasks;
-    bool is_stamped;
+    bool is_stamped, is_matched = false;
   };
   struct Numbers {
     std::uint64_t by_host, by_gpu;
@@ -75,7 +75,9 @@ class WorkCounters {
   struct Channel {
     std::deque<Item> items;
     std::uint64_t first = 0;  // the GPU's number for the first of them
-    std::uint64_t host_count = 0, settled = 0;
+    std::uint64_t host_count = 0;
+    std::uint64_t settled = 0,
+                  next = 0;  // the first that may still be matched, and the first after all that are
     std::unordered_map<Handle, Numbers> unreported;
     bool host_runs_far_ahead = false;
 

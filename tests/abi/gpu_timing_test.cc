@@ -1,4 +1,5 @@
 // Which GPU stamps are believed.
+#include <atomic>
 #include <thread>
 
 #include "tests/catch/catch.h"
@@ -135,7 +136,8 @@ TEST_CASE("a capture turns stamps off for good, but not while a send waits for i
   CHECK_FALSE(is_on());
 
   comm.transfer(queued).run();
-  comm.stop_kernel(comm.start_kernel(queued, 0, gpu_now()), gpu_now());
+  void* kernel = comm.start_kernel(queued, 0, gpu_now());
+  comm.stop_kernel(kernel, gpu_now());
   CHECK(job.dump().all("coll").front().text("duration_source") == "gpu");
   comm.finalize();
   const Comm later(job.plugin, {.hash = 2});
@@ -180,4 +182,22 @@ TEST_CASE("stamps that were read a whole ring late are not used") {
   }
   for (const Slice& coll : job.stop(1).all("coll"))
     if (coll.number("seq") < 4) CHECK(coll.flag("bad_gpu_stamps") == (coll.number("seq") < 2));
+}
+
+TEST_CASE("two threads that launch by turns keep their communicator's order") {
+  Job job;
+  Comm comm(job.plugin, {.nodes = 1});
+  job.start();
+  std::atomic<int> turn = 0;
+  const auto launch_by_turns = [&](int first) {
+    for (int own = first; own < 200; own += 2) {
+      while (turn != own) std::this_thread::yield();
+      comm.all_reduce();
+      ++turn;
+    }
+  };
+  std::thread autograd(launch_by_turns, 1);
+  launch_by_turns(0);
+  autograd.join();
+  CHECK_FALSE(job.stop().has_note("lost step"));
 }

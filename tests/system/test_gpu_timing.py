@@ -31,7 +31,14 @@ def kernels():
 def with_shm_of(size):
     if run("unshare", "--mount", "true", code=None).returncode != 0:
         pytest.skip("a /dev/shm of its own needs the right to mount")
-    return ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size={size} shm /dev/shm && exec "$@"', "sh"]
+    return [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o size={size} shm /dev/shm && exec "$@"',
+        "sh",
+    ]
 
 
 @pytest.mark.parametrize(("op", "version"), [("alltoall", "2.30.7"), ("mixed", "2.32.3")])
@@ -41,7 +48,9 @@ def test_a_late_gpu_on_one_host_is_named_though_nccl_shifts_its_stamps(nccl, ver
     assert why()["findings"][0]["part"] == "gpu"
 
 
-@pytest.mark.parametrize(("version", "setting", "reason"), [("2.27.3", "", "old_nccl"), ("2.32.3", "off", "setting")])
+@pytest.mark.parametrize(
+    ("version", "setting", "reason"), [("2.27.3", "", "old_nccl"), ("2.32.3", "off", "setting")]
+)
 def test_status_and_the_verdict_say_why_it_is_off(nccl, monkeypatch, version, setting, reason):
     monkeypatch.setenv("RINGSIDE_GPU_TIMING", setting)
     nccl(LATE_GPU, version, gpus_per_node=2)
@@ -58,7 +67,12 @@ def test_status_and_the_verdict_say_why_it_is_off(nccl, monkeypatch, version, se
 @pytest.mark.parametrize("op", ["allreduce", "sendrecv"])
 @pytest.mark.parametrize("gpus_per_node", [1, 2])
 def test_a_graph_has_no_stamps_and_is_replayed_and_destroyed(nccl, version, op, gpus_per_node):
-    nccl(f"--graph --op {op} --in-flight 4 --iters 200 --bytes 4K", version, gpus_per_node=gpus_per_node, timeout=100)
+    nccl(
+        f"--graph --op {op} --in-flight 4 --iters 200 --bytes 4K",
+        version,
+        gpus_per_node=gpus_per_node,
+        timeout=100,
+    )
     assert states() == [{"cuda_graphs"}] * 2
     assert max(kernels().values()) < 200
     assert [kind for kind, _ in named() if kind in ("hang", "mismatch")] == []
@@ -129,7 +143,9 @@ def test_why_names_the_rank_that_stopped_calling_on_one_host(nccl, monkeypatch, 
     monkeypatch.setenv("RINGSIDE_GPU_TIMING", timing)
 
     def causes():
-        if not any(process["totals"]["coll"]["count"] + process["totals"]["p2p"]["count"] > 4 for process in maps()):
+        if not any(
+            process["totals"]["coll"]["count"] + process["totals"]["p2p"]["count"] > 4 for process in maps()
+        ):
             return None
         return [(one["cause"], one["suspects"]) for one in why()["findings"] if one["kind"] == "hang"]
 

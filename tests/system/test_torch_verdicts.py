@@ -32,6 +32,7 @@ def hangs():
         ("--parallel ddp --fault slow-loader", 2, 1, "host"),
         ("--buffers --fault slow-loader --fault-rank 0", 4, 0, "host"),
         ("--buffers --fault slow-loader", 4, 1, "host"),
+        ("--buffers --fault slow-loader --fault-rank 2", 4, 2, "host"),
         (f"{PIPELINE} --fault slow-gpu --fault-rank 2 --amount 1.6", 1, 2, "gpu"),
     ],
 )
@@ -43,7 +44,9 @@ def test_a_late_rank_is_named_with_its_late_part(torch_job, version, training, g
 @BOTH
 @pytest.mark.parametrize(("fault", "cause"), [("stuck-loader", "never_joined"), ("frozen-gpu", "gpu_stuck")])
 def test_a_hang_on_one_host_is_put_down_to_its_rank(torch_job, version, fault, cause):
-    assert torch_job(f"--fault {fault} --fault-from 5", version, gpus_per_node=4, until=hangs) == [(cause, [1])]
+    assert torch_job(f"--fault {fault} --fault-from 5", version, gpus_per_node=4, until=hangs) == [
+        (cause, [1])
+    ]
 
 
 @BOTH
@@ -75,7 +78,9 @@ for step in range(6):
 
     def autograd_frames():
         report = json.loads(run(RINGSIDE, "why", "--json", code=None).stdout or '{"findings": []}')
-        reasons = [reason for one in report["findings"] if one["suspects"] == [1] for reason in one["because"]]
+        reasons = [
+            reason for one in report["findings"] if one["suspects"] == [1] for reason in one["because"]
+        ]
         return [reason["autograd_frames"] for reason in reasons if reason.get("autograd_frames")]
 
     (frames,) = torch_job("", ranks=2, gpus_per_node=2, program=program, until=autograd_frames)
