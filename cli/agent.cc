@@ -113,6 +113,7 @@ class Agent {
     catcher_.hand_to(follower_);
     if (history_ && history_->begin_round()) follower_.visit_ended_again();
     follower_.poll([this](const analysis::MapReading& reading) {
+      catcher_.note_read(reading.path);
       metrics_->take(reading);
       probes_.take(reading);
       if (log_) log_->take(reading);

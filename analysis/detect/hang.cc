@@ -76,7 +76,7 @@ class HangSearch {
       if (!stuck.on_gpu) continue;
       look_at_links(stuck);
       if (op->shape->is_p2p()) {
-        if (!has_received_all(stuck.rank_op))
+        if (!has_received_all(stuck.rank_op) && !is_held_by_its_kernel_alone(stuck.rank_op))
           look_at(op->shape->peer, op->key().seen_from_peer(member->rank), stuck);
       } else if (asked.emplace(member->communicator, op->key()).second) {
         look_at_nodes(stuck);

@@ -110,6 +110,14 @@ bool has_received_all(const RankOp& own) {
   return has_work;
 }
 
+bool is_held_by_its_kernel_alone(const RankOp& own) {
+  const auto is_its_network_work = [&](const OpenWork& work) {
+    return work.connection && is_work_of(work, *own.op);
+  };
+  return own.op->shape->source == Source::kProxy && !own.member->open.empty() &&
+         std::ranges::none_of(own.member->open, is_its_network_work);
+}
+
 std::vector<StuckOp> stuck_ops_of(const Comm& comm) {
   std::vector<StuckOp> all;
   for (const CommMember* member : comm.members)

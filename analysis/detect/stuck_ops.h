@@ -23,5 +23,7 @@ bool is_receive_of(const OpenWork& work, const Op& op);
 
 // The proxy ends a batch of receives together, so one can stay open with nothing left to wait for.
 bool has_received_all(const RankOp& own);
+// A kernel ends with the last of its peers, so a send or receive can stay open after its network work.
+bool is_held_by_its_kernel_alone(const RankOp& own);
 
 }  // namespace ringside::analysis

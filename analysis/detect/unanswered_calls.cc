@@ -42,7 +42,8 @@ bool lacks(const CommMember& peer, const OpKey& key, const std::vector<RankOp>& 
 }
 
 bool is_unanswered(const RankOp& own, const LatestCalls& latest) {
-  const auto [member, op] = own;
+  const CommMember* member = own.member;
+  const Op* op = own.op;
   if (op->shape->source != Source::kEnqueueOnly || !member->communicator->miscounted.empty()) return false;
   const OpKey key = op->key().seen_from_peer(member->rank);
   return std::ranges::any_of(member->siblings(), [&](const CommMember* peer) {

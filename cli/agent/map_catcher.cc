@@ -13,6 +13,7 @@ namespace {
 constexpr Nanos kLookForPlacesEvery = 250 * kMillisecond;
 // Each keeps up to 4 MiB from being freed until the next round.
 constexpr std::size_t kMostCaught = 128;
+constexpr std::size_t kMostNames = 8192;
 
 }  // namespace
 
@@ -30,13 +31,21 @@ MapCatcher::MapCatcher(Settings settings)
 void MapCatcher::hand_to(analysis::MapFollower& follower) {
   std::unique_lock lock(mutex_);
   std::vector<Caught> caught = std::exchange(caught_, {});
+  const std::vector<std::string> gone = std::exchange(gone_, {});
   lock.unlock();
+  missed_ += std::ranges::count_if(
+      gone, [this](const std::string& name) { return !read_[0].contains(name) && !read_[1].contains(name); });
   for (Caught& one : caught) follower.add(one.path, std::move(one.reader));
+}
+
+void MapCatcher::note_read(const std::string& path) {
+  if (read_[0].size() == kMostNames) read_[1] = std::exchange(read_[0], {});
+  read_[0].insert(path.substr(path.rfind('/') + 1));
 }
 
 bool MapCatcher::is_full() {
   const std::lock_guard lock(mutex_);
-  return caught_.size() >= kMostCaught;
+  return caught_.size() >= kMostCaught || gone_.size() >= kMostNames;
 }
 
 void MapCatcher::run(const std::stop_token& stop) {
@@ -91,7 +100,8 @@ void MapCatcher::catch_map(const Folder& folder, const std::string& name) try {
   const std::lock_guard lock(mutex_);
   caught_.push_back(std::move(caught));
 } catch (const std::system_error& error) {
-  if (error.code() == std::errc::no_such_file_or_directory) ++missed_;
+  const std::lock_guard lock(mutex_);
+  if (error.code() == std::errc::no_such_file_or_directory) gone_.push_back(name);
 } catch (const std::runtime_error&) {
   // The follower tells of what is no map.
 }

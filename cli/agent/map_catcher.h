@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "analysis/read/map_follower.h"
@@ -16,7 +17,9 @@ class MapCatcher {
 
   // Gives it those that have appeared since the last call.
   void hand_to(analysis::MapFollower& follower);
-  // Those that were gone before they could be opened. For any thread.
+  // The follower may have found a map by itself.
+  void note_read(const std::string& path);
+  // Those that were gone before either could open them.
   std::uint64_t missed() const { return missed_; }
 
  private:
@@ -35,7 +38,9 @@ class MapCatcher {
   Descriptor events_;
   std::map<int, Folder> watched_;
   std::atomic<std::uint64_t> missed_ = 0;
+  std::array<std::set<std::string>, 2> read_;  // the names of the latest, and of those before
   std::mutex mutex_;
+  std::vector<std::string> gone_;
   std::vector<Caught> caught_;
   std::jthread thread_;
 };

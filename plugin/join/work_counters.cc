@@ -183,11 +183,15 @@ void WorkCounters::forget_old_items(Channel& channel) {
 }
 
 void WorkCounters::match(GpuClock& clock, std::vector<Outcome>& outcomes) {
+  // Those that were too early stay so until more is placed.
+  if (!unplaced_.empty() && unplaced_.front().is_placed()) early_reports_ = 0;
   for (; !unplaced_.empty() && unplaced_.front().is_placed(); unplaced_.pop_front()) {
     place(unplaced_.front(), outcomes);
     placeable_behind_first_ = 0;
   }
-  std::erase_if(reports_, [&](const Report& report) { return is_lost_ || match(report, clock, outcomes); });
+  const auto is_done = [&](const Report& report) { return is_lost_ || match(report, clock, outcomes); };
+  reports_.erase(std::remove_if(reports_.begin() + early_reports_, reports_.end(), is_done), reports_.end());
+  early_reports_ = std::ssize(reports_);
 }
 
 }  // namespace ringside

@@ -103,6 +103,7 @@ class WorkCounters {
   std::vector<Channel> channels_;
   Channels counted_ = ~Channels{0};  // those on which the GPU's count is known
   std::vector<Report> reports_;
+  std::ptrdiff_t early_reports_ = 0;
   std::size_t overdue_reports_ = 0;
   bool is_lost_ = false;
 };

@@ -46,7 +46,8 @@ def test_real_nccl_at_the_default_weight_with_no_trace(nccl, fault, finding):
 
 
 @pytest.mark.unsanitized
-def test_a_rank_that_is_late_in_all_to_alls_is_left_to_a_trace(nccl):
+def test_a_rank_that_is_late_in_all_to_alls_is_left_to_a_trace(nccl, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     nccl("--no-check --op alltoall --bytes 16K --iters 1000 --slow-rank 1 --slow-us 1500", ranks=2)
     save_by_host()
     report = analyze("samples")

@@ -46,7 +46,7 @@ def test_a_pinned_map_wraps_and_keeps_exact_totals(monkeypatch):
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     job("init" + " work" * 9 + " finalize")
     (status,) = json_lines("status")
-    assert (status["store"], status["samples_written"]) == ("bpf", 900 * 21)
+    assert (status["store"], status["samples_written"]) == ("bpf", 900 * 23)
     assert status["totals"]["proxy_step"]["bytes"] == 900 * 16 * 4096
     assert len(json_lines("samples")) == 16384
 

@@ -163,7 +163,7 @@ def test_the_benchmark_drives_the_plugin_on_one_thread_or_two():
         result = json.loads(
             run(BUILD / "test-bin/bench", PLUGIN, "--collectives", 100, "--split", split).stdout
         )
-        assert (result["calls"], result["dropped"]) == (35400, 0)
+        assert (result["calls"], result["dropped"]) == (36600, 0)
     assert [status["totals"]["proxy_step"]["count"] for status in json_lines("status")] == [6400] * 2
 
 

@@ -103,7 +103,7 @@ def test_the_baseline_pod_asks_for_no_rights_and_its_agent_needs_none(agent, spa
 @pytest.mark.unsanitized
 def test_the_prolog_cannot_fail():
     prolog = DEPLOY / "slurm-task-prolog"
-    assert run("env", "-i", prolog).stdout.count("export ") == 3
+    assert run("env", "-i", prolog).stdout.count("export ") == 2
     run("sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec env -i "$0" >&-', prolog)
     run("sh", "-c", 'exec "$0" >/dev/full', prolog)
     assert "LD_PRELOAD" not in run("env", "-i", "SLURM_SUBMIT_DIR=/a\nexport LD_PRELOAD=b", prolog).stdout

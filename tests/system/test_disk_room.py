@@ -53,7 +53,8 @@ def has_dumped_wait_in(seq, count=1):
 
 
 @pytest.mark.every_build
-def test_a_busy_ranks_dump_is_small_and_has_its_latest_work(spawn, perfetto):
+def test_a_busy_ranks_dump_is_small_and_has_its_latest_work(spawn, perfetto, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     process = spawn("init work-hard work-hard work-hard work-hard await-peer wait")
     read_until(process, "await-peer")
     (dump,) = eventually(lambda: traces("dump-*.json"))

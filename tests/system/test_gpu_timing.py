@@ -1,4 +1,4 @@
-"""GPU timing at default settings under real NCCL: when it is on, each way that it goes off, and what is left."""
+"""GPU timing at default settings under real NCCL: each way that it goes off, and what is seen then."""
 
 import json
 import os

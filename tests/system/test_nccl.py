@@ -23,6 +23,7 @@ def step_bytes(trace, name):
 
 @pytest.mark.parametrize("version", [*OLDER, "2.32.3"])
 def test_every_collective_and_byte_is_in_the_trace_and_the_samples(nccl, perfetto, monkeypatch, version):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     calls = "--call ringside_trace_start@2 --call ringside_trace_stop@5"
     nccl(f"--op mixed --bytes 1M --iters 7 {calls}", version)
@@ -107,26 +108,29 @@ def test_every_rank_samples_the_same_collectives_into_a_bpf_map(nccl, bpffs, mon
 
 
 @pytest.mark.unsanitized
-def test_stamps_that_an_all_to_all_shifts_are_flagged(nccl, monkeypatch):
+@pytest.mark.parametrize(("version", "allgatherv"), [("2.30.7", False), ("2.32.3", True)])
+def test_stamps_that_an_all_to_all_or_a_broadcast_shifts_go_to_their_own_collectives(
+    nccl, monkeypatch, version, allgatherv
+):
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
-    nccl("--op mixed --bytes 256K --iters 3", "2.30.7")
-    for trace in traces():
-        colls = sorted(trace.args("coll"), key=lambda coll: coll["task"])
-        # The workload's first all-to-all follows a Broadcast and an AllGather.
-        assert [coll["duration_source"] for coll in colls] == ["gpu"] * 2 + ["proxy"] * 16
-        assert any(coll.get("bad_gpu_stamps") for coll in colls[2:])
-        assert "lost step" in trace.metadata["notes"][0]
-
-
-def test_a_broadcast_that_nccl_hides_is_shown_and_its_shift_is_flagged(nccl, monkeypatch):
-    monkeypatch.setenv("RINGSIDE_TRACE", "1")
-    monkeypatch.setenv("NCCL_ALLGATHERV_ENABLE", "1")  # NCCL's default
-    nccl("--op mixed --bytes 256K --iters 12")
+    nccl("--op mixed --bytes 256K --iters 12 --gap-us 5000", version, allgatherv=allgatherv)
     for trace in traces():
         colls = trace.args("coll")
-        assert [coll.get("api_only") for coll in colls if coll["name"] == "Broadcast"] == [True] * 12
-        assert [coll["duration_source"] for coll in colls if coll["name"] != "Broadcast"] == ["proxy"] * 60
-        assert any(coll.get("bad_gpu_stamps") for coll in colls)
+        assert [bool(coll.get("api_only")) for coll in colls if coll["name"] == "Broadcast"] == [
+            allgatherv
+        ] * 12
+        timed = {coll["task"] for coll in colls if coll["duration_source"] == "gpu"}
+        assert len(timed) >= 20
+        # A rank takes the data that it receives, so its kernel ends after that has come.
+        ends = {one["args"]["task"]: one["ts"] + one["dur"] for one in trace.slices("coll")}
+        starts = {one["args"]["task"]: one["ts"] for one in trace.slices("coll")}
+        receives = [
+            op for op in trace.slices("proxy_op") if "recv" in op["name"] and op["args"].get("task") in timed
+        ]
+        assert receives
+        for op in receives:
+            assert starts[op["args"]["task"]] < op["ts"] + op["dur"] + 20_000
+            assert ends[op["args"]["task"]] > op["ts"]
 
 
 def test_a_hang_is_reported_once_and_can_be_read_from_the_killed_ranks(nccl, perfetto, monkeypatch):
