@@ -11,14 +11,15 @@ namespace {
 // About the most buckets that DDP reduces in a step.
 constexpr std::ptrdiff_t kMostOpsSetBack = 256;
 
-// One rank's Broadcast. Its times count from the end of the collective before, which all ranks leave
-// together.
+// One rank's Broadcast.
 struct BroadcastCall {
   Op* op;
   const Op *before, *after;
+  Nanos zero;  // a moment that is the same on all ranks
 
-  Nanos earliest_arrival() const { return std::max<Nanos>(op->call - before->end(), 0); }
-  Nanos until_next() const { return after->arrival - before->end() - earliest_arrival(); }
+  Nanos arrival() const { return std::max(op->call, before->end()); }
+  Nanos earliest_arrival() const { return arrival() - zero; }
+  Nanos until_next() const { return after->arrival - arrival(); }
 };
 
 bool is_returned_broadcast(const Op& op) {
@@ -31,15 +32,21 @@ bool shows_own_times(const Op& op) {
          op.replay() == 0;
 }
 
-// Of several in a row, the first has the wait.
-void add_broadcast_calls(CommMember& member, std::map<OpKey, std::vector<BroadcastCall>>& calls) {
+// Of several in a row, the first has the wait. Without one clock, it must follow what all ranks leave
+// together.
+void add_broadcast_calls(CommMember& member, bool has_one_clock,
+                         std::map<OpKey, std::vector<BroadcastCall>>& calls) {
   if (std::ranges::none_of(member.ops, is_returned_broadcast)) return;
   const std::vector<Op*> ops = in_order_of_calls(member);
   for (auto op = ops.begin() + 1; op != ops.end(); ++op) {
-    if (!is_returned_broadcast(**op) || !shows_own_times(*op[-1])) continue;
+    const Op& before = *op[-1];
+    if (!is_returned_broadcast(**op) ||
+        !(shows_own_times(before) || (has_one_clock && before.shape->is_timed_by_gpu())))
+      continue;
     const auto after =
         std::find_if(op, ops.end(), [](const Op* one) { return !is_returned_broadcast(*one); });
-    if (after != ops.end() && shows_own_times(**after)) calls[(*op)->key()].push_back({*op, op[-1], *after});
+    if (after != ops.end() && shows_own_times(**after))
+      calls[(*op)->key()].push_back({*op, &before, *after, has_one_clock ? 0 : before.end()});
   }
 }
 
@@ -49,7 +56,8 @@ void add_broadcast_calls(CommMember& member, std::map<OpKey, std::vector<Broadca
 // the last could have come.
 void infer_broadcasts(std::span<CommMember* const> members, ShapeSet& shapes) {
   std::map<OpKey, std::vector<BroadcastCall>> all;
-  for (CommMember* member : members) add_broadcast_calls(*member, all);
+  const bool has_one_clock = is_on_one_host(members.front()->communicator->members);
+  for (CommMember* member : members) add_broadcast_calls(*member, has_one_clock, all);
   for (const auto& [key, calls] : all) {
     const auto has_same_neighbours = [first = calls.front()](const BroadcastCall& call) {
       return call.before->key() == first.before->key() && call.after->key() == first.after->key();
@@ -58,7 +66,7 @@ void infer_broadcasts(std::span<CommMember* const> members, ShapeSet& shapes) {
     const Nanos last = std::ranges::max(calls, {}, &BroadcastCall::earliest_arrival).earliest_arrival();
     const Nanos work = std::ranges::min(calls, {}, &BroadcastCall::until_next).until_next();
     for (const BroadcastCall& call : calls) {
-      const Nanos arrival = call.before->end() + call.earliest_arrival();
+      const Nanos arrival = call.arrival();
       call.op->span(arrival, arrival + std::min(call.until_next() - work, last - call.earliest_arrival()));
       Shape shape = *call.op->shape;
       shape.is_inferred = shape.arrival_known = true;
@@ -80,7 +88,10 @@ void discount_waits_in_broadcasts(const CommMember& member, std::vector<Lateness
     const auto after = std::find_if_not(first, ops.end(), is_broadcast);
     first = std::find_if(after, ops.end(), is_broadcast);
     float set_back = broadcast.blocked;
+    Nanos in_step_again = kForever;  // for a host that waits for the next collective
     for (const Op* op : std::span(after, std::min(first - after, kMostOpsSetBack))) {
+      if (op->call >= in_step_again) break;
+      if (shows_own_times(*op)) in_step_again = op->end();
       const auto found = arrival_at.find(op);
       if (found == arrival_at.end()) continue;
       Lateness& arrival = *found->second;

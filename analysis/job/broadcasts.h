@@ -11,7 +11,7 @@ namespace ringside::analysis {
 void infer_broadcasts(std::span<CommMember* const> members, ShapeSet& shapes);
 
 // A wait in one sets back the rank's computing, and so its later arrivals. This takes that off them. Where
-// the wait is not known, it drops those up to the next Broadcast.
+// the wait is not known, it drops those that it may have set back.
 void discount_waits_in_broadcasts(const CommMember& member, std::vector<Lateness>& arrivals);
 
 }  // namespace ringside::analysis

@@ -204,7 +204,10 @@ def test_beyond_metrics_the_agent_answers_only_to_the_token(agent):
     assert status_of(page.replace("/0,", "/x,"), Authorization=password) == 400
     without_token = agent().address
     assert status_of(page.replace(address, without_token), Authorization="Bearer ") == 403
-    assert "no --token-file" in run(RINGSIDE, "why", "--hosts", without_token, *with_token(), code=1).stderr
+    assert (
+        "another token or none"
+        in run(RINGSIDE, "why", "--hosts", without_token, *with_token(), code=1).stderr
+    )
     assert "needs the token" in run(RINGSIDE, "why", "--hosts", address, code=1).stderr
     Path("empty").write_text("\n")
     refused = run(RINGSIDE, "agent", "--listen", "0", "--token-file", "empty", code=1)

@@ -24,6 +24,7 @@ def only_map():
 
 
 def test_totals_are_exact_and_estimates_are_the_weighted_samples(agent, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "3")
     monkeypatch.setenv("SLURM_JOB_ID", "4242")
     monkeypatch.setenv("JOB_COMM_NAME", "dp")
@@ -224,6 +225,7 @@ def test_the_sample_log_has_each_sample_once_across_files_and_restarts(agent, sp
 
 
 def test_a_full_disk_costs_the_log_its_samples_and_no_more(agent, mount, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     disk = mount("disk", "-t", "tmpfs", "-o", "size=256k", "tmpfs")
     job("init work finalize")

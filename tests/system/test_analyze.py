@@ -142,7 +142,7 @@ def test_a_late_rank_and_a_slow_link_are_told_apart_and_wrong_clocks_change_noth
     ("plan", "kept", "because"),
     [
         ({"steps": 2}, 4, "too few of their arrivals"),
-        ({"gpu_timing": False, "gpus_per_host": 4}, 4, "RINGSIDE_GPU_TIMING=on"),
+        ({"gpu_timing": False, "gpus_per_host": 4}, 4, "also need GPU timing"),
         (
             {"slow_by": 150, "jitter": 0.005},
             4,

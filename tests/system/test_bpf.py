@@ -19,6 +19,7 @@ def bpftool(*arguments):
 
 
 def test_bpftool_reads_the_same_samples_by_field_name(bpffs, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "3")
     assert job("init work finalize")[1] == ""
     (pin,) = bpffs.iterdir()

@@ -11,6 +11,7 @@ from support import PLUGIN, RINGSIDE, SOURCE, job, json_lines, read_until, run, 
 
 @pytest.fixture
 def map_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     job("init work finalize")
     return next((tmp_path / "run").iterdir())

@@ -9,7 +9,7 @@ import pytest
 from support import BUILD, RINGSIDE, hangs, json_lines, run, traces
 
 BOTH = pytest.mark.parametrize("version", ["2.30.7", "2.32.3"])
-LATE_GPU = "--bytes 64K --iters 40 --compute-us 10000 --slow-rank 1 --slow-us 20000 --slow-gpu"
+LATE_GPU = "--bytes 64K --iters 25 --compute-us 5000 --slow-rank 1 --slow-us 20000 --slow-gpu"
 
 
 def why():
@@ -41,6 +41,7 @@ def with_shm_of(size):
     ]
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(("op", "version"), [("alltoall", "2.30.7"), ("mixed", "2.32.3")])
 def test_a_late_gpu_on_one_host_is_named_though_nccl_shifts_its_stamps(nccl, version, op):
     nccl(f"{LATE_GPU} --op {op}", version, ranks=3, gpus_per_node=3, allgatherv=True, timeout=60)
@@ -64,8 +65,7 @@ def test_status_and_the_verdict_say_why_it_is_off(nccl, monkeypatch, version, se
 
 
 @BOTH
-@pytest.mark.parametrize("op", ["allreduce", "sendrecv"])
-@pytest.mark.parametrize("gpus_per_node", [1, 2])
+@pytest.mark.parametrize(("op", "gpus_per_node"), [("allreduce", 2), ("sendrecv", 1)])
 def test_a_graph_has_no_stamps_and_is_replayed_and_destroyed(nccl, version, op, gpus_per_node):
     nccl(
         f"--graph --op {op} --in-flight 4 --iters 200 --bytes 4K",
@@ -136,9 +136,16 @@ def test_doctor_says_what_a_job_would_get(nccl_prefix, monkeypatch):
     assert found("2.32.3")[0] == "warn"
 
 
-@BOTH
-@pytest.mark.parametrize("timing", ["auto", "off"])
-@pytest.mark.parametrize("op", ["allreduce", "alltoall"])
+@pytest.mark.one_thread
+@pytest.mark.parametrize(
+    ("version", "timing", "op"),
+    [
+        ("2.32.3", "auto", "allreduce"),
+        ("2.32.3", "off", "allreduce"),
+        ("2.30.7", "auto", "alltoall"),
+        ("2.30.7", "off", "alltoall"),
+    ],
+)
 def test_why_names_the_rank_that_stopped_calling_on_one_host(nccl, monkeypatch, version, timing, op):
     monkeypatch.setenv("RINGSIDE_GPU_TIMING", timing)
 

@@ -14,6 +14,7 @@ from support import PLUGIN, RINGSIDE, conda_package, eventually, job_command, js
 
 
 def test_top_in_a_terminal_puts_what_is_stuck_first(spawn, monkeypatch, tmp_path):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     monkeypatch.setenv("JOB_COMM_NAME", "\x1b[2Jdp")
     for rank, actions in enumerate(["init work wait", "init hang wait"]):

@@ -24,7 +24,8 @@ def test_more_overlapping_slices_than_lanes_all_import(perfetto):
     assert perfetto(trace)["p2p"] == 1100
 
 
-def test_tracks_read_down_from_collective_to_channel_to_step():
+def test_tracks_read_down_from_collective_to_channel_to_step(monkeypatch):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     job("init start work stop")
     names = [(e["tid"], e["args"]["name"]) for e in traces()[0].events if e["name"] == "thread_name"]
     parts = [
@@ -34,7 +35,8 @@ def test_tracks_read_down_from_collective_to_channel_to_step():
 
 
 @pytest.mark.parametrize("version", ["2.26.5", "2.27.3", "2.32.3"])
-def test_a_recording_of_real_nccl_gives_all_its_bytes(version):
+def test_a_recording_of_real_nccl_gives_all_its_bytes(version, monkeypatch):
+    monkeypatch.setenv("RINGSIDE_GPU_TIMING", "off")
     run(BUILD / "test-bin/replay", PLUGIN, SOURCE / f"tests/rig/recordings/{version}.rank0.jsonl")
     (trace,) = traces()
     assert [(coll["bytes"], coll["duration_source"]) for coll in trace.args("coll")] == [
