@@ -189,7 +189,8 @@ def test_by_default_a_one_host_graph_gets_no_callback_in_its_replays(nccl, monke
 def test_dumps_and_maps_agree_on_a_hang_under_a_long_queue(nccl, monkeypatch, in_flight, channels):
     monkeypatch.setenv("NCCL_MIN_NCHANNELS", str(channels))
     workload = f"--no-check --bytes 1M --iters 3 --in-flight {in_flight} --hang-rank 1 --hang-at 1"
-    nccl(workload, "2.30.7", until=have_dumped(0, 1))
+    # Maps alone show a hang only after five times the longest operation, which a busy machine draws out.
+    nccl(workload, "2.30.7", until=lambda: have_dumped(0, 1)() and hangs("run"))
     # On a busy machine, a slow start can have been reported first.
     evidence = [max(Path("out").glob("dump-*-rank0-*.json")), "out", "run"]
     for count in (1, 2):

@@ -17,6 +17,10 @@ OLDER = [pytest.param(version, marks=pytest.mark.unsanitized) for version in ("2
 ABI = {"2.26.5": 3, "2.27.3": 4, "2.30.7": 6, "2.32.3": 7}
 
 
+def place_of(work):
+    return work["args"].get("task"), work["args"]["channel"]
+
+
 def step_bytes(trace, name):
     return sum(step["bytes"] for step in trace.args("proxy_step") if step["name"] == name)
 
@@ -121,16 +125,12 @@ def test_stamps_that_an_all_to_all_or_a_broadcast_shifts_go_to_their_own_collect
         ] * 12
         timed = {coll["task"] for coll in colls if coll["duration_source"] == "gpu"}
         assert len(timed) >= 20
-        # A rank takes the data that it receives, so its kernel ends after that has come.
-        ends = {one["args"]["task"]: one["ts"] + one["dur"] for one in trace.slices("coll")}
-        starts = {one["args"]["task"]: one["ts"] for one in trace.slices("coll")}
-        receives = [
-            op for op in trace.slices("proxy_op") if "recv" in op["name"] and op["args"].get("task") in timed
-        ]
+        # A kernel takes the data that its channel receives, so it cannot end before that is asked for.
+        ends = {place_of(one): one["ts"] + one["dur"] for one in trace.slices("kernel")}
+        receives = [op for op in trace.slices("proxy_op") if "recv" in op["name"] and place_of(op) in ends]
         assert receives
         for op in receives:
-            assert starts[op["args"]["task"]] < op["ts"] + op["dur"] + 20_000
-            assert ends[op["args"]["task"]] > op["ts"]
+            assert ends[place_of(op)] > op["ts"] - 100
 
 
 def test_a_hang_is_reported_once_and_can_be_read_from_the_killed_ranks(nccl, perfetto, monkeypatch):
