@@ -171,6 +171,8 @@ void Kernels::mark_next_to_run(Nanos now) {
   next_marking_ = now + kQuietWhenLikely;
   for (const auto& [id, comm] : context_.comms.all()) {
     if (!comm.work_counters || now - comm.last_progress < kQuietWhenLikely) continue;
+    recover(context_.comms[id], now);  // which places what was launched after the last report
+    if (!comm.work_counters) continue;
     for (const Handle next : comm.work_counters->next_to_run())
       if (Task* task = tasks_.find(next)) task->is_next_to_run = true;
   }

@@ -1,4 +1,5 @@
 // Which GPU stamps are believed.
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -200,4 +201,16 @@ TEST_CASE("two threads that launch by turns keep their communicator's order") {
   launch_by_turns(0);
   autograd.join();
   CHECK_FALSE(job.stop().has_note("lost step"));
+}
+
+TEST_CASE("a GPU that does not begin shows as such while the stamps are shifted") {
+  Job job;
+  Comm comm(job.plugin, {.nodes = 1});
+  comm.call({.function = "Broadcast"});
+  comm.enqueue();
+  comm.enqueue();  // whose report would be of the first
+  CHECK(eventually([&] {
+    return std::ranges::count_if(job.dump().all("coll"),
+                                 [](const Slice& coll) { return coll.flag("unfinished"); }) == 2;
+  }));
 }
