@@ -6,14 +6,11 @@ import shlex
 from pathlib import Path
 
 import pytest
+from fleet import why
 from support import BUILD, RINGSIDE, hangs, json_lines, run, traces
 
 BOTH = pytest.mark.parametrize("version", ["2.30.7", "2.32.3"])
 LATE_GPU = "--bytes 64K --iters 25 --compute-us 5000 --slow-rank 1 --slow-us 20000 --slow-gpu"
-
-
-def why():
-    return json.loads(run(RINGSIDE, "why", "--json").stdout)
 
 
 def states():

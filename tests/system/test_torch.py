@@ -6,17 +6,14 @@ import re
 from pathlib import Path
 
 import pytest
-from support import BUILD, RINGSIDE, SOURCE, json_lines, run, traces
+from fleet import why
+from support import BUILD, SOURCE, json_lines, traces
 
 STEPS = 4
 SHORT = f"--steps {STEPS} --layers 2 --gflops 100"
 FSDP = {"AllGather", "ReduceScatter", "AllReduce"}
 P2P = {"Send", "Recv"}
 IN_CI = pytest.mark.torch_in_ci
-
-
-def why():
-    return json.loads(run(RINGSIDE, "why", "--json").stdout)
 
 
 def calls_by_rank():

@@ -5,14 +5,11 @@ import os
 from pathlib import Path
 
 import pytest
+from fleet import why
 from support import RINGSIDE, SOURCE, run
 
 BOTH = pytest.mark.parametrize("version", ["2.30.7", "2.32.3"])
 PIPELINE = "--parallel pp --gflops 6 --microbatches 4"
-
-
-def why():
-    return json.loads(run(RINGSIDE, "why", "--json").stdout)
 
 
 def late_ranks():
