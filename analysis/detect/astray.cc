@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/detect/detectors.h"
-#include "analysis/detect/thresholds.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
@@ -68,7 +67,7 @@ std::set<const Rank*> breaking_with_their_past(const std::map<const Rank*, RankO
   std::vector<double> all;
   all.reserve(stuck_in.size());
   for (const auto& [rank, rank_op] : stuck_in) all.push_back(parts[rank] = repeated_part(*rank));
-  const double least = percentile(all, 50) * threshold::kBrokenPatternPart;
+  const double least = percentile(all, 50) / 2.0;
   std::set<const Rank*> broken;
   for (const auto& [rank, part] : parts)
     if (part < least) broken.insert(rank);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "analysis/detect/reasons.h"
-#include "analysis/read/periods.h"
+#include "analysis/replay/step_views.h"
 
 namespace ringside::analysis {
 
@@ -99,22 +99,27 @@ struct Hang {
   std::vector<LastCalls> last_calls{};      // of the rank, and of one that is no suspect
 };
 
+// Shares of the time.
+struct OwnWork {
+  double own = 0, of_like = 0;
+};
+
 struct LateRank {
   static constexpr std::string_view kKind = "late_rank";
-  // kCall: its host. The figures are those of its node, and its calls single it out.
-  // kCallAlone: the same, with no other node to compare with, so there are no shares outside NCCL.
   // kStarved: its proxy waits for a core, and its arrivals need not be late.
-  enum class Part { kHost, kCall, kCallAlone, kStarved, kGpu, kHiddenByGraphs, kHiddenBySampling };
+  // kUnknown: there are no calls to tell by.
+  enum class Part { kHost, kGpu, kStarved, kUnknown };
+  struct Arrivals {
+    std::string function;  // in which it shows best; empty if no peer's arrival is seen
+    std::size_t late = 0, all = 0;
+    double typical_late_ns = 0;
+  };
 
-  std::string function;  // in which it shows best
-  std::size_t late_ops, ops;
-  double typical_late_ns;
-  double outside_nccl_share = 0, peers_outside_nccl_share = 0;
+  OwnWork work{};
   Part part;
+  Arrivals arrivals{};
   std::vector<int> victims{};
-  double deviations = 0;          // by how many it stands out from chance
-  double episode_cost_share = 0;  // within the finding's period
-  bool is_whole_host = false;     // each of the suspects is seen to be late
+  bool are_all_late = false;  // each of the suspects is seen to be
 };
 
 struct Imbalance {
@@ -126,7 +131,7 @@ struct Imbalance {
 
   std::optional<Stage> stage;  // without one, the role is that of the ranks of the finding's communicator
   int replicas;
-  double outside_nccl_share, others_outside_nccl_share;
+  OwnWork work;
 };
 
 struct MovingStraggler {
@@ -138,7 +143,7 @@ struct MovingStraggler {
     double late_ns;
   };
 
-  std::size_t late_ops, ops, late_ranks;
+  std::size_t late_steps, steps, late_ranks;
   double typical_late_ns;
   bool is_sharp;  // one rank pauses at a time, and the others come together
   std::vector<Pause> pauses{};
@@ -155,6 +160,7 @@ struct Stall {
   std::vector<Stop> stops;  // in order of time
   std::optional<double> every_ns{};
   bool grows = false;
+  bool recurs_with_steps = false;  // as a checkpoint does, so it is the program's doing
 };
 
 struct SlowLink {
@@ -172,9 +178,15 @@ struct SlowLink {
   double gbs, like_gbs;
   std::size_t like_links, messages;
   double wire_ns;
-  bool from_samples;
-  double excess_share = 0;        // of the run, on the wire beyond what is still normal
-  double episode_cost_share = 0;  // within the finding's period
+  bool are_ends_paired;
+};
+
+// What is known of a cost besides its likely size. All are shares of the run, but the last.
+struct CostDetails {
+  bool is_measured = true;
+  double least_share = 1, most_share = 1;
+  double share_alone = 1;    // that mending it gains while the other faults stay
+  double episode_share = 1;  // of the finding's period
 };
 
 struct Finding {
@@ -182,6 +194,7 @@ struct Finding {
   NamedComm comm;
   std::vector<int> suspects;  // the rank, and those that cannot be told from it
   double cost_share = 1, cost_ns = 0;
+  CostDetails cost{};
   Period period{};  // by the clock of a host that saw it
   std::variant<Mismatch, Hang, LateRank, SlowLink, Imbalance, MovingStraggler, Stall> details;
   std::vector<Reason> because{};     // the strongest first
@@ -207,16 +220,14 @@ struct SilentHosts { std::vector<std::string> hosts; };
 struct CutShort { std::vector<int> ranks; };
 struct DroppedEvents { std::vector<int> ranks; std::uint64_t events; };
 struct TooFewLinks {};
-struct TooFewSamples { double least_cost; };
-struct LinkOfLateSender { int sender; };
-struct RankOrItsLink { NamedRank receiver, sender; double cost_share, slowness; };
-struct SampledReceives {};
+struct TooMuchNoise { double least_cost; };
+struct ReplayDiffers { double share; };
+struct RankOrItsLink { NamedRank receiver, sender; };
 struct TooFewArrivals { std::vector<int> ranks; bool had_gpu_timing; };
 struct UnseenOnNvlink {};
 struct Standstill { std::vector<int> ranks; double quiet_ns; };
 struct SmallLateness { NamedRank rank; double cost_share; };
-struct WithinSamplingError { std::vector<int> ranks; };
-struct UnseenArrivals { std::vector<int> ranks; };
+struct MayBeChance { std::vector<int> ranks; };
 struct Slowdown { Period period; double step_before_ns, step_ns, in_nccl_before_ns, in_nccl_ns; bool lasts; };
 struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
@@ -224,10 +235,9 @@ struct SingleDelay { NamedRank rank; double late_ns; };
 
 using Doubt =
     std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
-                 doubt::TooFewLinks, doubt::TooFewSamples, doubt::LinkOfLateSender, doubt::SampledReceives,
-                 doubt::TooFewArrivals, doubt::SmallLateness, doubt::WithinSamplingError,
-                 doubt::UnseenArrivals, doubt::SingleDelay, doubt::Slowdown, doubt::SilentHosts,
-                 doubt::RankOrItsLink, doubt::UnseenOnNvlink, doubt::Standstill>;
+                 doubt::TooFewLinks, doubt::TooMuchNoise, doubt::ReplayDiffers, doubt::RankOrItsLink,
+                 doubt::TooFewArrivals, doubt::SmallLateness, doubt::MayBeChance, doubt::SingleDelay,
+                 doubt::Slowdown, doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.
@@ -236,7 +246,9 @@ struct Verdict {
 
   std::vector<Finding> findings;
   std::vector<Doubt> doubts;
-  double least_cost = 0;  // as a share of the run, of a late rank that would have shown
+  double least_cost = 0;                   // as a share of the run, of a late rank that would have shown
+  std::optional<StepBreakdown> breakdown;  // if whole steps are seen, like the next
+  std::optional<DrawnStep> slow_step;
 };
 
 }  // namespace ringside::analysis

@@ -1,143 +1,132 @@
-#include <algorithm>
+// A pipeline's stages make different calls, so they are compared by all their work in a step.
+#include <numeric>
 
-#include "analysis/detect/detectors.h"
+#include "analysis/detect/candidates.h"
 #include "analysis/detect/thresholds.h"
-#include "analysis/job/pipelines.h"
+#include "analysis/observe/lateness.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
 
-using Ranks = std::vector<const Rank*>;
-
-// Shares of the run that a stage's ranks spend outside NCCL.
-struct StageLoad {
-  double least, typical;
-  // With its time in operations that the GPU may not have reached: the likely part of that, and all of it.
-  double likely, at_most;
+// In one step.
+struct Load {
+  double least = 0, most = 0;
+  double without_call = 0;
 };
 
-// In the median third of the run, as work that is split unevenly stays so, and a checkpoint or a slow start
-// passes.
-double steady_own_share(const Straggler& straggler) {
-  const auto [start, end] = straggler.compared;
-  const Nanos third = (end - start) / 3;
-  std::vector<double> shares;
-  for (const Nanos from : {start, start + third, end - third})
-    if (const double span = time_within(straggler.rank->process->traced, {from, from + third}); span > 0)
-      shares.push_back(1 - time_within(straggler.in_nccl, {from, from + third}) / span);
-  return shares.empty() ? straggler.own_share : percentile(shares, 50);
+// Work that counts from before the previous arrival was partly counted there.
+Load load_before(const Graph& graph, Index index) {
+  const Kernel& kernel = graph.seen.kernels[index];
+  const Edge& edge = graph.edges[index];
+  if (kernel.follows_hole) return {0, HUGE_VAL};
+  const double work =
+      std::clamp<double>(static_cast<double>(kernel.arrival - graph.seen.kernels[index - 1].arrival), 0,
+                         std::max(edge.work, 0.0F));
+  const double queued = kernel.has_call ? static_cast<double>(kernel.arrival - kernel.call) : HUGE_VAL;
+  return {work, work + kernel.arrival_range, std::clamp(work - queued, 0.0, work)};
 }
 
-std::optional<StageLoad> load_of(const Ranks& stage, const Stragglers& stragglers) {
-  std::vector<double> shares, likely, at_most;
-  for (const Rank* rank : stage) {
-    const Straggler* straggler = stragglers.of(*rank);
-    if (!straggler) return std::nullopt;
-    shares.push_back(steady_own_share(*straggler));
-    likely.push_back(shares.back() + straggler->unsure_share * threshold::kUnseenWorkPart);
-    at_most.push_back(shares.back() + straggler->unsure_share);
+// That of the replica with the least, as one bad rank makes no heavy stage.
+std::vector<Load> loads_of(const Graph& graph, const Excess& excess, const std::vector<Index>& stage) {
+  std::vector<Load> lightest(graph.steps.size(), {HUGE_VAL, HUGE_VAL});
+  for (const Index timeline : stage) {
+    std::vector<Load> loads(graph.steps.size());
+    for_each_edge(graph, timeline, {0, kNoIndex}, [&](Index index, const Edge& edge) {
+      const Load own = load_before(graph, index);
+      const double stop = excess.stop_before(index);
+      Load& sum = loads[edge.step];
+      sum = {sum.least + own.least - stop, sum.most + own.most - stop, sum.without_call + own.without_call};
+    });
+    for (std::size_t step = 0; step < loads.size(); ++step)
+      if (loads[step].most > 0 && loads[step].most < lightest[step].most) lightest[step] = loads[step];
   }
-  return StageLoad{std::ranges::min(shares), percentile(shares, 50), percentile(likely, 50),
-                   percentile(at_most, 50)};
+  return lightest;
 }
 
-// A stage that has one host to itself cannot be told from a slow host.
-bool has_replicas(const Ranks& stage, const Job& job) {
-  const std::string& host = stage.front()->process->identity().host;
-  const auto is_elsewhere = [&](const Process& process) { return process.identity().host != host; };
-  if (std::ranges::none_of(job.processes, is_elsewhere)) return stage.size() > 1;
-  return std::ranges::any_of(stage, [&](const Rank* rank) { return is_elsewhere(*rank->process); });
-}
-
-Finding finding_for(const Ranks& role, const Comm& comm, double cost, const Imbalance& imbalance,
-                    const Stragglers& stragglers) {
-  std::vector<int> suspects;
-  suspects.reserve(role.size());
-  for (const Rank* rank : role) suspects.push_back(rank->number);
-  std::ranges::sort(suspects);
-  const Straggler& witness = *stragglers.of(*role.front());
-  return {.comm = named(comm),
-          .suspects = std::move(suspects),
-          .cost_share = cost,
-          .cost_ns = cost * witness.span,
-          .period = witness.compared,
-          .details = imbalance};
-}
-
-// Replicas meet at least once in a step.
-bool has_run_enough_steps(const Ranks& stage, const JobLateness& lateness) {
-  return std::ranges::any_of(stage.front()->members, [&](const CommMember* member) {
-    return lateness.at(member).to_meetings.size() >= threshold::kLeastArrivals;
-  });
-}
-
-std::optional<Finding> heavy_stage(const Job& job, const Timing& timing) {
-  const Stragglers& stragglers = timing.stragglers;
-  const std::vector<Ranks> stages = pipeline_stages(job);
-  std::vector<StageLoad> loads;
-  for (const Ranks& stage : stages) {
-    const std::optional<StageLoad> load = load_of(stage, stragglers);
-    if (!load) return std::nullopt;
-    loads.push_back(*load);
+// What each surely did beyond the most that the typical other stage may have.
+ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<Load>>& loads) {
+  std::vector<std::vector<float>> rows(loads.size(), std::vector<float>(graph.steps.size(), NAN));
+  for (std::size_t step = 0; step < graph.steps.size(); ++step) {
+    std::vector<double> most;
+    for (const std::vector<Load>& stage : loads) most.push_back(stage[step].most);
+    if (!graph.steps[step].is_usual || std::ranges::max(most) == HUGE_VAL) continue;
+    const Peers peers(std::move(most));
+    for (std::size_t stage = 0; stage < loads.size(); ++stage)
+      rows[stage][step] =
+          static_cast<float>(loads[stage][step].least - peers.typical_beside(loads[stage][step].most));
   }
-  if (loads.size() < 2) return std::nullopt;
-  const auto heaviest = std::ranges::max_element(loads, {}, &StageLoad::least);
-  // The last stage has no receive that follows a receive, so what is unseen there is no pipeline's bubble.
-  // Another stage must stand out whatever the rest did unseen.
-  const bool is_last = &*heaviest == &loads.back();
-  const double unseen = is_last ? heaviest->likely - heaviest->typical : 0;
-  std::vector<double> others;
-  for (const StageLoad& load : loads)
-    if (&load != &*heaviest) others.push_back(is_last ? load.likely : load.at_most);
-  const double usual = percentile(others, 50), cost = heaviest->least + unseen - usual;
-  const Ranks& stage = stages[heaviest - loads.begin()];
-  if (cost < threshold::kLeastCost || !has_replicas(stage, job) ||
-      !has_run_enough_steps(stage, timing.lateness))
-    return std::nullopt;
-  return finding_for(
-      stage, job.world ? *job.world : *stage.front()->members.front()->communicator, cost,
-      {.stage = {{static_cast<int>(heaviest - loads.begin()), static_cast<int>(stages.size())}},
-       .replicas = static_cast<int>(stage.size()),
-       .outside_nccl_share = heaviest->typical + unseen,
-       .others_outside_nccl_share = usual},
-      stragglers);
+  std::vector<Index> owners(loads.size());
+  std::iota(owners.begin(), owners.end(), 0);
+  return {graph, std::move(rows), std::move(owners)};
 }
 
-// Such as the first rank of each tensor parallel group. They share a communicator, and each has a host on
-// which other ranks are punctual.
-std::optional<Finding> heavy_role(const Comm& comm, const Job& job, const Stragglers& stragglers) {
-  Ranks role;
-  std::set<std::string> hosts;
-  const Straggler* least = nullptr;
-  for (const CommMember* member : comm.members) {
-    const Straggler* straggler = stragglers.of(*member->owner);
-    if (!straggler || straggler->proven_cost < threshold::kLeastCost) return std::nullopt;
-    if (!least || straggler->cost() < least->cost()) least = straggler;
-    role.push_back(member->owner);
-    hosts.insert(member->host());
+Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, const std::vector<Load>& loads,
+                        const std::vector<float>& excess, Stretch stretch) {
+  double work = 1, without_call = 0, extra = 0;
+  for (Index step = stretch.first; step < stretch.last; ++step) {
+    if (std::isnan(excess[step])) continue;
+    work += loads[step].least;
+    without_call += loads[step].without_call;
+    extra += excess[step];
   }
-  if (!least || hosts.size() < 2) return std::nullopt;
-  for (const Rank& rank : job.ranks)
-    if (const Straggler* straggler = stragglers.of(rank);
-        straggler && straggler->proven_cost < threshold::kLeastCost)
-      hosts.erase(rank.process->identity().host);
-  if (!hosts.empty()) return std::nullopt;
-  return finding_for(role, comm, least->cost(),
-                     {.replicas = static_cast<int>(role.size()),
-                      .outside_nccl_share = least->own_share,
-                      .others_outside_nccl_share = least->peers_own_share},
-                     stragglers);
+  Candidate candidate = candidate_in(graph, stretch, stage, /*is_plain=*/false);
+  // A late host delays only what it calls late.
+  const bool by_host = without_call >= extra / 2;
+  for (const Index timeline : stage) {
+    for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& /*edge*/) {
+      const Load own = load_before(graph, index);
+      const double saved = extra * (by_host ? own.without_call / without_call : own.least / work);
+      candidate.mend.push_back({index, static_cast<float>(saved)});
+    });
+  }
+  LateRank late = details_of(graph, stage.front(), candidate);
+  if (late.part != LateRank::Part::kUnknown)
+    late.part = by_host ? LateRank::Part::kHost : LateRank::Part::kGpu;
+  late.are_all_late = graph.seen.nodes[graph.seen.timelines[stage.front()].node].size() < stage.size();
+  candidate.finding.details = std::move(late);
+  return candidate;
+}
+
+// A stage on one host cannot be told from a slow host. The first and the last have work of their own, such as
+// the loss, so there a GPU that was always slow is given the benefit of the doubt.
+bool may_be_its_hardware(const Graph& graph, const Candidate& candidate, Index stage) {
+  const auto& processes = graph.seen.job->processes;
+  const auto is_there = [&](const Process& one) {
+    return one.identity().host == candidate.finding.rank.host;
+  };
+  if (!candidate.finding.rank.has_file ||
+      (candidate.finding.suspects.size() > 1 && std::ranges::all_of(processes, is_there)))
+    return false;
+  return (stage != 0 && stage + 1 != graph.seen.stages) ||
+         candidate.steps.size() < graph.steps.size() * threshold::kEpisodePart ||
+         candidate.finding.as<LateRank>()->part == LateRank::Part::kHost;
 }
 
 }  // namespace
 
-void find_imbalance(const Job& job, const Timing& timing, Verdict& verdict) {
-  if (job.is_sampled()) return;
-  std::optional<Finding> finding = heavy_stage(job, timing);
-  for (auto comm = job.comms.begin(); !finding && comm != job.comms.end(); ++comm)
-    finding = heavy_role(*comm, job, timing.stragglers);
-  if (finding) verdict.add(std::move(*finding));
+void add_heavy_stages(const Graph& graph, const Excess& excess, Candidates& candidates) {
+  const Observations& seen = graph.seen;
+  if (seen.stages < 2) return;
+  std::vector<std::vector<Index>> stages(seen.stages);
+  for (Index timeline = 0; timeline < seen.timelines.size(); ++timeline)
+    stages[seen.timelines[timeline].stage].push_back(timeline);
+  std::vector<std::vector<Load>> loads;
+  for (const std::vector<Index>& stage : stages) loads.push_back(loads_of(graph, excess, stage));
+  const ExcessTable table = excess_of_stages(graph, loads);
+  for (Index stage = 0; stage < seen.stages; ++stage) {
+    const std::optional<ExcessTable::Lateness> lateness = table.lateness_of(stage);
+    if (!lateness || !lateness->is_beyond_chance) continue;
+    Candidate candidate = candidate_for(graph, stages[stage], loads[stage], table[stage], lateness->stretch);
+    if (!may_be_its_hardware(graph, candidate, stage)) {
+      candidate.finding.rank = {};
+      candidate.finding.details =
+          Imbalance{.stage = {{static_cast<int>(stage), static_cast<int>(seen.stages)}},
+                    .replicas = static_cast<int>(stages[stage].size()),
+                    .work = candidate.finding.as<LateRank>()->work};
+    }
+    candidates.all.push_back(std::move(candidate));
+  }
 }
 
 }  // namespace ringside::analysis

@@ -1,206 +1,115 @@
-#include <algorithm>
-#include <cmath>
+// The job waits for a different rank in each step, so only evening out all of them gains.
 #include <numeric>
 
-#include "analysis/detect/step_noise.h"
-#include "analysis/detect/stops.h"
+#include "analysis/detect/candidates.h"
 #include "analysis/detect/thresholds.h"
+#include "analysis/graph/best_stretch.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
 
-// The last rank to come to one meeting.
+// The rank with the most excess in one step, and the most of any other node.
 struct Latest {
-  const CommMember* member = nullptr;
-  double late = 0, runner_up = 0;  // the second is of another node
-  double own = 0;                  // the most that any rank was late without having waited elsewhere
-  const CommMember* cause = nullptr;
-  Period cause_away{};
+  Index timeline = 0, kernel = 0;  // where it had the most
+  double excess = 0, runner_up = 0, earliest = 0;
 };
 
-// What is usual for a rank at that call does not count, as a pipeline's stages differ in every step.
-std::vector<double> beyond_usual(const std::vector<Lateness>& arrivals, std::vector<double> values) {
-  // Any of its operations may stand for an all-to-all.
-  const auto call_of = [&](std::size_t index) {
-    const Shape* shape = arrivals[index].rank_op.op->shape;
-    return shape->is_p2p() ? nullptr : shape;
-  };
-  std::map<const Shape*, std::vector<double>> by_call;
-  for (std::size_t index = 0; index < values.size(); ++index)
-    by_call[call_of(index)].push_back(values[index]);
-  std::map<const Shape*, double> usual;
-  // Of two hosts that are late by turns, one has a late median, but not a late mean.
-  for (auto& [shape, all] : by_call) {
-    const double mean = std::reduce(all.begin(), all.end()) / static_cast<double>(all.size());
-    usual[shape] = std::max(std::min(percentile(all, 50), mean), 0.0);
+std::vector<Latest> latest_in_each_step(const Graph& graph,
+                                        const std::function<double(Index)>& excess_before) {
+  std::vector<Latest> latest(graph.steps.size());
+  for (Index timeline = 0; timeline < graph.seen.timelines.size(); ++timeline) {
+    std::vector<Latest> own(graph.steps.size(), {timeline, kNoIndex});
+    for_each_edge(graph, timeline, {0, kNoIndex}, [&](Index index, const Edge& edge) {
+      const double excess = excess_before(index);
+      if (std::isnan(excess)) return;
+      Latest& sum = own[edge.step];
+      sum.excess += excess;
+      if (sum.kernel == kNoIndex || excess > excess_before(sum.kernel)) sum.kernel = index;
+    });
+    for (std::size_t step = 0; step < own.size(); ++step) {
+      Latest& worst = latest[step];
+      if (graph.seen.timelines[worst.timeline].node != graph.seen.timelines[timeline].node)
+        worst.runner_up = std::max(worst.runner_up, std::min(worst.excess, own[step].excess));
+      worst.earliest = std::min(worst.earliest, own[step].excess);
+      if (own[step].excess > worst.excess)
+        worst = {timeline, own[step].kernel, own[step].excess, worst.runner_up, worst.earliest};
+    }
   }
-  for (std::size_t index = 0; index < values.size(); ++index) values[index] -= usual[call_of(index)];
-  return values;
+  return latest;
 }
 
-void add_arrivals(const std::vector<Lateness>& arrivals, const Straggler& straggler,
-                  std::map<std::uint32_t, Latest>& meetings) {
-  std::vector<double> lates, waits;
-  std::vector<Period> aways;
-  Nanos previous_end = straggler.compared.start;
-  for (const Lateness& arrival : arrivals) {
-    const Op& op = *arrival.rank_op.op;
-    lates.push_back(arrival.late);
-    aways.push_back({std::exchange(previous_end, op.end()), op.arrival});
-    waits.push_back(time_within(straggler.in_nccl, aways.back()));
-  }
-  lates = beyond_usual(arrivals, std::move(lates));
-  waits = beyond_usual(arrivals, std::move(waits));
-  for (std::size_t index = 0; index < arrivals.size(); ++index) {
-    const CommMember* member = arrivals[index].rank_op.member;
-    const double late = lates[index], own = late - std::max(waits[index], 0.0);
-    if (late <= 0) continue;
-    Latest& latest = meetings[arrivals[index].meeting];
-    if (latest.member && latest.member->node != member->node)
-      latest.runner_up = std::max(latest.runner_up, std::min(latest.late, late));
-    if (late > latest.late) std::tie(latest.member, latest.late) = std::pair(member, late);
-    if (own > latest.own)
-      std::tie(latest.cause, latest.own, latest.cause_away) = std::tuple(member, own, aways[index]);
-  }
-}
-
-struct Pauses {
+// The whole run, unless most of the lateness is in one episode. Any job has some.
+Stretch stretch_of(const std::vector<Latest>& latest) {
   std::vector<double> lates;
-  std::vector<MovingStraggler::Pause> each;
-  std::map<const Rank*, double> caused, suffered;  // nanoseconds
-  std::size_t meetings = 0, sharp = 0;
-  double total = 0, in_worst_comm = 0;
-  const Comm* worst_comm = nullptr;
-
-  void add(const Comm& comm, const Timing& timing) {
-    std::map<std::uint32_t, Latest> in_comm;
-    std::size_t most_arrivals = 0;
-    for (const CommMember* member : comm.members) {
-      const std::vector<Lateness>& arrivals = timing.lateness.at(member).to_meetings;
-      most_arrivals = std::max(most_arrivals, arrivals.size());
-      if (const Straggler* straggler = timing.stragglers.of(*member->owner))
-        add_arrivals(arrivals, *straggler, in_comm);
-    }
-    meetings += most_arrivals;
-    double waited = 0;
-    for (const auto& [number, latest] : in_comm) {
-      if (latest.late >= threshold::kLeastPause) waited += latest.late;
-      if (latest.own < threshold::kLeastPause) continue;
-      lates.push_back(latest.own);
-      each.push_back({latest.cause->owner->number, latest.cause_away, latest.own});
-      // Which rank of a node is last may be chance.
-      const bool is_of_node = latest.cause->siblings().size() < comm.members.size();
-      caused[(is_of_node ? latest.cause->siblings().front() : latest.cause)->owner] += latest.own;
-      total += latest.own;
-      sharp += latest.runner_up < latest.late * threshold::kSharpPausePart;
-    }
-    // One pause shows in each communicator that it is passed on to, so they do not add up.
-    for (const CommMember* member : comm.members)
-      suffered[member->owner] = std::max(suffered[member->owner], waited);
-    if (waited > in_worst_comm) std::tie(worst_comm, in_worst_comm) = std::pair(&comm, waited);
-  }
-
-  // A stop is listed for each rank that may have made it.
-  void add(const std::map<const Rank*, Stops>& stops) {
-    std::set<Nanos> counted;
-    for (const auto& [rank, own] : stops) {
-      for (const auto& [end, stop] : own) {
-        if (!counted.insert(end).second) continue;
-        const auto length = static_cast<double>(stop.period.length());
-        lates.push_back(length);
-        each.push_back({rank->number, stop.period, length});
-        caused[rank] += length;
-        total += length;
-        worst_comm = stop.comm;
-      }
-    }
-  }
-
-  bool are_of_one_rank() const {
-    const double even = 1.0 / static_cast<double>(caused.size());
-    const double most =
-        std::ranges::max_element(caused, {}, [](const auto& entry) { return entry.second; })->second;
-    return most >= total * std::min(even + (1 - even) * threshold::kMostPartOfOneRank, 1.0);
-  }
-};
-
-// Where ranks are late by turns, one has the worst luck, over the run or for a while.
-bool may_be_unlucky(const Finding& finding, const Pauses& pauses, const StepNoise& noise) {
-  const auto* imbalance = finding.as<Imbalance>();
-  // A stage is a mean of its replicas, and is compared with another.
-  const double luck = noise.over_run * (imbalance ? std::sqrt(2.0 / imbalance->replicas) : 1);
-  if (finding.cost_ns < threshold::kDeviationsAmidPauses * luck) return true;
-  if (imbalance) return false;
-  double own = 0;
-  for (const auto& [rank, caused] : pauses.caused)
-    if (std::ranges::count(finding.suspects, rank->number) > 0) own += caused;
-  const bool takes_its_turns =
-      own >= finding.cost_ns / 2 && own < pauses.total * threshold::kPartOfRankAmongMany;
-  return takes_its_turns || finding.as<LateRank>()->deviations < threshold::kDeviationsAmidPauses ||
-         finding.cost_share < threshold::kLeastCost;
-}
-
-// What summaries keep of a busy job is too little for pauses that are long and rare.
-void find_moving_stops(const Job& job, const Timing& timing, std::size_t meetings, Verdict& verdict) {
-  Pauses pauses;
-  pauses.add(stops_in(job, timing));
-  if (pauses.lates.size() < threshold::kLeastArrivals || pauses.are_of_one_rank()) return;
-  const Rank& witness = job.ranks.front();
-  const double cost = std::min(pauses.total / span_for_stops(witness, timing), 1.0);
-  if (cost < threshold::kLeastCost) return;
-  verdict.add(Finding{.comm = named(*pauses.worst_comm),
-                      .cost_share = cost,
-                      .cost_ns = pauses.total,
-                      .period = {witness.process->watched.front().start, witness.process->watched.back().end},
-                      .details = MovingStraggler{pauses.lates.size(), std::max(meetings, pauses.lates.size()),
-                                                 pauses.caused.size(), percentile(pauses.lates, 50), true,
-                                                 std::move(pauses.each)}});
+  lates.reserve(latest.size());
+  for (const Latest& one : latest) lates.push_back(one.excess - one.earliest);
+  const auto mean_of = [](std::span<const double> part) {
+    return std::reduce(part.begin(), part.end()) / static_cast<double>(part.size());
+  };
+  const std::span<const double> run = lates;
+  const double least =
+      mean_of(best_stretch(run, [mean = mean_of(run)](double late) { return late - mean; })) / 3;
+  const std::span<const double> episode =
+      best_stretch(run, [least](double late) { return std::min(late - least, least); });
+  const auto first = static_cast<Index>(episode.data() - run.data());
+  const bool is_most = std::reduce(episode.begin(), episode.end()) >=
+                       threshold::kEpisodePart * std::reduce(run.begin(), run.end());
+  return is_most && is_episode(episode.size(), run.size())
+             ? Stretch{first, first + static_cast<Index>(episode.size())}
+             : Stretch{0, static_cast<Index>(run.size())};
 }
 
 }  // namespace
 
-// Other faults also leave ranks out of step, so it is looked for only where there is none.
-void find_moving_straggler(const Job& job, const Timing& timing, Verdict& verdict) {
-  const auto is_of_lateness = [](const Finding& one) { return one.as<LateRank>() || one.as<Imbalance>(); };
-  if (job.is_sampled() || !std::ranges::all_of(verdict.findings, is_of_lateness)) return;
-  Pauses pauses;
-  for (const Comm& comm : job.comms) pauses.add(comm, timing);
-  if (pauses.lates.size() < threshold::kLeastEpisodeArrivals && verdict.findings.empty() && has_gaps(job)) {
-    find_moving_stops(job, timing, pauses.meetings, verdict);
-    if (!verdict.findings.empty()) return;
+std::optional<Candidate> moving_straggler(const Graph& graph, std::span<const Mend* const> mends) {
+  const Observations& seen = graph.seen;
+  if (graph.steps.size() < threshold::kLeastSteps || !seen.kernels[graph.steps.front().to].op)
+    return std::nullopt;
+  const std::vector<float> saved = work_saved(graph, mends);
+  // A rank with no like is held against its own other steps.
+  const auto excess_before = [&](Index index) -> double {
+    const Edge& edge = graph.edges[index];
+    if (edge.is_compared()) return edge.excess() - saved[index];
+    const bool has_history = seen.stages > 1 && graph.has_whole_steps && edge.sight == Edge::Sight::kSeen;
+    return has_history ? edge.work - graph.typical_work[edge.site] : NAN;
+  };
+  const std::vector<Latest> by_step = latest_in_each_step(graph, excess_before);
+  const Stretch stretch = stretch_of(by_step);
+  MovingStraggler moving{.steps = stretch.size()};
+  std::vector<double> lates;
+  std::map<Index, std::size_t> turns;  // by node
+  std::size_t sharp = 0;
+  const Comm* comm = nullptr;
+  for (const Latest& latest : std::span(by_step).subspan(stretch.first, stretch.size())) {
+    if (latest.excess < threshold::kSchedulerDelay) continue;
+    const Kernel& kernel = seen.kernels[latest.kernel];
+    const Timeline& timeline = seen.timelines[latest.timeline];
+    const Nanos arrival = kernel.arrival + timeline.clock_offset;
+    moving.pauses.push_back({timeline.rank->number,
+                             {arrival - static_cast<Nanos>(graph.edges[latest.kernel].work), arrival},
+                             excess_before(latest.kernel)});
+    lates.push_back(latest.excess);
+    ++turns[timeline.node];
+    sharp += std::max(latest.runner_up, seen.nodes.size() > 2 ? -latest.earliest : 0) < latest.excess / 4;
+    comm = kernel.member->communicator;
   }
-  if (pauses.lates.size() < threshold::kLeastArrivals || pauses.are_of_one_rank()) return;
-  const StepNoise noise = noise_in_own_time(job, timing);
-  if (!std::ranges::all_of(verdict.findings,
-                           [&](const Finding& one) { return may_be_unlucky(one, pauses, noise); }))
-    return;
+  if (lates.size() < threshold::kLeastSteps || turns.size() < 2) return std::nullopt;
+  moving.late_steps = lates.size();
+  moving.late_ranks = turns.size();
+  moving.typical_late_ns = percentile(lates, 50);
+  moving.is_sharp = 2 * sharp > lates.size();
 
-  std::vector<double> costs;
-  const Straggler* witness = nullptr;
-  for (const Rank& rank : job.ranks) {
-    if (const Straggler* straggler = timing.stragglers.of(rank)) {
-      costs.push_back(pauses.suffered[&rank] / straggler->span);
-      witness = straggler;
-    }
-  }
-  const double cost = std::min(percentile(costs, 50), 1.0);
-  // A pipeline's stages also wait for each other between meetings, so there the cost is a lower bound.
-  const bool is_uneven = noise.share_of_step >= threshold::kUnevenStepShare;
-  if (cost < (is_uneven ? threshold::kLeastNoticed : threshold::kLeastCost)) return;
-  // A busy host can give a few pauses.
-  if (pauses.lates.size() < threshold::kLeastEpisodeArrivals && cost < threshold::kLeastEpisodeCost) return;
-  verdict.findings.clear();
-  verdict.add(Finding{.comm = named(*pauses.worst_comm),
-                      .cost_share = cost,
-                      .cost_ns = cost * witness->span,
-                      .period = witness->compared,
-                      .details = MovingStraggler{.late_ops = pauses.lates.size(),
-                                                 .ops = pauses.meetings,
-                                                 .late_ranks = pauses.caused.size(),
-                                                 .typical_late_ns = percentile(pauses.lates, 50),
-                                                 .is_sharp = 2 * pauses.sharp > pauses.lates.size(),
-                                                 .pauses = std::move(pauses.each)}});
+  Candidate candidate = candidate_in(graph, stretch, {}, /*is_plain=*/false);
+  // A pause can be removed, while uneven work can only be shared out.
+  for (Index timeline = 0; moving.is_sharp && timeline < seen.timelines.size(); ++timeline)
+    mend_work(
+        graph, timeline, stretch, [&](Index index) { return std::max(excess_before(index), 0.0); },
+        candidate.mend);
+  if (!moving.is_sharp) candidate.mend = even_work(graph, stretch, mends);
+  candidate.finding.comm = named(*comm);
+  candidate.finding.details = std::move(moving);
+  return candidate;
 }
 
 }  // namespace ringside::analysis

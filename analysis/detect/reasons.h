@@ -10,6 +10,10 @@
 
 namespace ringside::analysis {
 
+// Threads that poll hand a core back at once. A rival keeps it for a whole slice, of this many nanoseconds at
+// least.
+constexpr double kLeastWaitForCore = 300'000;
+
 enum class Against { kPeers, kTimeBefore, kBaseline };
 
 // A share of the time, a count or a level, as the measure has it.

@@ -1,43 +1,55 @@
-#include <algorithm>
-
-#include "analysis/detect/detectors.h"
-#include "analysis/detect/slow_places.h"
+// Links that take longer than their like, and the host or NIC that several of them share.
+#include "analysis/detect/candidates.h"
+#include "analysis/detect/thresholds.h"
+#include "analysis/graph/like_links.h"
 
 namespace ringside::analysis {
 namespace {
 
-// From the end of a rank's first timed operation to that of its last.
-Period span_of(const Rank& rank) {
-  Period span{kForever, 0};
-  for (const CommMember* member : rank.members)
-    for (const Op& op : member->ops)
-      if (op.shape->is_timed()) span = {std::min(span.start, op.end()), std::max(span.end, op.end())};
-  return span;
+using Links = std::vector<Comparison>;  // the worst first
+enum Ends : unsigned { kSending = 1, kReceiving = 2, kBoth = kSending | kReceiving };
+using Place = std::pair<std::string, int>;  // a host, and for a NIC its rank
+
+// A slow link drags on those beside it, and can make them this part as slow as itself.
+constexpr double kDraggedPart = 0.25;
+
+double slowness_of(const Comparison& link) { return link.wire / std::max(link.typical, 1.0); }
+bool is_slow(const Comparison& link) { return link.wire > threshold::kSlowLinkRatio * link.still_normal; }
+
+Place place_of(const Rank& rank, SlowLink::Scope scope) {
+  return {rank.process->identity().host, scope == SlowLink::Scope::kNic ? rank.number : -1};
 }
 
-// Channels and pairs run side by side, so only the worst of each kind counts.
-template <typename Time>
-double side_by_side(const std::vector<Comparison>& slow, Time time_of) {
-  std::set<std::pair<const Comm*, bool>> counted;
-  double total = 0;
-  for (const Comparison& one : slow)
-    if (counted.emplace(one.link->sender->communicator, one.link->is_p2p).second)
-      total += time_of(one) / one.link->overlap;
-  return total;
+// The places whose links are all slow, in that direction.
+std::map<Place, Links> slow_places(SlowLink::Scope scope, Ends ends, const Links& all) {
+  const auto way_of = [scope](const Comparison& one) {
+    return std::pair(place_of(*one.link->carrier->owner, scope), place_of(*one.link->receiver->owner, scope));
+  };
+  std::map<Place, Links> places;
+  for (Comparison link : all) {
+    // Links that share a NIC in a tree are slow in one direction only, so both together need no allowance.
+    if (ends == kBoth) link.still_normal = link.usual;
+    if (ends & kSending) places[way_of(link).first].push_back(link);
+    if (ends & kReceiving) places[way_of(link).second].push_back(link);
+  }
+  std::erase_if(places, [&](const auto& entry) {
+    const double worst = slowness_of(std::ranges::max(entry.second, {}, slowness_of));
+    std::set<std::pair<Place, Place>> ways;
+    for (const Comparison& link : entry.second)
+      if (slowness_of(link) >= kDraggedPart * worst) ways.insert(way_of(link));
+    return ways.size() < 2 || !std::ranges::all_of(entry.second, is_slow);
+  });
+  // A sound host between two slow ones has only slow links too.
+  std::map<Place, Links> at_fault = places;
+  std::erase_if(at_fault, [&](const auto& entry) {
+    return ends == kBoth && std::ranges::all_of(entry.second, [&](const Comparison& link) {
+             return places.contains(way_of(link).first) && places.contains(way_of(link).second);
+           });
+  });
+  return at_fault;
 }
 
-// A message that is quicker than a healthy hop hides only its own time.
-double time_taken_anyway(const Comparison& one, Period period) {
-  const double hop_pace = (one.typical + threshold::kHopTimesUnread * one.unread) / one.bytes;
-  double total = 0;
-  for (const Transfer& transfer : one.link->transfers)
-    if (period.contains(transfer.time))
-      total += transfer.weight * std::min<double>(transfer.wire, hop_pace * transfer.bytes);
-  return total;
-}
-
-// `slow` has the links of one cause, worst first.
-SlowLink details_of(const std::vector<Comparison>& slow) {
+SlowLink details_of(const Links& slow, SlowLink::Scope scope) {
   const Comparison& worst = slow.front();
   const auto [carrier, receiver] = pair_of(*worst.link);
   const Rank* sender = worst.link->sender->owner;
@@ -47,7 +59,7 @@ SlowLink details_of(const std::vector<Comparison>& slow) {
     pairs.insert(pair_of(*one.link));
     channels.insert(one.link->channel);
   }
-  return {.scope = SlowLink::Scope::kLink,
+  return {.scope = scope,
           .pairs = pairs.size(),
           .sender = named(*sender),
           .receiver = named(*receiver),
@@ -59,132 +71,157 @@ SlowLink details_of(const std::vector<Comparison>& slow) {
           .like_links = worst.like_links,
           .messages = worst.messages,
           .wire_ns = worst.wire,
-          .from_samples = sender->process->is_sampled()};
+          .are_ends_paired = worst.link->are_ends_paired};
 }
 
-// Judges the links in one period.
-class LinkSearch {
+class SlowLinkFinder {
  public:
-  LinkSearch(const Job& job, const Timing& timing, const PeriodFor& period_for, double least_cost,
-             Verdict& verdict)
-      : job_(job), timing_(timing), period_for_(period_for), least_cost_(least_cost), verdict_(verdict) {}
+  SlowLinkFinder(const Graph& graph, const Excess& excess, Candidates& candidates)
+      : graph_(graph), seen_(graph.seen), excess_(excess), candidates_(candidates) {
+    for (const Candidate& starved : candidates.all)
+      if (const auto* late = starved.finding.as<LateRank>(); late && late->part == LateRank::Part::kStarved)
+        starved_rank_ = starved.finding.rank.number;
+  }
 
-  void report(std::vector<Comparison> comparisons) {
-    std::ranges::stable_sort(comparisons, std::greater(), &Comparison::excess);
+  void add_all(Links links, Period period) {
+    std::erase_if(links, [this](const Comparison& one) {
+      const auto [from, to] = pair_of(*one.link);
+      return taken_.contains({from, to}) || from->number == starved_rank_ || to->number == starved_rank_;
+    });
+    std::ranges::stable_sort(links, std::greater(), &Comparison::excess);
     const auto may_be_slow = [](const Comparison& one) {
       return one.wire > threshold::kSlowLinkRatio * one.usual;
     };
-    if (std::ranges::none_of(comparisons, may_be_slow)) return;
-    for (const SlowLink::Scope scope : {SlowLink::Scope::kHost, SlowLink::Scope::kNic})
-      for (const Ends ends : {kBoth, kSending, kReceiving}) report_places(scope, ends, comparisons);
-    std::erase_if(comparisons, std::not_fn(&Comparison::is_slow));
-    std::map<RankPair, std::vector<Comparison>> slow;
-    for (const Comparison& comparison : comparisons) slow[pair_of(*comparison.link)].push_back(comparison);
-    for (const Comparison& worst : comparisons) {
-      const auto links = slow.extract(pair_of(*worst.link));
-      if (std::optional<Finding> finding = links ? finding_for(links.mapped()) : std::nullopt)
-        verdict_.add(std::move(*finding));
+    if (std::ranges::none_of(links, may_be_slow)) return;
+    for (const SlowLink::Scope scope : {SlowLink::Scope::kHost, SlowLink::Scope::kNic}) {
+      for (const Ends ends : {kBoth, kSending, kReceiving}) {
+        for (const auto& [place, own] : slow_places(scope, ends, links)) {
+          std::vector<Index> there;
+          for (const Rank& rank : seen_.job->ranks)
+            if (place_of(rank, scope) == place) there.push_back(seen_.timeline_of(rank));
+          add(own, scope, there, period);
+        }
+        std::erase_if(links, [this](const Comparison& one) { return taken_.contains(pair_of(*one.link)); });
+      }
+    }
+    std::map<RankPair, Links> by_pair;
+    for (const Comparison& link : links)
+      if (is_slow(link)) by_pair[pair_of(*link.link)].push_back(link);
+    for (const Comparison& worst : links) {
+      const RankPair pair = pair_of(*worst.link);
+      const Links own = std::exchange(by_pair[pair], {});
+      if (own.empty()) continue;
+      std::set<Index> ends{seen_.timeline_of(*pair.first), seen_.timeline_of(*pair.second)};
+      for (const Comparison& one : own) ends.insert(seen_.timeline_of(*one.link->sender->owner));
+      add(own, SlowLink::Scope::kLink, {ends.begin(), ends.end()}, period);
+    }
+  }
+
+  // A link that is slow for a while is compared with its like in that time. Each such time takes a pass over
+  // all.
+  void add_episodes(const Links& links) {
+    constexpr std::size_t kMostEpisodes = 4;
+    std::vector<SlowSpell> spells;
+    for (const Comparison& link : links)
+      if (!taken_.contains(pair_of(*link.link)))
+        spells.push_back(slowest_spell(seen_, link, threshold::kSlowLinkRatio));
+    std::ranges::sort(spells, std::greater(), &SlowSpell::excess);
+    std::vector<Period> judged;
+    for (const auto& [period, excess] : spells) {
+      const auto length = static_cast<double>(period.length());
+      if (judged.size() == kMostEpisodes ||
+          !is_episode(steps_in(graph_, period).size(), graph_.steps.size()) ||
+          excess < threshold::kLeastCost * length || time_within(united(judged), period) > length / 2)
+        continue;
+      add_all(compare_links(seen_, period), period);
+      judged.push_back(period);
     }
   }
 
  private:
-  // Takes their links out of `comparisons`.
-  void report_places(SlowLink::Scope scope, Ends ends, std::vector<Comparison>& comparisons) {
-    std::set<const Link*> reported;
-    for (const auto& [ranks, links] : slow_places(job_, scope, ends, comparisons)) {
-      std::optional<Finding> finding = finding_for(links);
-      if (!finding) continue;
-      finding->rank = named(*ranks.front());
-      finding->suspects.clear();
-      for (const Rank* rank : ranks) finding->suspects.push_back(rank->number);
-      std::get<SlowLink>(finding->details).scope = scope;
-      verdict_.add(std::move(*finding));
-      for (const Comparison& link : links) reported.insert(link.link);
-    }
-    std::erase_if(comparisons, [&](const Comparison& one) { return reported.contains(one.link); });
+  // Those of the receiver that the link's messages are for.
+  std::vector<Index> kernels_over(const Link& link, Stretch stretch) const {
+    const Index sender = seen_.timeline_of(*link.sender->owner);
+    std::vector<Index> kernels;
+    for_each_edge(
+        graph_, seen_.timeline_of(*link.receiver->owner), stretch, [&](Index index, const Edge& /*edge*/) {
+          const Kernel& kernel = seen_.kernels[index];
+          if (kernel.member && (kernel.member != link.receiver || kernel.op->shape->is_p2p() != link.is_p2p))
+            return;
+          const auto is_of_sender = [&](Index other) { return seen_.kernels[other].timeline == sender; };
+          if (!link.is_p2p || (kernel.meeting != kNoIndex &&
+                               std::ranges::any_of(seen_.kernels_in(kernel.meeting), is_of_sender)))
+            kernels.push_back(index);
+        });
+    return kernels;
   }
 
-  // Part of a link's excess hides what would take time anyway: computing, and the receiver's GPU.
-  double cost_of(const std::vector<Comparison>& slow, double excess, Period period) const {
-    const Straggler* receiver =
-        job_.is_sampled() ? nullptr : timing_.stragglers.of(*slow.front().link->receiver->owner);
-    if (!receiver) return excess;
-    const double in_nccl = time_within(receiver->in_nccl, period);
-    const double wire = std::min(side_by_side(slow, std::mem_fn(&Comparison::wire)), in_nccl);
-    const double anyway =
-        side_by_side(slow, [&](const Comparison& one) { return time_taken_anyway(one, period); });
-    return std::max(wire - anyway, excess * threshold::kLeastPartOfExcess);
+  // Where the two ends' waits are of different messages, a late sender lengthens both.
+  bool may_be_late_sender(const Comparison& link) const {
+    if (link.link->are_ends_paired) return false;
+    const auto lateness = excess_.of_ranks.lateness_of(seen_.timeline_of(*link.link->sender->owner));
+    return lateness && lateness->is_beyond_chance && lateness->total > link.excess() / link.link->overlap;
   }
 
-  std::optional<Finding> finding_for(const std::vector<Comparison>& slow) const {
+  void add(const Links& slow, SlowLink::Scope scope, const std::vector<Index>& suspects, Period period) {
     const Comparison& worst = slow.front();
-    const Rank& receiver = *worst.link->receiver->owner;
-    const std::vector<Period>& traced = receiver.process->traced;
-    const Period run = span_of(receiver), asked = period_for_(receiver);
-    Period period{std::max(run.start, asked.start), std::min(run.end, asked.end)};
-    const double span = time_within(traced, period);
-    const double excess = std::min(side_by_side(slow, std::mem_fn(&Comparison::excess)), span);
-    // On a busy host, messages and links vary so much that the slowest link is no fault unless it costs more.
-    const double slowness = worst.wire / worst.still_normal;
-    const bool is_plain = slowness >= threshold::kPlainlySlowRatio &&
-                          slowness * static_cast<double>(worst.messages) >=
-                              threshold::kPlainlySlowRatio * threshold::kPlainlySlowMessages;
-    const bool is_noisy = worst.usual > threshold::kNoisyLinkRatio * worst.typical && !is_plain;
-    if (span <= 0 || excess < span * std::max(least_cost_, is_noisy ? threshold::kLeastNoisyLinkCost : 0))
-      return std::nullopt;
-
-    const double cost = cost_of(slow, excess, period);
-    // One that costs little may owe its slowness to a busy host, or to a worse link beside it.
-    const auto is_costly_link = [](const Finding& other) {
-      return other.as<SlowLink>() && other.cost_share >= threshold::kLeastCost;
-    };
-    if (cost < span * threshold::kLeastCost && (worst.wire < threshold::kPlainlySlowRatio * worst.typical ||
-                                                std::ranges::any_of(verdict_.findings, is_costly_link)))
-      return std::nullopt;
-    if (const Episode episode = densest_slowness(worst);
-        !job_.is_sampled() && episode.cost >= threshold::kEpisodePartOfCost * worst.excess())
-      period = episode.period;
-    std::set<int> suspects{worst.link->carrier->owner->number};
-    for (const Comparison& one : slow) suspects.insert(one.link->sender->owner->number);
-    SlowLink link = details_of(slow);
-    link.excess_share = excess / time_within(traced, run);
-    const double share = cost / time_within(traced, run);
-    link.episode_cost_share =
-        std::clamp(cost / std::max(time_within(traced, period), 1.0), std::min(share, 1.0), 1.0);
-    return Finding{.rank = link.sender,
-                   .comm = named(*worst.link->sender->communicator),
-                   .suspects = {suspects.begin(), suspects.end()},
-                   .cost_share = share,
-                   .cost_ns = cost,
-                   .period = period,
-                   .details = link};
+    if (may_be_late_sender(worst) ||
+        slowness_of(worst) < kDraggedPart * slowest_[worst.link->sender->communicator])
+      return;
+    if (const SlowSpell spell = slowest_spell(seen_, worst, threshold::kSlowLinkRatio);
+        spell.excess >= threshold::kEpisodePart * worst.excess() &&
+        is_episode(steps_in(graph_, spell.period).size(), graph_.steps.size()))
+      period = spell.period;
+    const Stretch stretch = steps_in(graph_, period);
+    if (stretch.size() == 0) return;
+    const std::array ends{seen_.timeline_of(*worst.link->sender->owner),
+                          seen_.timeline_of(*worst.link->receiver->owner)};
+    // A link's excess shows whether it is more than noise, though computing may hide much of it.
+    Candidate candidate = candidate_in(graph_, stretch, ends, /*is_plain=*/true);
+    constexpr double kManyMessages = 100;
+    const bool is_plain = worst.wire * std::min(static_cast<double>(worst.messages) / kManyMessages, 1.0) >=
+                          threshold::kSchedulerSlowdown * worst.still_normal;
+    const bool is_noisy = worst.usual > threshold::kSlowLinkRatio * worst.typical;
+    const double least_excess =
+        candidate.least_cost_ns *
+        (is_plain ? 1 : threshold::kLeastCostAmidNoise / threshold::kLeastCost * (is_noisy ? 1.75 : 1));
+    // Channels and pairs run side by side, so only the worst in each communicator counts.
+    std::set<std::pair<const Comm*, bool>> counted;
+    double excess = 0;
+    for (const Comparison& one : slow) {
+      if (!counted.emplace(one.link->sender->communicator, one.link->is_p2p).second) continue;
+      excess += one.excess() / one.link->overlap;
+      mend_transfers(graph_, kernels_over(*one.link, stretch), time_to_save(seen_, one, period),
+                     candidate.mend);
+    }
+    if (excess < least_excess) return;
+    candidate.is_certain = worst.wire >= threshold::kSchedulerSlowdown * worst.typical;
+    for (const Comparison& one : slow) taken_.insert(pair_of(*one.link));
+    double& slowest = slowest_[worst.link->sender->communicator];
+    slowest = std::max(slowest, slowness_of(worst));
+    const SlowLink link = details_of(slow, scope);
+    blame(seen_, suspects, candidate.finding);
+    if (scope == SlowLink::Scope::kLink) candidate.finding.rank = link.sender;
+    candidate.finding.comm = named(*worst.link->sender->communicator);
+    candidate.finding.details = link;
+    candidates_.all.push_back(std::move(candidate));
   }
 
-  const Job& job_;
-  const Timing& timing_;
-  const PeriodFor& period_for_;
-  const double least_cost_;
-  Verdict& verdict_;
+  const Graph& graph_;
+  const Observations& seen_;
+  const Excess& excess_;
+  Candidates& candidates_;
+  std::set<RankPair> taken_;
+  std::map<const Comm*, double> slowest_;  // of those
+  int starved_rank_ = -2;                  // its links are slow for that reason
 };
 
 }  // namespace
 
-void find_slow_links(const Job& job, const Timing& timing, Verdict& verdict) {
-  const PeriodFor whole_run = [](const Rank& /*rank*/) { return kAlways; };
-  const std::vector<Comparison> comparisons = compare_links(job, whole_run);
-  if (comparisons.empty() && (!job.links.empty() || !job.is_one_node())) verdict.add(doubt::TooFewLinks{});
-  const std::size_t before = verdict.findings.size();
-  LinkSearch(job, timing, whole_run, threshold::kLeastCost, verdict).report(comparisons);
-  if (job.is_sampled() || verdict.findings.size() > before) return;
-
-  std::vector<Episode> episodes;
-  for (const Comparison& comparison : comparisons)
-    if (const Episode episode = densest_slowness(comparison); episode.may_count())
-      episodes.push_back(episode);
-  for_each_distinct(episodes, job, [&](const PeriodFor& period_for) {
-    LinkSearch(job, timing, period_for, threshold::kLeastEpisodeCost, verdict)
-        .report(compare_links(job, period_for));
-  });
+void add_slow_links(const Graph& graph, const Excess& excess, Candidates& candidates) {
+  SlowLinkFinder finder(graph, excess, candidates);
+  finder.add_all(excess.of_links, graph.period());
+  finder.add_episodes(excess.of_links);
 }
 
 }  // namespace ringside::analysis

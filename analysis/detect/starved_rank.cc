@@ -1,7 +1,5 @@
 // A proxy with no core holds up every hop of a ring a little, so that no rank need be late and no link slow.
-#include <algorithm>
-
-#include "analysis/detect/detectors.h"
+#include "analysis/detect/candidates.h"
 #include "analysis/detect/thresholds.h"
 #include "common/base/percentile.h"
 
@@ -40,43 +38,39 @@ bool stands_out(const ProxyWaits& own, const Rank& rank, const Job& job) {
 
 }  // namespace
 
-void find_starved_rank(const Job& job, const Timing& timing, Verdict& verdict) {
-  if (job.is_sampled()) return;
-  const Straggler* starved = nullptr;
+void add_starved_rank(const Graph& graph, Candidates& candidates) {
+  const Observations& seen = graph.seen;
+  Index starved = 0;
   ProxyWaits worst;
-  for (const Rank& rank : job.ranks)
-    if (const ProxyWaits waits = waits_of_proxy(*rank.process, kAlways, threshold::kLeastWaitForCore);
-        waits.time > worst.time && timing.stragglers.of(rank))
-      std::tie(starved, worst) = std::pair(timing.stragglers.of(rank), waits);
-  if (!starved || worst.period.length() < threshold::kLeastTimeStarved) return;
-  if (!stands_out(worst, *starved->rank, job)) return;
+  for (Index timeline = 0; timeline < seen.timelines.size(); ++timeline)
+    if (const ProxyWaits waits =
+            waits_of_proxy(*seen.timelines[timeline].rank->process, kAlways, kLeastWaitForCore);
+        waits.time > worst.time)
+      std::tie(starved, worst) = std::pair(timeline, waits);
+  const Timeline& timeline = seen.timelines[starved];
+  // A scheduler can leave any thread on a busy core for a few tenths of a second, before it moves it.
+  if (worst.time < threshold::kLeastStop || worst.period.length() < threshold::kLongStop / 2 ||
+      !stands_out(worst, *timeline.rank, *seen.job))
+    return;
+  const Stretch stretch =
+      steps_in(graph, {worst.period.start - timeline.clock_offset, worst.period.end - timeline.clock_offset});
+  if (stretch.size() == 0) return;
   // A proxy also polls while its GPU computes, and then its waits cost nothing.
-  const Process& process = *starved->rank->process;
-  const double share =
-      std::min(worst.time / static_cast<double>(std::max<Nanos>(worst.period.length(), 1)), 1.0);
-  const double traced = std::max(time_within(process.traced, worst.period), 1.0);
-  const double cost = share * time_within(starved->in_nccl, worst.period);
-  if (share < threshold::kLeastShareStarved ||
-      cost < threshold::kLeastEpisodeCost * std::max(traced, starved->span))
-    return;
-  // What is far smaller is one of its signs.
-  if (std::ranges::any_of(verdict.findings,
-                          [&](const Finding& other) { return 2 * other.cost_share >= cost / starved->span; }))
-    return;
-  verdict.findings.clear();
-  const CommMember* busiest = std::ranges::max(
-      starved->rank->members, {}, [](const CommMember* member) { return member->connections.size(); });
-  verdict.add(Finding{.rank = named(*starved->rank),
-                      .comm = named(*busiest->communicator),
-                      .suspects = {starved->rank->number},
-                      .cost_share = std::min(cost / starved->span, 1.0),
-                      .cost_ns = cost,
-                      .period = worst.period,
-                      .details = LateRank{.late_ops = 1,
-                                          .ops = 1,
-                                          .typical_late_ns = worst.each(),
-                                          .part = LateRank::Part::kStarved,
-                                          .episode_cost_share = std::min(cost / traced, 1.0)}});
+  std::vector<Index> kernels;
+  double transfers = 0;
+  for_each_edge(graph, starved, stretch, [&](Index index, const Edge& /*edge*/) {
+    const Kernel& kernel = seen.kernels[index];
+    if (!kernel.member || kernel.member->connections.empty()) return;
+    kernels.push_back(index);
+    transfers += kernel.transfer();
+  });
+  Candidate candidate = candidate_in(graph, stretch, {&starved, 1}, /*is_plain=*/false);
+  candidate.least_cost_ns = std::max(
+      candidate.least_cost_ns, (threshold::kLeastCostAmidNoise + threshold::kLeastCost) * candidate.run_ns);
+  mend_transfers(graph, kernels, transfers * worst.time / static_cast<double>(worst.period.length()),
+                 candidate.mend);
+  candidate.finding.details = LateRank{.part = LateRank::Part::kStarved};
+  candidates.all.push_back(std::move(candidate));
 }
 
 }  // namespace ringside::analysis

@@ -8,12 +8,14 @@
 namespace ringside::analysis {
 namespace {
 
-double patience_for(const CommMember& member) {
-  double patience = threshold::kLeastQuiet;
+// A map does not say whether the watchdog has spoken, so a wait as long as its default vouches for itself.
+constexpr double kWatchdogsDefault = 300 * kSecond;
+
+double longest_operation(const CommMember& member) {
+  double longest = 0;
   for (const Op& op : member.ops)
-    if (op.shape->is_timed() && op.number != 0)
-      patience = std::max(patience, threshold::kTimesLongest * op.duration);
-  return patience;
+    if (op.shape->is_timed() && op.number != 0) longest = std::max<double>(longest, op.duration);
+  return longest;
 }
 
 bool shows_that_gpu_began(const OpenWork& work) {
@@ -56,7 +58,7 @@ std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
   };
   const bool reported =
       has_reported_a_hang(*member.owner->process) || std::ranges::any_of(member.open, carrier_has_reported);
-  const double patience = reported ? threshold::kQuietWhenReported : patience_for(member);
+  const double patience = patience_for(longest_operation(member), reported);
   const Nanos not_reached = first_call_not_reached(member, open);
   std::vector<StuckOp> stuck_ops;
   std::set<std::pair<Name, int>> queues;
@@ -71,12 +73,19 @@ std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
       stuck_ops.push_back({{&member, op},
                            quiet,
                            op->call < not_reached && is_on_gpu(member, *op),
-                           reported || quiet >= threshold::kQuietThatVouches});
+                           reported || quiet >= kWatchdogsDefault});
   }
   return stuck_ops;
 }
 
 }  // namespace
+
+double patience_for(double longest_wait, bool is_reported) {
+  constexpr Nanos kStillMoving = 50 * kMillisecond;
+  if (is_reported) return kStillMoving;
+  return std::clamp<double>(threshold::kTimesLongest * longest_wait, threshold::kLeastQuiet,
+                            kWatchdogsDefault);
+}
 
 bool has_reported_a_hang(const Process& process) {
   bool is_reported = false;

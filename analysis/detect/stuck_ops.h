@@ -12,6 +12,10 @@ struct StuckOp {
   bool reported;  // by the watchdog or an abort, or as good as that
 };
 
+// For how long nothing must move before a rank is stuck, given its longest usual wait. A report by the
+// watchdog or an abort has vouched for that already.
+double patience_for(double longest_wait, bool is_reported);
+
 // Each member's oldest open collective, and its oldest open send or receive for each peer.
 std::vector<StuckOp> stuck_ops_of(const Comm& comm);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/detect/thresholds.h"
 #include "common/model/summary.h"
 
 namespace ringside::analysis {
@@ -53,13 +52,13 @@ bool is_unanswered(const RankOp& own, const LatestCalls& latest) {
 }
 
 // A first operation of a kind also makes connections.
-double patience_after(const std::vector<RankOp>& calls) {
-  double patience = threshold::kLeastQuiet;
+double longest_pause_between(const std::vector<RankOp>& calls) {
+  Nanos longest = 0;
   for (std::size_t index = 1; index < calls.size(); ++index)
     if (const Op& before = *calls[index - 1].op, &op = *calls[index].op;
         before.number != 0 && op.number != 0 && op.task != 0)
-      patience = std::max(patience, threshold::kTimesLongest * static_cast<double>(op.call - before.call));
-  return std::min<double>(patience, threshold::kQuietThatVouches);
+      longest = std::max(longest, op.call - before.call);
+  return static_cast<double>(longest);
 }
 
 // Traces end at different times, so only a map or a dump shows that no later call was made.
@@ -99,7 +98,7 @@ UnansweredCalls::UnansweredCalls(const Job& job) {
     const Nanos until = last_seen_whole(*rank.process);
     const auto quiet = static_cast<double>(until - last_call);
     // The latest calls are summarized only once a process has been quiet for a while.
-    if (quiet < (reported ? threshold::kQuietWhenReported : patience_after(calls) + 2 * kSummaryDelay))
+    if (quiet < patience_for(longest_pause_between(calls), reported) + (reported ? 0 : 2 * kSummaryDelay))
       continue;
     const auto first =
         std::ranges::find_if(calls, [&](const RankOp& own) { return is_unanswered(own, latest); });

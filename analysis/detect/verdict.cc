@@ -5,34 +5,6 @@
 namespace ringside::analysis {
 namespace {
 
-// Samples of a link's two ends are of different steps, so a late sender can make both look slow.
-void doubt_sampled_links_of_late_senders(const Job& job, Verdict& verdict) {
-  if (!job.is_sampled()) return;
-  std::map<int, double> cost_of_lateness;
-  for (const Finding& finding : verdict.findings)
-    if (finding.as<LateRank>()) cost_of_lateness[finding.rank.number] = finding.cost_share;
-  for (Finding& finding : std::exchange(verdict.findings, {})) {
-    if (finding.as<SlowLink>() && finding.cost_share < cost_of_lateness[finding.rank.number]) {
-      verdict.add(doubt::LinkOfLateSender{finding.rank.number});
-    } else {
-      verdict.add(std::move(finding));
-    }
-  }
-}
-
-// Ranks that cannot be told apart are on several hosts if NVLink joins those.
-void name_no_host_of_a_domain(const Job& job, Verdict& verdict) {
-  for (Finding& finding : verdict.findings) {
-    const auto is_suspect_elsewhere = [&](const Rank& rank) {
-      return rank.process->identity().host != finding.rank.host &&
-             std::ranges::count(finding.suspects, rank.number) > 0;
-    };
-    if ((finding.as<LateRank>() || finding.as<Stall>()) &&
-        std::ranges::any_of(job.ranks, is_suspect_elsewhere))
-      finding.rank = {};
-  }
-}
-
 void note_gaps_in_data(const Job& job, Verdict& verdict) {
   doubt::DroppedEvents dropped{};
   doubt::CutShort cut_short;
@@ -65,16 +37,8 @@ Verdict judge(const Job& job) {
     verdict.add(doubt::NoCommunicator{job.processes.size()});
     return verdict;
   }
-  // In this order: a mismatch can explain a hang, and a slow link, a heavy stage or a stall a late rank.
-  for (const auto detector : {find_mismatches, find_hang}) detector(job, verdict);
-  const Timing timing(job);
-  for (const auto detector :
-       {find_slow_links, find_imbalance, find_stalls, find_late_ranks, find_moving_straggler,
-        find_late_caller, find_starved_rank, doubt_slowdown, doubt_lateness})
-    detector(job, timing, verdict);
-  for (const auto detector : {doubt_sampled_links_of_late_senders, doubt_receivers_of_slower_links,
-                              name_no_host_of_a_domain, note_gaps_in_data})
-    detector(job, verdict);
+  // A mismatch can explain a hang.
+  for (const auto find : {find_mismatches, find_hang, find_slowness, note_gaps_in_data}) find(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
   return verdict;
 }

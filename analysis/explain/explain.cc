@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "analysis/detect/detectors.h"
-#include "analysis/detect/thresholds.h"
 #include "analysis/explain/inquiry.h"
+#include "analysis/explain/thresholds.h"
 
 namespace ringside::analysis {
 namespace {
@@ -20,16 +20,8 @@ void keep_some(std::vector<const Rank*>& ranks) {
 
 std::set<int> ranks_under_suspicion(const Finding& finding) {
   std::set<int> numbers(finding.suspects.begin(), finding.suspects.end());
-  if (const auto* link = finding.as<SlowLink>(); link && link->scope == SlowLink::Scope::kLink)
-    numbers.insert(link->receiver.number);
   if (const auto* hang = finding.as<Hang>(); hang && hang->link) numbers.insert(hang->link->receiver.number);
   return numbers;
-}
-
-double episode_cost_share(const Finding& finding) {
-  if (const auto* late = finding.as<LateRank>()) return late->episode_cost_share;
-  if (const auto* link = finding.as<SlowLink>()) return link->episode_cost_share;
-  return finding.cost_share;
 }
 
 const Rank& rank_numbered(int number, const Job& job) {
@@ -39,7 +31,7 @@ const Rank& rank_numbered(int number, const Job& job) {
 void narrow_down_by_gpu(const Job& job, Finding& finding) {
   auto* late = std::get_if<LateRank>(&finding.details);
   const auto* hang = finding.as<Hang>();
-  const bool is_of_node = (late && !late->is_whole_host) || finding.as<Stall>() ||
+  const bool is_of_node = (late && !late->are_all_late) || finding.as<Stall>() ||
                           (hang && hang->cause == Hang::Cause::kNodeStuck);
   if (!is_of_node || finding.suspects.size() < 2 || finding.because.empty()) return;
   const Reason& first = finding.because.front();
@@ -67,12 +59,9 @@ std::optional<Finding> as_starved_rank(const Finding& finding, const Job& job) {
                  .suspects = {reason->rank},
                  .cost_share = finding.cost_share,
                  .cost_ns = finding.cost_ns,
+                 .cost = finding.cost,
                  .period = finding.period,
-                 .details = LateRank{.late_ops = link->messages,
-                                     .ops = link->messages,
-                                     .typical_late_ns = link->wire_ns / static_cast<double>(link->messages),
-                                     .part = LateRank::Part::kStarved,
-                                     .episode_cost_share = link->episode_cost_share}};
+                 .details = LateRank{.part = LateRank::Part::kStarved}};
 }
 
 }  // namespace
@@ -94,7 +83,7 @@ Inquiry::Inquiry(const Job& of_job, const Finding& of_finding) : job(of_job), fi
   keep_some(suspects);
   keep_some(peers);
   constexpr double kEpisodeRatio = 1.25;
-  lateness = episode_cost_share(finding);
+  lateness = finding.cost.episode_share;
   is_episode = lateness > kEpisodeRatio * finding.cost_share;
   if (finding.as<Stall>() && !suspects.empty())
     lateness =
@@ -130,13 +119,14 @@ void explain(const Job& job, Finding& finding) {
 }
 
 void explain(const Job& job, Verdict& verdict) {
-  std::set<int> late_ranks;
+  std::set<int> starved_ranks;
   for (Finding& finding : std::exchange(verdict.findings, {})) {
     explain(job, finding);
-    if (std::optional<Finding> starved = as_starved_rank(finding, job))
+    if (std::optional<Finding> starved = as_starved_rank(finding, job)) {
+      if (!starved_ranks.insert(starved->rank.number).second) continue;  // its links in and out show the same
       explain(job, finding = std::move(*starved));
-    if (!finding.as<LateRank>() || late_ranks.insert(finding.rank.number).second)
-      verdict.add(std::move(finding));
+    }
+    verdict.add(std::move(finding));
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/detect/thresholds.h"
+#include "analysis/explain/thresholds.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {

@@ -1,9 +1,9 @@
 // Compares what the probes measured of each suspect with what they did of its peers, or of itself before.
 #include <algorithm>
 
-#include "analysis/detect/thresholds.h"
 #include "analysis/explain/figures.h"
 #include "analysis/explain/inquiry.h"
+#include "analysis/explain/thresholds.h"
 
 namespace ringside::analysis {
 namespace {
@@ -15,14 +15,7 @@ enum class Form {
   kErrors,
   kLevel,  // lower is worse
 };
-enum Concern : unsigned {
-  kOfLateness = 1,
-  kOfLinks = 2,
-  kOfHangs = 4,
-  kOfStuckLinks = 8,
-  kOfRoles = 16,
-  kOfAnyWait = 32
-};
+enum Concern : unsigned { kOfLateness = 1, kOfLinks = 2, kOfHangs = 4, kOfStuckLinks = 8, kOfRoles = 16 };
 
 struct MeasureRule {
   Measure measure;
@@ -32,7 +25,7 @@ struct MeasureRule {
   double strength = 0;  // where it explains no known part
 };
 
-constexpr std::array<MeasureRule, 16> kMeasureRules{{
+constexpr std::array<MeasureRule, 15> kMeasureRules{{
     {Measure::kRange, ProbeKind::kRange, Form::kTime, kOfLateness | kOfRoles},
     {Measure::kGc, ProbeKind::kGc, Form::kTime, kOfLateness | kOfRoles},
     {Measure::kCoreWait, ProbeKind::kCpu, Form::kTime, kOfLateness | kOfRoles | kOfLinks},
@@ -43,8 +36,6 @@ constexpr std::array<MeasureRule, 16> kMeasureRules{{
     {Measure::kNicRate, ProbeKind::kNic, Form::kLevel, kOfLinks, 0.9},
     {Measure::kPcieRate, ProbeKind::kNic, Form::kLevel, kOfLinks, 0.8},
     {Measure::kRetransmits, ProbeKind::kRetransmits, Form::kErrors, kOfLinks | kOfStuckLinks, 0.6},
-    // A socket takes a message at once, so one that is lost shows only as a wait somewhere along the ring.
-    {Measure::kRetransmits, ProbeKind::kRetransmits, Form::kErrors, kOfAnyWait, 0.2},
     {Measure::kGpuFaults, ProbeKind::kGpu, Form::kFaults, kOfLateness | kOfHangs, 1.2},
     {Measure::kGpuErrors, ProbeKind::kGpu, Form::kErrors, kOfLateness, 0.4},
     {Measure::kGpuClock, ProbeKind::kGpu, Form::kLevel, kOfLateness},
@@ -53,8 +44,7 @@ constexpr std::array<MeasureRule, 16> kMeasureRules{{
 }};
 
 unsigned concerns_of(const Finding& finding) {
-  if (finding.as<LateRank>() || finding.as<Stall>()) return kOfLateness | kOfAnyWait;
-  if (finding.as<MovingStraggler>()) return kOfAnyWait;
+  if (finding.as<LateRank>() || finding.as<Stall>()) return kOfLateness;
   if (finding.as<Imbalance>()) return kOfRoles;
   if (finding.as<SlowLink>()) return kOfLinks;
   const auto* hang = finding.as<Hang>();
@@ -113,7 +103,7 @@ class MeasureComparison {
   void add_to(Evidence& evidence) const {
     std::map<std::string, std::vector<Reason>> by_name;
     std::set<std::string> hosts;
-    for (const Rank* suspect : suspects()) {
+    for (const Rank* suspect : inquiry_.suspects) {
       const Holder holder = holder_of(*suspect);
       if ((is_of_host() && !hosts.insert(host_of(*suspect)).second) ||
           !is_recorded(holder, rule_.kind, period_))
@@ -130,10 +120,9 @@ class MeasureComparison {
     }
     // What all of a role or a host are late for, most of them must show.
     const auto* late = inquiry_.finding.as<LateRank>();
-    const bool all_are_late = inquiry_.finding.as<Imbalance>() || (late && late->is_whole_host);
+    const bool all_are_late = inquiry_.finding.as<Imbalance>() || (late && late->are_all_late);
     for (auto& [name, reasons] : by_name) {
-      if (all_are_late && rule_.concerns != kOfAnyWait && 2 * reasons.size() < inquiry_.suspects.size())
-        continue;
+      if (all_are_late && 2 * reasons.size() < inquiry_.suspects.size()) continue;
       std::ranges::stable_sort(reasons, std::greater(), [](const Reason& reason) {
         return std::pair(reason.strength, std::get<Difference>(reason.details).own.value);
       });
@@ -146,10 +135,6 @@ class MeasureComparison {
 
  private:
   bool is_of_host() const { return rule_.kind == ProbeKind::kNic; }
-
-  std::vector<const Rank*> suspects() const {
-    return rule_.concerns == kOfAnyWait ? inquiry_.job.first_rank_of_each_process() : inquiry_.suspects;
-  }
 
   Holder holder_of(const Rank& rank) const {
     return is_of_host() ? by_host_.at(host_of(rank)) : Holder{rank.process};
@@ -179,17 +164,13 @@ class MeasureComparison {
     switch (rule_.form) {
       case Form::kTime:
         if (rule_.measure == Measure::kCoreWait &&
-            own.each < std::max(threshold::kLeastWaitForCore, threshold::kWaitForCoreRatio * usual.each))
+            own.each < std::max(kLeastWaitForCore, threshold::kWaitForCoreRatio * usual.each))
           return false;
         return own.value >= threshold::kLeastTimeRatio * (own.value - excess_of(own, usual)) &&
                excess_of(own, usual) >= threshold::kLeastPartExplained * inquiry_.lateness;
       case Form::kState: return own.value - usual.value >= threshold::kLeastShareThrottled;
       case Form::kFaults: return own.value > threshold::kErrorsRatio * usual.value;
       case Form::kErrors:
-        // In a large job, some rank always has a few.
-        if (rule_.concerns == kOfAnyWait && own.value * threshold::kRetransmitTimeout <
-                                                threshold::kLeastPartExplained * inquiry_.finding.cost_ns)
-          return false;
         return own.value >= std::max(threshold::kLeastErrors, threshold::kErrorsRatio * usual.value);
       case Form::kLevel: break;
     }
@@ -202,9 +183,9 @@ class MeasureComparison {
     const double lateness = std::max(inquiry_.lateness, 1e-9);
     if (rule_.form == Form::kTime) return std::min(excess_of(own, usual) / lateness, 1.0);
     if (rule_.measure != Measure::kGpuClock) return std::nullopt;
-    // At most: all its time outside NCCL may be the GPU's.
+    // At most: all its own work may be the GPU's.
     const auto* late = inquiry_.finding.as<LateRank>();
-    const double computing = late && late->outside_nccl_share > 0 ? late->outside_nccl_share : 1;
+    const double computing = late && late->work.own > 0 ? late->work.own : 1;
     return std::min(computing * (1 - own.value / usual.value) / lateness, 1.0);
   }
 

@@ -2,9 +2,9 @@
 // just then.
 #include <algorithm>
 
-#include "analysis/detect/hidden_ranks.h"
-#include "analysis/detect/thresholds.h"
 #include "analysis/explain/inquiry.h"
+#include "analysis/explain/thresholds.h"
+#include "analysis/observe/nodes.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {

@@ -67,22 +67,26 @@ Leaders find_jobs(const std::vector<Captures>& processes) {
   return leaders;
 }
 
-// Empty unless some have records. A map of version 1 has no summaries, and then the others' cannot be used.
+// Empty unless some have records.
 std::vector<Capture> take_from_maps(std::vector<Capture>& captures, std::vector<Capture> Capture::*part) {
   std::vector<Capture> taken;
-  for (Capture& capture : captures) {
-    if (capture.type == CaptureType::kMap && (capture.*part).empty()) return {};
-    std::ranges::move(capture.*part, std::back_inserter(taken));
-  }
+  for (Capture& capture : captures) std::ranges::move(capture.*part, std::back_inserter(taken));
   if (std::ranges::all_of(taken, [](const Capture& one) { return one.events == 0; })) return {};
   return taken;
 }
 
+// A map of version 1 has none. If most are such, their samples say more.
 std::vector<Capture> take_summaries(std::vector<Capture>& captures) {
+  const auto count_maps = [&](bool with_summaries) {
+    return std::ranges::count_if(captures, [&](const Capture& one) {
+      return one.type == CaptureType::kMap && one.summaries.empty() != with_summaries;
+    });
+  };
+  if (count_maps(true) <= count_maps(false)) return {};
   std::vector<Capture> summaries = take_from_maps(captures, &Capture::summaries);
-  Captures all;
-  for (Capture& capture : summaries) all.push_back(&capture);
-  keep_to_common_times(all);
+  std::map<std::string, Captures> by_host;
+  for (Capture& capture : summaries) by_host[capture.host].push_back(&capture);
+  for (const auto& [host, own] : by_host) keep_to_common_times(own);
   return summaries;
 }
 

@@ -1,15 +1,11 @@
 #include "analysis/job/broadcasts.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "analysis/job/groups.h"
 
 namespace ringside::analysis {
 namespace {
-
-// About the most buckets that DDP reduces in a step.
-constexpr std::ptrdiff_t kMostOpsSetBack = 256;
 
 // One rank's Broadcast.
 struct BroadcastCall {
@@ -73,35 +69,6 @@ void infer_broadcasts(std::span<CommMember* const> members, ShapeSet& shapes) {
       call.op->shape = shapes.keep(shape);
     }
   }
-}
-
-void discount_waits_in_broadcasts(const CommMember& member, std::vector<Lateness>& arrivals) {
-  const auto has_stamps = [](const Op& op) { return op.shape->is_timed_by_gpu(); };
-  if (std::ranges::none_of(member.ops, is_returned_broadcast) || std::ranges::none_of(member.ops, has_stamps))
-    return;
-  std::unordered_map<const Op*, Lateness*> arrival_at;
-  for (Lateness& arrival : arrivals) arrival_at[arrival.rank_op.op] = &arrival;
-  const std::vector<const Op*> ops = in_order_of_calls(member);
-  const auto is_broadcast = [](const Op* op) { return is_returned_broadcast(*op); };
-  for (auto first = std::ranges::find_if(ops, is_broadcast); first != ops.end();) {
-    const Op& broadcast = **first;
-    const auto after = std::find_if_not(first, ops.end(), is_broadcast);
-    first = std::find_if(after, ops.end(), is_broadcast);
-    float set_back = broadcast.blocked;
-    Nanos in_step_again = kForever;  // for a host that waits for the next collective
-    for (const Op* op : std::span(after, std::min(first - after, kMostOpsSetBack))) {
-      if (op->call >= in_step_again) break;
-      if (shows_own_times(*op)) in_step_again = op->end();
-      const auto found = arrival_at.find(op);
-      if (found == arrival_at.end()) continue;
-      Lateness& arrival = *found->second;
-      set_back = std::clamp(arrival.late, 0.0F, set_back);
-      arrival.late -= set_back;
-      arrival.extra_queue -= set_back;
-      if (!broadcast.shape->is_inferred && first != ops.end()) arrival.rank_op.op = nullptr;
-    }
-  }
-  std::erase_if(arrivals, [](const Lateness& arrival) { return !arrival.rank_op.op; });
 }
 
 }  // namespace ringside::analysis

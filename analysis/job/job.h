@@ -71,6 +71,7 @@ struct Link {
   std::vector<Transfer> transfers;
   std::optional<Nanos> least_delay;  // from a post by the sender's clock to its arrival by the receiver's
   double unread = 0;                 // nanoseconds for which a typical message then lay unread
+  bool are_ends_paired = true;       // samples have the two ends of different messages
   double overlap = 1;                // how many sampled transfers are on the wire at once, at least
 };
 

@@ -55,8 +55,9 @@ std::vector<double> delays_above_least(const std::vector<Message>& messages) {
 
 // A late sender lengthens only the receiver's wait, and a late receiver only the sender's. A socket ends a
 // send once it is in the kernel's buffer, so there the delay has to stand in for the sender's wait. The
-// longest quarter of those delays is cut back, as a receiver's thread that lost its core looks the same.
-std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
+// longest quarter of those delays is cut back, as a receiver's thread that lost its core looks the same,
+// unless the sender retransmitted just then.
+std::vector<Transfer> transfers_of(const std::vector<Message>& messages, const Process& sender) {
   const std::vector<double> delays = delays_above_least(messages);
   std::vector<Transfer> transfers;
   transfers.reserve(messages.size());
@@ -70,7 +71,12 @@ std::vector<Transfer> transfers_of(const std::vector<Message>& messages) {
   }
   if (paces.empty()) return transfers;
   const float limit = percentile(paces, 75);
+  std::vector<Period> lossy;
+  for (const Reading& reading : sender.readings_of(Measure::kRetransmits))
+    if (reading.amount > 0) lossy.push_back({reading.start, reading.end});
+  lossy = united(std::move(lossy));
   for (std::size_t at = 0; at < transfers.size(); ++at) {
+    if (holds(lossy, {messages[at].sent.time, messages[at].sent.time})) continue;
     auto& [bytes, wire, time, weight] = transfers[at];
     wire = std::min(wire, std::max(messages[at].sent.wait, limit * static_cast<float>(bytes)));
   }
@@ -102,6 +108,7 @@ SampledSteps evenly_weighted(SampledSteps steps, std::size_t count) {
 void add_sampled_link(Link link, const SampledSteps& sent, const SampledSteps& received,
                       std::vector<Link>& links) {
   if (sent.empty() || received.empty()) return;
+  link.are_ends_paired = false;
   const auto weight = static_cast<float>(std::ranges::max(sent, {}, &SampledStep::weight).weight);
   struct Ends {
     SampledSteps sent, received;
@@ -170,7 +177,7 @@ void wait_for_bundle(std::vector<Message>& messages, const std::vector<const Con
 
 void add_traced_link(Link link, const std::vector<Message>& messages, std::vector<Link>& links) {
   if (messages.empty()) return;
-  link.transfers = transfers_of(messages);
+  link.transfers = transfers_of(messages, *link.carrier->owner->process);
   link.least_delay = std::ranges::min(messages, {}, &Message::delay).delay();
   links.push_back(std::move(link));
 }

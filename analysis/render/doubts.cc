@@ -35,30 +35,26 @@ std::string untold(const doubt::TooFewLinks& /*doubt*/) {
          "compare with.";
 }
 
-std::string untold(const doubt::TooFewSamples& doubt) {
+std::string untold(const doubt::TooMuchNoise& doubt) {
   return fmt::format(
-      "whether a rank is late, because so few samples would hide one that costs {} of the run. Sample for "
-      "longer, or trace all ranks.",
+      "whether a rank is late, because so few steps or samples would hide one that costs {} of the run. Look "
+      "at a "
+      "longer time.",
       percent_text(std::min(doubt.least_cost, 1.0)));
 }
 
-std::string untold(const doubt::LinkOfLateSender& doubt) {
+std::string untold(const doubt::ReplayDiffers& doubt) {
   return fmt::format(
-      "whether a link from rank {} is slow too, because samples cannot tell that from its lateness.",
-      doubt.sender);
+      "what mending would gain with the usual accuracy, because the replay of the job as it ran is {} {} "
+      "than the real run.",
+      percent_text(std::abs(doubt.share)), doubt.share > 0 ? "longer" : "shorter");
 }
 
 std::string untold(const doubt::RankOrItsLink& doubt) {
   return fmt::format(
       "whether {} is late or the link to it from {} is slow, because there is no third node to compare with. "
-      "It costs {} of the run, and that link takes {:.1f} times as long as its like. "
       "GPU timing would show whether the rank is late.",
-      rank_text(doubt.receiver), rank_text(doubt.sender), percent_text(doubt.cost_share), doubt.slowness);
-}
-
-std::string untold(const doubt::SampledReceives& /*doubt*/) {
-  return "whether a rank is late in sends and receives, as of an all-to-all, because a sampled receive shows "
-         "no arrival without GPU stamps. Trace all ranks.";
+      rank_text(doubt.receiver), rank_text(doubt.sender));
 }
 
 std::string untold(const doubt::TooFewArrivals& doubt) {
@@ -86,17 +82,11 @@ std::string untold(const doubt::SmallLateness& doubt) {
                      rank_text(doubt.rank), percent_text(doubt.cost_share));
 }
 
-std::string untold(const doubt::WithinSamplingError& doubt) {
+std::string untold(const doubt::MayBeChance& doubt) {
   return fmt::format(
-      "whether {} {} slow, because so few samples can differ that much by chance. Sample for longer, or "
-      "trace "
-      "all ranks.",
+      "whether {} {} slow, because so few steps or samples can differ that much by chance. Look at a longer "
+      "time.",
       list_of("rank", doubt.ranks), doubt.ranks.size() == 1 ? "is" : "are");
-}
-
-std::string untold(const doubt::UnseenArrivals& doubt) {
-  return fmt::format("why {} came late, because receives and broadcasts show no arrival without GPU timing.",
-                     list_of("rank", doubt.ranks));
 }
 
 std::string untold(const doubt::SingleDelay& doubt) {

@@ -16,16 +16,20 @@ Wording wording_of(const Finding& finding, const Imbalance& imbalance) {
   Wording wording;
   wording.summary = fmt::format("{} has more work than the others, which costs {} of the run",
                                 role_text(finding, imbalance), percent_text(finding.cost_share));
-  wording.evidence = {fmt::format("It spends {} of its time outside NCCL, and the others {}.",
-                                  percent_text(imbalance.outside_nccl_share),
-                                  percent_text(imbalance.others_outside_nccl_share)),
-                      fmt::format("That holds for each of {}, so replacing hardware will not help.",
-                                  list_of("rank", finding.suspects))};
+  wording.evidence = {
+      fmt::format("Its own work takes {} of the time, and that of the others {}.",
+                  percent_text(imbalance.work.own), percent_text(imbalance.work.of_like)),
+      imbalance.replicas > 1
+          ? fmt::format("That holds for each of {}.", list_of("rank", finding.suspects))
+          : fmt::format("It has only {}, so a GPU that was slow from the start would look the same.",
+                        list_of("rank", finding.suspects))};
+  add_episode(finding, "so", wording);
   wording.check_next = imbalance.stage
                            ? "how the work is split, and move layers from that stage to the others."
                            : "how the work is split: what only those ranks do, such as loading data.";
   wording.fields = {{"stage", imbalance.stage ? Json(imbalance.stage->number) : Json()},
                     {"stages", imbalance.stage ? Json(imbalance.stage->of) : Json()},
+                    {"episode_cost_share", finding.cost.episode_share},
                     {"replicas", imbalance.replicas}};
   return wording;
 }

@@ -24,6 +24,9 @@ Json json_of(const Report::JobsFinding& found) {
       {"evidence", wording.evidence},
       {"check_next", wording.check_next},
       {"cost_share", finding.cost_share},
+      {"cost_basis", finding.cost.is_measured ? "measured" : "estimated"},
+      {"cost_share_least", finding.cost.least_share},
+      {"cost_share_most", finding.cost.most_share},
       {"cost_ns", std::llround(finding.cost_ns)},
       {"from_unix_ns", finding.period.start},
       {"to_unix_ns", finding.period.end},
@@ -113,6 +116,31 @@ Json json_of(const StepTime& time) {
           {"timeline", std::move(timeline)}};
 }
 
+Json json_of(const StepBreakdown& step) {
+  return {{"compute_ns", std::llround(step.compute)},
+          {"transfer_ns", std::llround(step.transfer)},
+          {"waiting_ns", std::llround(step.waiting)},
+          {"bubble_ns", std::llround(step.bubble)},
+          {"best_ns", std::llround(step.best)}};
+}
+
+Json json_of(const DrawnStep& step) {
+  Json rows = Json::array(), path = Json::array();
+  for (const auto& [rank, kernels] : step.rows) {
+    Json own = Json::array();
+    for (const auto& [function, arrival, start, end] : kernels)
+      own.push_back({{"function", function}, {"arrival_ns", arrival}, {"start_ns", start}, {"end_ns", end}});
+    rows.push_back({{"rank", rank}, {"kernels", std::move(own)}});
+  }
+  for (const auto& [rank, from, to, is_transfer] : step.critical_path)
+    path.push_back(
+        {{"rank", rank}, {"from_ns", from}, {"to_ns", to}, {"part", is_transfer ? "transfer" : "work"}});
+  return {{"from_unix_ns", step.period.start},
+          {"length_ns", step.period.length()},
+          {"rows", std::move(rows)},
+          {"critical_path", std::move(path)}};
+}
+
 Json slowdown_json(const Verdict& verdict) {
   for (const Doubt& doubt : verdict.doubts)
     if (const auto* slowdown = std::get_if<doubt::Slowdown>(&doubt))
@@ -159,13 +187,16 @@ Json json_of(const JobReport& job) {
                {"waits", array_of(job.waits)},
                {"steps", array_of(job.steps)},
                {"step_time", job.step_time ? json_of(*job.step_time) : Json()},
+               {"step_breakdown", job.verdict.breakdown ? json_of(*job.verdict.breakdown) : Json()},
                {"slowdown", slowdown_json(job.verdict)},
                {"rails", array_of(job.rails)},
                {"exposed_communication", array_of(job.exposures)}};
   Json& off = json["gpu_timing_off"] = Json::array();
   for (const auto& [reason, ranks] : job.without_gpu_timing)
     off.push_back({{"reason", name_of(reason)}, {"ranks", ranks}, {"text", gpu_timing_text(reason, ranks)}});
+  // These are for the page.
   if (job.lateness) json["lateness"] = json_of(*job.lateness);
+  if (job.lateness && job.verdict.slow_step) json["slow_step"] = json_of(*job.verdict.slow_step);
   return json;
 }
 

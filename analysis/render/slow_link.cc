@@ -4,7 +4,7 @@ namespace ringside::analysis {
 namespace {
 
 std::string neither_was_late_text(const SlowLink& link) {
-  if (link.from_samples)
+  if (!link.are_ends_paired)
     return fmt::format("In {} both ends wait long on the wire, so neither rank was late.",
                        count_of(link.messages, "sampled message"));
   return fmt::format("Its {} spent {} on the wire with both ends ready, so neither rank was late.",
@@ -31,7 +31,7 @@ Wording wording_of(const Finding& finding, const SlowLink& link) {
   wording.summary = fmt::format("{} {} times slower than {} like on {}, which costs {}{} of the run",
                                 subject_text(finding, link), number_text(link.like_gbs / link.gbs),
                                 link.pairs > 1 ? "their" : "its", list_of("channel", link.channels),
-                                link.from_samples ? "up to " : "about ", percent_text(finding.cost_share));
+                                link.are_ends_paired ? "about " : "up to ", percent_text(finding.cost_share));
   wording.evidence = {fmt::format("Channel {} of {} moves {} GB/s, against {} GB/s on {}.", link.channel,
                                   comm_text(finding.comm), number_text(link.gbs), number_text(link.like_gbs),
                                   count_of(link.like_links, "like link")),
@@ -39,7 +39,7 @@ Wording wording_of(const Finding& finding, const SlowLink& link) {
   if (link.pairs > 1)
     wording.evidence.push_back(fmt::format("That is the worst of {} pairs of ranks, from {} to {}.",
                                            link.pairs, rank_text(link.sender), rank_text(link.receiver)));
-  add_episode(finding, "slow", link.episode_cost_share, wording);
+  add_episode(finding, "slow", wording);
   if (link.via)
     wording.evidence.push_back(
         fmt::format("It leaves the host by the NIC of {}, which sends for it (PXN).", rank_text(*link.via)));
@@ -51,6 +51,7 @@ Wording wording_of(const Finding& finding, const SlowLink& link) {
         "the NICs there: their link speed, error counters, PCIe links, cables and switch ports.";
   wording.fields = {{"scope", scope_text(link.scope)},
                     {"sender", link.sender.number},
+                    {"sender_host", link.sender.host},
                     {"peer", link.receiver.number},
                     {"peer_host", link.receiver.host},
                     {"via", link.via.value_or(link.sender).number},
@@ -58,7 +59,7 @@ Wording wording_of(const Finding& finding, const SlowLink& link) {
                     {"channels", link.channels},
                     {"gbs", link.gbs},
                     {"like_gbs", link.like_gbs},
-                    {"episode_cost_share", link.episode_cost_share}};
+                    {"episode_cost_share", finding.cost.episode_share}};
   return wording;
 }
 

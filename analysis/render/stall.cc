@@ -16,9 +16,12 @@ std::string stop_text(const Stall::Stop& stop) {
 
 Wording wording_of(const Finding& finding, const Stall& stall) {
   Wording wording;
-  wording.summary =
-      fmt::format("{} stops {} times, for {} in all, which costs {} of the run", suspects_text(finding),
-                  stall.stops.size(), span_text(finding.cost_ns), percent_text(finding.cost_share));
+  wording.summary = fmt::format(
+      "{} stops {}{}, which costs {} of the run", suspects_text(finding),
+      stall.stops.size() == 1
+          ? "once, for " + span_text(finding.cost_ns)
+          : fmt::format("{} times, for {} in all", stall.stops.size(), span_text(finding.cost_ns)),
+      stall.recurs_with_steps ? ", at the same point of its program" : "", percent_text(finding.cost_share));
   Json stops = Json::array();
   for (const Stall::Stop& stop : stall.stops) {
     if (stops.size() < kStopsListed) wording.evidence.push_back(stop_text(stop));
@@ -28,11 +31,15 @@ Wording wording_of(const Finding& finding, const Stall& stall) {
   }
   if (stall.every_ns)
     wording.evidence.push_back(fmt::format("The stops recur every {}.", span_text(*stall.every_ns)));
+  if (stall.recurs_with_steps)
+    wording.evidence.emplace_back(
+        "They recur with the steps, as a checkpoint does, so its host is not at fault.");
   if (stall.grows) wording.evidence.emplace_back("Each stop is longer than the one before.");
   wording.check_next = "what it does at those times: a checkpoint, an evaluation, or a wait for data.";
   wording.fields = {{"stops", std::move(stops)},
                     {"every_ns", stall.every_ns ? Json(static_cast<std::int64_t>(*stall.every_ns)) : Json()},
-                    {"grows", stall.grows}};
+                    {"grows", stall.grows},
+                    {"recurs_with_steps", stall.recurs_with_steps}};
   return wording;
 }
 

@@ -162,6 +162,13 @@ class TextReport {
     if (job.step_time)
       add_line(fmt::format("A step takes {} on average{}", span_text(job.step_time->mean),
                            job.step_time->are_counted ? "" : ", going by how its operations repeat"));
+    if (const std::optional<StepBreakdown>& step = job.verdict.breakdown)
+      add_line(fmt::format(
+          "Of a usual step, {} is computing, {} exposed transfer, {} waiting for late ranks{}; it could take "
+          "{}",
+          span_text(step->compute), span_text(step->transfer), span_text(step->waiting),
+          step->bubble > 0 ? fmt::format(", {} the pipeline's bubble", span_text(step->bubble)) : "",
+          span_text(step->best)));
     add_table("Operations (times include waits for other ranks; a proxy time also for its own GPU)",
               {"FUNCTION", "SIZE", "RANKS", "COUNT", "P50", "P99", "BUS GB/s", "SOURCE"}, job.operations,
               kOperationsShown);

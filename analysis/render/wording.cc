@@ -4,8 +4,29 @@
 
 namespace ringside::analysis {
 
+namespace {
+
+void add_cost(const Finding& finding, Wording& wording) {
+  const CostDetails& cost = finding.cost;
+  const std::string least = percent_text(cost.least_share), most = percent_text(cost.most_share);
+  wording.evidence.push_back(
+      fmt::format("The cost is {}{}.",
+                  cost.is_measured ? "measured against the time without the fault"
+                                   : "estimated by a replay of the job without the fault",
+                  least == most ? "" : fmt::format(", and lies between {} and {}", least, most)));
+  if (cost.share_alone < finding.cost_share * 3 / 4)
+    wording.evidence.push_back(
+        fmt::format("Mending it alone would gain {}, as another fault holds the job up too.",
+                    percent_text(cost.share_alone)));
+}
+
+}  // namespace
+
 Wording wording_of(const Finding& finding) {
-  return std::visit([&](const auto& details) { return wording_of(finding, details); }, finding.details);
+  Wording wording =
+      std::visit([&](const auto& details) { return wording_of(finding, details); }, finding.details);
+  if (!finding.as<Hang>() && !finding.as<Mismatch>()) add_cost(finding, wording);
+  return wording;
 }
 
 std::string rank_text(const NamedRank& rank) {
@@ -18,8 +39,9 @@ std::string gpu_timing_text(GpuTimingState reason, const std::vector<int>& ranks
 }
 
 std::string host_text(const Finding& finding) {
-  if (!finding.rank.has_file)
-    return fmt::format("the NVLink domain of {}", list_of("rank", finding.suspects));
+  if (const auto* late = finding.as<LateRank>(); !finding.rank.has_file)
+    return fmt::format("the {} of {}", late && late->are_all_late ? "group" : "NVLink domain",
+                       list_of("rank", finding.suspects));
   return fmt::format("host {} ({})", finding.rank.host, list_of("rank", finding.suspects));
 }
 
@@ -37,7 +59,8 @@ std::string list_of_hosts(std::vector<std::string> hosts) {
 
 std::string moment_text(Nanos unix_ns) { return fmt::format("{:.8}", time_text(unix_ns)); }
 
-void add_episode(const Finding& finding, std::string_view state, double cost_share, Wording& wording) {
+void add_episode(const Finding& finding, std::string_view state, Wording& wording) {
+  const double cost_share = finding.cost.episode_share;
   constexpr double kNotableRatio = 1.25;
   if (cost_share > kNotableRatio * finding.cost_share)
     wording.evidence.push_back(fmt::format("It is {} from {} to {}, and costs {} of that time.", state,

@@ -34,7 +34,7 @@ std::vector<std::string> probe_names(ProbeSet probes);
 std::string setting_text(const std::string& value);
 
 // Adds when it was so, unless that is about the whole run.
-void add_episode(const Finding& finding, std::string_view state, double cost_share, Wording& wording);
+void add_episode(const Finding& finding, std::string_view state, Wording& wording);
 
 // For a report with no finding and no doubt.
 std::string all_clear_text(const Report& report);

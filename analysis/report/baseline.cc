@@ -1,11 +1,15 @@
 #include <algorithm>
 
-#include "analysis/detect/thresholds.h"
 #include "analysis/explain/explain.h"
 #include "analysis/report/report.h"
 
 namespace ringside::analysis {
 namespace {
+
+// Two healthy runs differ by less than these.
+constexpr double kStepChangeRatio = 1.05, kOperationChangeRatio = 1.1, kLinkChangeRatio = 1.5,
+                 kWaitChangeRatio = 1.5;
+constexpr double kLeastWaitShareChange = 0.05;
 
 // Equal for rows of two runs that are about the same thing.
 using RowKey = std::tuple<std::string, std::uint64_t, int, int>;
@@ -67,11 +71,10 @@ std::vector<Change> changes_between(const Report& baseline, const Report& report
     changes.push_back({std::move(setting)});
   if (before.step_time && after.step_time)
     add_notable({{RowKey(), {Change::OfStep(), before.step_time->mean, after.step_time->mean}}},
-                {threshold::kStepChangeRatio}, changes);
-  add_notable(paired(before.operations, after.operations), {threshold::kOperationChangeRatio}, changes);
-  add_notable(paired(before.links, after.links), {threshold::kLinkChangeRatio}, changes);
-  add_notable(paired(before.waits, after.waits),
-              {threshold::kWaitChangeRatio, threshold::kLeastWaitShareChange}, changes);
+                {kStepChangeRatio}, changes);
+  add_notable(paired(before.operations, after.operations), {kOperationChangeRatio}, changes);
+  add_notable(paired(before.links, after.links), {kLinkChangeRatio}, changes);
+  add_notable(paired(before.waits, after.waits), {kWaitChangeRatio, kLeastWaitShareChange}, changes);
   return changes;
 }
 

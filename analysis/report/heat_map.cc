@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "analysis/job/clocks.h"
-#include "analysis/job/lateness.h"
+#include "analysis/observe/lateness.h"
 
 namespace ringside::analysis {
 namespace {

@@ -1,6 +1,6 @@
 #include "analysis/report/step_time.h"
 
-#include "analysis/job/step_times.h"
+#include "analysis/observe/step_times.h"
 
 namespace ringside::analysis {
 namespace {

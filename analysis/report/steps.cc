@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "analysis/job/lateness.h"
+#include "analysis/observe/lateness.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {

@@ -1,6 +1,6 @@
 #include "cli/agent/step_time.h"
 
-#include "analysis/job/step_times.h"
+#include "analysis/observe/step_times.h"
 #include "analysis/read/readers.h"
 #include "analysis/read/summarized_members.h"
 #include "common/base/percentile.h"

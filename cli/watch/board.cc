@@ -27,6 +27,19 @@ std::string html_text(std::string_view text) {
   return escaped;
 }
 
+// Which end of one slow link is at fault is not known.
+std::string peer_host_of(const analysis::Finding& finding) {
+  const auto* link = finding.as<analysis::SlowLink>();
+  return link && link->scope == analysis::SlowLink::Scope::kLink ? label_text(link->receiver.host) : "";
+}
+
+// Fewer than three stops may be the first of a checkpoint's.
+std::string pattern_of(const analysis::Finding& finding) {
+  const auto* stall = finding.as<analysis::Stall>();
+  if (!stall) return "";
+  return stall->recurs_with_steps ? "with_steps" : stall->stops.size() < 3 ? "few" : "repeated";
+}
+
 std::string report_path(const std::string& job) { return "report?job=" + url_encoded(job); }
 
 }  // namespace
@@ -43,11 +56,11 @@ bool Board::post(const std::string& job, const std::vector<const analysis::Findi
   for (auto& [key, posted] : own) ++posted.rounds_unseen;
   bool has_new = false;
   for (const analysis::Finding* finding : findings) {
-    const auto [place, is_new] =
-        own.try_emplace({std::string(finding->kind()), label_text(finding->rank.host)});
+    const auto [place, is_new] = own.try_emplace(
+        {std::string(finding->kind()), label_text(finding->rank.host), peer_host_of(*finding)});
     Posted& posted = place->second;
     if (is_new || posted.rounds_unseen > 0)
-      posted = {wording_of(*finding).summary, finding->cost_share,
+      posted = {wording_of(*finding).summary, pattern_of(*finding), finding->cost_share,
                 is_new ? finding->period.start : posted.since};
     has_new |= is_new;
   }
@@ -79,10 +92,9 @@ std::vector<prometheus::MetricFamily> Board::Collect() const {
   Families families;
   for (const auto& [job, findings] : jobs_) {
     for (const auto& [key, posted] : findings) {
-      const Labels labels{{"job_id", label_text(job)},
-                          {"kind", key.kind},
-                          {"host", key.host},
-                          {"report", label_text(url_ + "/" + report_path(job))}};
+      const Labels labels{{"job_id", label_text(job)}, {"kind", key.kind},
+                          {"host", key.host},          {"peer_host", key.peer_host},
+                          {"pattern", posted.pattern}, {"report", label_text(url_ + "/" + report_path(job))}};
       families.add(kFinding, labels, 1);
       families.add(kFindingCost, labels, posted.cost_share);
     }

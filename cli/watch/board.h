@@ -27,14 +27,14 @@ class Board final : public prometheus::Collectable {
 
  private:
   struct Posted {
-    std::string summary;
+    std::string summary, pattern;
     double cost_share = 0;
     Nanos since = 0;
     int rounds_unseen = 0;
   };
   // A host's ranks may take turns as the worst, so the rank is no part of it.
   struct Key {
-    std::string kind, host;
+    std::string kind, host, peer_host;
     auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 

@@ -58,10 +58,13 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "A link of {{ $labels.host }} slows job {{ $labels.job_id }}."
+          summary: >-
+            {{ with $labels.peer_host }}The link from {{ $labels.host }} to {{ . }} slows
+            {{- else }}The links of {{ $labels.host }} slow{{ end }} job {{ $labels.job_id }}.
           report: "{{ $labels.report }}"
+      # A checkpoint is no fault of its host.
       - alert: RingsideStall
-        expr: ringside_finding{kind="stall"}
+        expr: ringside_finding{kind="stall", pattern!~"few|with_steps"}
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -96,15 +99,16 @@ groups:
           summary: "The ranks of job {{ $labels.job_id }} disagree on a call.{{ with $labels.host }} Look at {{ . }}.{{ end }}"
           report: "{{ $labels.report }}"
 
-      # In one job, it may be that job's own doing.
+      # In one job, it may be that job's own doing. A link counts for both its ends.
       - alert: RingsideHostRecurs
         expr: >
           count by (host) (count by (host, job_id) (
             max_over_time(ALERTS{alertstate="firing", kind=~"late_rank|slow_link|stall"}[1d])
+            or label_replace(max_over_time(ALERTS{alertstate="firing", peer_host!=""}[1d]), "host", "$1", "peer_host", "(.*)")
           )) >= 2
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.host }} has slowed {{ $value }} jobs in the last day."
+          summary: "{{ $labels.host }} was named in {{ $value }} slow jobs in the last day."
           next: "Read their reports, with `ringside why --job`, before you drain it."
 
       - alert: RingsideAgentSilent

@@ -1,7 +1,6 @@
 """Scores `ringside why` on the runs that record_torch.py has kept, and lists its misses.
 
-Exits with 1 if under 95% of the faults that cost 10% or more come first, or if over 1% of the healthy runs
-have a finding, or if over 1% of all runs name an innocent rank.
+Exits with 1 if a row of TARGETS falls short. A fault counts if it costs 5% or more.
 """
 
 import argparse
@@ -12,14 +11,15 @@ import os
 import statistics
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import kept_runs
 from truth import Truth
 
-LEAST_COST = 0.1
+LEAST_COST = 0.05
 FOUND, NO_FINDING, NO_INNOCENT = "faults found", "healthy runs with no finding", "runs with no innocent named"
-TARGETS = {FOUND: 0.95, NO_FINDING: 0.99, NO_INNOCENT: 0.99}
+COSTS = {"measured": "measured costs within 5 points", "estimated": "estimated costs within a third"}
+TARGETS = {FOUND: 0.95, NO_FINDING: 0.99, NO_INNOCENT: 0.99} | dict.fromkeys(COSTS.values(), 0.9)
 Json = dict[str, Any]
 
 
@@ -27,31 +27,58 @@ def names_its_stage(truth: Truth, finding: Json) -> bool:
     return finding["kind"] == "imbalance" and sorted(finding["suspects"]) == truth.stage
 
 
-def is_found(truth: Truth, findings: list[Json]) -> bool:
-    return bool(findings) and (truth.agrees_with(findings) or names_its_stage(truth, findings[0]))
+def finding_of(fault: Truth, findings: list[Json]) -> Optional[Json]:
+    return next((one for one in findings if fault.agrees_with([one]) or names_its_stage(fault, one)), None)
 
 
-def claims_about(truth: Truth, report: Json) -> dict[str, bool]:
+def stated_costs(finding: Json) -> tuple[float, ...]:
+    """The least, the likely and the most, of the time for which it lasts."""
+    scale = finding.get("episode_cost_share", finding["cost_share"]) / finding["cost_share"]
+    return tuple(scale * finding[name] for name in ("cost_share_least", "cost_share", "cost_share_most"))
+
+
+def claims_about_cost(fault: Truth, finding: Json) -> list[tuple[str, bool]]:
+    least, cost, most = stated_costs(finding)
+    allowed = 0.05 if finding["cost_basis"] == "measured" else fault.cost / 3
+    return [
+        (COSTS[finding["cost_basis"]], abs(cost - fault.cost) <= allowed),
+        ("ranges that come within 3 points of the cost", least - 0.03 <= fault.cost <= most + 0.03),
+    ]
+
+
+def claims_about(truth: Truth, report: Json) -> list[tuple[str, bool]]:
     """Each row of the score that this run counts in, and whether the report is right in that respect."""
-    findings = report["findings"]
-    named = {rank for one in findings if not names_its_stage(truth, one) for rank in one["suspects"]}
-    claims = {NO_INNOCENT: named <= {truth.rank, truth.peer}}
-    if truth.kind is None:
-        return claims | {NO_FINDING: not findings, "healthy runs with an all-clear": "all_clear" in report}
-    found = is_found(truth, findings)
-    if truth.cost < LEAST_COST:
-        return claims | {"cheaper faults, found or passed over": found or not findings}
-    claims |= dict.fromkeys([FOUND, f"{FOUND} of kind {truth.kind}", f"{FOUND} under {truth.label}"], found)
-    if found and findings[0]["kind"] == "late_rank":
-        claims["late ranks with the right part, host or GPU"] = findings[0]["part"] == truth.part
+    findings, faults = report["findings"], truth.faults()
+    of_ranks = [one for one in findings if not any(names_its_stage(fault, one) for fault in faults)]
+    at_fault = {
+        rank for fault in faults if fault.kind != "moving_straggler" for rank in (fault.rank, fault.peer)
+    }
+    claims = [(NO_INNOCENT, {rank for one in of_ranks for rank in one["suspects"]} <= at_fault)]
+    if not faults:
+        return [
+            *claims,
+            (NO_FINDING, not findings),
+            ("healthy runs with an all-clear", "all_clear" in report),
+        ]
+    for fault in faults:
+        finding = finding_of(fault, findings)
+        if fault.cost < LEAST_COST:
+            continue
+        rows = [FOUND, f"{FOUND} of kind {fault.kind}", f"{FOUND} under {truth.label}"]
+        claims += [(row, bool(finding)) for row in rows + [f"{FOUND} beside another"] * (len(faults) > 1)]
+        if finding and fault.kind != "hang":
+            claims += claims_about_cost(fault, finding)
+        if finding and finding["kind"] == "late_rank":
+            claims.append(("late ranks with the right part, host or GPU", finding["part"] == fault.part))
     return claims
 
 
 def print_miss(archive: Path, truth: Truth, report: Json) -> None:
-    print(f"{archive.name}: {truth.setup}" + f", cost {truth.cost:.0%}" * bool(truth.kind))
+    print(f"{archive.name}: {truth.setup}" + "".join(f", cost {one.cost:.0%}" for one in truth.faults()))
     for finding in report["findings"]:
         about = " ".join(filter(None, [finding["kind"], finding.get("part"), finding.get("cause")]))
-        print(f"  {about} {finding['suspects']}: {finding['summary']}")
+        costs = "/".join(f"{cost:.0%}" for cost in stated_costs(finding))
+        print(f"  {about} {finding['suspects']}, {finding['cost_basis']} {costs}: {finding['summary']}")
     for doubt in report["cannot_tell"]:
         print(f"  {doubt['text']}")
     if "all_clear" in report:
@@ -60,23 +87,17 @@ def print_miss(archive: Path, truth: Truth, report: Json) -> None:
 
 def score(ringside: Path, archives: list[Path]) -> bool:
     rows: dict[str, list[bool]] = collections.defaultdict(list)
-    cost_errors = []
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
         answers = pool.map(functools.partial(kept_runs.ask_why, ringside), archives)
         for archive, (truth, report) in zip(archives, answers):
             claims = claims_about(truth, report)
-            for row, holds in claims.items():
+            for row, holds in claims:
                 rows[row].append(holds)
-            if not all(claims.values()):
+            if not all(holds for _, holds in claims):
                 print_miss(archive, truth, report)
-            if claims.get(FOUND) and truth.kind != "hang":
-                first = report["findings"][0]
-                cost_errors.append(abs((first.get("episode_cost_share") or first["cost_share"]) - truth.cost))
     print(f"{len(archives)} runs of the {kept_runs.set_of(kept_runs.seed_of(archives[0]))} set")
     for row, results in sorted(rows.items()):
         print(f"{row:<52}{sum(results):>4} of {len(results):<4} {statistics.fmean(results):.1%}")
-    if cost_errors:
-        print(f"the stated cost is off by {100 * statistics.median(cost_errors):.1f} points (median)")
     return all(statistics.fmean(rows[row]) >= target for row, target in TARGETS.items() if row in rows)
 
 

@@ -31,6 +31,7 @@ class MappedJob:
     gpus: int = 1
     late_rank: Optional[int] = None
     late_steps: range = range(10**9)
+    first_kept_step: int = 0
     hangs_for: int = 0  # after its last step
     # Of a rank: each with its measure, name, start, end, amount, count and user.
     readings: Optional[Callable[[int], list[tuple[int, str, int, int, int, int, int]]]] = None
@@ -66,7 +67,7 @@ class MappedJob:
             event = self.event(rank, seq, kind, start, end, number=len(records) + 1, **fields)
             records.append(event + SUMMARY_TAIL.pack((seq + 1) << 12, start, 0, 0, 0, 0))
 
-        for seq in range(self.steps):
+        for seq in range(self.first_kept_step, self.steps):
             end = self.start + (seq + 1) * self.step_time
             is_late = rank == self.late_rank and seq in self.late_steps
             arrival = end - self.step_time // (20 if is_late else 2) - jitter.randrange(self.step_time // 100)

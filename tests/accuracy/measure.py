@@ -2,7 +2,7 @@
 
 Exits with 1 if fewer than 95% of the faults of any kind that cost 10% or more come first, if more than
 1% of the healthy runs have a finding, or if another host is named for more than 1%.
-docs/culprits.md explains the method.
+docs/accuracy.md explains the method.
 """
 
 import argparse

@@ -18,7 +18,7 @@ from typing import Any, Optional
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parent.parent
-# Each fault's finding and its first reason. Lost packets can give any finding.
+# Each fault's finding and its first reason.
 FAULTS = {
     "range": ("late_rank", "range"),
     "moving range": ("moving_straggler", "range"),
@@ -28,7 +28,7 @@ FAULTS = {
     "limit": ("late_rank", "cpu"),
     "read": ("hang", "stack"),
     "gil": ("hang", "stack"),
-    "loss": ("", "retransmits"),
+    "loss": ("slow_link", "retransmits"),
     "nic errors": ("slow_link", "nic"),
     "nic rate": ("slow_link", "nic"),
     "hot gpu": ("late_rank", "gpu"),
@@ -344,7 +344,8 @@ exec taskset -c {self.cores[0]} "$@" 2>>"{self.folder}/errors" >/dev/null
         first = findings[0] if findings else {}
         because = [(one["kind"], one["rank"]) for one in first.get("because", [])]
         suspects = [] if kind == "moving_straggler" else [self.rank]
-        is_named = not kind or (first.get("kind"), first.get("suspects")) == (kind, suspects)
+        named = [first.get("rank")] if kind == "slow_link" else first.get("suspects")
+        is_named = first.get("kind") == kind and named == suspects
         return is_named and because[:1] == [(reason, self.rank if suspects else None)]
 
     def blames_the_unrelated(self, findings: list[Json]) -> bool:

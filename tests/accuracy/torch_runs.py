@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import statistics
 import subprocess
 import tempfile
@@ -26,6 +27,14 @@ FAULTS = [
     "slow-loader",
     "uneven",
     "slow-gpu",
+]
+# Every fourth seed has two faults.
+PAIRS = [
+    ("slow-gpu", "slow-link"),
+    ("slow-gpu", "uneven"),
+    ("slow-loader", "stuck-loader"),
+    ("slow-loader", "slow-link"),
+    ("slow-gpu", "frozen-gpu"),
 ]
 HANGS = ["stuck-loader", "frozen-gpu"]
 # For four ranks, a rate at which the GPUs set the pace though the ranks share two cores.
@@ -52,18 +61,20 @@ def cpu_seconds_of_others() -> float:
 class TorchJob:
     def __init__(self, seed: int) -> None:
         self.random = pick = random.Random(seed)
-        self.fault = FAULTS[seed % len(FAULTS)]
+        self.faults = PAIRS[seed // 4 % len(PAIRS)] if seed % 4 == 3 else (FAULTS[seed % len(FAULTS)],)
         self.parallel = list(GFLOPS)[seed % len(GFLOPS)]
-        if self.fault == "uneven":  # elsewhere, ranks must agree on a batch's size
+        if "uneven" in self.faults:  # elsewhere, ranks must agree on a batch's size
             self.parallel = pick.choice(["ddp", "fsdp", "hsdp"])
         hosts, self.gpus = pick.choice(LAYOUTS)
-        if self.fault == "slow-link":  # there, each rank's link to the next is in use
+        if "slow-link" in self.faults:  # there, each rank's link to the next is in use
             hosts, self.gpus, self.parallel = 4, 1, pick.choice(["ddp", "fsdp", "cp"])
         self.ranks = hosts * self.gpus
         self.stages = pick.choice([2, 4]) if self.parallel == "pp" else 1
         self.log_every = pick.choice([1, 1, 10])
-        self.is_graphed = self.parallel == "ddp" and self.fault != "uneven" and pick.random() < 0.2
-        self.steps = STEPS + STEPS_BEFORE_CAPTURE * self.is_graphed
+        self.is_graphed = self.parallel == "ddp" and "uneven" not in self.faults and pick.random() < 0.2
+        # In fewer steps, uneven batches can make any rank look slow.
+        self.has_noise = self.faults[1:] == ("uneven",)
+        self.steps = STEPS * (1 + self.has_noise) + STEPS_BEFORE_CAPTURE * self.is_graphed
         self.cluster = f"--nccl {pick.choice(RELEASES)} --ranks {self.ranks} --gpus-per-node {self.gpus}"
         self.cluster += " --nics" * (hosts > 1 and self.gpus > 1 and pick.random() < 0.3)
         self.training = " ".join([f"--parallel {self.parallel}", *self._choose_shape(), *self._choose_loop()])
@@ -94,12 +105,18 @@ class TorchJob:
         loop += [f"--checkpoint-every {pick.randint(12, 20)}"] * (pick.random() < 0.6)
         return loop
 
-    def choose_fault(self, step_ms: float) -> tuple[str, int, Truth]:
-        """Returns the fault's options, its first step, and the truth but for the cost."""
+    def choose_first_steps(self) -> list[int]:
+        """A slowdown comes before a hang. Two slowdowns begin together."""
+        halfway = self.steps - STEPS // 2
+        if self.faults[-1] in HANGS:
+            return [0, halfway][-len(self.faults) :]
+        return [halfway if self.random.random() < 0.4 and not self.has_noise else 0] * len(self.faults)
+
+    def choose_fault(self, fault: str, step_ms: float) -> tuple[str, Truth]:
+        """Returns the fault's options, and the truth but for the cost."""
         pick = self.random
         rank = pick.randrange(self.ranks)
         peer = (rank + 1) % self.ranks
-        first_step = self.steps - STEPS // 2 if self.fault in HANGS or pick.random() < 0.4 else 0
         # A host that runs ahead hides a loader that takes less than a step.
         loading = step_ms * (pick.uniform(0.25, 0.7) + (self.log_every > 1))
         amount, truth = {
@@ -107,15 +124,15 @@ class TorchJob:
             "slow-loader": (loading, Truth("late_rank", rank, part="host", suspects=[rank])),
             "slow-link": (pick.uniform(3, 7), Truth("slow_link", rank, peer)),
             "uneven": (pick.uniform(0.3, 0.6), Truth("moving_straggler", suspects=[])),
-        }.get(self.fault, (0, Truth("hang", rank, suspects=[rank])))
+        }.get(fault, (0, Truth("hang", rank, suspects=[rank])))
         if self.parallel == "pp" and truth.kind == "late_rank":
             replicas = self.ranks // self.stages
             truth.stage = [other for other in range(self.ranks) if other // replicas == rank // replicas]
-        options = f"--fault {self.fault} --fault-rank {rank} --fault-from {first_step}"
+        options = f"--fault {fault} --fault-rank {rank}"
         options += f" --amount {amount:.3g}" * (amount > 0) + f" --fault-peer {peer}" * (
             truth.peer is not None
         )
-        return options, first_step, truth
+        return options, truth
 
 
 class Recorder:
@@ -123,21 +140,22 @@ class Recorder:
         self.build = build
         self.settings = {"RINGSIDE_GPU_TIMING": gpu_timing} if gpu_timing else {}
 
-    def _run(self, job: TorchJob, fault: str, folder: Path) -> list[float]:
+    def _run(self, job: TorchJob, faults: list[str], folder: Path) -> list[float]:
         """Leaves the maps in `folder`. Returns the ms of each step, or none if it hangs."""
         folder.mkdir()
         times, log = folder / "steps.json", folder / "log"
         rig = f"--torch --timeout {TIMEOUT_SECONDS} {job.cluster}".split()
         rig += ["--build", os.environ.get("RINGSIDE_RIG_BUILD") or str(self.build / "rig")]
-        training = [*job.training.split(), *fault.split(), "--step-times", str(times)]
+        training = [*job.training.split(), *" ".join(faults[:1]).split(), "--step-times", str(times)]
+        training += [f"--second-fault={second}" for second in faults[1:]]
         command = [str(self.build / "ringside"), "run", "--", str(RIG), *rig, "--", *training]
         environment = kept_runs.environment_for(folder) | self.settings
-        hangs = bool(fault) and job.fault in HANGS
+        hang = next((kind for kind in HANGS if kind in " ".join(faults)), None)
         with log.open("w") as output:
             process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
         try:
             while process.poll() is None:
-                if hangs and "the fault begins" in log.read_text(errors="replace"):
+                if hang and re.search(f"the fault begins .*: {hang}", log.read_text(errors="replace")):
                     time.sleep(HANG_SECONDS)
                     if process.poll() is None:
                         return []
@@ -145,10 +163,39 @@ class Recorder:
         finally:
             process.terminate()
             process.wait()
-        if process.returncode != 0 or hangs:
+        if process.returncode != 0 or hang:
             said = log.read_text(errors="replace")[-2000:]
             raise RunFailed(f"{' '.join(command)} ended with {process.returncode}:\n{said}")
         return list(json.loads(times.read_text()))
+
+    def _measure_costs(
+        self, job: TorchJob, faults: list[str], truths: list[Truth], usual: list[float], first_step: int
+    ) -> None:
+        """Of two faults, each costs the mean of what it adds to the healthy job and to the other fault."""
+
+        def cost(without: list[float], with_it: list[float], steps: slice) -> float:
+            return 1 - sum(without[steps]) / sum(with_it[steps])
+
+        faulty = truths[0].step_ms
+        if len(faults) == 1:
+            if faulty:
+                truths[0].cost = cost(usual, faulty, slice(max(first_step, WARM_UP_STEPS), None))
+            return
+        with tempfile.TemporaryDirectory(prefix="ringside-accuracy-") as scratch:
+            if not faulty:  # the second is a hang
+                alone = self._run(job, faults[:1], Path(scratch, "alone"))
+                truths[0].cost = cost(usual, alone, slice(WARM_UP_STEPS, job.steps - STEPS // 2))
+                return
+            half = (job.steps - STEPS_BEFORE_CAPTURE * job.is_graphed) // 2
+            turn = job.steps - half
+            in_turn = [f"{faults[0]} --fault-until {turn}", f"{faults[1]} --fault-from {turn}"]
+            alone = self._run(job, in_turn, Path(scratch, "in-turn"))
+        # Evaluations and checkpoints fall unevenly on the halves, so each is taken against the healthy run.
+        both = 1 / (1 - cost(usual, faulty, slice(max(first_step, WARM_UP_STEPS), None)))
+        halves = slice(turn - half + WARM_UP_STEPS, turn), slice(turn, None)
+        first, second = (1 / (1 - cost(usual, alone, steps)) for steps in halves)
+        truths[0].cost = (first - 1 + both - second) / 2 / both
+        truths[1].cost = (second - 1 + both - first) / 2 / both
 
     def record(self, seed: int, folder: Path) -> Truth:
         """Keeps both runs, and returns the truth of the faulty one."""
@@ -157,17 +204,20 @@ class Recorder:
         with tempfile.TemporaryDirectory(prefix="ringside-accuracy-") as scratch:
             healthy, faulty = Path(scratch, "healthy"), Path(scratch, "faulty")
             began, others_before = time.monotonic(), cpu_seconds_of_others()
-            usual = self._run(job, "", healthy)
-            fault, first_step, truth = job.choose_fault(statistics.median(usual[WARM_UP_STEPS:]))
-            truth.step_ms = self._run(job, fault, faulty)
-            if truth.step_ms:
-                lasting = slice(max(first_step, WARM_UP_STEPS), None)
-                truth.cost = 1 - sum(usual[lasting]) / sum(truth.step_ms[lasting])
+            usual = self._run(job, [], healthy)
+            step_ms = statistics.median(usual[WARM_UP_STEPS:])
+            faults, truths = map(list, zip(*(job.choose_fault(fault, step_ms) for fault in job.faults)))
+            first_steps = job.choose_first_steps()
+            timed = [f"{fault} --fault-from {step}" for fault, step in zip(faults, first_steps)]
+            truth = truths[0]
+            truth.beside = truths[1] if truths[1:] else None
+            truth.step_ms = self._run(job, timed, faulty)
+            self._measure_costs(job, faults, truths, usual, first_steps[0])
             # Then a rank may be late by itself, and the two runs' times differ by more than the fault.
             was_busy = cpu_seconds_of_others() - others_before > BUSY_CORES * (time.monotonic() - began)
             caveat = " (the machine was busy)" * was_busy
             Truth(None, cost=0, label=job.parallel, setup=setup + caveat, step_ms=usual).save(healthy)
-            truth.label, truth.setup = job.parallel, f"{setup} {fault}{caveat}"
+            truth.label, truth.setup = job.parallel, f"{setup} {' and '.join(timed)}{caveat}"
             truth.save(faulty)
             for run in healthy, faulty:
                 kept_runs.pack(run, kept_runs.path_of(folder, seed, run.name))

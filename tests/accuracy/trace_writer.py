@@ -179,7 +179,8 @@ class RankTrace:
         args += ',"datatype":"ncclFloat32","training_step":0'
         args += f',"peer":{op.peer}' if op.peer >= 0 else f',"algorithm":"{op.algorithm}","protocol":"SIMPLE"'
         args += (
-            f',"queued_us":{start - op.call:.3f}' * (source != "enqueue_only") + ',"graph":true' * op.graph
+            f',"queued_us":{(start - op.call) * self.rate:.3f}' * (source != "enqueue_only")
+            + ',"graph":true' * op.graph
         )
         if op.own_data_ready(place):
             ready = min(message.ready for message in op.messages if message.sender == place)

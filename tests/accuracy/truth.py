@@ -22,13 +22,17 @@ class Truth:
     step_ms: list[float] = field(default_factory=list)  # as the program timed them
     label: str = ""
     setup: str = ""
+    beside: Optional["Truth"] = None  # a second fault in the same run
 
     def save(self, folder: Path) -> None:
         (folder / FILE_NAME).write_text(json.dumps(asdict(self)))
 
     @staticmethod
     def load(folder: Path) -> "Truth":
-        return Truth(**json.loads((folder / FILE_NAME).read_text()))
+        return json.loads((folder / FILE_NAME).read_text(), object_hook=lambda fields: Truth(**fields))
+
+    def faults(self) -> list["Truth"]:
+        return [one for one in (self, self.beside) if one and one.kind]
 
     def agrees_with(self, findings: list[dict[str, Any]]) -> bool:
         if not findings:
@@ -37,16 +41,14 @@ class Truth:
         if self.suspects is not None:
             return first["kind"] == self.kind and sorted(first["suspects"]) == self.suspects
         if self.gpus_per_host:
-            return (
-                first["kind"] == self.kind
-                and self.rank in first["suspects"]
-                and not self.wrongs(findings[:1])
-            )
+            is_named = self.rank in first["suspects"] and not self.wrongs(findings[:1])
+            return first["kind"] == self.kind and is_named
         named = first["suspects"] if self.tie else [first["rank"]]
         return first["kind"] == self.kind and self.rank in named and self.peer in (None, first.get("peer"))
 
     def wrongs(self, findings: list[dict[str, Any]]) -> bool:
-        """Whether a finding puts forward a rank of another host."""
+        """Whether a finding puts forward a rank of another host than the rank's, or the link's two."""
         gpus = self.gpus_per_host or 1
         hosts = {rank // gpus for finding in findings for rank in finding["suspects"]}
-        return self.rank is not None and not hosts <= {self.rank // gpus}
+        at_fault = {rank // gpus for rank in (self.rank, self.peer) if rank is not None}
+        return self.rank is not None and not hosts <= at_fault

@@ -114,7 +114,7 @@ TEST_CASE("each job has names of its own", "[job]") {
     Job job = job_with_function(function);
     job.keep_within({0, kForever});
     const Verdict verdict = judge(job);
-    REQUIRE(only_finding<LateRank>(verdict).function == function);
+    REQUIRE(only_finding<LateRank>(verdict).arrivals.function == function);
   }
 }
 

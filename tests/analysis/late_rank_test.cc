@@ -19,9 +19,9 @@ TEST_CASE("a late rank is named, with its cost and its late part", "[late_rank]"
 
   const auto& details = only_finding<LateRank>(verdict);
   CHECK(details.part == (on_gpu ? LateRank::Part::kGpu : LateRank::Part::kHost));
-  CHECK(details.function == "AllReduce");
-  CHECK(details.typical_late_ns == Approx(1e6));
-  CHECK(details.late_ops == details.ops);
+  CHECK(details.arrivals.function == "AllReduce");
+  CHECK(details.arrivals.typical_late_ns == Approx(1e6));
+  CHECK(details.arrivals.late == details.arrivals.all);
   const Finding& finding = verdict.findings.front();
   CHECK(finding.rank.host == "gpu-2");
   CHECK(finding.suspects == std::vector{2});
@@ -32,7 +32,7 @@ TEST_CASE("graph replays do not show which part was late", "[late_rank]") {
   const Collective replay{.gpu_delays = {{1, kMillisecond}},
                           .alter = [](int, Event& task) { task.flags |= flag::kGraph; }};
   const Verdict verdict = judge(PretendJob(4).run(20, replay).take_job());
-  CHECK(only_finding<LateRank>(verdict).part == LateRank::Part::kHiddenByGraphs);
+  CHECK(only_finding<LateRank>(verdict).part == LateRank::Part::kUnknown);
 }
 
 TEST_CASE("lateness that costs little is only a doubt", "[late_rank]") {
@@ -44,14 +44,41 @@ TEST_CASE("lateness that costs little is only a doubt", "[late_rank]") {
   CHECK(doubt->cost_share == Approx(0.06).margin(0.005));
 }
 
-TEST_CASE("one long delay is only a doubt", "[late_rank]") {
+TEST_CASE("one stop of a second is a stall, however long the run", "[stall]") {
+  const int steps = GENERATE(10, 5000);
   const Verdict verdict =
-      judge(PretendJob(4).run(10).run(1, {.host_delays = {{1, kSecond}}}).run(10).take_job());
+      judge(PretendJob(4).run(steps).run(1, {.host_delays = {{1, kSecond}}}).run(steps).take_job());
+  CHECK(only_finding<Stall>(verdict).stops.size() == 1);
+  CHECK(verdict.findings.front().suspects == std::vector{1});
+  CHECK(verdict.findings.front().cost_ns == Approx(1e9).epsilon(0.01));
+  CHECK(verdict.findings.front().cost.is_measured);
+}
+
+TEST_CASE("one shorter delay is only a doubt", "[stall]") {
+  const Verdict verdict =
+      judge(PretendJob(4).run(10).run(1, {.host_delays = {{1, kSecond / 2}}}).run(10).take_job());
   CHECK(verdict.findings.empty());
   const auto* doubt = doubt_in<doubt::SingleDelay>(verdict);
   REQUIRE(doubt);
   CHECK(doubt->rank.number == 1);
-  CHECK(doubt->late_ns == Approx(1e9));
+  CHECK(doubt->late_ns == Approx(5e8));
+}
+
+TEST_CASE("stops that come every so many steps are said to", "[stall]") {
+  const auto recurs = [](const std::vector<int>& steps_between) {
+    PretendJob pretend(4);
+    for (const int steps : steps_between) pretend.run(steps).run(1, {.host_delays = {{0, 2 * kSecond}}});
+    return only_finding<Stall>(judge(pretend.run(10).take_job())).recurs_with_steps;
+  };
+  CHECK(recurs({50, 50, 50}));
+  CHECK_FALSE(recurs({50, 37, 61}));
+}
+
+TEST_CASE("two stops before a barrier are a checkpoint", "[stall]") {
+  PretendJob pretend(4);
+  const Collective barrier{.function = Name::kAllGather, .host_delays = {{0, 2 * kSecond}}};
+  pretend.run(1, {.function = Name::kAllGather}).run(50).run(1, barrier).run(50).run(1, barrier).run(10);
+  CHECK(only_finding<Stall>(judge(pretend.take_job())).recurs_with_steps);
 }
 
 TEST_CASE("too few arrivals name nobody and clear nobody", "[late_rank]") {
@@ -73,7 +100,8 @@ TEST_CASE("GPU timing is advised only to a job that did not have it", "[late_ran
   CHECK(!had_gpu_timing(Source::kProxy, 0));
 }
 
-TEST_CASE("an episode's cost is a share of the time for which its own rank was traced", "[late_rank]") {
+TEST_CASE("each of two episodes has its own time and cost, though one rank's records begin late",
+          "[late_rank]") {
   const auto run_with_episode = [](PretendJob& pretend, int rank) {
     return pretend.run(200).run(40, {.gpu_delays = {{rank, kMillisecond}}}).run(360).take_captures();
   };
@@ -83,10 +111,13 @@ TEST_CASE("an episode's cost is a share of the time for which its own rank was t
   std::ranges::move(run_with_episode(pretend, 3), std::back_inserter(captures));
   Job job;
   job.append(std::move(captures));
-  std::map<int, double> costs;
-  for (const Finding& finding : judge(job).findings) costs[finding.rank.number] = finding.cost_share;
-  CHECK(costs.at(0) == Approx(0.015).margin(0.002));
-  CHECK(costs.at(3) == Approx(0.03).margin(0.002));
+  std::vector<int> named;
+  for (const Finding& finding : judge(job).findings) {
+    named.push_back(finding.rank.number);
+    CHECK(finding.cost_ns == Approx(40e6).epsilon(0.05));
+    CHECK(finding.period.length() == Approx(40 * 3.17e6).epsilon(0.05));
+  }
+  CHECK_THAT(named, Catch::UnorderedEquals(std::vector{0, 3}));
 }
 
 TEST_CASE("a few long delays are a stall, and not a late rank", "[stall]") {

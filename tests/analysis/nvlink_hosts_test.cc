@@ -186,7 +186,7 @@ TEST_CASE("any slow GPU names its host, and any late caller itself", "[nvlink][l
   CAPTURE(pxn, on_gpu, rank);
   const Delay delay{rank, on_gpu ? 0 : kMillisecond, on_gpu ? kMillisecond : 0};
   const Verdict verdict = judge(TwoHosts(pxn).run(30, delay).take_job());
-  CHECK((only_finding<LateRank>(verdict).part == LateRank::Part::kCall) == !on_gpu);
+  CHECK((only_finding<LateRank>(verdict).part == LateRank::Part::kHost) == !on_gpu);
   CHECK(verdict.findings.front().suspects == (on_gpu ? host_with(rank) : std::vector{rank}));
   CHECK(verdict.findings.front().cost_share == Approx(0.3).margin(0.06));
 }

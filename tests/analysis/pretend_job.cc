@@ -14,7 +14,8 @@ T value_for(const std::map<int, T>& values, int rank, T otherwise) {
 
 }  // namespace
 
-PretendJob::PretendJob(int ranks, Source source) : ranks_(ranks), source_(source), builders_(ranks) {}
+PretendJob::PretendJob(int ranks, Source source)
+    : ranks_(ranks), source_(source), builders_(ranks), called_(ranks), computed_(ranks) {}
 
 Nanos PretendJob::now() const { return kBase + now_; }
 
@@ -57,8 +58,13 @@ PretendJob& PretendJob::run(int count, const Collective& collective) {
     Nanos all_arrived = 0, end = 0;
     for (int rank = 0; rank < ranks_; ++rank) {
       Event& task = tasks.emplace_back(event_for(rank, Kind::kColl, collective.function)).event;
-      task.origin = now_ + kPretendCompute + value_for<Nanos>(collective.host_delays, rank, 0);
-      const Nanos arrival = task.origin + kLaunchTime + value_for<Nanos>(collective.gpu_delays, rank, 0);
+      const Nanos gpu_delay = value_for<Nanos>(collective.gpu_delays, rank, 0);
+      if (!collective.is_overlapped)
+        called_[rank] = now_ + kPretendCompute + value_for<Nanos>(collective.host_delays, rank, 0);
+      task.origin = called_[rank]++;
+      computed_[rank] = gpu_delay + (collective.is_overlapped ? computed_[rank] + kPretendCompute
+                                                              : task.origin + kLaunchTime);
+      const Nanos arrival = std::max(computed_[rank], now_ + kLaunchTime);
       task.start = source_ == Source::kProxy ? task.origin : arrival;
       task.task_facts = {.data_ready = arrival, .datatype = Name::kFloat32};
       all_arrived = std::max(all_arrived, arrival);

@@ -16,6 +16,8 @@ struct Collective {
   std::map<int, Nanos> host_delays{}, gpu_delays{};  // by rank
   std::map<int, int> link_slowdowns{};               // by sender
   std::function<void(int rank, Event& task)> alter{};
+  // As DDP's later buckets are: called early, and computed while the previous collective runs.
+  bool is_overlapped = false;
 };
 
 class PretendJob {
@@ -41,6 +43,7 @@ class PretendJob {
   const int ranks_;
   const Source source_;
   std::vector<MemberBuilder> builders_;
+  std::vector<Nanos> called_, computed_;  // by rank
   std::set<int> reporters_;
   std::optional<Nanos> hung_at_;
   std::map<Name, std::uint64_t> counts_;

@@ -77,6 +77,33 @@ TEST_CASE("what set a rank apart before its episode too is no reason", "[reasons
   CHECK(names_of_reasons(verdict) == Names{"new"});
 }
 
+TEST_CASE("no host's retransmits are the reason for a rank's own work", "[reasons]") {
+  const int lossy = GENERATE(1, 2);
+  PretendJob pretend(4);
+  pretend.run(300, {.host_delays = {{2, 5 * kMillisecond}}});
+  const Verdict verdict = explained(pretend, [lossy](int rank, Nanos /*second*/) {
+    return std::vector{Reading{Measure::kProbed, "retransmits"},
+                       sum_of(Measure::kRetransmits, "10.0.0.1", rank == lossy ? 500 : 0)};
+  });
+  CHECK(verdict.findings.front().because.empty());
+}
+
+TEST_CASE("a starved proxy leaves another rank's finding alone", "[reasons]") {
+  const Collective faults{.gpu_delays = {{0, kMillisecond}},
+                          .link_slowdowns = {{0, 40}, {1, 40}, {2, 40}, {3, 40}}};
+  Job job = PretendJob(4).run(200, faults).take_job();
+  for (Process& process : job.processes) {
+    const Period run = process.traced.front();
+    Reading waits = sum_of(Measure::kCoreWait, "proxy",
+                           process.identity().rank == 2 ? run.length() * 9 / 10 : kMillisecond);
+    std::tie(waits.start, waits.end) = std::pair(run.start, run.end);
+    process.add_readings({waits});
+  }
+  std::vector<int> named;
+  for (const Finding& finding : judge(job).findings) named.push_back(finding.rank.number);
+  CHECK(named == std::vector{2, 0});
+}
+
 TEST_CASE("a slow link is a starved rank only if its proxy waits long for each turn", "[reasons]") {
   const std::uint32_t turns = GENERATE(300, 100'000);
   PretendJob pretend(4);
@@ -87,13 +114,16 @@ TEST_CASE("a slow link is a starved rank only if its proxy waits long for each t
   });
   const Finding& finding = verdict.findings.front();
   CHECK(finding.kind() == (turns == 300 ? "late_rank" : "slow_link"));
-  CHECK(finding.suspects == std::vector{turns == 300 ? 2 : 1});
+  CHECK(finding.suspects == (turns == 300 ? std::vector{2} : std::vector{1, 2}));
 }
 
 TEST_CASE("a proxy that lacks a core for a moment is no finding, however short the run", "[reasons]") {
   const Nanos starved_for = GENERATE(300 * kMillisecond, 600 * kMillisecond);
   const Collective slow_everywhere{.link_slowdowns = {{0, 40}, {1, 40}, {2, 40}, {3, 40}}};
-  Job job = PretendJob(4).run(100, slow_everywhere).take_job();
+  Job job = PretendJob(4)
+                .run(100)
+                .run(static_cast<int>(starved_for / (8 * kMillisecond)), slow_everywhere)
+                .take_job();
   for (Process& process : job.processes) {
     Reading waits = process.identity().rank == 2 ? sum_of(Measure::kCoreWait, "proxy", starved_for * 9 / 10)
                                                  : sum_of(Measure::kCoreWait, "proxy", kMillisecond);

@@ -22,10 +22,11 @@ TEST_CASE("a host is blamed for its links only if they are about as slow as each
     return verdict.findings.front().suspects;
   };
   CHECK(suspects_with(40, 20) == std::vector{3});
-  CHECK(suspects_with(40, 3) == std::vector{2});
+  CHECK(suspects_with(40, 3) == std::vector{2, 3});
 }
 
-TEST_CASE("a link that costs little is named only if it is plainly slow, and the worst", "[slow_link]") {
+TEST_CASE("a link that costs little is named only if it is plainly slow, and not dragged by a worse",
+          "[slow_link]") {
   const auto senders_named = [](std::map<int, int> slowdowns) {
     Collective collective{.link_slowdowns = std::move(slowdowns)};
     for (int rank = 0; rank < 8; ++rank) collective.gpu_delays[rank] = kPretendCompute;
@@ -35,9 +36,10 @@ TEST_CASE("a link that costs little is named only if it is plainly slow, and the
     for (const Finding& finding : judge(job).findings) senders.push_back(finding.rank.number);
     return senders;
   };
-  CHECK(senders_named({{1, 6}}) == std::vector{1});
+  CHECK(senders_named({{1, 9}}) == std::vector{1});
   CHECK(senders_named({{1, 4}}).empty());
-  CHECK(senders_named({{1, 12}, {5, 40}}) == std::vector{5});
+  CHECK(senders_named({{1, 8}, {5, 40}}) == std::vector{5});
+  CHECK(senders_named({{1, 20}, {5, 40}}) == std::vector{5, 1});
 }
 
 TEST_CASE("a link's quick messages take nothing from the cost of its slow ones", "[slow_link]") {
@@ -76,8 +78,8 @@ TEST_CASE("of two hosts, the receiver of a somewhat slower link is doubted and n
 TEST_CASE("among noisy links, a few messages that cost little must be far slower", "[slow_link]") {
   const auto is_named = [](int slowdown) {
     Collective collective{.link_slowdowns = {{1, slowdown}}};
-    // The link then costs 12%, however slow it is.
-    for (int rank = 0; rank < 4; ++rank) collective.gpu_delays[rank] = slowdown * kMillisecond;
+    // The link then costs about 10%, however slow it is.
+    for (int rank = 0; rank < 4; ++rank) collective.gpu_delays[rank] = slowdown * kMillisecond * 4 / 3;
     Job job = PretendJob(4).run(10, collective).take_job();
     for (Link& link : job.links)
       for (std::size_t at = 0; link.sender->rank != 1 && at < link.transfers.size(); at += 5)

@@ -1,4 +1,4 @@
-#include "analysis/job/step_times.h"
+#include "analysis/observe/step_times.h"
 
 #include "tests/analysis/pretend_job.h"
 #include "tests/catch/catch.h"

@@ -56,8 +56,10 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'ringside_finding{kind="late_rank", host="a", job_id="1"}', values: 1+0x10 stale}
-      - {series: 'ringside_finding{kind="slow_link", host="a", job_id="2"}', values: _x60 1+0x10 stale}
-      - {series: 'ringside_finding{kind="stall", host="b", job_id="3"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="slow_link", host="e", peer_host="a", job_id="2"}', values: _x60 1+0x10 stale}
+      - {series: 'ringside_finding{kind="stall", host="b", pattern="repeated", job_id="3"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="stall", host="b", pattern="with_steps", job_id="9"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="stall", host="b", pattern="few", job_id="10"}', values: 1+0x10 stale}
       - {series: 'ringside_finding{kind="late_rank", host="b", job_id="4"}', values: _x30 1 stale}
       - {series: 'ringside_finding{kind="imbalance", job_id="5"}', values: 1+0x10 stale}
       - {series: 'ringside_finding{kind="moving_straggler", job_id="6"}', values: 1+0x10 stale}
@@ -65,6 +67,12 @@ tests:
       - {series: 'ringside_finding{kind="mismatch", host="b", job_id="8"}', values: 1+0x10 stale}
       - {series: 'up{job="ringside", instance="c:9743"}', values: 1+0x99 0+0x10}
       - {series: 'ringside_watch_silent_host{host="d:9743"}', values: _x100 1+0x10}
+    alert_rule_test:
+      - alertname: RingsideSlowLink
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: slow_link, host: e, peer_host: a, job_id: "2"}
+            exp_annotations: {summary: The link from e to a slows job 2., report: ""}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 5m

@@ -146,7 +146,7 @@ def test_a_late_rank_and_a_slow_link_are_told_apart_and_wrong_clocks_change_noth
         (
             {"slow_by": 150, "jitter": 0.005},
             4,
-            "rank 2 on host gpu-2 is slow, because its lateness costs only 7%",
+            "rank 2 on host gpu-2 is slow, because its lateness costs only 6%",
         ),
         ({}, 1, "ranks 1-3, because no file"),
         ({"fault_steps": [7], "slow_by": 50_000}, 4, "did not recur"),

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from simulation import Plan, generate
 from support import RINGSIDE, analyze, job, run, simulate
 
 # Steps of 120 ms, as pauses under 10 ms do not count.
@@ -46,6 +47,26 @@ def test_a_straggler_that_moves_names_nobody(plan, pattern):
     assert finding["pattern"] == pattern
 
 
+@pytest.mark.parametrize("data", [1, 2])
+def test_uneven_work_in_a_pipeline_is_found_at_its_size(data, tmp_path):
+    plan = {"data": data, "stages": 4, "microbatches": 8, "compute": 30_000, "messages": 1, "steps": 60}
+    even = generate(Plan(**plan, jitter=0), tmp_path / "even")
+    uneven = generate(Plan(**plan, jitter=0.4), tmp_path / "job")
+    report = analyze("job")
+    (finding,) = report["findings"]
+    assert finding["kind"] == "moving_straggler"
+    assert finding["cost_share"] == pytest.approx(1 - even / uneven, abs=0.03)
+    step = report["jobs"][0]["step_breakdown"]
+    assert step["compute_ns"] == pytest.approx(16 * 30e6, rel=0.03)
+    assert step["bubble_ns"] == pytest.approx(6 * 30e6, rel=0.25)
+    assert step["best_ns"] == pytest.approx(even / 60 * 1000, rel=0.05)
+
+
+def test_a_bad_host_is_named_beside_uneven_work():
+    simulate(compute=30_000, jitter=0.3, data=8, steps=60, slow_ranks=[3], slow_by=12_000)
+    assert sorted(found()) == [("late_rank", [3]), ("moving_straggler", [])]
+
+
 @pytest.mark.parametrize("gpu_timing", [True, False])
 def test_bubbles_warm_up_and_evaluation_are_no_finding(gpu_timing):
     simulate(**SLOW_STEPS, data=2, stages=4, warm_up=1e6, evaluate_every=6, gpu_timing=gpu_timing)
@@ -68,6 +89,7 @@ def test_a_stall_names_its_rank_and_not_those_that_waited_for_it():
     assert (finding["kind"], finding["suspects"], finding["grows"]) == ("stall", [4], False)
     lengths = [stop["to_unix_ns"] - stop["from_unix_ns"] for stop in finding["stops"]]
     assert lengths == pytest.approx([2e9] * 3, rel=0.05)
+    assert finding["recurs_with_steps"]
     assert finding["every_ns"] == pytest.approx(3.8e9, rel=0.05)
 
 

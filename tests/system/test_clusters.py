@@ -47,7 +47,9 @@ def test_one_delay_in_an_all_to_all_is_not_one_for_each_peer(nccl, monkeypatch):
     monkeypatch.setenv("RINGSIDE_TRACE", "1")
     delay = "--slow-rank 2 --slow-us 1000000 --fault-from 15 --fault-until 16"
     nccl(f"--op alltoall --bytes 64K --iters 30 {delay}", "2.30.7", ranks=6)
-    assert analyze("out")["findings"] == []
+    (finding,) = analyze("out")["findings"]
+    assert (finding["kind"], finding["suspects"], len(finding["stops"])) == ("stall", [2], 1)
+    assert finding["cost_ns"] == pytest.approx(1e9, rel=0.2)
 
 
 @pytest.mark.unsanitized

@@ -186,7 +186,7 @@ def test_with_no_difference_it_says_what_was_checked():
     MappedJob(time.time_ns() - 300 * SECOND, late_rank=1).write(Path("run"))
     (finding,) = why()["findings"]
     assert (finding["because"], finding["checked"]) == ([], ["environment"])
-    assert finding["not_recorded"] == ["range", "gc", "cpu", "gpu", "retransmits"]
+    assert finding["not_recorded"] == ["range", "gc", "cpu", "gpu"]
     assert "Checked, with no difference: environment. Not recorded: range" in finding["no_reason"]
 
 

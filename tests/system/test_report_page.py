@@ -46,13 +46,18 @@ def test_the_page_shows_the_findings_and_each_chart_points_at_the_fault():
         "AllReduce, 6 ranks, 4 B",
         "AllReduce, 6 ranks, 64 MiB",
     ]
+    parts = dict(hint.rstrip("%").split(": ") for hint in hints(page, "breakdown"))
+    assert int(parts["waiting for late ranks"]) == pytest.approx(30, abs=4)
+    waits = {hint.split(",")[0] for hint in hints(page, "step") if re.search(r"waits for [34]\S* ms", hint)}
+    assert waits == {f"rank {rank}" for rank in (0, 1, 2, 3, 5)}
+    assert re.search(r'class="path" d="M180 ', page)
     assert "Changes from the baseline" in page
     assert "NaN" not in page
 
 
 def test_a_large_job_is_grouped_and_text_from_its_traces_stays_text():
     markup = '</script><!--<img src=x onerror="document.body.remove()">'
-    files = simulate(data=130, steps=6, messages=1, slow_ranks=[77])
+    files = simulate(data=130, steps=9, messages=1, slow_ranks=[77])
     rewrite(files[77], lambda whole: whole["ringside"].update(host=markup))
     page, _ = drawn("job")
     assert f"Rank 77 on host {html.escape(markup, quote=False)} arrives" in page

@@ -22,7 +22,8 @@ def judge(*paths, code=0):
 
 
 def finding(kind, *suspects, part=None):
-    return {"kind": kind, "rank": suspects[0], "suspects": list(suspects), "part": part}
+    costs = {"cost_share_least": 0.1, "cost_share": 0.2, "cost_share_most": 0.3, "cost_basis": "estimated"}
+    return {"kind": kind, "rank": suspects[0], "suspects": list(suspects), "part": part} | costs
 
 
 def test_why_is_right_on_each_kept_training():
@@ -55,15 +56,15 @@ def test_a_miss_is_listed_and_fails_the_score():
 )
 def test_only_the_rank_or_its_stage_is_right(findings, is_found, spares_the_innocent):
     truth = Truth("late_rank", 2, part="gpu", suspects=[2], stage=[2, 3], cost=0.2)
-    claims = judge_torch.claims_about(truth, {"findings": findings})
+    claims = dict(judge_torch.claims_about(truth, {"findings": findings}))
     assert (claims[FOUND], claims[NO_INNOCENT]) == (is_found, spares_the_innocent)
 
 
 def test_seeds_repeat_and_put_each_fault_of_a_rank_under_each_parallelism():
-    jobs = [TorchJob(seed) for seed in range(len(FAULTS) * len(GFLOPS))]
+    jobs = [TorchJob(seed) for seed in range(2 * len(FAULTS) * len(GFLOPS))]
     assert [job.training for job in jobs] == [TorchJob(seed).training for seed in range(len(jobs))]
     for fault in "slow-gpu", "slow-loader", "stuck-loader", "frozen-gpu":
-        assert {job.parallel for job in jobs if job.fault == fault} == set(GFLOPS)
+        assert {job.parallel for job in jobs if job.faults == (fault,)} == set(GFLOPS)
 
 
 @pytest.mark.usefixtures("torch_job")

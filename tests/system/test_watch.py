@@ -31,6 +31,28 @@ def late_hosts_of(watching):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("fault", "labels"),
+    [
+        (
+            "--bytes 256K --slow-sender 1 --slow-receiver 2 --link-mbs 10",
+            {"host": "node1", "peer_host": "node2"},
+        ),
+        ("--bytes 4K --slow-rank 2 --slow-us 300000 --once --fault-every 40", {"pattern": "with_steps"}),
+    ],
+)
+def test_a_finding_s_labels_have_a_link_s_two_ends_and_a_stall_s_pattern(nccl, agent, watch, fault, labels):
+    watching = watch("--hosts", agent(*with_token()).address)
+    workload = f"--no-check --compute-us 10000 --iters 10000 {fault}"
+    assert nccl(
+        workload,
+        ranks=3,
+        gpus_per_node=1,
+        until=lambda: watching.metrics().find("ringside_finding", **labels),
+    )
+
+
+@pytest.mark.unsanitized
 def test_a_finding_comes_is_traced_once_and_ends_with_the_fault(nccl, agent, watch, monkeypatch):
     name = 'a "<job>'
     monkeypatch.setenv("RINGSIDE_JOB", name)

@@ -106,6 +106,25 @@ def test_a_hang_that_an_abort_ended_is_still_named(spawn):
     ]
 
 
+def test_a_later_hang_does_not_hide_an_earlier_slowdown():
+    mapped = MappedJob(
+        minutes_ago(30), steps=400, late_rank=1, late_steps=range(100, 140), hangs_for=600 * SECOND
+    )
+    mapped.write(Path("run"))
+    assert [finding["kind"] for finding in why()["findings"]] == ["hang", "late_rank"]
+    assert named_by(why("--to", mapped.end // SECOND - 5)) == LATE
+
+
+def test_a_host_whose_records_begin_late_does_not_blind_the_rest():
+    mapped = MappedJob(minutes_ago(30), steps=400, hosts=4, late_rank=1, late_steps=range(100, 140))
+    mapped.write(Path("run"))
+    mapped.first_kept_step = 300
+    mapped.write(Path("run"), host=3)
+    report = why()
+    assert named_by(report) == LATE
+    assert "rank 3 is late" in report["cannot_tell"][0]["text"]
+
+
 def test_several_jobs_are_listed_and_one_is_chosen_by_name_or_time():
     name = "<b>'x' \x1b[31m"
     MappedJob(minutes_ago(30), name=name, late_rank=1).write(Path("run"))

@@ -115,7 +115,7 @@ TEST_CASE("summaries show a late rank or a slow link at any rate, with its cost"
   REQUIRE(verdict.findings.size() == !fault.empty());
   for (const analysis::Finding& finding : verdict.findings) {
     CHECK(finding.kind() == fault);
-    CHECK(finding.suspects == std::vector{1});
+    CHECK(finding.rank.number == 1);
     CHECK(finding.cost_share == Approx(0.3).margin(0.05));
   }
 }
@@ -167,7 +167,7 @@ TEST_CASE("a busy period ends in a gap, and the last calls follow once all is qu
   CHECK(scratch.map().summaries_from(busy.next).records.back().event.seq == kCalls);
 }
 
-TEST_CASE("a pause of one rank leaves that time out for all", "[summaries][one-thread]") {
+TEST_CASE("a pause of one rank leaves that time out for that rank alone", "[summaries][one-thread]") {
   const Scratch scratch;
   constexpr Nanos kInterval = 100 * kMillisecond, kPausedAt = 10 * kSecond, kResumedAt = 20 * kSecond;
   for (int rank = 0; rank < kSummarizedRanks; ++rank) {
@@ -183,7 +183,9 @@ TEST_CASE("a pause of one rank leaves that time out for all", "[summaries][one-t
   const analysis::Job job = job_in_maps(scratch);
   CHECK(judge(job).findings.empty());
   for (const analysis::Process& process : job.processes) {
-    CHECK(time_within(process.traced, {kSummarizedFrom + kPausedAt, kSummarizedFrom + kResumedAt}) == 0);
+    const double seen =
+        time_within(process.traced, {kSummarizedFrom + kPausedAt, kSummarizedFrom + kResumedAt});
+    CHECK(seen == (process.identity().host == "gpu1" ? 0 : kResumedAt - kPausedAt));
     CHECK(time_within(process.traced, analysis::kAlways) > 17.0 * kSecond);
   }
 }

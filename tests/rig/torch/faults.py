@@ -4,7 +4,9 @@ import argparse
 import ctypes
 import os
 import random
+import shlex
 import signal
+import sys
 import time
 
 import torch
@@ -40,16 +42,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fault-rank", type=int, default=1)
     parser.add_argument("--fault-peer", type=int, default=2)
     parser.add_argument("--fault-from", type=int, default=0, metavar="STEP")
+    parser.add_argument("--fault-until", type=int, default=sys.maxsize, metavar="STEP")
     parser.add_argument("--amount", type=float)
+    parser.add_argument("--second-fault", default="", metavar="OPTIONS", help="these options again, quoted")
 
 
 class Fault:
-    """Make one on every rank, before any communicator."""
-
     def __init__(self, options: argparse.Namespace, rank: int) -> None:
         self._kind: str = options.fault
         self._amount: float = KINDS[self._kind][0] if options.amount is None else options.amount
         self._first_step: int = options.fault_from
+        self._end_step: int = options.fault_until
         self._is_here: bool = rank == options.fault_rank or self._kind == "uneven"
         self._random = random.Random(rank)
         self._step = 0
@@ -59,15 +62,23 @@ class Fault:
             time.sleep(1e6)
 
     def _lasts(self, kind: str) -> bool:
-        return self._kind == kind and self._is_here and self._step >= self._first_step
+        return self._kind == kind and self._is_here and self._first_step <= self._step < self._end_step
 
     def _strikes(self, kind: str) -> bool:
         return self._lasts(kind) and self._step == self._first_step
 
+    def _end(self) -> None:
+        if self._kind == "slow-gpu":
+            rig.rigSetGpuSlowdown(ctypes.c_double(1))
+        elif self._kind == "slow-link":
+            rig.rigSetLinkSlow(False)
+
     def begin_step(self, step: int) -> None:
         self._step = step
+        if self._is_here and step == self._end_step:
+            self._end()
         if self._kind != "none" and self._strikes(self._kind):
-            print(f"the fault begins at step {step}", flush=True)
+            print(f"the fault begins at step {step}: {self._kind}", flush=True)
         if self._lasts("slow-loader"):
             time.sleep(self._amount / 1000)
         elif self._strikes("slow-gpu"):
@@ -96,3 +107,25 @@ class Fault:
 
     def skips_collective(self) -> bool:
         return self._strikes("skip")
+
+
+class Faults:
+    """Make one on every rank, before any communicator."""
+
+    def __init__(self, options: argparse.Namespace, rank: int) -> None:
+        parser = argparse.ArgumentParser(prog="--second-fault")
+        add_arguments(parser)
+        self._faults = [
+            Fault(one, rank) for one in (options, parser.parse_args(shlex.split(options.second_fault)))
+        ]
+
+    def begin_step(self, step: int) -> None:
+        for fault in self._faults:
+            fault.begin_step(step)
+
+    def batch_size(self, usual: int) -> int:
+        first, second = self._faults
+        return second.batch_size(first.batch_size(usual))
+
+    def skips_collective(self) -> bool:
+        return any(fault.skips_collective() for fault in self._faults)

@@ -128,7 +128,7 @@ def is_due(step: int, period: int) -> bool:
     return period > 0 and (step + 1) % period == 0
 
 
-def train(options: argparse.Namespace, fault: faults.Fault) -> tuple[list[float], float]:
+def train(options: argparse.Namespace, fault: faults.Faults) -> tuple[list[float], float]:
     """Returns each step's ms on the GPU's clock, with its evaluation and checkpoint, and a step's CPU ms."""
     parallel = PARALLEL[options.parallel](options)
     take_step = make_step(parallel, options)
@@ -157,7 +157,7 @@ def train(options: argparse.Namespace, fault: faults.Fault) -> tuple[list[float]
 def main() -> None:
     options = parse_arguments()
     rank, device = int(os.environ["RANK"]), torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-    fault = faults.Fault(options, rank)
+    fault = faults.Faults(options, rank)
     faults.set_gpu_rate(options.gflops * 1e9)
     torch.cuda.set_device(device)
     timeout = timedelta(seconds=options.nccl_timeout)

@@ -1,0 +1,60 @@
+#include "analysis/detect/candidates.h"
+
+#include "analysis/detect/thresholds.h"
+#include "analysis/observe/nodes.h"
+
+namespace ringside::analysis {
+
+Stretch steps_in(const Graph& graph, Period period) {
+  const auto first =
+      std::ranges::upper_bound(graph.steps, period.start, {}, [](const Step& one) { return one.period.end; });
+  const auto last = std::ranges::lower_bound(first, graph.steps.end(), period.end, {},
+                                             [](const Step& one) { return one.period.start; });
+  return {static_cast<Index>(first - graph.steps.begin()), static_cast<Index>(last - graph.steps.begin())};
+}
+
+Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Index> suspects, bool is_plain) {
+  Candidate candidate;
+  double lasting = 0;
+  for (Index step = 0; step < graph.steps.size(); ++step) {
+    const auto is_seen = [&, period = graph.steps[step].period](Index suspect) {
+      const Timeline& timeline = graph.seen.timelines[suspect];
+      const Nanos middle = period.end - period.length() / 2 + timeline.clock_offset;
+      return timeline.rank->process->has_traced({middle, middle});
+    };
+    if (!std::ranges::all_of(suspects, is_seen)) continue;
+    candidate.run_ns += graph.steps[step].length();
+    (stretch.contains(step) ? candidate.steps : candidate.steps_without).push_back(step);
+    if (stretch.contains(step)) lasting += graph.steps[step].length();
+  }
+  if (!suspects.empty()) blame(graph.seen, suspects, candidate.finding);
+  const bool is_brief = lasting < candidate.run_ns * (is_plain ? 0.25 : threshold::kEpisodePart);
+  candidate.least_cost_ns = lasting * (is_plain ? threshold::kLeastCost : threshold::kLeastCostAmidNoise) +
+                            lasting * (is_brief ? threshold::kLeastCost : 0);
+  if (lasting == 0) candidate.least_cost_ns = HUGE_VAL;
+  const Nanos offset = graph.seen.timelines[graph.seen.witness].clock_offset;
+  candidate.finding.period = {graph.steps[stretch.first].period.start + offset,
+                              graph.steps[stretch.last - 1].period.end + offset};
+  candidate.finding.comm =
+      named(graph.seen.job->world ? *graph.seen.job->world : graph.seen.job->comms.front());
+  return candidate;
+}
+
+void blame(const Observations& seen, std::span<const Index> timelines, Finding& finding) {
+  std::vector<const Rank*> ranks;
+  for (const Index timeline : timelines) ranks.push_back(seen.timelines[timeline].rank);
+  std::ranges::sort(ranks, {}, &Rank::number);
+  finding.rank = named(*ranks.front());
+  finding.suspects.clear();
+  for (const Rank* rank : ranks) {
+    finding.suspects.push_back(rank->number);
+    if (rank->process->identity().host != finding.rank.host) finding.rank = {};
+  }
+}
+
+std::vector<Index> suspects_in(const Observations& seen, Index node, double delay_ns) {
+  const std::optional<Index> caller = late_caller_in(seen, node, delay_ns);
+  return caller ? std::vector{*caller} : seen.nodes[node];
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,192 @@
+#include "analysis/detect/excess.h"
+
+#include <numeric>
+
+#include "analysis/detect/thresholds.h"
+#include "analysis/graph/best_stretch.h"
+#include "common/base/percentile.h"
+
+namespace ringside::analysis {
+namespace {
+
+using Rows = std::vector<std::vector<float>>;
+
+std::vector<float> seen_in(const std::vector<float>& row) {
+  std::vector<float> values;
+  std::ranges::copy_if(row, std::back_inserter(values), [](float value) { return !std::isnan(value); });
+  return values;
+}
+
+// What a row is always late by is no noise.
+float steady_excess(const std::vector<float>& row) {
+  std::vector<float> values = seen_in(row);
+  return values.empty() ? 0 : std::max(percentile(values, 50), 0.0F);
+}
+
+Rows rows_of(const Graph& graph) {
+  Rows rows(graph.seen.timelines.size(), std::vector<float>(graph.steps.size(), NAN));
+  for (Index index = 0; index < graph.edges.size(); ++index) {
+    const Edge& edge = graph.edges[index];
+    if (edge.step == kNoIndex || !edge.is_compared()) continue;
+    float& sum = rows[graph.seen.kernels[index].timeline][edge.step];
+    sum = (std::isnan(sum) ? 0 : sum) + static_cast<float>(edge.excess());
+  }
+  return rows;
+}
+
+double least_stop_in(const Graph& graph, const Rows& rows) {
+  std::vector<float> worst(std::max<std::size_t>(graph.steps.size(), 1));
+  for (const std::vector<float>& row : rows) {
+    const float steady = steady_excess(row);
+    for (std::size_t step = 0; step < row.size(); ++step)
+      worst[step] = std::fmax(worst[step], row[step] - steady);
+  }
+  return std::max<double>(threshold::kLeastStop, threshold::kStopRatio * percentile(worst, 80));
+}
+
+// A rank with no like is held against its own other steps.
+std::vector<Stop> stops_of(const Graph& graph, Index timeline, double least) {
+  std::vector<Stop> stops;
+  for_each_edge(graph, timeline, {0, kNoIndex}, [&](Index index, const Edge& edge) {
+    const double beyond_site = edge.work - graph.typical_work[edge.site];
+    if (edge.sight == Edge::Sight::kSeen && (edge.is_compared() ? edge.excess() : beyond_site) >= least)
+      stops.push_back({index, edge.is_compared() ? edge.excess() : beyond_site});
+  });
+  // In step after step, it is simply late.
+  std::set<Index> steps;
+  for (const Stop& stop : stops) steps.insert(graph.edges[stop.kernel].step);
+  const auto in_a_row = std::ranges::count_if(steps, [&](Index step) { return steps.contains(step + 1); });
+  if (in_a_row + 1 >= std::ptrdiff_t{threshold::kLeastEpisodeSteps} ||
+      steps.size() > std::max<std::size_t>(graph.steps.size() / 5, 2))
+    return {};
+  return stops;
+}
+
+// Where most ranks stop together, as for a checkpoint that all of them write, none is at fault.
+void drop_common_stops(const Graph& graph, std::vector<Stop>& stops) {
+  std::map<Index, std::set<Index>> nodes_by_step;
+  for (const Stop& stop : stops)
+    nodes_by_step[graph.edges[stop.kernel].step].insert(
+        graph.seen.timelines[graph.seen.kernels[stop.kernel].timeline].node);
+  std::erase_if(stops, [&](const Stop& stop) {
+    const Edge& edge = graph.edges[stop.kernel];
+    return !edge.is_compared() && 2 * nodes_by_step[edge.step].size() > graph.seen.nodes.size();
+  });
+}
+
+}  // namespace
+
+bool is_episode(std::size_t steps, std::size_t in_run) {
+  return steps >= std::clamp(in_run / 4, threshold::kLeastSteps, threshold::kLeastEpisodeSteps) &&
+         in_run - steps >= threshold::kLeastSteps;
+}
+
+// Chance is how late the others are, beyond what they always are.
+ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Index> owners)
+    : graph_(graph), rows_(std::move(rows)), owners_(std::move(owners)) {
+  std::map<Index, double> means;  // by owner
+  for (Index row = 0; row < rows_.size(); ++row) {
+    const std::vector<float> values = seen_in(rows_[row]);
+    const double steady = steady_excess(rows_[row]);
+    for (Noise* noise : {&noise_[owners_[row]], &all_noise_}) {
+      for (const double value : values) noise->squares += 2 * std::pow(std::max(value - steady, 0.0), 2);
+      noise->count += static_cast<double>(values.size());
+    }
+    if (!values.empty())
+      means[owners_[row]] =
+          std::reduce(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  }
+  // Where ranks pause by turns, each has some excess.
+  std::vector<double> all;
+  for (const auto& [owner, mean] : means) all.push_back(mean);
+  if (all.size() > 2) usual_ = std::max(percentile(all, 50), 0.0);
+}
+
+double ExcessTable::chance_beside(Index row, double choices, double own_variance) const {
+  const Noise& own = noise_.at(owners_[row]);
+  const double count = std::max(all_noise_.count - own.count, 1.0);
+  // A normal distribution's tail, to within a tenth of a deviation; and Student's correction for a few steps.
+  const double squared =
+      2 * std::log(choices * static_cast<double>(noise_.size()) / threshold::kChanceOfError / 8);
+  const double deviations = std::sqrt(squared) * (1 + (squared + 1) / (2 * count));
+  return deviations * std::sqrt(std::max((all_noise_.squares - own.squares) / count, own_variance));
+}
+
+std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
+  std::vector<float> sorted = seen_in(rows_[row]);
+  if (sorted.size() < threshold::kLeastSteps) return std::nullopt;
+  // Any host has a hiccup now and then, so the two worst steps count as the third does.
+  std::ranges::nth_element(sorted, sorted.end() - 3);
+  const double most = sorted.end()[-3];
+  std::vector<Index> steps;
+  for (Index step = 0; step < rows_[row].size(); ++step)
+    if (!std::isnan(rows_[row][step])) steps.push_back(step);
+  const auto excess = [&](Index step) { return std::min<double>(rows_[row][step], most) - usual_; };
+  const auto lateness_in = [&](std::span<const Index> part) {
+    Lateness lateness{{part.front(), part.back() + 1}, 0, static_cast<double>(part.size())};
+    for (const Index step : part) lateness.total += excess(step);
+    // A fault that comes and goes adds to its late steps, so only the others show its own noise.
+    std::vector<double> below;
+    for (const Index step : part)
+      below.push_back(2 * std::pow(std::min(excess(step) - lateness.total / lateness.steps, 0.0), 2));
+    // A few steps are cut short by the edges of the records.
+    const double limit = percentile(below, 80);
+    double variance = 0;
+    for (const double square : below) variance += std::min(square, 4 * limit) / lateness.steps;
+    // The shorter a part is, the more of them there are to choose from.
+    const double choices = std::pow(static_cast<double>(steps.size()) / lateness.steps, 2);
+    lateness.is_beyond_chance =
+        lateness.total > chance_beside(row, choices, variance) * std::sqrt(lateness.steps);
+    return lateness;
+  };
+  // A first search finds roughly where an episode is, and so how late the rank is there. The second finds the
+  // edges.
+  const auto rough = best_stretch(std::span<const Index>(steps), [&](Index step) {
+    return excess(step) - threshold::kLeastCost / 2 * graph_.steps[step].length();
+  });
+  const double half = lateness_in(rough).total / static_cast<double>(rough.size()) / 2;
+  const Lateness run = lateness_in(steps),
+                 episode = lateness_in(best_stretch(rough, [&](Index step) { return excess(step) - half; }));
+  double run_ns = 0;
+  for (const Index step : steps) run_ns += graph_.steps[step].length();
+  const bool is_most =
+      episode.total >= threshold::kEpisodePart * run.total || run.total < threshold::kLeastCost / 2 * run_ns;
+  return episode.is_beyond_chance && is_most &&
+                 is_episode(static_cast<std::size_t>(episode.steps), steps.size())
+             ? episode
+             : run;
+}
+
+double ExcessTable::margin() const {
+  std::vector<double> deviations;
+  for (Index row = 0; row < rows_.size(); ++row) deviations.push_back(chance_beside(row, 1, 0));
+  double run_ns = 1;
+  for (const Step& step : graph_.steps) run_ns += step.length();
+  return percentile(deviations, 50) * std::sqrt(static_cast<double>(graph_.steps.size())) / run_ns;
+}
+
+double Excess::stop_before(Index kernel) const {
+  const auto stop = std::ranges::lower_bound(stops, kernel, {}, &Stop::kernel);
+  return stop != stops.end() && stop->kernel == kernel ? stop->length : 0;
+}
+
+Excess excess_in(const Graph& graph) {
+  Rows rows = rows_of(graph);
+  const double least_stop = least_stop_in(graph, rows);
+  std::vector<Stop> stops;
+  std::vector<Index> nodes;
+  for (Index timeline = 0; timeline < rows.size(); ++timeline) {
+    std::vector<float> own = seen_in(rows[timeline]);
+    const double least = std::max(least_stop, own.empty() ? 0 : threshold::kStopRatio * percentile(own, 80));
+    std::ranges::copy(stops_of(graph, timeline, least), std::back_inserter(stops));
+    nodes.push_back(graph.seen.timelines[timeline].node);
+  }
+  drop_common_stops(graph, stops);
+  for (const Stop& stop : stops)
+    if (const Edge& edge = graph.edges[stop.kernel]; edge.is_compared())
+      rows[graph.seen.kernels[stop.kernel].timeline][edge.step] -= static_cast<float>(stop.length);
+  return {least_stop, std::move(stops), compare_links(graph.seen, graph.period()),
+          ExcessTable(graph, std::move(rows), std::move(nodes))};
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,61 @@
+// By how much each rank's work exceeds that of its like, step by step, and each link's time.
+#pragma once
+
+#include "analysis/graph/like_links.h"
+#include "analysis/replay/mends.h"
+
+namespace ringside::analysis {
+
+// Whether that many of a run's steps are enough to count, and leave enough to compare with.
+bool is_episode(std::size_t steps, std::size_t in_run);
+
+// A row for each of some resources, and a column for each step. A step in which a row is not seen is NaN.
+class ExcessTable {
+ public:
+  // Rows with one owner cannot vouch for each other.
+  ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Index> owners);
+
+  struct Lateness {
+    Stretch stretch;
+    double total = 0, steps = 0;  // in it
+    bool is_beyond_chance = false;
+  };
+  // Over an episode if it has one, and else over the run. None if too few steps are seen.
+  std::optional<Lateness> lateness_of(Index row) const;
+  // The share of the run that chance could hide in a typical row.
+  double margin() const;
+
+  const std::vector<float>& operator[](Index row) const { return rows_[row]; }
+
+ private:
+  struct Noise {
+    double squares = 0, count = 0;
+  };
+  // The excess in one step that the luckiest row would rarely pass.
+  double chance_beside(Index row, double choices, double own_variance) const;
+
+  const Graph& graph_;
+  std::vector<std::vector<float>> rows_;
+  std::vector<Index> owners_;
+  std::map<Index, Noise> noise_;
+  Noise all_noise_;
+  double usual_ = 0;
+};
+
+// One edge that took far longer than any step is usually delayed.
+struct Stop {
+  Index kernel;
+  double length;
+};
+
+struct Excess {
+  double least_stop;
+  std::vector<Stop> stops;  // by kernel
+  std::vector<Comparison> of_links;
+  ExcessTable of_ranks;  // by timeline, without the stops
+
+  double stop_before(Index kernel) const;
+};
+Excess excess_in(const Graph& graph);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,100 @@
+// What the graph cannot show. Any of these keeps a report from being an all-clear.
+#include <numeric>
+
+#include "analysis/detect/candidates.h"
+#include "analysis/detect/thresholds.h"
+#include "analysis/graph/best_stretch.h"
+#include "common/base/percentile.h"
+
+namespace ringside::analysis {
+namespace {
+
+bool had_gpu_timing(const Rank& rank) {
+  const auto has_stamps = [](const Op& op) {
+    return op.shape->source >= Source::kGpu || (op.shape->flags & flag::kBadGpuStamps);
+  };
+  return std::ranges::any_of(
+      rank.members, [&](const CommMember* member) { return std::ranges::any_of(member->ops, has_stamps); });
+}
+
+// A rank is seen in a step if its node's work was compared there, or could be with another stage's. One that
+// is seen in under half of the run may have been late in the rest.
+std::vector<int> ranks_seen_too_little(const Graph& graph) {
+  std::vector<int> ranks;
+  for (const std::vector<Index>& node : graph.seen.nodes) {
+    std::vector<bool> is_seen(graph.steps.size()), has_kernel(graph.steps.size());
+    for (const Index timeline : node)
+      for_each_edge(graph, timeline, {0, kNoIndex}, [&](Index /*index*/, const Edge& edge) {
+        has_kernel[edge.step] = true;
+        if (edge.is_compared() || (graph.seen.stages > 1 && edge.sight == Edge::Sight::kSeen))
+          is_seen[edge.step] = true;
+      });
+    const auto seen = static_cast<std::size_t>(std::ranges::count(is_seen, true));
+    const auto present = static_cast<std::size_t>(std::ranges::count(has_kernel, true));
+    if (seen < threshold::kLeastSteps || (graph.has_whole_steps && present < graph.steps.size() / 2))
+      for (const Index timeline : node) ranks.push_back(graph.seen.timelines[timeline].rank->number);
+  }
+  std::ranges::sort(ranks);
+  return ranks;
+}
+
+template <typename Measure>
+double percentile_of(std::span<const Step> steps, int percent, Measure measure) {
+  std::vector<double> values;
+  values.reserve(steps.size());
+  for (const Step& step : steps) values.push_back(std::invoke(measure, step));
+  return percentile(values, percent);
+}
+
+// All ranks slow down together. That names nobody, and may be meant, as when the batch grows.
+void note_slowdown(const Graph& graph, Verdict& verdict) {
+  const std::span<const Step> steps = graph.steps;
+  if (!graph.has_whole_steps || steps.size() < 2 * threshold::kLeastEpisodeSteps) return;
+  const double slow_from = percentile_of(steps.first(threshold::kLeastEpisodeSteps), 50, &Step::length) /
+                           (1 - threshold::kLeastCostAmidNoise - threshold::kLeastCost);
+  const auto slow = best_stretch(steps, [&](const Step& step) { return step.length() > slow_from ? 1 : -1; });
+  const auto before = steps.first(slow.data() - steps.data());
+  if (std::min(slow.size(), before.size()) < threshold::kLeastEpisodeSteps ||
+      percentile_of(slow, 25, &Step::length) <= percentile_of(before, 75, &Step::length))
+    return;
+  const auto in_nccl = [&](const Step& step) {
+    std::vector<Period> periods;
+    for (Index index = step.from + 1; index <= step.to; ++index)
+      periods.push_back({graph.seen.kernels[index].arrival, graph.seen.kernels[index].end});
+    return time_within(united(std::move(periods)), step.period);
+  };
+  const Nanos offset = graph.seen.timelines[graph.seen.witness].clock_offset;
+  verdict.add(doubt::Slowdown{.period = {slow.front().period.start + offset, slow.back().period.end + offset},
+                              .step_before_ns = percentile_of(before, 50, &Step::length),
+                              .step_ns = percentile_of(slow, 50, &Step::length),
+                              .in_nccl_before_ns = percentile_of(before, 50, in_nccl),
+                              .in_nccl_ns = percentile_of(slow, 50, in_nccl),
+                              .lasts = steps.size() - before.size() - slow.size() < threshold::kLeastSteps});
+}
+
+}  // namespace
+
+void add_timing_doubts(Replay& replay, const Excess& excess, bool has_findings, Verdict& verdict) {
+  const Graph& graph = replay.graph();
+  const Job& job = *graph.seen.job;
+  if (excess.of_links.empty() && (!job.links.empty() || !job.is_one_node()))
+    verdict.add(doubt::TooFewLinks{});
+  const std::vector<double> replayed = replay.run({});
+  double real = 0;
+  for (const Step& step : graph.steps) real += step.length();
+  if (const double error = std::reduce(replayed.begin(), replayed.end()) - real;
+      std::abs(error) > threshold::kReplayError * real && graph.steps.size() >= threshold::kLeastSteps)
+    verdict.add(doubt::ReplayDiffers{error / real});
+  verdict.least_cost = std::max(threshold::kLeastCostAmidNoise, excess.of_ranks.margin());
+  const std::vector<int> unseen = ranks_seen_too_little(graph);
+  if (!unseen.empty())
+    verdict.add(doubt::TooFewArrivals{unseen, std::ranges::all_of(job.ranks, had_gpu_timing)});
+  if (has_findings) return;
+  if (unseen.empty() && job.is_one_node() && !job.without_gpu_timing().empty())
+    verdict.add(doubt::UnseenOnNvlink{});
+  if (verdict.least_cost > 3 * threshold::kLeastCostAmidNoise)
+    verdict.add(doubt::TooMuchNoise{verdict.least_cost});
+  note_slowdown(graph, verdict);
+}
+
+}  // namespace ringside::analysis

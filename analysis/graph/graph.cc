@@ -1,0 +1,93 @@
+#include <numeric>
+
+#include "analysis/graph/parts.h"
+
+namespace ringside::analysis {
+namespace {
+
+// Follows each timeline until it needs a kernel's end, and then those that this waits for. Records that are
+// paired wrongly can wait in a circle, and then the meeting goes ahead without the rank that closes it.
+class Ordering {
+ public:
+  explicit Ordering(Graph& graph)
+      : graph_(graph),
+        seen_(graph.seen),
+        arrived_in_(seen_.meeting_starts.size() - 1),
+        is_followed_(seen_.timelines.size()) {
+    for (const Timeline& timeline : seen_.timelines) next_.push_back(timeline.first);
+  }
+
+  void add_all() {
+    for (Index kernel = 0; kernel < seen_.kernels.size(); ++kernel) {
+      follow(kernel);
+      for (Index awaited = awaited_by(kernel); awaited != kNoIndex; awaited = awaited_by(kernel))
+        follow(awaited);
+    }
+  }
+
+ private:
+  // A kernel that has yet to arrive before this one can end, if there is one.
+  Index awaited_by(Index kernel) {
+    const Index meeting = seen_.kernels[kernel].meeting;
+    if (meeting == kNoIndex) return kNoIndex;
+    const std::span<const Index> members = seen_.kernels_in(meeting);
+    for (Index& count = arrived_in_[meeting]; count < members.size();) {
+      const Index timeline = seen_.kernels[members[count]].timeline;
+      if (next_[timeline] <= members[count] && !is_followed_[timeline]) return members[count];
+      if (++count == members.size()) graph_.order.push_back({meeting, true});
+    }
+    return kNoIndex;
+  }
+
+  Index awaited_before(Index kernel) {
+    const Edge& edge = graph_.edges[kernel];
+    const Events events = edge.after | (edge.queued_behind == 0 ? 0 : end_of(edge.queued_behind));
+    for (Index back = 1; 2 * back - 1 <= std::bit_width(events); ++back)
+      if ((events & end_of(back)) != 0)
+        if (const Index awaited = awaited_by(kernel - back); awaited != kNoIndex) return awaited;
+    return kNoIndex;
+  }
+
+  void follow(Index kernel) {
+    for (wanted_ = {kernel}; !wanted_.empty();) {
+      const Index timeline = seen_.kernels[wanted_.back()].timeline;
+      Index& next = next_[timeline];
+      is_followed_[timeline] = next <= wanted_.back();
+      if (!is_followed_[timeline]) {
+        wanted_.pop_back();
+      } else if (const Index awaited = awaited_before(next); awaited != kNoIndex) {
+        wanted_.push_back(awaited);
+      } else {
+        graph_.order.push_back({next++, false});
+      }
+    }
+  }
+
+  Graph& graph_;
+  const Observations& seen_;
+  std::vector<Index> next_, arrived_in_, wanted_;
+  std::vector<bool> is_followed_;
+};
+
+}  // namespace
+
+KernelGroups::KernelGroups(const std::vector<Index>& group_of_kernel, Index groups)
+    : starts_(groups + 2), kernels_(group_of_kernel.size()) {
+  for (const Index group : group_of_kernel) ++starts_[group + 2];
+  std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+  for (Index kernel = 0; kernel < group_of_kernel.size(); ++kernel)
+    kernels_[starts_[group_of_kernel[kernel] + 1]++] = kernel;
+  starts_.pop_back();
+}
+
+Graph graph_of(const Observations& seen) {
+  Graph graph{.seen = seen, .edges = std::vector<Edge>(seen.kernels.size())};
+  add_steps(graph);
+  const KernelGroups calls = match_calls(graph);
+  add_work(graph);
+  compare_work(graph, calls);
+  Ordering(graph).add_all();
+  return graph;
+}
+
+}  // namespace ringside::analysis

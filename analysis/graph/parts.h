@@ -1,0 +1,29 @@
+// The parts of graph_of(), in the order in which they run.
+#pragma once
+
+#include "analysis/graph/graph.h"
+
+namespace ringside::analysis {
+
+// Lists of kernels, by number.
+class KernelGroups {
+ public:
+  KernelGroups(const std::vector<Index>& group_of_kernel, Index groups);
+  Index size() const { return static_cast<Index>(starts_.size() - 1); }
+  std::span<const Index> operator[](Index group) const {
+    return std::span(kernels_).subspan(starts_[group], starts_[group + 1] - starts_[group]);
+  }
+
+ private:
+  std::vector<Index> starts_, kernels_;
+};
+
+void add_steps(Graph& graph);
+// Gives each edge its step and site. Returns the calls: each has the kernels of like ranks at one place in
+// the run.
+KernelGroups match_calls(Graph& graph);
+void add_work(Graph& graph);
+bool is_work_seen(const Graph& graph, Index kernel, Events after);
+void compare_work(Graph& graph, const KernelGroups& calls);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,127 @@
+// Finds which kernels waited for which, and for how long.
+//
+// Ranks leave an operation at about the same moment, so one that spent less time in it arrived later. That
+// needs no common clock. Where the clocks are known to be closer than the two ends, they correct it.
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "analysis/job/groups.h"
+#include "analysis/observe/sources.h"
+#include "common/base/percentile.h"
+
+namespace ringside::analysis {
+namespace {
+
+class MeetingFinder {
+ public:
+  MeetingFinder(Observations& seen, const Clocks& clocks) : seen_(seen), clocks_(clocks) {
+    for (const Timeline& timeline : seen.timelines) {
+      for (const CommMember* member : timeline.rank->members)
+        kernels_[member].assign(member->ops.size(), kNoIndex);
+      for (Index index = timeline.first; index < timeline.last; ++index)
+        kernel_with(*seen.kernels[index].member, *seen.kernels[index].op) = index;
+    }
+    for (const auto& [member, kernels] : kernels_)
+      for_each_group(*member, [&, own = member](std::span<const Op* const> group) {
+        for (const Op* op : group) kernel_with(*own, *op) = kernel_with(*own, *group.front());
+      });
+  }
+
+  void add_meetings_of(const Comm& comm) {
+    std::map<Index, std::vector<Index>> peers;
+    std::vector<Index> members;
+    for_each_collective(comm, [&](std::span<const RankOp> rank_ops) {
+      members.clear();
+      for (const auto& [member, op] : rank_ops)
+        if (const Index kernel = kernel_with(*member, *op); kernel != kNoIndex) members.push_back(kernel);
+      if (members.size() < 2 || members[0] == members[1]) return;
+      if (rank_ops.front().op->shape->is_p2p()) {
+        // The send comes first. One that fits its buffer ends at once, however long its receiver takes to
+        // come.
+        if (arrival_of(seen_.kernels[members[1]], seen_.kernels[members[0]]) <= 0)
+          peers[members[0]].push_back(members[1]);
+        peers[members[1]].push_back(members[0]);
+      } else if (!comm.miscounted.contains(rank_ops.front().op->shape->function)) {
+        add_collective(members);
+      }
+    });
+    for (auto& [kernel, others] : peers) add_exchange(kernel, others);
+  }
+
+ private:
+  Index& kernel_with(const CommMember& member, const Op& op) {
+    return kernels_[&member][&op - member.ops.data()];
+  }
+
+  // By how much the kernel's end differs from the other's, at least.
+  double end_after(const Kernel& kernel, const Kernel& other) const {
+    const ClockEstimate &own = clocks_.of(*kernel.member->owner->process),
+                        &others = clocks_.of(*other.member->owner->process);
+    const auto difference = static_cast<double>(kernel.end - other.end);
+    if (&own == &others) return difference;
+    if (!own.error || !others.error) return 0;
+    const double error = static_cast<double>(*own.error) + static_cast<double>(*others.error);
+    return difference - std::clamp(difference, -error, error);
+  }
+
+  // From the other's end.
+  double arrival_of(const Kernel& kernel, const Kernel& other) const {
+    return end_after(kernel, other) - static_cast<double>(kernel.end - kernel.arrival);
+  }
+
+  void add_collective(const std::vector<Index>& members) {
+    std::vector<std::pair<Nanos, Index>> ends;
+    ends.reserve(members.size());
+    for (const Index member : members) ends.emplace_back(seen_.kernels[member].end, member);
+    const Kernel& typical = seen_.kernels[percentile(ends, 50).second];
+    std::vector<double> arrivals;
+    arrivals.reserve(members.size());
+    for (const Index member : members) arrivals.push_back(arrival_of(seen_.kernels[member], typical));
+    const double last = std::ranges::max(arrivals);
+    const Kernel& last_to_end = seen_.kernels[std::ranges::max(ends).second];
+    const Index meeting = seen_.add_meeting(members);
+    for (std::size_t at = 0; at < members.size(); ++at) {
+      Kernel& kernel = seen_.kernels[members[at]];
+      const Shape& shape = *kernel.op->shape;
+      const auto length = static_cast<double>(kernel.end - kernel.arrival);
+      // A Broadcast's root can end well before the others have come.
+      if (last - arrivals[at] > 1.25 * length && !involves_all(shape.function)) continue;
+      kernel.wait = static_cast<float>(std::min(last - arrivals[at], length));
+      kernel.meeting = meeting;
+      // A rank's network work can be done while its GPU still waits for a slow link elsewhere.
+      // Where ranks are missing, so may be the messages that show how close the clocks are.
+      const bool is_whole =
+          std::ssize(kernel.member->communicator->members) == kernel.member->communicator->size;
+      const double early =
+          is_whole ? end_after(last_to_end, kernel) : static_cast<double>(last_to_end.end - kernel.end);
+      if (!shape.is_timed_by_gpu() && involves_all(shape.function))
+        kernel.end_range = static_cast<float>(std::max(early, 0.0));
+    }
+  }
+
+  void add_exchange(Index own, std::vector<Index>& others) {
+    Kernel& kernel = seen_.kernels[own];
+    std::ranges::sort(others);
+    others.erase(std::unique(others.begin(), others.end()), others.end());
+    for (const Index other : others)
+      kernel.wait =
+          std::max(kernel.wait, static_cast<float>(std::min(arrival_of(seen_.kernels[other], kernel), 0.0) -
+                                                   arrival_of(kernel, kernel)));
+    others.push_back(own);
+    kernel.meeting = seen_.add_meeting(others);
+  }
+
+  Observations& seen_;
+  const Clocks& clocks_;
+  std::unordered_map<const CommMember*, std::vector<Index>> kernels_;  // by the member's operations
+};
+
+}  // namespace
+
+void add_meetings(Observations& seen, const Clocks& clocks) {
+  MeetingFinder finder(seen, clocks);
+  for (const Comm& comm : seen.job->comms) finder.add_meetings_of(comm);
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,20 @@
+// Without GPU stamps, a rank's wait for another of its NVLink node cannot be seen. But the node's ranks share
+// a clock, and a GPU cannot begin what its host has not called.
+#pragma once
+
+#include "analysis/observe/observations.h"
+
+namespace ringside::analysis {
+
+bool has_gpu_times(const CommMember& member);
+
+// The rank itself, and then those for which it may wait unseen.
+std::vector<const Rank*> hidden_with(const Rank& rank);
+
+// Sets the kernels' `behind_siblings` and `late_call`.
+void note_waits_within_nodes(Observations& seen);
+
+// The one of a node's timelines whose late calls account for most of that delay, if there is one.
+std::optional<Index> late_caller_in(const Observations& seen, Index node, double delay_ns);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,90 @@
+// What each rank's GPU did, in one form for traces, summaries and samples, with or without GPU stamps.
+// What the records leave open is a range of times, or a hole. Later stages do not ask why.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "analysis/job/job.h"
+
+namespace ringside::analysis {
+
+using Index = std::uint32_t;
+constexpr Index kNoIndex = std::numeric_limits<Index>::max();
+
+// One rank's part in a collective, or its sends and receives that were launched together.
+// Times are by the job's common clock.
+struct Kernel {
+  const CommMember* member = nullptr;  // null where it stands for all of a rank's work in some time
+  const Op* op = nullptr;
+  std::uint64_t signature = 0;  // equal for ranks that make the same call
+  std::uint64_t number = 0;     // of that call
+  Nanos call = 0, arrival = 0, end = 0;
+  float arrival_range = 0;    // the GPU may have reached it this much later
+  float end_range = 0;        // and it may have left this much later
+  float wait = 0;             // for the last rank to arrive
+  float behind_siblings = 0;  // of the time before it, in which its node waited elsewhere
+  float late_call = 0;        // for which one rank of its node had yet to call it
+  Index timeline = 0;
+  Index meeting = kNoIndex;   // whose kernels must all have arrived before it can end
+  bool follows_hole = false;  // the time before it may hold a wait
+  bool resumes = false;       // that hole is a gap in its records, or their start
+  bool has_call = false;      // a graph's replay has none
+  bool ends_step = false;     // on the witness
+
+  double transfer() const { return static_cast<double>(end - arrival) - wait; }
+};
+
+struct Timeline {
+  const Rank* rank = nullptr;
+  Index first = 0, last = 0;  // its kernels, in the order of their calls
+  Index node = 0;
+  Index stage = 0;
+  Nanos clock_offset = 0;
+  bool has_proxy_ends = false;  // its GPU may have left a kernel while the proxy still sent
+};
+
+// A stop that only the network's silence shows.
+struct UnrecordedStop {
+  std::vector<Index> timelines;  // of which one stopped
+  Period period;
+  const Comm* comm;
+  std::string function;  // in which the others waited
+  std::uint64_t seq;
+};
+
+struct Observations {
+  std::span<const Kernel> kernels_of(const Timeline& timeline) const {
+    return std::span(kernels).subspan(timeline.first, timeline.last - timeline.first);
+  }
+  std::span<const Index> kernels_in(Index meeting) const {
+    return std::span(met).subspan(meeting_starts[meeting],
+                                  meeting_starts[meeting + 1] - meeting_starts[meeting]);
+  }
+  Index timeline_of(const Rank& rank) const { return timeline_numbers.at(&rank); }
+  Index add_meeting(std::span<const Index> members);
+
+  const Job* job = nullptr;
+  std::vector<Timeline> timelines;
+  std::map<const Rank*, Index> timeline_numbers;
+  std::vector<Kernel> kernels;
+  std::vector<Index> meeting_starts{0}, met;
+  // Timelines that can wait for each other unseen, and so cannot be told apart. With GPU stamps each is
+  // alone.
+  std::vector<std::vector<Index>> nodes;
+  Index stages = 1;  // of the pipeline
+
+  Index witness = 0;  // the timeline whose steps count
+  bool has_job_start = false;
+  std::vector<UnrecordedStop> unrecorded_stops;
+  double unrecorded_ns = 0;  // in which those were looked for
+};
+
+Observations observe(const Job& job);
+
+inline std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 29;
+}
+
+}  // namespace ringside::analysis

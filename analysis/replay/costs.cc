@@ -1,0 +1,130 @@
+#include "analysis/replay/costs.h"
+
+#include <numeric>
+
+namespace ringside::analysis {
+namespace {
+
+constexpr std::size_t kLeastStepsWithout = 5;
+// The graph itself can be wrong. Under real PyTorch, most estimates are within this part of the truth.
+constexpr double kModelError = 0.2;
+
+using StepTimes = std::vector<double>;
+
+double sum_of(const StepTimes& times) { return std::reduce(times.begin(), times.end()); }
+
+std::vector<const Mend*> mends_of(std::span<const Fault* const> faults, const Fault* except = nullptr) {
+  std::vector<const Mend*> mends;
+  for (const Fault* fault : faults)
+    if (fault != except) mends.push_back(&fault->mend);
+  return mends;
+}
+
+struct Gains {
+  std::vector<double> first, last;  // of each fault, if it is mended before all the others, or after them
+  StepTimes of_all;
+
+  double share_of(std::size_t fault) const {
+    const double all = sum_of(first) + sum_of(last);
+    return all > 0 ? sum_of(of_all) * std::max(first[fault] + last[fault], 0.0) / all : 0;
+  }
+};
+
+Gains gains_of(Replay& replay, std::span<const Fault* const> faults, Guess guess) {
+  Gains gains{.of_all = replay.run({}, guess)};
+  const StepTimes best = replay.run(mends_of(faults), guess);
+  const double as_it_is = sum_of(gains.of_all);
+  for (std::size_t step = 0; step < best.size(); ++step) gains.of_all[step] -= best[step];
+  for (const Fault* const& fault : faults) {
+    const bool is_alone = faults.size() == 1;
+    gains.first.push_back(as_it_is - sum_of(is_alone ? best : replay.run(mends_of({&fault, 1}), guess)));
+    gains.last.push_back((is_alone ? as_it_is : sum_of(replay.run(mends_of(faults, fault), guess))) -
+                         sum_of(best));
+  }
+  return gains;
+}
+
+// The steps with a fault, or those without it.
+struct StepSample {
+  double count = 0, time = 0, squares = 0, gain = 0;
+
+  double variance_of_mean() const {
+    return (squares - time * time / count) / std::max(count - 1, 1.0) / count;
+  }
+};
+
+// The replay says by how much steps with the fault should be longer than those without, and their times
+// correct it.
+std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost& estimate,
+                             const StepTimes& gains) {
+  double lasting = 0, all_gain = 0;
+  for (const Index number : fault.steps) {
+    lasting += graph.steps[number].length();
+    all_gain += gains[number];
+  }
+  const auto sample_of = [&](const std::vector<Index>& steps) {
+    StepSample sample;
+    for (const Index number : steps)
+      if (const double time = graph.steps[number].length(); graph.steps[number].is_usual)
+        sample = {sample.count + 1, sample.time + time, sample.squares + time * time,
+                  sample.gain + gains[number]};
+    return sample;
+  };
+  const StepSample with = sample_of(fault.steps), without = sample_of(fault.steps_without);
+  if (with.count == 0 || without.count < kLeastStepsWithout) return std::nullopt;
+  const double expected = with.gain / with.count - without.gain / without.count,
+               found = with.time / with.count - without.time / without.count;
+  // A few stops are all there are, and no sample of many.
+  const double error =
+      2 *
+      std::sqrt(std::max(
+          without.variance_of_mean() + (with.count < kLeastStepsWithout ? 0 : with.variance_of_mean()), 0.0));
+  // Another fault may fill the other steps, their times may vary too much, or the job itself may have
+  // changed.
+  const double own = estimate.likely / static_cast<double>(fault.steps.size());
+  if (expected <= own / 2 || error > expected / 2 || found > 3 * expected || found < expected / 4)
+    return std::nullopt;
+  // Other steps, as with an evaluation, lose the same share of their time.
+  const double gain_in_usual_steps = with.gain / with.time * lasting;
+  const auto scaled = [&](double difference) {
+    return std::max(difference / expected, 0.0) * gain_in_usual_steps / std::max(all_gain, estimate.likely);
+  };
+  return Cost{.least = estimate.likely * scaled(found - error),
+              .likely = estimate.likely * scaled(found),
+              .most = estimate.likely * scaled(found + error),
+              .is_measured = true,
+              .alone = estimate.alone * scaled(found)};
+}
+
+}  // namespace
+
+std::vector<double> least_costs(Replay& replay, std::span<const Fault* const> faults) {
+  std::map<Guess, double> best;
+  std::vector<double> costs;
+  for (const Fault* fault : faults) {
+    const Guess guess = fault->is_certain ? Guess::kLikely : Guess::kLeastGain;
+    if (!best.contains(guess)) best[guess] = sum_of(replay.run(mends_of(faults), guess));
+    costs.push_back(sum_of(replay.run(mends_of(faults, fault), guess)) - best[guess]);
+  }
+  return costs;
+}
+
+std::vector<Cost> costs_of(Replay& replay, std::span<const Fault* const> faults) {
+  if (faults.empty()) return {};
+  const Gains least = gains_of(replay, faults, Guess::kLeastGain),
+              likely = gains_of(replay, faults, Guess::kLikely),
+              most = gains_of(replay, faults, Guess::kMostGain);
+  std::vector<Cost> costs;
+  for (std::size_t at = 0; at < faults.size(); ++at) {
+    const double share = likely.share_of(at);
+    const Cost estimate{
+        .least = std::max(std::min({least.first[at], least.last[at], share * (1 - kModelError)}), 0.0),
+        .likely = share,
+        .most = std::max({most.first[at], most.last[at], share * (1 + kModelError)}),
+        .alone = std::max(likely.first[at], 0.0)};
+    costs.push_back(measured(replay.graph(), *faults[at], estimate, likely.of_all).value_or(estimate));
+  }
+  return costs;
+}
+
+}  // namespace ringside::analysis

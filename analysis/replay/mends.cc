@@ -1,0 +1,83 @@
+#include "analysis/replay/mends.h"
+
+namespace ringside::analysis {
+
+void mend_work(const Graph& graph, Index timeline, Stretch stretch,
+               const std::function<double(Index)>& excess, Mend& mend) {
+  double work = 0, by_gpu = 0;  // lately
+  Nanos last_seen = 0;
+  for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& edge) {
+    const Kernel& kernel = graph.seen.kernels[index];
+    if (const double own = excess(index); !std::isnan(own)) {
+      // The factor can change with each step's batch.
+      const double kept = std::exp(-4 * std::abs(static_cast<double>(kernel.arrival - last_seen)) /
+                                   graph.steps[edge.step].length());
+      last_seen = kernel.arrival;
+      work = kept * work + edge.work;
+      by_gpu =
+          kept * by_gpu + own - std::clamp<double>(edge.late_call, std::min(own, 0.0), std::max(own, 0.0));
+      mend.push_back({index, static_cast<float>(own)});
+    } else if (edge.sight == Edge::Sight::kSeen && work > 0) {
+      const auto likely = static_cast<float>(edge.work * std::clamp(by_gpu / work, -1.0, 1.0));
+      // Without a call, the delay may have been its host's.
+      const float sure = kernel.has_call ? likely * 2 / 3 : 0;
+      mend.push_back({.kernel = index, .work = sure, .hidden_work = kernel.has_call ? sure : likely});
+    }
+  });
+}
+
+void mend_transfers(const Graph& graph, std::span<const Index> kernels, double nanoseconds, Mend& mend) {
+  const Observations& seen = graph.seen;
+  double total = 0;
+  for (const Index index : kernels) total += seen.kernels[index].transfer();
+  const double part = std::min(nanoseconds / std::max(total, 1.0), 1.0);
+  for (const Index& index : kernels) {
+    const Index meeting = seen.kernels[index].meeting;
+    for (const Index member : meeting == kNoIndex ? std::span(&index, 1) : seen.kernels_in(meeting)) {
+      const Kernel& kernel = seen.kernels[member];
+      mend.push_back({.kernel = member, .transfer = static_cast<float>(part * kernel.transfer())});
+      // What seems to be work after it may be the rest of the transfer.
+      if (kernel.end_range > 0 && member + 1 < seen.timelines[kernel.timeline].last)
+        mend.push_back({member + 1, static_cast<float>(part * kernel.end_range)});
+    }
+  }
+}
+
+std::vector<float> work_saved(const Graph& graph, std::span<const Mend* const> mends) {
+  std::vector<float> saved(graph.edges.size());
+  for (const Mend* mend : mends)
+    for (const Saving& saving : *mend) saved[saving.kernel] += saving.work + saving.hidden_work / 2;
+  return saved;
+}
+
+Mend even_work(const Graph& graph, Stretch stretch, std::span<const Mend* const> mends) {
+  struct Site {
+    double work = 0, seen = 0, queued = 0;
+  };
+  const std::vector<float> saved = work_saved(graph, mends);
+  std::vector<Site> sites(graph.sites);
+  for (Index index = 0; index < graph.edges.size(); ++index) {
+    const Edge& edge = graph.edges[index];
+    if (!stretch.contains(edge.step)) continue;
+    Site& site = sites[edge.site];
+    site.queued += edge.sight == Edge::Sight::kQueued;
+    site.seen += edge.sight == Edge::Sight::kSeen;
+    if (edge.sight == Edge::Sight::kSeen) site.work += edge.work - saved[index];
+  }
+  // Where the quick ranks are queued, the mean of the others is too high.
+  const auto excess = [&](Index index) -> double {
+    const Edge& edge = graph.edges[index];
+    const Site& site = sites[edge.site];
+    if (edge.sight != Edge::Sight::kSeen || site.queued > site.seen / 4) return NAN;
+    // Without steps, one site has the calls of several places.
+    if (!graph.has_whole_steps) return edge.is_compared() ? edge.excess() - saved[index] : NAN;
+    return edge.work - saved[index] - site.work / site.seen;
+  };
+  Mend mend;
+  mend.reserve(graph.edges.size());
+  for (Index timeline = 0; timeline < graph.seen.timelines.size(); ++timeline)
+    mend_work(graph, timeline, stretch, excess, mend);
+  return mend;
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,38 @@
+// Gives a resource's edges the times of its like.
+#pragma once
+
+#include "analysis/replay/replay.h"
+
+namespace ringside::analysis {
+
+// Of a graph's steps.
+struct Stretch {
+  Index first = 0, last = 0;
+
+  Index size() const { return last - first; }
+  bool contains(Index step) const { return first <= step && step < last; }
+};
+
+// Calls visit(kernel's index, edge) for each of the timeline's kernels in that stretch.
+template <typename Visit>
+void for_each_edge(const Graph& graph, Index timeline, Stretch stretch, Visit visit) {
+  for (Index index = graph.seen.timelines[timeline].first; index < graph.seen.timelines[timeline].last;
+       ++index)
+    if (stretch.contains(graph.edges[index].step)) visit(index, graph.edges[index]);
+}
+
+// Takes off each edge's `excess`, where that is not NaN. A GPU is slow by the same factor elsewhere, where
+// its work or that of its like is hidden behind a kernel. A host is not.
+void mend_work(const Graph& graph, Index timeline, Stretch stretch,
+               const std::function<double(Index)>& excess, Mend& mend);
+
+// Takes that many nanoseconds off the transfers of those kernels, and of all that end with them.
+void mend_transfers(const Graph& graph, std::span<const Index> kernels, double nanoseconds, Mend& mend);
+
+// Gives all ranks the mean work of each call site, once they have had those mends.
+Mend even_work(const Graph& graph, Stretch stretch, std::span<const Mend* const> mends);
+
+// The work that the mends take off each kernel.
+std::vector<float> work_saved(const Graph& graph, std::span<const Mend* const> mends);
+
+}  // namespace ringside::analysis

@@ -1,0 +1,62 @@
+#include "analysis/replay/replay.h"
+
+namespace ringside::analysis {
+
+Replay::Replay(const Graph& graph) : graph_(graph), kernels_(graph.edges.size()) {}
+
+void Replay::arrive(Index index) {
+  Replayed& kernel = kernels_[index];
+  const auto time_of = [this](Index one, bool is_end) {
+    return is_end ? kernels_[one].end : kernels_[one].arrival;
+  };
+  if (kernel.after == 0) {
+    // A rank whose records resume has gained as much as the others meanwhile.
+    kernel.arrival = real(graph_.seen.kernels[index].arrival) - gained_;
+  } else {
+    kernel.arrival = latest_of(kernel.after, index, time_of) + kernel.work;
+  }
+  if (kernel.queued_behind != 0)
+    kernel.arrival = std::max(kernel.arrival, kernels_[index - kernel.queued_behind].end + kernel.launch);
+  kernel.end = kernel.arrival + kernel.transfer;
+}
+
+void Replay::meet(Index meeting) {
+  const std::span<const Index> members = graph_.seen.kernels_in(meeting);
+  double start = -HUGE_VAL;
+  for (const Index member : members) start = std::max(start, kernels_[member].arrival);
+  for (const Index member : members)
+    if (Replayed& kernel = kernels_[member]; kernel.meeting == meeting) kernel.end = start + kernel.transfer;
+  if (!members.empty())
+    gained_ = real(graph_.seen.kernels[members.back()].end) - kernels_[members.back()].end;
+}
+
+std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess) {
+  const float part = static_cast<float>(guess) / static_cast<float>(Guess::kMostGain);
+  const std::vector<Kernel>& seen = graph_.seen.kernels;
+  for (Index index = 0; index < kernels_.size(); ++index) {
+    const Edge& edge = graph_.edges[index];
+    const auto gap = static_cast<float>(seen[index].arrival - seen[index - edge.queued_behind].end);
+    kernels_[index] = {.arrival = -HUGE_VAL,
+                       .work = edge.work + (1 - part) * edge.more_work,
+                       .transfer = static_cast<float>(seen[index].transfer()),
+                       .launch = edge.sight == Edge::Sight::kQueued ? gap : std::min(gap, 0.0F),
+                       .meeting = seen[index].meeting,
+                       .after = edge.after,
+                       .queued_behind = edge.queued_behind};
+  }
+  for (const Mend* mend : mends) {
+    for (const Saving& saving : *mend) {
+      Replayed& kernel = kernels_[saving.kernel];
+      kernel.work -= std::min(saving.work + part * saving.hidden_work, std::max(kernel.work, 0.0F));
+      kernel.transfer -= std::min(saving.transfer, kernel.transfer);
+    }
+  }
+  gained_ = 0;
+  for (const Graph::Node& node : graph_.order) node.is_meeting ? meet(node.index) : arrive(node.index);
+  std::vector<double> times;
+  times.reserve(graph_.steps.size());
+  for (const Step& step : graph_.steps) times.push_back(kernels_[step.to].end - kernels_[step.from].end);
+  return times;
+}
+
+}  // namespace ringside::analysis

@@ -1,0 +1,48 @@
+// Runs the graph again with some times taken out. Every cost is a difference between two such runs.
+#pragma once
+
+#include "analysis/graph/graph.h"
+
+namespace ringside::analysis {
+
+struct Saving {
+  Index kernel;
+  float work = 0, transfer = 0;
+  float hidden_work = 0;  // that may be saved as well
+};
+// What a resource would save if it were as quick as its like.
+using Mend = std::vector<Saving>;
+
+// Where the graph has a range, which end of it is taken.
+enum class Guess { kLeastGain, kLikely, kMostGain };
+
+class Replay {
+ public:
+  explicit Replay(const Graph& graph);
+
+  // The time of each step.
+  std::vector<double> run(std::span<const Mend* const> mends, Guess guess = Guess::kLikely);
+  // Of the last run.
+  double work_before(Index kernel) const { return kernels_[kernel].work; }
+
+  const Graph& graph() const { return graph_; }
+
+ private:
+  struct Replayed {
+    double arrival, end;
+    float work, transfer, launch;
+    Index meeting;
+    Events after;
+    std::uint8_t queued_behind;
+  };
+
+  double real(Nanos time) const { return static_cast<double>(time - graph_.seen.kernels.front().end); }
+  void arrive(Index index);
+  void meet(Index meeting);
+
+  const Graph& graph_;
+  std::vector<Replayed> kernels_;
+  double gained_ = 0;  // by the latest meeting
+};
+
+}  // namespace ringside::analysis

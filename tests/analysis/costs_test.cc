@@ -1,0 +1,147 @@
+// Each job is run with its fault and without, and the stated cost is held against the difference.
+#include <random>
+
+#include "tests/analysis/pretend_job.h"
+#include "tests/catch/catch.h"
+
+using namespace ringside;
+using namespace ringside::analysis;
+
+namespace {
+
+constexpr int kSteps = 40;
+
+struct Run {
+  Verdict verdict;
+  double step_ns;
+};
+
+// Four buckets in a step, of which the last three overlap the one before. Transfers vary a little.
+Run train(const Collective& fault, int first_faulty_step = 0) {
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is to be the same
+  PretendJob pretend(4);
+  const Nanos began = pretend.now();
+  for (int step = 0; step < kSteps; ++step) {
+    for (int bucket = 0; bucket < 4; ++bucket) {
+      Collective collective = step >= first_faulty_step ? fault : Collective();
+      const int usual = 1 + static_cast<int>(random() % 2);
+      for (int sender = 0; sender < 4; ++sender) collective.link_slowdowns[sender] += usual;
+      collective.is_overlapped = bucket > 0;
+      collective.alter = [bucket](int /*rank*/, Event& task) { task.bytes += 4UL * bucket; };
+      pretend.run(1, collective);
+    }
+  }
+  const auto step_ns = static_cast<double>(pretend.now() - began) / kSteps;
+  return {judge(pretend.take_job()), step_ns};
+}
+
+double true_cost(const Run& run) { return 1 - train({}).step_ns / run.step_ns; }
+
+}  // namespace
+
+TEST_CASE("a delay that shows again at each overlapped collective costs its time once", "[costs]") {
+  const Collective fault = GENERATE(Collective{.host_delays = {{2, kMillisecond}}},
+                                    Collective{.host_delays = {{2, 5 * kMillisecond}}});
+  const Run run = train(fault);
+  CHECK(only_finding<LateRank>(run.verdict).part == LateRank::Part::kHost);
+  const Finding& finding = run.verdict.findings.front();
+  CHECK(finding.suspects == std::vector{2});
+  CHECK(finding.cost_share == Approx(true_cost(run)).epsilon(0.05));
+  CHECK_FALSE(finding.cost.is_measured);
+  CHECK(finding.cost.least_share < true_cost(run));
+  CHECK(finding.cost.most_share > true_cost(run));
+}
+
+TEST_CASE("a slow GPU costs its time also where its peers' work is hidden", "[costs]") {
+  const Run run = train({.gpu_delays = {{1, GENERATE(kMillisecond / 2, 2 * kMillisecond)}}});
+  CHECK(only_finding<LateRank>(run.verdict).part == LateRank::Part::kGpu);
+  CHECK(run.verdict.findings.front().cost_share == Approx(true_cost(run)).epsilon(0.1));
+}
+
+TEST_CASE("a slow link costs only what computing does not hide", "[costs]") {
+  const Run run = train({.link_slowdowns = {{1, 9}}});
+  only_finding<SlowLink>(run.verdict);
+  CHECK(run.verdict.findings.front().cost_share == Approx(true_cost(run)).epsilon(0.15));
+}
+
+TEST_CASE("a cost is measured if the job has steps without the fault", "[costs]") {
+  const Collective fault =
+      GENERATE(Collective{.gpu_delays = {{1, kMillisecond}}}, Collective{.link_slowdowns = {{1, 30}}});
+  const Verdict verdict = train(fault, kSteps / 2).verdict;
+  REQUIRE(verdict.findings.size() == 1);
+  CHECK(verdict.findings.front().cost.is_measured);
+  CHECK(verdict.findings.front().cost.episode_share == Approx(true_cost(train(fault))).margin(0.02));
+}
+
+TEST_CASE("two faults each get a finding, and their costs add up to what mending both gains", "[costs]") {
+  const Collective faults =
+      GENERATE(Collective{.gpu_delays = {{0, kMillisecond}}, .link_slowdowns = {{2, 9}}},
+               Collective{.gpu_delays = {{0, kMillisecond}, {2, kMillisecond}}});
+  const Run run = train(faults);
+  REQUIRE(run.verdict.findings.size() == 2);
+  CHECK(run.verdict.findings[0].cost_share + run.verdict.findings[1].cost_share ==
+        Approx(true_cost(run)).epsilon(0.1));
+}
+
+TEST_CASE("a step's parts add up, and its best is the healthy job's", "[costs]") {
+  const Run healthy = train({}), late = train({.gpu_delays = {{1, kMillisecond}}});
+  REQUIRE(healthy.verdict.breakdown);
+  REQUIRE(late.verdict.breakdown);
+  const StepBreakdown &good = *healthy.verdict.breakdown, &bad = *late.verdict.breakdown;
+  CHECK(healthy.verdict.doubts.empty());
+  CHECK(good.compute == Approx(4 * kPretendCompute).epsilon(0.02));
+  // Only the last bucket's is exposed.
+  CHECK(good.transfer == Approx(240e3).epsilon(0.2));
+  CHECK(good.waiting < 0.01 * healthy.step_ns);
+  CHECK(bad.compute + bad.transfer + bad.waiting + bad.bubble == Approx(late.step_ns).epsilon(0.01));
+  CHECK(bad.waiting == Approx(4 * kMillisecond).epsilon(0.1));
+  CHECK(bad.best == Approx(healthy.step_ns).epsilon(0.05));
+}
+
+TEST_CASE("the critical path of a slow step runs through the late rank's work", "[costs]") {
+  const Verdict verdict = train({.gpu_delays = {{1, kMillisecond}}}).verdict;
+  REQUIRE(verdict.slow_step);
+  Nanos whole = 0, in_its_work = 0;
+  for (const auto& [rank, from, to, is_transfer] : verdict.slow_step->critical_path) {
+    whole += to - from;
+    if (rank == 1 && !is_transfer) in_its_work += to - from;
+  }
+  CHECK(whole == verdict.slow_step->period.length());
+  CHECK(in_its_work > whole * 9 / 10);
+}
+
+TEST_CASE("records that the replay cannot give back are no all-clear", "[costs]") {
+  // One rank's stamps have shifted by a collective.
+  const Collective shifted{
+      .alter = [](int rank, Event& task) { task.seq += rank == 0 && task.seq > 0 ? 1 : 0; }};
+  PretendJob pretend(4);
+  for (int step = 0; step < kSteps; ++step) {
+    Collective collective = shifted;
+    for (int sender = 0; sender < 4; ++sender) collective.link_slowdowns[sender] = step % 2 == 0 ? 1 : 20;
+    pretend.run(1, collective);
+  }
+  CHECK(doubt_in<doubt::ReplayDiffers>(judge(pretend.take_job())));
+}
+
+TEST_CASE("a slowdown before a hang has its own finding", "[costs][hang]") {
+  PretendJob pretend(4);
+  pretend.run(100).run(40, {.gpu_delays = {{1, kMillisecond}}}).run(100).hang({0, 1, 2});
+  const Verdict verdict = judge(pretend.take_job(CaptureType::kDump));
+  REQUIRE(verdict.findings.size() == 2);
+  CHECK((verdict.findings[0].kind() == "hang" && verdict.findings[0].suspects == std::vector{3}));
+  CHECK((verdict.findings[1].kind() == "late_rank" && verdict.findings[1].suspects == std::vector{1}));
+}
+
+TEST_CASE("ranks that wait for each other in kernels that are not NCCL's put no host forward",
+          "[costs][late_rank]") {
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is to be the same
+  PretendJob pretend(8);
+  for (int step = 0; step < kSteps; ++step) {
+    const auto delay = kMillisecond + static_cast<Nanos>(random() % (100 * kMicrosecond));
+    pretend.run(1, {.gpu_delays = {{2, delay}, {5, delay}}});
+  }
+  const Verdict verdict = judge(pretend.take_job());
+  only_finding<LateRank>(verdict);
+  CHECK(verdict.findings.front().suspects == std::vector{2, 5});
+  CHECK(verdict.findings.front().rank.host.empty());
+}
