@@ -79,7 +79,7 @@ void add_timing_doubts(Replay& replay, const Excess& excess, bool has_findings, 
   const Job& job = *graph.seen.job;
   if (excess.of_links.empty() && (!job.links.empty() || !job.is_one_node()))
     verdict.add(doubt::TooFewLinks{});
-  const std::vector<double> replayed = replay.run({});
+  const std::vector<double>& replayed = replay.as_it_ran();
   double real = 0;
   for (const Step& step : graph.steps) real += step.length();
   if (const double error = std::reduce(replayed.begin(), replayed.end()) - real;

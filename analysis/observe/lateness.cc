@@ -14,12 +14,14 @@ bool is_unlike_stamps(const RankOp& own) {
 
 }  // namespace
 
-Peers::Peers(std::vector<double> values) : sorted_(std::move(values)) { std::ranges::sort(sorted_); }
-
-double Peers::typical_beside(double own) const {
-  const std::size_t place = (size() - 1) / 2;
-  return sorted_[sorted_[place] < own ? place : place + 1];
+Peers::Peers(std::vector<double> values) {
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  lower_ = *middle;
+  upper_ = *std::min_element(middle + 1, values.end());
 }
+
+double Peers::typical_beside(double own) const { return lower_ < own ? lower_ : upper_; }
 
 void for_each_lateness(const Comm& comm, const std::function<void(const Lateness&)>& visit) {
   std::vector<RankOp> timed;

@@ -9,12 +9,11 @@ namespace ringside::analysis {
 class Peers {
  public:
   explicit Peers(std::vector<double> values);
-  std::size_t size() const { return sorted_.size(); }
   // The median of all but one, which has that value; of two in the middle, the higher. There must be another.
   double typical_beside(double own) const;
 
  private:
-  std::vector<double> sorted_;
+  double lower_, upper_;  // the values in the middle
 };
 
 struct Lateness {

@@ -16,7 +16,7 @@ StepBreakdown breakdown_of(Replay& replay, std::span<const Mend* const> mends) {
   };
   std::vector<double> lengths;
   for (const Step& step : graph.steps) lengths.push_back(step.length());
-  const double real = mean_of(lengths), scale = real / std::max(mean_of(replay.run({})), 1.0);
+  const double real = mean_of(lengths), scale = real / std::max(mean_of(replay.as_it_ran()), 1.0);
 
   Mend mend = even_work(graph, {0, kNoIndex}, mends);
   for (const Mend* one : mends) mend.insert(mend.end(), one->begin(), one->end());

@@ -31,7 +31,7 @@ struct Gains {
 };
 
 Gains gains_of(Replay& replay, std::span<const Fault* const> faults, Guess guess) {
-  Gains gains{.of_all = replay.run({}, guess)};
+  Gains gains{.of_all = replay.as_it_ran(guess)};
   const StepTimes best = replay.run(mends_of(faults), guess);
   const double as_it_is = sum_of(gains.of_all);
   for (std::size_t step = 0; step < best.size(); ++step) gains.of_all[step] -= best[step];
@@ -104,16 +104,19 @@ std::vector<double> least_costs(Replay& replay, std::span<const Fault* const> fa
   for (const Fault* fault : faults) {
     const Guess guess = fault->is_certain ? Guess::kLikely : Guess::kLeastGain;
     if (!best.contains(guess)) best[guess] = sum_of(replay.run(mends_of(faults), guess));
-    costs.push_back(sum_of(replay.run(mends_of(faults, fault), guess)) - best[guess]);
+    costs.push_back(
+        sum_of(faults.size() == 1 ? replay.as_it_ran(guess) : replay.run(mends_of(faults, fault), guess)) -
+        best[guess]);
   }
   return costs;
 }
 
 std::vector<Cost> costs_of(Replay& replay, std::span<const Fault* const> faults) {
   if (faults.empty()) return {};
-  const Gains least = gains_of(replay, faults, Guess::kLeastGain),
-              likely = gains_of(replay, faults, Guess::kLikely),
-              most = gains_of(replay, faults, Guess::kMostGain);
+  const bool has_ranges = replay.has_ranges(mends_of(faults));
+  const Gains likely = gains_of(replay, faults, Guess::kLikely),
+              least = has_ranges ? gains_of(replay, faults, Guess::kLeastGain) : likely,
+              most = has_ranges ? gains_of(replay, faults, Guess::kMostGain) : likely;
   std::vector<Cost> costs;
   for (std::size_t at = 0; at < faults.size(); ++at) {
     const double share = likely.share_of(at);

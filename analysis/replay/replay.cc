@@ -30,6 +30,19 @@ void Replay::meet(Index meeting) {
     gained_ = real(graph_.seen.kernels[members.back()].end) - kernels_[members.back()].end;
 }
 
+bool Replay::has_ranges(std::span<const Mend* const> mends) const {
+  const auto has_hidden_work = [](const Mend* mend) {
+    return std::ranges::any_of(*mend, &Saving::hidden_work);
+  };
+  return std::ranges::any_of(graph_.edges, &Edge::more_work) || std::ranges::any_of(mends, has_hidden_work);
+}
+
+const std::vector<double>& Replay::as_it_ran(Guess guess) {
+  if (!has_ranges({})) guess = Guess::kLikely;
+  if (!as_it_ran_.contains(guess)) as_it_ran_[guess] = run({}, guess);
+  return as_it_ran_[guess];
+}
+
 std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess) {
   const float part = static_cast<float>(guess) / static_cast<float>(Guess::kMostGain);
   const std::vector<Kernel>& seen = graph_.seen.kernels;

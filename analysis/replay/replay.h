@@ -22,6 +22,10 @@ class Replay {
 
   // The time of each step.
   std::vector<double> run(std::span<const Mend* const> mends, Guess guess = Guess::kLikely);
+  // With nothing mended.
+  const std::vector<double>& as_it_ran(Guess guess = Guess::kLikely);
+  // Whether the guess can matter.
+  bool has_ranges(std::span<const Mend* const> mends) const;
   // Of the last run.
   double work_before(Index kernel) const { return kernels_[kernel].work; }
 
@@ -42,6 +46,7 @@ class Replay {
 
   const Graph& graph_;
   std::vector<Replayed> kernels_;
+  std::map<Guess, std::vector<double>> as_it_ran_;
   double gained_ = 0;  // by the latest meeting
 };
 
