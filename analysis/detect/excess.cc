@@ -98,6 +98,7 @@ ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> row
   }
   // Where ranks pause by turns, each has some excess.
   std::vector<double> all;
+  all.reserve(means.size());
   for (const auto& [owner, mean] : means) all.push_back(mean);
   if (all.size() > 2) usual_ = std::max(percentile(all, 50), 0.0);
 }

@@ -49,6 +49,7 @@ ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<L
   std::vector<std::vector<float>> rows(loads.size(), std::vector<float>(graph.steps.size(), NAN));
   for (std::size_t step = 0; step < graph.steps.size(); ++step) {
     std::vector<double> most;
+    most.reserve(loads.size());
     for (const std::vector<Load>& stage : loads) most.push_back(stage[step].most);
     if (!graph.steps[step].is_usual || std::ranges::max(most) == HUGE_VAL) continue;
     const Peers peers(std::move(most));
@@ -112,6 +113,7 @@ void add_heavy_stages(const Graph& graph, const Excess& excess, Candidates& cand
   for (Index timeline = 0; timeline < seen.timelines.size(); ++timeline)
     stages[seen.timelines[timeline].stage].push_back(timeline);
   std::vector<std::vector<Load>> loads;
+  loads.reserve(stages.size());
   for (const std::vector<Index>& stage : stages) loads.push_back(loads_of(graph, excess, stage));
   const ExcessTable table = excess_of_stages(graph, loads);
   for (Index stage = 0; stage < seen.stages; ++stage) {

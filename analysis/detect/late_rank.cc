@@ -107,6 +107,7 @@ class LateRankFinder {
       groups[{host_of(late.timeline), with_punctual_ranks_.contains(host_of(late.timeline)) ? node : 0}]
           .push_back(late);
     std::vector<Group> all;
+    all.reserve(groups.size());
     for (auto& [place, group] : groups) all.push_back(std::move(group));
     return all;
   }

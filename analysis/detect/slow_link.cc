@@ -16,6 +16,16 @@ constexpr double kDraggedPart = 0.25;
 double slowness_of(const Comparison& link) { return link.wire / std::max(link.typical, 1.0); }
 bool is_slow(const Comparison& link) { return link.wire > threshold::kSlowLinkRatio * link.still_normal; }
 
+// A link's excess shows whether it is more than noise, though computing may hide much of it. This is how many
+// times the least cost it must be.
+double allowance_for_noise(const Comparison& link) {
+  constexpr double kManyMessages = 100, kWhereLinksVary = 1.75;
+  const double evidence = std::min(static_cast<double>(link.messages) / kManyMessages, 1.0);
+  if (link.wire * evidence >= threshold::kSchedulerSlowdown * link.still_normal) return 1;
+  const bool links_vary = link.usual > threshold::kSlowLinkRatio * link.typical;
+  return threshold::kLeastCostAmidNoise / threshold::kLeastCost * (links_vary ? kWhereLinksVary : 1);
+}
+
 Place place_of(const Rank& rank, SlowLink::Scope scope) {
   return {rank.process->identity().host, scope == SlowLink::Scope::kNic ? rank.number : -1};
 }
@@ -176,15 +186,7 @@ class SlowLinkFinder {
     if (stretch.size() == 0) return;
     const std::array ends{seen_.timeline_of(*worst.link->sender->owner),
                           seen_.timeline_of(*worst.link->receiver->owner)};
-    // A link's excess shows whether it is more than noise, though computing may hide much of it.
     Candidate candidate = candidate_in(graph_, stretch, ends, /*is_plain=*/true);
-    constexpr double kManyMessages = 100;
-    const bool is_plain = worst.wire * std::min(static_cast<double>(worst.messages) / kManyMessages, 1.0) >=
-                          threshold::kSchedulerSlowdown * worst.still_normal;
-    const bool is_noisy = worst.usual > threshold::kSlowLinkRatio * worst.typical;
-    const double least_excess =
-        candidate.least_cost_ns *
-        (is_plain ? 1 : threshold::kLeastCostAmidNoise / threshold::kLeastCost * (is_noisy ? 1.75 : 1));
     // Channels and pairs run side by side, so only the worst in each communicator counts.
     std::set<std::pair<const Comm*, bool>> counted;
     double excess = 0;
@@ -194,7 +196,7 @@ class SlowLinkFinder {
       mend_transfers(graph_, kernels_over(*one.link, stretch), time_to_save(seen_, one, period),
                      candidate.mend);
     }
-    if (excess < least_excess) return;
+    if (excess < candidate.least_cost_ns * allowance_for_noise(worst)) return;
     candidate.is_certain = worst.wire >= threshold::kSchedulerSlowdown * worst.typical;
     for (const Comparison& one : slow) taken_.insert(pair_of(*one.link));
     double& slowest = slowest_[worst.link->sender->communicator];

@@ -23,7 +23,18 @@ void tighten(Bounds& bounds, std::size_t from, std::size_t to, double delay) {
 
 Bounds bounds_between_processes(const Job& job) {
   Bounds bounds;
+  // One end is mostly the same from one collective to the next, so the last bound for the other saves a
+  // search.
+  struct Latest {
+    const CommMember *from = nullptr, *to = nullptr;
+    Nanos delay = 0;
+  };
+  std::vector<std::array<Latest, 2>> latest(job.processes.size());
   const auto note = [&](const CommMember* from, const CommMember* to, Nanos delay) {
+    const bool goes_up = from->rank < to->rank;
+    Latest& known = latest[(goes_up ? to : from)->owner->process->index][goes_up];
+    if (known.from == from && known.to == to && known.delay <= delay) return;
+    known = {from, to, delay};
     tighten(bounds, from->owner->process->index, to->owner->process->index, static_cast<double>(delay));
   };
   for (const Link& link : job.links)

@@ -29,7 +29,10 @@ class Truth:
 
     @staticmethod
     def load(folder: Path) -> "Truth":
-        return json.loads((folder / FILE_NAME).read_text(), object_hook=lambda fields: Truth(**fields))
+        truth: Truth = json.loads(
+            (folder / FILE_NAME).read_text(), object_hook=lambda fields: Truth(**fields)
+        )
+        return truth
 
     def faults(self) -> list["Truth"]:
         return [one for one in (self, self.beside) if one and one.kind]
