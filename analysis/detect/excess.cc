@@ -23,6 +23,16 @@ float steady_excess(const std::vector<float>& row) {
   return values.empty() ? 0 : std::max(percentile(values, 50), 0.0F);
 }
 
+// Of values around 0. A fault that comes and goes adds to those above, and a few steps are cut short by a
+// gap.
+double variance_below(std::vector<double> values) {
+  for (double& value : values) value = 2 * std::pow(std::min(value, 0.0), 2);
+  const double most = 4 * percentile(values, 80);
+  double sum = 0;
+  for (const double square : values) sum += std::min(square, most);
+  return sum / static_cast<double>(values.size());
+}
+
 Rows rows_of(const Graph& graph) {
   Rows rows(graph.seen.timelines.size(), std::vector<float>(graph.steps.size(), NAN));
   for (Index index = 0; index < graph.edges.size(); ++index) {
@@ -100,7 +110,8 @@ ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> row
   std::vector<double> all;
   all.reserve(means.size());
   for (const auto& [owner, mean] : means) all.push_back(mean);
-  if (all.size() > 2) usual_ = std::max(percentile(all, 50), 0.0);
+  owners_seen_ = all.size();
+  if (owners_seen_ > 2) usual_ = std::max(percentile(all, 50), 0.0);
 }
 
 double ExcessTable::chance_beside(Index row, double choices, double own_variance) const {
@@ -126,14 +137,10 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const auto lateness_in = [&](std::span<const Index> part) {
     Lateness lateness{{part.front(), part.back() + 1}, 0, static_cast<double>(part.size())};
     for (const Index step : part) lateness.total += excess(step);
-    // A fault that comes and goes adds to its late steps, so only the others show its own noise.
-    std::vector<double> below;
-    for (const Index step : part)
-      below.push_back(2 * std::pow(std::min(excess(step) - lateness.total / lateness.steps, 0.0), 2));
-    // A few steps are cut short by the edges of the records.
-    const double limit = percentile(below, 80);
-    double variance = 0;
-    for (const double square : below) variance += std::min(square, 4 * limit) / lateness.steps;
+    std::vector<double> values;
+    for (const Index step : part) values.push_back(excess(step) - lateness.total / lateness.steps);
+    // Of two, one's luck also hides the other's noise.
+    const double variance = owners_seen_ > 2 ? 0 : variance_below(std::move(values));
     // The shorter a part is, the more of them there are to choose from.
     const double choices = std::pow(static_cast<double>(steps.size()) / lateness.steps, 2);
     lateness.is_beyond_chance =

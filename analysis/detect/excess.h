@@ -39,6 +39,7 @@ class ExcessTable {
   std::vector<Index> owners_;
   std::map<Index, Noise> noise_;
   Noise all_noise_;
+  std::size_t owners_seen_ = 0;
   double usual_ = 0;
 };
 

@@ -220,6 +220,7 @@ struct SilentHosts { std::vector<std::string> hosts; };
 struct CutShort { std::vector<int> ranks; };
 struct DroppedEvents { std::vector<int> ranks; std::uint64_t events; };
 struct TooFewLinks {};
+struct TooFewWholeSteps {};
 struct TooMuchNoise { double least_cost; };
 struct ReplayDiffers { double share; };
 struct RankOrItsLink { NamedRank receiver, sender; };
@@ -233,11 +234,11 @@ struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
 }  // namespace doubt
 
-using Doubt =
-    std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
-                 doubt::TooFewLinks, doubt::TooMuchNoise, doubt::ReplayDiffers, doubt::RankOrItsLink,
-                 doubt::TooFewArrivals, doubt::SmallLateness, doubt::MayBeChance, doubt::SingleDelay,
-                 doubt::Slowdown, doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill>;
+using Doubt = std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
+                           doubt::TooFewLinks, doubt::TooFewWholeSteps, doubt::TooMuchNoise,
+                           doubt::ReplayDiffers, doubt::RankOrItsLink, doubt::TooFewArrivals,
+                           doubt::SmallLateness, doubt::MayBeChance, doubt::SingleDelay, doubt::Slowdown,
+                           doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.

@@ -118,6 +118,7 @@ void add_heavy_stages(const Graph& graph, const Excess& excess, Candidates& cand
   const ExcessTable table = excess_of_stages(graph, loads);
   for (Index stage = 0; stage < seen.stages; ++stage) {
     const std::optional<ExcessTable::Lateness> lateness = table.lateness_of(stage);
+    if (!lateness && stage == 0) candidates.near_misses.emplace_back(doubt::TooFewWholeSteps{});
     if (!lateness || !lateness->is_beyond_chance) continue;
     Candidate candidate = candidate_for(graph, stages[stage], loads[stage], table[stage], lateness->stretch);
     if (!may_be_its_hardware(graph, candidate, stage)) {

@@ -35,6 +35,11 @@ std::string untold(const doubt::TooFewLinks& /*doubt*/) {
          "compare with.";
 }
 
+std::string untold(const doubt::TooFewWholeSteps& /*doubt*/) {
+  return "whether a pipeline stage has more work than the others, because too few whole steps are seen. "
+         "Trace ten or more.";
+}
+
 std::string untold(const doubt::TooMuchNoise& doubt) {
   return fmt::format(
       "whether a rank is late, because so few steps or samples would hide one that costs {} of the run. Look "

@@ -206,7 +206,8 @@ class Recorder:
             began, others_before = time.monotonic(), cpu_seconds_of_others()
             usual = self._run(job, [], healthy)
             step_ms = statistics.median(usual[WARM_UP_STEPS:])
-            faults, truths = map(list, zip(*(job.choose_fault(fault, step_ms) for fault in job.faults)))
+            chosen = [job.choose_fault(fault, step_ms) for fault in job.faults]
+            faults, truths = [options for options, _ in chosen], [truth for _, truth in chosen]
             first_steps = job.choose_first_steps()
             timed = [f"{fault} --fault-from {step}" for fault, step in zip(faults, first_steps)]
             truth = truths[0]

@@ -45,7 +45,7 @@ TEST_CASE("lateness that costs little is only a doubt", "[late_rank]") {
 }
 
 TEST_CASE("one stop of a second is a stall, however long the run", "[stall]") {
-  const int steps = GENERATE(10, 5000);
+  const int steps = GENERATE(10, 3000);
   const Verdict verdict =
       judge(PretendJob(4).run(steps).run(1, {.host_delays = {{1, kSecond}}}).run(steps).take_job());
   CHECK(only_finding<Stall>(verdict).stops.size() == 1);

@@ -47,6 +47,7 @@ def test_a_straggler_that_moves_names_nobody(plan, pattern):
     assert finding["pattern"] == pattern
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("data", [1, 2])
 def test_uneven_work_in_a_pipeline_is_found_at_its_size(data, tmp_path):
     plan = {"data": data, "stages": 4, "microbatches": 8, "compute": 30_000, "messages": 1, "steps": 60}

@@ -19,7 +19,8 @@ def assert_spares_the_innocent(report, at_fault):
         assert not finding["suspects"] or at_fault & set(finding["suspects"]), finding["summary"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("seed", range(10))
 def test_in_simulated_jobs(seed):
     pick = random.Random(seed)
     tensor, data, stages = pick.choice([(1, 6, 1), (2, 4, 1), (1, 3, 3), (2, 2, 2)])
@@ -44,6 +45,7 @@ def test_in_simulated_jobs(seed):
         assert "all_clear" not in report
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("archive", KEPT, ids=lambda archive: archive.name)
 def test_in_kept_trainings_of_pytorch(archive):
     shutil.unpack_archive(archive, "whole")

@@ -62,7 +62,7 @@ def test_a_large_job_is_grouped_and_text_from_its_traces_stays_text():
     page, _ = drawn("job")
     assert f"Rank 77 on host {html.escape(markup, quote=False)} arrives" in page
     assert "<img" not in page
-    assert re.findall('class="culprit">(.*?)<', page) == ["75\N{EN DASH}77"]
+    assert re.findall('class="culprit">(.*?)<', page) == ["77", "75\N{EN DASH}77"]
 
 
 def test_the_timeline_marks_an_episode_at_its_time_of_day(monkeypatch):

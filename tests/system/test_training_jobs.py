@@ -6,7 +6,7 @@ import signal
 import pytest
 from support import RINGSIDE, analyze, eventually, hangs, have_dumped, json_lines, read_until, run, traces
 
-PIPELINE = "--pp 3 --norm --bytes 64K --compute-us 15000 --jitter 0.02 --iters 8"
+PIPELINE = "--pp 3 --norm --bytes 64K --compute-us 15000 --jitter 0.02 --iters 11"
 
 
 @pytest.fixture(autouse=True)
