@@ -185,6 +185,7 @@ Excess excess_in(const Graph& graph) {
   std::vector<Index> nodes;
   for (Index timeline = 0; timeline < rows.size(); ++timeline) {
     std::vector<float> own = seen_in(rows[timeline]);
+    own.resize(rows[timeline].size());
     const double least = std::max(least_stop, own.empty() ? 0 : threshold::kStopRatio * percentile(own, 80));
     std::ranges::copy(stops_of(graph, timeline, least), std::back_inserter(stops));
     nodes.push_back(graph.seen.timelines[timeline].node);

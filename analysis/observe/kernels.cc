@@ -10,12 +10,10 @@ namespace {
 
 bool is_replay(const Op& op) { return op.replay() > 0 || (op.shape->flags & flag::kGraph); }
 
-// By the network alone, a rank's wait for its siblings would pass for its own work.
-bool has_usable_span(const Op& op, const CommMember& member, bool has_stamps) {
-  const Shape& shape = *op.shape;
-  const bool hides_siblings =
-      has_stamps && shape.source == Source::kProxy && !shape.is_p2p() && member.siblings().size() > 1;
-  return shape.has_span() && !shape.is_open() && !hides_siblings;
+// Where an operation's stamps are lost, the network does not show when one rank of a node arrived.
+bool hides_arrival(const Op& op, const CommMember& member, bool has_stamps) {
+  return has_stamps && op.shape->source == Source::kProxy && !op.shape->is_p2p() &&
+         member.siblings().size() > 1;
 }
 
 std::uint64_t signature_of(const Op& op, const CommMember& member) {
@@ -32,10 +30,11 @@ Kernel kernel_of(std::span<const Op* const> ops, const CommMember& member, bool 
   for (const Op* op : ops) {
     kernel.signature += signature_of(*op, member);
     kernel.number = std::max(kernel.number, op->number);
-    if (!has_usable_span(*op, member, has_stamps)) continue;
-    kernel.arrival = std::min(kernel.arrival, op->arrival);
+    if (!op->shape->has_span() || op->shape->is_open()) continue;
+    const bool is_hidden = hides_arrival(*op, member, has_stamps);
+    kernel.arrival = std::min(kernel.arrival, is_hidden ? std::min(op->call, op->arrival) : op->arrival);
     kernel.end = std::max(kernel.end, op->end());
-    if (op->shape->arrival_known) known_arrival = std::min(known_arrival, op->arrival);
+    if (op->shape->arrival_known && !is_hidden) known_arrival = std::min(known_arrival, op->arrival);
   }
   if (known_arrival != kForever) {
     kernel.arrival = known_arrival;
@@ -110,6 +109,7 @@ void add_kernels(Observations& seen, Index number) {
   std::vector<Kernel>& kernels = seen.kernels;
   timeline.first = static_cast<Index>(kernels.size());
   bool is_in_hole = true;
+  Index by_proxy = 0;
   for (Kernel& kernel : launches) {
     if (kernel.end == 0) {
       // What a rank waits for on NVLink is its node's own work.
@@ -127,10 +127,11 @@ void add_kernels(Observations& seen, Index number) {
     // A first operation of its kind also makes connections, for which ranks wait inside the call.
     kernel.follows_hole = std::exchange(is_in_hole, false) || kernel.number == 0;
     kernel.timeline = number;
-    timeline.has_proxy_ends |= kernel.op->shape->source == Source::kProxy;
+    by_proxy += kernel.op->shape->source == Source::kProxy;
     kernels.push_back(kernel);
   }
   timeline.last = static_cast<Index>(kernels.size());
+  timeline.has_proxy_ends = 4 * by_proxy > 3 * (timeline.last - timeline.first);
   for (Kernel& kernel : std::span(kernels).subspan(timeline.first))
     for (Nanos* time : {&kernel.call, &kernel.arrival, &kernel.end}) *time -= timeline.clock_offset;
 }

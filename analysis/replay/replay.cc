@@ -9,11 +9,16 @@ void Replay::arrive(Index index) {
   const auto time_of = [this](Index one, bool is_end) {
     return is_end ? kernels_[one].end : kernels_[one].arrival;
   };
-  if (kernel.after == 0) {
-    // A rank whose records resume has gained as much as the others meanwhile.
-    kernel.arrival = real(graph_.seen.kernels[index].arrival) - gained_;
-  } else {
-    kernel.arrival = latest_of(kernel.after, index, time_of) + kernel.work;
+  const double before = latest_of(kernel.after, index, time_of);
+  kernel.arrival = before + kernel.work;
+  // In a hole, a rank gains as much as the others do meanwhile. One that then waited may have waited in it
+  // too.
+  if (kernel.after == 0 || kernel.follows_hole) {
+    const double with_others = real(graph_.seen.kernels[index].arrival) - gained_;
+    kernel.arrival =
+        kernel.after == 0
+            ? with_others
+            : std::min(std::max(with_others - graph_.seen.kernels[index].wait, before), kernel.arrival);
   }
   if (kernel.queued_behind != 0)
     kernel.arrival = std::max(kernel.arrival, kernels_[index - kernel.queued_behind].end + kernel.launch);
@@ -55,7 +60,8 @@ std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess)
                        .launch = edge.sight == Edge::Sight::kQueued ? gap : std::min(gap, 0.0F),
                        .meeting = seen[index].meeting,
                        .after = edge.after,
-                       .queued_behind = edge.queued_behind};
+                       .queued_behind = edge.queued_behind,
+                       .follows_hole = seen[index].follows_hole};
   }
   for (const Mend* mend : mends) {
     for (const Saving& saving : *mend) {

@@ -38,6 +38,7 @@ class Replay {
     Index meeting;
     Events after;
     std::uint8_t queued_behind;
+    bool follows_hole;
   };
 
   double real(Nanos time) const { return static_cast<double>(time - graph_.seen.kernels.front().end); }

@@ -58,6 +58,23 @@ TEST_CASE("a slow GPU costs its time also where its peers' work is hidden", "[co
   CHECK(run.verdict.findings.front().cost_share == Approx(true_cost(run)).epsilon(0.1));
 }
 
+TEST_CASE("another rank's lost stamps take nothing from a cost", "[costs]") {
+  const Source left = GENERATE(Source::kProxy, Source::kEnqueueOnly);
+  const auto lose_some = [left](int rank, Event& task) {
+    if (rank != 0 || task.seq % 3 != 0) return;
+    task.source = left;
+    task.flags |= flag::kBadGpuStamps;
+    task.task_facts.data_ready = 0;
+    task.start = task.origin;
+    if (left == Source::kEnqueueOnly) task.end = task.origin;
+  };
+  const Verdict verdict =
+      judge(PretendJob(4).run(60, {.gpu_delays = {{2, kMillisecond}}, .alter = lose_some}).take_job());
+  only_finding<LateRank>(verdict);
+  CHECK(verdict.findings.front().cost_ns / static_cast<double>(verdict.findings.front().period.length()) ==
+        Approx(1 / 3.17).epsilon(0.1));
+}
+
 TEST_CASE("a slow link costs only what computing does not hide", "[costs]") {
   const Run run = train({.link_slowdowns = {{1, 9}}});
   only_finding<SlowLink>(run.verdict);
