@@ -34,16 +34,20 @@ class LateRankFinder {
   }
 
   // A sender's GPU goes on while its proxy still sends, so a slower link hides some of the sender's work. If
-  // that sender is the only peer, its receiver then seems to have more.
+  // that sender is the only peer, its receiver then seems to have more. So does one that takes in an exchange
+  // so late.
   const Link* link_that_explains(Index node, double lateness) const {
+    const auto timeline_of = [this](const CommMember* end) {
+      return seen_.timelines[seen_.timeline_of(*end->owner)];
+    };
     for (const Comparison& one : excess_.of_links) {
-      const auto timeline_of = [this](const CommMember* end) {
-        return seen_.timelines[seen_.timeline_of(*end->owner)];
-      };
-      if (one.wire > threshold::kSlowLinkRatio * one.typical && one.wire - one.typical >= lateness &&
-          one.link->sender->communicator->nodes.size() == 2 && timeline_of(one.link->receiver).node == node &&
-          timeline_of(one.link->sender).has_proxy_ends)
-        return one.link;
+      const Link& link = *one.link;
+      if (one.wire <= threshold::kSlowLinkRatio * one.typical || timeline_of(link.receiver).node != node)
+        continue;
+      const bool has_one_peer =
+          link.sender->communicator->nodes.size() == 2 && timeline_of(link.sender).has_proxy_ends;
+      const bool is_slow_exchange = link.is_p2p && one.wire >= threshold::kSchedulerSlowdown * one.typical;
+      if ((has_one_peer || is_slow_exchange) && one.wire - one.typical >= lateness) return &link;
     }
     return nullptr;
   }

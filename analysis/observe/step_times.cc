@@ -40,7 +40,9 @@ std::vector<Series> series_of(const Rank& rank) {
   const auto has_span = [](const RankOp& one) {
     return one.op->shape->has_span() || (one.op->shape->group_size > 1 && one.op->shape->timed_in_group > 0);
   };
-  if (std::ranges::any_of(ops, has_span)) std::erase_if(ops, std::not_fn(has_span));
+  // A bare Broadcast has a span only in the steps in which that can be inferred.
+  const auto is_timed = [&](const RankOp& one) { return has_span(one) && !one.op->shape->is_inferred; };
+  if (std::ranges::any_of(ops, is_timed)) std::erase_if(ops, std::not_fn(is_timed));
   std::ranges::stable_sort(
       ops, {}, [](const RankOp& one) { return one.op->replay() > 0 ? one.op->end() : one.op->call; });
   std::map<std::tuple<const CommMember*, Name, std::uint64_t, int>, std::size_t> numbers;

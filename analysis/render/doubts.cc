@@ -57,8 +57,8 @@ std::string untold(const doubt::ReplayDiffers& doubt) {
 
 std::string untold(const doubt::RankOrItsLink& doubt) {
   return fmt::format(
-      "whether {} is late or the link to it from {} is slow, because there is no third node to compare with. "
-      "GPU timing would show whether the rank is late.",
+      "whether {} is late or the link to it from {} is slow, because that link could account for its "
+      "lateness.",
       rank_text(doubt.receiver), rank_text(doubt.sender));
 }
 
