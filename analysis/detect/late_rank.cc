@@ -52,6 +52,14 @@ class LateRankFinder {
     return nullptr;
   }
 
+  // The work that it seems to have goes when the link is mended.
+  void give_to_link(const Link& link, const LateNode& late) {
+    for (Candidate& candidate : candidates_.all)
+      if (const auto* slow = candidate.finding.as<SlowLink>();
+          slow && slow->receiver == named(*link.receiver->owner))
+        std::ranges::copy(candidate_for({late}).mend, std::back_inserter(candidate.mend));
+  }
+
   void find_late_nodes() {
     doubt::MayBeChance by_chance;
     for (Index timeline = 0; timeline < seen_.timelines.size(); ++timeline) {
@@ -74,6 +82,7 @@ class LateRankFinder {
       if (link)
         candidates_.near_misses.emplace_back(
             doubt::RankOrItsLink{named(*link->receiver->owner), named(*link->sender->owner)});
+      if (link) give_to_link(*link, entry.second);
       return link != nullptr;
     });
     std::ranges::sort(by_chance.ranks);
@@ -141,11 +150,13 @@ class LateRankFinder {
 
   Candidate candidate_for(const Group& group) const {
     const LateNode& worst = *std::ranges::max_element(group, {}, &LateNode::total);
+    // A sum of samples does not show how long one delay was.
+    const bool is_plain =
+        worst.total / worst.steps >= threshold::kSchedulerDelay && seen_.kernels.front().op != nullptr;
     std::vector<Index> suspects;
     for (const LateNode& late : group)
       std::ranges::copy(seen_.nodes[late.node], std::back_inserter(suspects));
-    Candidate candidate = candidate_in(graph_, worst.stretch, {&worst.timeline, 1},
-                                       worst.total / worst.steps >= threshold::kSchedulerDelay);
+    Candidate candidate = candidate_in(graph_, worst.stretch, {&worst.timeline, 1}, is_plain);
     for (const Index timeline : suspects)
       mend_work(
           graph_, timeline, worst.stretch, [this](Index kernel) { return excess_before(kernel); },
