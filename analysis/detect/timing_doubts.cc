@@ -19,7 +19,7 @@ bool had_gpu_timing(const Rank& rank) {
 
 // A rank is seen in a step if its node's work was compared there, or could be with another stage's. One that
 // is seen in under half of the run may have been late in the rest.
-std::vector<int> ranks_seen_too_little(const Graph& graph) {
+std::vector<int> ranks_seen_too_little(const Graph& graph, bool has_findings) {
   std::vector<int> ranks;
   for (const std::vector<Index>& node : graph.seen.nodes) {
     std::vector<bool> is_seen(graph.steps.size()), has_kernel(graph.steps.size());
@@ -31,7 +31,11 @@ std::vector<int> ranks_seen_too_little(const Graph& graph) {
       });
     const auto seen = static_cast<std::size_t>(std::ranges::count(is_seen, true));
     const auto present = static_cast<std::size_t>(std::ranges::count(has_kernel, true));
-    if (seen < threshold::kLeastSteps || (graph.has_whole_steps && present < graph.steps.size() / 2))
+    const bool may_hide_work = !has_findings && std::ranges::any_of(node, [&](Index timeline) {
+      return graph.seen.timelines[timeline].share_unseen > threshold::kLeastCostAmidNoise;
+    });
+    if (may_hide_work || seen < threshold::kLeastSteps ||
+        (graph.has_whole_steps && present < graph.steps.size() / 2))
       for (const Index timeline : node) ranks.push_back(graph.seen.timelines[timeline].rank->number);
   }
   std::ranges::sort(ranks);
@@ -86,7 +90,7 @@ void add_timing_doubts(Replay& replay, const Excess& excess, bool has_findings, 
       std::abs(error) > threshold::kReplayError * real && graph.steps.size() >= threshold::kLeastSteps)
     verdict.add(doubt::ReplayDiffers{error / real});
   verdict.least_cost = std::max(threshold::kLeastCostAmidNoise, excess.of_ranks.margin());
-  const std::vector<int> unseen = ranks_seen_too_little(graph);
+  const std::vector<int> unseen = ranks_seen_too_little(graph, has_findings);
   if (!unseen.empty())
     verdict.add(doubt::TooFewArrivals{unseen, std::ranges::all_of(job.ranks, had_gpu_timing)});
   if (has_findings) return;

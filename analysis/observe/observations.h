@@ -41,6 +41,7 @@ struct Timeline {
   Index node = 0;
   Index stage = 0;
   Nanos clock_offset = 0;
+  double share_unseen = 0;      // of its time, which counts as waiting and may be work
   bool has_proxy_ends = false;  // its GPU may have left a kernel while the proxy still sent
 };
 

@@ -15,6 +15,7 @@ struct SampledRank {
   std::array<double, kParts> in_nccl{};  // shares of its time
   std::uint64_t signature = 0;           // equal for ranks of which the same is seen
   std::size_t arrivals = 0;
+  double in_unseen_receives = 0;
 };
 
 SampledRank sum_up(const Rank& rank) {
@@ -38,6 +39,9 @@ SampledRank sum_up(const Rank& rank) {
       }
       const auto known = std::ranges::count_if(ops, [](const Op* op) { return op->shape->arrival_known; });
       sums.arrivals += known;
+      for (const Op* op : ops)
+        if (key.first == Name::kRecv && !op->shape->arrival_known)
+          sums.in_unseen_receives += static_cast<double>(op->blocked) * op->shape->weight / span;
       // A pipeline's stages differ in the directions of their sends and receives.
       const int size = member->communicator->size;
       const std::uint64_t direction = is_p2p(key.first) ? mixed(static_cast<std::uint64_t>(key.first),
@@ -67,6 +71,7 @@ void add_sampled_kernels(Observations& seen) {
   std::array<std::vector<Index>, kParts + 1> meetings;
   for (Index number = 0; number < ranks.size(); ++number) {
     Timeline& timeline = seen.timelines[number];
+    timeline.share_unseen = ranks[number].in_unseen_receives;
     timeline.first = static_cast<Index>(seen.kernels.size());
     for (std::size_t part = 0; part <= kParts && ranks[number].arrivals >= kParts; ++part) {
       const Nanos end = start + length * static_cast<Nanos>(part);
