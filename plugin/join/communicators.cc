@@ -20,10 +20,10 @@ void CommState::distrust_stamps(PlanNumber from) {
   if (info.gpu_timing_now == GpuTimingState::kOn) info.gpu_timing_now = GpuTimingState::kLostCount;
 }
 
+// The process's reason replaces a communicator's own, so that it does not matter which was noticed first.
 void Communicators::note_end_of_gpu_timing(GpuTimingState reason) {
   for (auto& [id, comm] : states_)
-    if (comm.info.gpu_timing_now == GpuTimingState::kOn && !comm.info.closed)
-      comm.info.gpu_timing_now = reason;
+    if (comm.info.gpu_timing && !comm.info.closed) comm.info.gpu_timing_now = reason;
 }
 
 void Communicators::close(CommId id) {

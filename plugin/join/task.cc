@@ -70,8 +70,10 @@ bool Task::stamps_are_wrong(const CommState& comm) const {
   if (is_recovered && ended_kernels == 0) return open_kernels == 0 && !is_next_to_run;
   const bool are_of_later_task =
       plan < comm.caught_up.plan && gpu.end > comm.caught_up.start + kStampTolerance;
+  // After a Broadcast only channel 0's stamps are recovered, and the other channels may run for longer.
+  const Nanos delivery = lacks_channels() ? last_delivery_on_channel_0 : last_delivery;
   return ended_kernels > 0 &&
-         (comm.stamps_shifted(plan) || are_of_later_task || gpu.end + kStampTolerance < last_delivery);
+         (comm.stamps_shifted(plan) || are_of_later_task || gpu.end + kStampTolerance < delivery);
 }
 
 // The proxy posts receives while the GPU still computes. A rank that only receives shows no arrival, so its
@@ -106,6 +108,7 @@ Event Task::outcome(const CommState& comm, bool blocked, Nanos now) const {
     result.task_facts.data_ready = span.start;
   } else if (has_gpu_span) {
     span = gpu;
+    if (lacks_channels()) span.end = std::max(span.end, last_delivery);
     result.source = gpu_source;
     if (!gpu_is_whole) result.flags |= flag::kPartial;
     if (shares_launch) result.flags |= flag::kSharedKernel;

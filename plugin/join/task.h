@@ -33,6 +33,7 @@ struct Task {
   std::uint64_t channels_with_receives = 0;  // a bit for each on which one has ended
   Nanos first_delivery = kForever;
   Nanos last_delivery = 0;  // the kernel cannot have ended before this
+  Nanos last_delivery_on_channel_0 = 0;
 
   bool has_open_children() const { return queued_ops + open_ops + open_kernels > 0; }
   bool has_children() const { return has_open_children() || ended_ops + ended_kernels > 0; }
@@ -53,6 +54,7 @@ struct Task {
 
  private:
   bool awaits_recovery(const CommState& comm) const;
+  bool lacks_channels() const { return is_recovered && ended_kernels < event.task_facts.channels; }
   bool has_all_ops(const CommState& comm) const;
   Span proxy_span() const;
   Nanos kernel_start() const;

@@ -117,7 +117,9 @@ class Transfers {
   task->first_delivery = std::min(task->first_delivery, delivered);
   // With the LL protocols the GPU can see the data before the proxy does.
   const bool is_simple = task->event.task_facts.protocol == Name::kSimple;
-  task->last_delivery = std::max(task->last_delivery, is_simple ? delivered : step.start);
+  const Nanos ended_after = is_simple ? delivered : step.start;
+  task->last_delivery = std::max(task->last_delivery, ended_after);
+  if (op.event.channel == 0) task->last_delivery_on_channel_0 = ended_after;
 }
 
 template <typename OnEnded>

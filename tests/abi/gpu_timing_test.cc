@@ -95,6 +95,41 @@ TEST_CASE("a kernel that claims to end before its data arrived is not believed")
   CHECK(coll.duration >= 4900);
 }
 
+TEST_CASE("after a Broadcast, channel 0's stamps are believed though another channel runs for longer") {
+  const int late_channel = GENERATE(0, 1);
+  Job job(7, kGpuTiming);
+  Comm comm(job.plugin);
+  comm.all_reduce();
+  job.start();
+  comm.call({.function = "Broadcast"});
+  void* task = comm.enqueue({.channels = 2});
+  const std::uint64_t start = gpu_now();
+  Transfer late = comm.transfer(task, {.sends = false, .channel = late_channel});
+  comm.transfer(task, {.sends = false, .channel = 1 - late_channel}).run();
+  const std::uint64_t end = gpu_now();
+  void* reporter = comm.enqueue({.channels = 2});
+  comm.stop_kernel(comm.start_kernel(reporter, 0, start), end);
+  sleep_ms(5);
+  late.run();
+  const std::vector<Slice> colls = job.dump().all("coll");
+  const Slice& coll = *std::ranges::find_if(colls, [](const Slice& one) { return one.number("seq") == 1; });
+  CHECK(coll.text("duration_source") == (late_channel == 0 ? "proxy" : "gpu"));
+  CHECK(coll.duration >= 4900);
+}
+
+TEST_CASE("the reason for which a process's stamps go off replaces that of a communicator") {
+  Job job;
+  Comm comm(job.plugin);
+  comm.all_reduce();
+  comm.progress(comm.enqueue({.seq = 5}));
+  const auto has_state = [&](const char* state) {
+    return eventually([&] { return job.dump().metadata.text("communicators/0/gpu_timing_state") == state; });
+  };
+  CHECK(has_state("lost_count"));
+  comm.call({.captured = true});
+  CHECK(has_state("cuda_graphs"));
+}
+
 TEST_CASE("a task does not get the stamps that come with it after work that shifts them on that version") {
   const int version = GENERATE(6, 7);
   const std::string cause = GENERATE("send to self", "broadcast", "mask off");
