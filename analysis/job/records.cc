@@ -80,6 +80,8 @@ void drop_waits_that_ended(Process& process) {
   for (CommMember& member : process.members) {
     std::erase_if(member.ops, [&](const Op& op) { return op.shape->is_open() && op.end() < resumed_at; });
     if (member.open_as_of < resumed_at) member.open.clear();
+    // The operation that stood still may be moving, with no step of it ended yet.
+    member.last_progress = std::max(member.last_progress, resumed_at);
   }
 }
 

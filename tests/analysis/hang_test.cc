@@ -164,3 +164,11 @@ TEST_CASE("more evidence of a hang never blames a rank that waits, nor clears th
     REQUIRE(suspects == 1);
   }
 }
+
+TEST_CASE("an operation that is still open just after it has moved on is no hang", "[hang]") {
+  std::vector<Capture> dumps = PretendJob(3).run(5).hang({0, 1}).take_captures(CaptureType::kDump);
+  for (const int rank : {0, 1}) dumps[rank].reason = "resumed";
+  Job job;
+  job.append(std::move(dumps));
+  CHECK(judge(job).findings.empty());
+}
