@@ -208,6 +208,7 @@ echo $$ >"$host/gpus/$LOCAL_RANK/pids"
 export RINGSIDE_RUN_DIR="$host/maps" RINGSIDE_BPF_DIR="$host/maps" RINGSIDE_AGENT_SOCKET=off
 export RINGSIDE_GPU_TIMING=off RINGSIDE_OUTPUT_DIR="{self.folder}/out" PYTHONPATH="{SOURCE}/python"
 export CUDA_VISIBLE_DEVICES_HINT=$RANK NCCL_TOKEN=hush$RANK
+[ "{self.fault}" != hog ] || export RIG_PROXY_SPINS=1  # a thread that naps gets its core at once
 [ "$RANK {self.fault}" != "{self.rank} setting" ] || export NCCL_ALGO="Ring;allreduce:Tree"
 exec taskset -c {self.cores[0]} "$@" 2>>"{self.folder}/errors" >/dev/null
 """)
