@@ -38,9 +38,10 @@ async def serve(answer: bytes, reader: asyncio.StreamReader, writer: asyncio.Str
     writer.close()
 
 
-async def ask(program: Path, answers: list[bytes]) -> tuple[float, float]:
+async def ask(program: Path, answers: list[bytes], curve: str) -> tuple[float, float]:
     """Its seconds, and its peak MiB."""
     tls = server_context(TOKEN)
+    tls.set_ecdh_curve(curve)
     servers = [
         await asyncio.start_server(functools.partial(serve, one), "127.0.0.1", 0, ssl=tls) for one in answers
     ]
@@ -71,7 +72,7 @@ async def ask(program: Path, answers: list[bytes]) -> tuple[float, float]:
     return seconds, kibibytes / 1024
 
 
-def measure(program: Path, hosts: int, records: int) -> tuple[float, float]:
+def measure(program: Path, hosts: int, records: int, curve: str) -> tuple[float, float]:
     job = MappedJob(
         time.time_ns() - 600 * SECOND,
         steps=records // GPUS // 3 + 1,
@@ -81,7 +82,7 @@ def measure(program: Path, hosts: int, records: int) -> tuple[float, float]:
     )
     with concurrent.futures.ProcessPoolExecutor() as pool:
         answers = list(pool.map(functools.partial(answer_of, program, job, records), range(hosts)))
-    seconds, mebibytes = sorted(asyncio.run(ask(program, answers)) for _ in range(3))[1]
+    seconds, mebibytes = sorted(asyncio.run(ask(program, answers, curve)) for _ in range(3))[1]
     print(f"{job.ranks} ranks, {sum(map(len, answers)) / 1e6:.0f} MB: {seconds} s, {mebibytes:.0f} MiB")
     return seconds, mebibytes
 
@@ -90,11 +91,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--hosts", type=int, default=1024)
+    parser.add_argument(
+        "--curve", default="prime256v1", help="of the agents' key exchange, as OpenSSL names it"
+    )
     arguments = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     program, records = arguments.build.resolve() / "ringside", MOST_RECORDS // arguments.hosts
     (small, _), (seconds, mebibytes) = (
-        measure(program, hosts, records) for hosts in (arguments.hosts // 4, arguments.hosts)
+        measure(program, hosts, records, arguments.curve) for hosts in (arguments.hosts // 4, arguments.hosts)
     )
     rows = [
         ("seconds", seconds, 10),
