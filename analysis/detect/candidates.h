@@ -43,6 +43,6 @@ std::optional<Candidate> moving_straggler(const Graph& graph, std::span<const Me
 
 void add_timing_doubts(Replay& replay, const Excess& excess, bool has_findings, Verdict& verdict);
 // Adds where and how often the late ranks among the findings were seen to be late, and who then waited.
-void describe_lateness(const Job& job, std::vector<Finding>& findings);
+void describe_lateness(const Graph& graph, const Excess& excess, std::vector<Finding>& findings);
 
 }  // namespace ringside::analysis

@@ -57,17 +57,17 @@ double least_stop_in(const Graph& graph, const Rows& rows) {
 // A rank with no like is held against its own other steps.
 std::vector<Stop> stops_of(const Graph& graph, Index timeline, double least) {
   std::vector<Stop> stops;
-  for_each_edge(graph, timeline, {0, kNoIndex}, [&](Index index, const Edge& edge) {
-    const double beyond_site = edge.work - graph.typical_work[edge.site];
-    if (edge.sight == Edge::Sight::kSeen && (edge.is_compared() ? edge.excess() : beyond_site) >= least)
-      stops.push_back({index, edge.is_compared() ? edge.excess() : beyond_site});
+  for_each_edge(graph, timeline, graph.whole_run(), [&](Index index, const Edge& edge) {
+    const double delay = edge.is_compared() ? edge.excess() : edge.work - graph.typical_work[edge.site];
+    if (edge.sight == Edge::Sight::kSeen && !graph.seen.kernels[index].is_sum && delay >= least)
+      stops.push_back({index, delay});
   });
   // In step after step, it is simply late.
   std::set<Index> steps;
   for (const Stop& stop : stops) steps.insert(graph.edges[stop.kernel].step);
   const auto in_a_row = std::ranges::count_if(steps, [&](Index step) { return steps.contains(step + 1); });
   if (in_a_row + 1 >= std::ptrdiff_t{threshold::kLeastEpisodeSteps} ||
-      steps.size() > std::max<std::size_t>(graph.steps.size() / 5, 2))
+      !are_few(steps.size(), graph.steps.size()))
     return {};
   return stops;
 }
@@ -90,6 +90,8 @@ bool is_episode(std::size_t steps, std::size_t in_run) {
   return steps >= std::clamp(in_run / 4, threshold::kLeastSteps, threshold::kLeastEpisodeSteps) &&
          in_run - steps >= threshold::kLeastSteps;
 }
+
+bool are_few(std::size_t steps, std::size_t in_run) { return steps <= std::max<std::size_t>(in_run / 5, 2); }
 
 // Chance is how late the others are, beyond what they always are.
 ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Index> owners)
@@ -137,10 +139,13 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const auto lateness_in = [&](std::span<const Index> part) {
     Lateness lateness{{part.front(), part.back() + 1}, 0, static_cast<double>(part.size())};
     for (const Index step : part) lateness.total += excess(step);
-    std::vector<double> values;
-    for (const Index step : part) values.push_back(excess(step) - lateness.total / lateness.steps);
     // Of two, one's luck also hides the other's noise.
-    const double variance = owners_seen_ > 2 ? 0 : variance_below(std::move(values));
+    double variance = 0;
+    if (owners_seen_ <= 2) {
+      std::vector<double> values;
+      for (const Index step : part) values.push_back(excess(step) - lateness.total / lateness.steps);
+      variance = variance_below(std::move(values));
+    }
     // The shorter a part is, the more of them there are to choose from.
     const double choices = std::pow(static_cast<double>(steps.size()) / lateness.steps, 2);
     lateness.is_beyond_chance =
@@ -155,10 +160,8 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const double half = lateness_in(rough).total / static_cast<double>(rough.size()) / 2;
   const Lateness run = lateness_in(steps),
                  episode = lateness_in(best_stretch(rough, [&](Index step) { return excess(step) - half; }));
-  double run_ns = 0;
-  for (const Index step : steps) run_ns += graph_.steps[step].length();
-  const bool is_most =
-      episode.total >= threshold::kEpisodePart * run.total || run.total < threshold::kLeastCost / 2 * run_ns;
+  const bool is_most = episode.total >= threshold::kEpisodePart * run.total ||
+                       run.total < threshold::kLeastCost / 2 * graph_.time_in(steps);
   return episode.is_beyond_chance && is_most &&
                  is_episode(static_cast<std::size_t>(episode.steps), steps.size())
              ? episode
@@ -168,8 +171,7 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
 double ExcessTable::margin() const {
   std::vector<double> deviations;
   for (Index row = 0; row < rows_.size(); ++row) deviations.push_back(chance_beside(row, 1, 0));
-  double run_ns = 1;
-  for (const Step& step : graph_.steps) run_ns += step.length();
+  const double run_ns = std::max(graph_.time_in(graph_.whole_run()), 1.0);
   return percentile(deviations, 50) * std::sqrt(static_cast<double>(graph_.steps.size())) / run_ns;
 }
 

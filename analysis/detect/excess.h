@@ -8,6 +8,8 @@ namespace ringside::analysis {
 
 // Whether that many of a run's steps are enough to count, and leave enough to compare with.
 bool is_episode(std::size_t steps, std::size_t in_run);
+// Whether stops in that many steps are exceptions.
+bool are_few(std::size_t steps, std::size_t in_run);
 
 // A row for each of some resources, and a column for each step. A step in which a row is not seen is NaN.
 class ExcessTable {

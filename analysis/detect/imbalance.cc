@@ -23,8 +23,7 @@ Load load_before(const Graph& graph, Index index) {
   const double work =
       std::clamp<double>(static_cast<double>(kernel.arrival - graph.seen.kernels[index - 1].arrival), 0,
                          std::max(edge.work, 0.0F));
-  const double queued = kernel.has_call ? static_cast<double>(kernel.arrival - kernel.call) : HUGE_VAL;
-  return {work, work + kernel.arrival_range, std::clamp(work - queued, 0.0, work)};
+  return {work, work + kernel.arrival_range, kernel.time_without_call(work)};
 }
 
 // That of the replica with the least, as one bad rank makes no heavy stage.
@@ -32,7 +31,7 @@ std::vector<Load> loads_of(const Graph& graph, const Excess& excess, const std::
   std::vector<Load> lightest(graph.steps.size(), {HUGE_VAL, HUGE_VAL});
   for (const Index timeline : stage) {
     std::vector<Load> loads(graph.steps.size());
-    for_each_edge(graph, timeline, {0, kNoIndex}, [&](Index index, const Edge& edge) {
+    for_each_edge(graph, timeline, graph.whole_run(), [&](Index index, const Edge& edge) {
       const Load own = load_before(graph, index);
       const double stop = excess.stop_before(index);
       Load& sum = loads[edge.step];
@@ -44,18 +43,20 @@ std::vector<Load> loads_of(const Graph& graph, const Excess& excess, const std::
   return lightest;
 }
 
-// What each surely did beyond the most that the typical other stage may have.
-ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<Load>>& loads) {
+// What each surely did beyond the typical other stage, at that end of the other's range.
+ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<Load>>& loads,
+                             double Load::*end) {
   std::vector<std::vector<float>> rows(loads.size(), std::vector<float>(graph.steps.size(), NAN));
   for (std::size_t step = 0; step < graph.steps.size(); ++step) {
-    std::vector<double> most;
-    most.reserve(loads.size());
-    for (const std::vector<Load>& stage : loads) most.push_back(stage[step].most);
-    if (!graph.steps[step].is_usual || std::ranges::max(most) == HUGE_VAL) continue;
-    const Peers peers(std::move(most));
+    const auto has_hole = [step](const std::vector<Load>& stage) { return stage[step].most == HUGE_VAL; };
+    if (!graph.steps[step].is_usual || std::ranges::any_of(loads, has_hole)) continue;
+    std::vector<double> all;
+    all.reserve(loads.size());
+    for (const std::vector<Load>& stage : loads) all.push_back(stage[step].*end);
+    const Peers peers(std::move(all));
     for (std::size_t stage = 0; stage < loads.size(); ++stage)
       rows[stage][step] =
-          static_cast<float>(loads[stage][step].least - peers.typical_beside(loads[stage][step].most));
+          static_cast<float>(loads[stage][step].least - peers.typical_beside(loads[stage][step].*end));
   }
   std::vector<Index> owners(loads.size());
   std::iota(owners.begin(), owners.end(), 0);
@@ -63,13 +64,15 @@ ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<L
 }
 
 Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, const std::vector<Load>& loads,
-                        const std::vector<float>& excess, Stretch stretch) {
-  double work = 1, without_call = 0, extra = 0;
+                        const std::vector<float>& excess, const std::vector<float>& most_excess,
+                        Stretch stretch) {
+  double work = 1, without_call = 0, extra = 0, most_extra = 0;
   for (Index step = stretch.first; step < stretch.last; ++step) {
     if (std::isnan(excess[step])) continue;
     work += loads[step].least;
     without_call += loads[step].without_call;
     extra += excess[step];
+    most_extra += most_excess[step];
   }
   Candidate candidate = candidate_in(graph, stretch, stage, /*is_plain=*/false);
   // A late host delays only what it calls late.
@@ -77,11 +80,14 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
   for (const Index timeline : stage) {
     for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& /*edge*/) {
       const Load own = load_before(graph, index);
-      const double saved = extra * (by_host ? own.without_call / without_call : own.least / work);
-      candidate.mend.push_back({index, static_cast<float>(saved)});
+      const double share = by_host ? own.without_call / without_call : own.least / work;
+      candidate.mend.push_back({.kernel = index, .work = static_cast<float>(share * extra)});
     });
   }
   LateRank late = details_of(graph, stage.front(), candidate);
+  for (Saving& saving : candidate.mend)
+    saving.hidden_work = saving.work * static_cast<float>(most_extra / extra - 1);
+  candidate.is_certain = true;
   if (late.part != LateRank::Part::kUnknown)
     late.part = by_host ? LateRank::Part::kHost : LateRank::Part::kGpu;
   late.are_all_late = graph.seen.nodes[graph.seen.timelines[stage.front()].node].size() < stage.size();
@@ -115,12 +121,14 @@ void add_heavy_stages(const Graph& graph, const Excess& excess, Candidates& cand
   std::vector<std::vector<Load>> loads;
   loads.reserve(stages.size());
   for (const std::vector<Index>& stage : stages) loads.push_back(loads_of(graph, excess, stage));
-  const ExcessTable table = excess_of_stages(graph, loads);
+  const ExcessTable table = excess_of_stages(graph, loads, &Load::most),
+                    at_most = excess_of_stages(graph, loads, &Load::least);
   for (Index stage = 0; stage < seen.stages; ++stage) {
     const std::optional<ExcessTable::Lateness> lateness = table.lateness_of(stage);
     if (!lateness && stage == 0) candidates.near_misses.emplace_back(doubt::TooFewWholeSteps{});
     if (!lateness || !lateness->is_beyond_chance) continue;
-    Candidate candidate = candidate_for(graph, stages[stage], loads[stage], table[stage], lateness->stretch);
+    Candidate candidate =
+        candidate_for(graph, stages[stage], loads[stage], table[stage], at_most[stage], lateness->stretch);
     if (!may_be_its_hardware(graph, candidate, stage)) {
       candidate.finding.rank = {};
       candidate.finding.details =

@@ -64,18 +64,37 @@ void describe(std::vector<Lateness> arrivals, const Job& job, Finding& finding) 
                                                   arrivals.size(), arrivals[count / 2].late};
 }
 
+// Each by its own host's clock.
+std::vector<Period> times_of_stops(const Observations& seen, const Excess& excess) {
+  std::vector<Period> periods;
+  for (const auto& [index, length] : excess.stops) {
+    const Nanos end = seen.kernels[index].arrival + seen.timelines[seen.kernels[index].timeline].clock_offset;
+    periods.push_back({end - static_cast<Nanos>(length), end});
+  }
+  for (const UnrecordedStop& stop : seen.unrecorded_stops) periods.push_back(stop.period);
+  return united(std::move(periods));
+}
+
 }  // namespace
 
-void describe_lateness(const Job& job, std::vector<Finding>& findings) {
+void describe_lateness(const Graph& graph, const Excess& excess, std::vector<Finding>& findings) {
+  const Job& job = *graph.seen.job;
   std::unordered_map<int, const Finding*> by_suspect;
   for (const Finding& finding : findings)
     if (const auto* late = finding.as<LateRank>(); late && late->part != LateRank::Part::kStarved)
       for (const int suspect : finding.suspects) by_suspect[suspect] = &finding;
   if (by_suspect.empty()) return;
+  // A stop is a fault of its own.
+  const auto follows_stop = [stops = times_of_stops(graph.seen, excess)](const Lateness& one) {
+    const Nanos arrival = one.rank_op.op->arrival;
+    return one.late >= threshold::kLeastStop &&
+           time_within(stops, {arrival - static_cast<Nanos>(one.late), arrival}) > one.late / 2;
+  };
   Totals totals;
   std::map<const Finding*, std::vector<Lateness>> arrivals;
   for (const Comm& comm : job.comms) {
     for_each_lateness(comm, [&](const Lateness& one) {
+      if (follows_stop(one)) return;
       totals[one.rank_op.member] += static_cast<double>(one.late) * one.rank_op.op->shape->weight;
       if (const auto found = by_suspect.find(one.rank_op.member->owner->number);
           found != by_suspect.end() && found->second->period.contains(one.rank_op.op->end()))

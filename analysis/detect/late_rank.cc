@@ -66,9 +66,7 @@ class LateRankFinder {
       const std::optional<ExcessTable::Lateness> lateness = excess_.of_ranks.lateness_of(timeline);
       if (!lateness) continue;
       const Index node = seen_.timelines[timeline].node;
-      double lasting = 0;
-      for (Index step = lateness->stretch.first; step < lateness->stretch.last; ++step)
-        lasting += graph_.steps[step].length();
+      const double lasting = graph_.time_in(lateness->stretch);
       // Most of a slow GPU's work may be hidden.
       if (lateness->is_beyond_chance && lateness->total >= threshold::kLeastCost / 4 * lasting) {
         if (!late_.contains(node) || late_[node].total < lateness->total)
@@ -150,9 +148,8 @@ class LateRankFinder {
 
   Candidate candidate_for(const Group& group) const {
     const LateNode& worst = *std::ranges::max_element(group, {}, &LateNode::total);
-    // A sum of samples does not show how long one delay was.
-    const bool is_plain =
-        worst.total / worst.steps >= threshold::kSchedulerDelay && seen_.kernels.front().op != nullptr;
+    const bool is_plain = worst.total / worst.steps >= threshold::kSchedulerDelay &&
+                          !seen_.kernels[seen_.timelines[worst.timeline].first].is_sum;
     std::vector<Index> suspects;
     for (const LateNode& late : group)
       std::ranges::copy(seen_.nodes[late.node], std::back_inserter(suspects));
@@ -181,8 +178,7 @@ class LateRankFinder {
 }  // namespace
 
 LateRank details_of(const Graph& graph, Index timeline, const Candidate& candidate) {
-  double lasting = 1, work = 0, saved = 0, late = 0, by_host = 0;
-  for (const Index step : candidate.steps) lasting += graph.steps[step].length();
+  double work = 0, saved = 0, late = 0, by_host = 0;
   for (const Saving& saving : candidate.mend) {
     const Kernel& kernel = graph.seen.kernels[saving.kernel];
     if (kernel.timeline != timeline) continue;
@@ -193,7 +189,7 @@ LateRank details_of(const Graph& graph, Index timeline, const Candidate& candida
     by_host += std::clamp(graph.edges[saving.kernel].late_call, 0.0F, saving.work);
   }
   using enum LateRank::Part;
-  const double share = std::min(work / lasting, 1.0);
+  const double share = std::min(work / std::max(graph.time_in(candidate.steps), 1.0), 1.0);
   return {.work = {share, share * (1 - saved / std::max(work, 1.0))},
           .part = late < saved / 10     ? kUnknown
                   : by_host >= late / 2 ? kHost

@@ -20,7 +20,7 @@ std::vector<Latest> latest_in_each_step(const Graph& graph,
   std::vector<Latest> latest(graph.steps.size());
   for (Index timeline = 0; timeline < graph.seen.timelines.size(); ++timeline) {
     std::vector<Latest> own(graph.steps.size(), {timeline, kNoIndex});
-    for_each_edge(graph, timeline, {0, kNoIndex}, [&](Index index, const Edge& edge) {
+    for_each_edge(graph, timeline, graph.whole_run(), [&](Index index, const Edge& edge) {
       const double excess = excess_before(index);
       if (std::isnan(excess)) return;
       Latest& sum = own[edge.step];
@@ -64,7 +64,7 @@ Stretch stretch_of(const std::vector<Latest>& latest) {
 
 std::optional<Candidate> moving_straggler(const Graph& graph, std::span<const Mend* const> mends) {
   const Observations& seen = graph.seen;
-  if (graph.steps.size() < threshold::kLeastSteps || !seen.kernels[graph.steps.front().to].op)
+  if (graph.steps.size() < threshold::kLeastSteps || seen.kernels[graph.steps.front().to].is_sum)
     return std::nullopt;
   const std::vector<float> saved = work_saved(graph, mends);
   // A rank with no like is held against its own other steps.

@@ -18,13 +18,6 @@ std::vector<const Fault*> faults_of(const std::vector<Candidate>& candidates) {
   return faults;
 }
 
-std::vector<const Mend*> mends_of(const std::vector<Candidate>& candidates) {
-  std::vector<const Mend*> mends;
-  mends.reserve(candidates.size());
-  for (const Candidate& candidate : candidates) mends.push_back(&candidate.mend);
-  return mends;
-}
-
 // Any of the rest could hide the gain from those, so they are mended along with the last.
 void keep_largest(std::vector<Candidate>& candidates) {
   if (candidates.size() <= kMostCandidates) return;
@@ -62,8 +55,8 @@ std::vector<Candidate> those_that_cost_enough(Replay& replay, Candidates& candid
   const bool has_moving = std::ranges::any_of(
       kept, [](const Candidate& one) { return one.finding.as<MovingStraggler>() != nullptr; });
   // What a candidate that costs little would save is not the doing of a straggler that moves.
-  std::vector<const Mend*> mends = mends_of(kept);
-  std::ranges::copy(mends_of(candidates.all), std::back_inserter(mends));
+  std::vector<const Mend*> mends = mends_of(faults_of(kept));
+  std::ranges::copy(mends_of(faults_of(candidates.all)), std::back_inserter(mends));
   if (std::optional<Candidate> moving = has_moving ? std::nullopt : moving_straggler(replay.graph(), mends)) {
     const std::vector<double> before = replay.run(mends, Guess::kLeastGain);
     mends.push_back(&moving->mend);
@@ -78,8 +71,7 @@ Finding priced(const Graph& graph, const Candidate& candidate, const Cost& cost)
   const auto share_of = [&](double nanoseconds) {
     return std::min((nanoseconds + candidate.unrecorded_ns) / candidate.run_ns, 1.0);
   };
-  double lasting = 1;
-  for (const Index step : candidate.steps) lasting += graph.steps[step].length();
+  const double lasting = std::max(graph.time_in(candidate.steps), 1.0);
   Finding finding = candidate.finding;
   finding.cost_ns = cost.likely + candidate.unrecorded_ns;
   finding.cost_share = share_of(cost.likely);
@@ -121,17 +113,17 @@ void find_slowness(const Job& job, Verdict& verdict) {
     if (!kept[at].steps.empty() && (!worst || costs[at].likely > costs[worst - kept.data()].likely))
       worst = &kept[at];
   }
-  describe_lateness(job, findings);
+  describe_lateness(graph, excess, findings);
   if (findings.empty())
     for (Doubt& doubt : candidates.near_misses) verdict.add(std::move(doubt));
   add_timing_doubts(replay, excess, !findings.empty(), verdict);
   for (Finding& finding : findings) verdict.add(std::move(finding));
 
   if (std::ranges::none_of(graph.steps, &Step::is_usual)) return;
-  verdict.breakdown = breakdown_of(replay, mends_of(kept));
+  verdict.breakdown = breakdown_of(replay, mends_of(faults_of(kept)));
   verdict.slow_step =
       worst ? draw_slow_step(graph, worst->steps, worst->finding.suspects)
-            : draw_slow_step(graph, candidate_in(graph, steps_in(graph, kAlways), {}, false).steps, {});
+            : draw_slow_step(graph, candidate_in(graph, graph.whole_run(), {}, false).steps, {});
 }
 
 }  // namespace ringside::analysis

@@ -37,7 +37,6 @@ std::map<Index, NodeStops> stops_by_node(const Graph& graph, const Excess& exces
   std::map<Index, NodeStops> all;
   for (const auto& [index, length] : excess.stops) {
     const Kernel& kernel = seen.kernels[index];
-    if (!kernel.op) continue;
     const Timeline& timeline = seen.timelines[kernel.timeline];
     NodeStops& own = all[timeline.node];
     own.candidate.mend.push_back({index, static_cast<float>(length)});
@@ -101,11 +100,9 @@ Candidate candidate_for(const Graph& graph, Index node, NodeStops& own) {
     longest = std::max(longest, static_cast<double>(stop.period.length()));
   }
   note_pattern(graph, own, stall);
-  candidate.run_ns = graph.seen.unrecorded_ns;
-  for (Index step = 0; step < graph.steps.size(); ++step) {
-    candidate.run_ns += graph.steps[step].length();
+  candidate.run_ns = graph.time_in(graph.whole_run()) + graph.seen.unrecorded_ns;
+  for (Index step = 0; step < graph.steps.size(); ++step)
     if (!std::ranges::binary_search(candidate.steps, step)) candidate.steps_without.push_back(step);
-  }
   // Some of a long stop may pass while the GPUs finish what is queued.
   candidate.least_cost_ns = longest >= threshold::kLongStop * (1 - threshold::kLeastCostAmidNoise)
                                 ? threshold::kLongStop / 2.0
@@ -152,12 +149,11 @@ std::optional<Candidate> as_moving_straggler(const std::vector<Candidate>& stall
 
 void add_stalls(const Graph& graph, const Excess& excess, Candidates& candidates) {
   std::vector<Candidate> stalls;
-  double run_ns = 1;
-  for (const Step& step : graph.steps) run_ns += step.length();
+  const double run_ns = std::max(graph.time_in(graph.whole_run()), 1.0);
   // A wait that comes in every step, as for a pipeline's bubble, is no stop.
   const double steps = static_cast<double>(graph.steps.size()) * (1 + graph.seen.unrecorded_ns / run_ns);
   for (auto& [node, own] : stops_by_node(graph, excess))
-    if (static_cast<double>(own.stops.size()) <= std::max(steps / 5, 2.0))
+    if (are_few(own.stops.size(), static_cast<std::size_t>(steps)))
       stalls.push_back(candidate_for(graph, node, own));
   if (stalls.empty()) return;
   if (std::optional<Candidate> moving = as_moving_straggler(stalls)) stalls = {std::move(*moving)};

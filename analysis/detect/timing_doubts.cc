@@ -4,18 +4,11 @@
 #include "analysis/detect/candidates.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/graph/best_stretch.h"
+#include "analysis/observe/nodes.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
-
-bool had_gpu_timing(const Rank& rank) {
-  const auto has_stamps = [](const Op& op) {
-    return op.shape->source >= Source::kGpu || (op.shape->flags & flag::kBadGpuStamps);
-  };
-  return std::ranges::any_of(
-      rank.members, [&](const CommMember* member) { return std::ranges::any_of(member->ops, has_stamps); });
-}
 
 // A rank is seen in a step if its node's work was compared there, or could be with another stage's. One that
 // is seen in under half of the run may have been late in the rest.
@@ -24,7 +17,7 @@ std::vector<int> ranks_seen_too_little(const Graph& graph, bool has_findings) {
   for (const std::vector<Index>& node : graph.seen.nodes) {
     std::vector<bool> is_seen(graph.steps.size()), has_kernel(graph.steps.size());
     for (const Index timeline : node)
-      for_each_edge(graph, timeline, {0, kNoIndex}, [&](Index /*index*/, const Edge& edge) {
+      for_each_edge(graph, timeline, graph.whole_run(), [&](Index /*index*/, const Edge& edge) {
         has_kernel[edge.step] = true;
         if (edge.is_compared() || (graph.seen.stages > 1 && edge.sight == Edge::Sight::kSeen))
           is_seen[edge.step] = true;
@@ -84,8 +77,7 @@ void add_timing_doubts(Replay& replay, const Excess& excess, bool has_findings, 
   if (excess.of_links.empty() && (!job.links.empty() || !job.is_one_node()))
     verdict.add(doubt::TooFewLinks{});
   const std::vector<double>& replayed = replay.as_it_ran();
-  double real = 0;
-  for (const Step& step : graph.steps) real += step.length();
+  const double real = graph.time_in(graph.whole_run());
   if (const double error = std::reduce(replayed.begin(), replayed.end()) - real;
       std::abs(error) > threshold::kReplayError * real && graph.steps.size() >= threshold::kLeastSteps)
     verdict.add(doubt::ReplayDiffers{error / real});

@@ -80,6 +80,16 @@ KernelGroups::KernelGroups(const std::vector<Index>& group_of_kernel, Index grou
   starts_.pop_back();
 }
 
+double Graph::time_in(Stretch stretch) const {
+  return std::transform_reduce(steps.begin() + stretch.first, steps.begin() + stretch.last, 0.0, std::plus(),
+                               std::mem_fn(&Step::length));
+}
+
+double Graph::time_in(std::span<const Index> some_steps) const {
+  return std::transform_reduce(some_steps.begin(), some_steps.end(), 0.0, std::plus(),
+                               [this](Index step) { return steps[step].length(); });
+}
+
 Graph graph_of(const Observations& seen) {
   Graph graph{.seen = seen, .edges = std::vector<Edge>(seen.kernels.size())};
   add_steps(graph);

@@ -56,6 +56,14 @@ struct Step {
   double length() const { return static_cast<double>(period.length()); }
 };
 
+// Of a graph's steps.
+struct Stretch {
+  Index first = 0, last = 0;
+
+  Index size() const { return last - first; }
+  bool contains(Index step) const { return first <= step && step < last; }
+};
+
 struct Graph {
   // An arrival, or the end of a meeting's kernels.
   struct Node {
@@ -66,6 +74,10 @@ struct Graph {
   Period period() const {
     return steps.empty() ? Period{} : Period{steps.front().period.start, steps.back().period.end};
   }
+
+  Stretch whole_run() const { return {0, static_cast<Index>(steps.size())}; }
+  double time_in(Stretch stretch) const;
+  double time_in(std::span<const Index> some_steps) const;
 
   const Observations& seen;
   std::vector<Step> steps{};  // without the job's start; where no steps are found, equal runs of kernels

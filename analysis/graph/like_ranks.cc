@@ -6,11 +6,8 @@
 namespace ringside::analysis {
 namespace {
 
-// For how long the GPU could have gone on, and the host had not made the call.
 double time_without_call(const Graph& graph, Index index) {
-  const Kernel& kernel = graph.seen.kernels[index];
-  const double queued = kernel.has_call ? static_cast<double>(kernel.arrival - kernel.call) : HUGE_VAL;
-  return std::max(graph.edges[index].work - std::max(queued, 0.0), 0.0);
+  return graph.seen.kernels[index].time_without_call(graph.edges[index].work);
 }
 
 // If the kernel before it lasted as long as it may have.

@@ -119,10 +119,10 @@ void share_arrivals_in_groups(CommMember& member, ShapeSet& shapes) {
       if (op->shape->source == Source::kProxy && op->shape->arrival_known &&
           op->shape->function == Name::kSend)
         ready = std::min(ready, op->arrival);
-    const auto timed = std::ranges::count_if(group, [](const Op* op) { return op->shape->is_timed(); });
+    const bool is_timed = std::ranges::any_of(group, [](const Op* op) { return op->shape->is_timed(); });
     for (Op* op : group) {
       Shape shape = *op->shape;
-      shape.timed_in_group = static_cast<std::uint16_t>(timed);
+      shape.is_in_timed_group = is_timed;
       if (ready != kForever && shape.source == Source::kProxy) {
         op->span(std::min(ready, op->end()), op->end());
         shape.arrival_known = true;

@@ -43,6 +43,10 @@ const std::string& CommMember::host() const { return owner->process->identity().
 
 const std::vector<const CommMember*>& CommMember::siblings() const { return communicator->nodes[node]; }
 
+int CommMember::distance_to(int peer) const {
+  return (peer - rank + communicator->size) % communicator->size;
+}
+
 const Op* CommMember::find(const OpKey& key) const {
   const auto found = first_from(*this, key);
   return found != ops.end() && found->key() == key ? &*found : nullptr;

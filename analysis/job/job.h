@@ -24,6 +24,8 @@ struct CommMember : MemberRecords {
   const std::string& host() const;
   // With itself.
   const std::vector<const CommMember*>& siblings() const;
+  // Round the ring of ranks, so it is the same for all that do alike.
+  int distance_to(int peer) const;
   const Op* find(const OpKey& key) const;
   // Whether it has that operation, or a later one of the same kind.
   bool has_reached(const OpKey& key) const;

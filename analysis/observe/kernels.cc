@@ -18,8 +18,7 @@ bool hides_arrival(const Op& op, const CommMember& member, bool has_stamps) {
 
 std::uint64_t signature_of(const Op& op, const CommMember& member) {
   const int size = member.communicator->size;
-  const std::uint64_t detail =
-      op.shape->is_p2p() ? (op.shape->peer - member.rank + size) % size : op.shape->bytes;
+  const std::uint64_t detail = op.shape->is_p2p() ? member.distance_to(op.shape->peer) : op.shape->bytes;
   return mixed(mixed(mixed(1, size), static_cast<std::uint64_t>(op.shape->function)), detail);
 }
 
@@ -42,6 +41,7 @@ Kernel kernel_of(std::span<const Op* const> ops, const CommMember& member, bool 
     kernel.arrival_range = std::max(static_cast<float>(kernel.end - kernel.arrival), 1.0F);
   }
   kernel.has_call = !is_replay(*kernel.op);
+  kernel.may_be_prefetch = kernel.op->shape->function == Name::kAllGather;
   return kernel;
 }
 

@@ -102,6 +102,14 @@ bool has_gpu_times(const CommMember& member) {
   return 10 * std::ranges::count_if(member.ops, is_timed) > 9 * std::ranges::count_if(member.ops, could_be);
 }
 
+bool had_gpu_timing(const Rank& rank) {
+  const auto has_stamps = [](const Op& op) {
+    return op.shape->source >= Source::kGpu || (op.shape->flags & flag::kBadGpuStamps);
+  };
+  return std::ranges::any_of(
+      rank.members, [&](const CommMember* member) { return std::ranges::any_of(member->ops, has_stamps); });
+}
+
 std::vector<const Rank*> hidden_with(const Rank& rank) {
   std::vector<const Rank*> hidden{&rank};
   // On one host, all that is seen is from before the stamps went off.

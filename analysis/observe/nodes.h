@@ -7,6 +7,8 @@
 namespace ringside::analysis {
 
 bool has_gpu_times(const CommMember& member);
+// Whether NCCL gave any stamps, believed or not.
+bool had_gpu_timing(const Rank& rank);
 
 // The rank itself, and then those for which it may wait unseen.
 std::vector<const Rank*> hidden_with(const Rank& rank);

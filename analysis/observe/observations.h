@@ -2,6 +2,7 @@
 // What the records leave open is a range of times, or a hole. Later stages do not ask why.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -15,7 +16,7 @@ constexpr Index kNoIndex = std::numeric_limits<Index>::max();
 // One rank's part in a collective, or its sends and receives that were launched together.
 // Times are by the job's common clock.
 struct Kernel {
-  const CommMember* member = nullptr;  // null where it stands for all of a rank's work in some time
+  const CommMember* member = nullptr;  // null in a sum, like the next
   const Op* op = nullptr;
   std::uint64_t signature = 0;  // equal for ranks that make the same call
   std::uint64_t number = 0;     // of that call
@@ -31,8 +32,14 @@ struct Kernel {
   bool resumes = false;       // that hole is a gap in its records, or their start
   bool has_call = false;      // a graph's replay has none
   bool ends_step = false;     // on the witness
+  bool is_sum = false;  // of all the rank's kernels in some time, so it does not show how long one delay was
+  bool may_be_prefetch = false;  // it brings data for later work, and the GPU may compute meanwhile
 
   double transfer() const { return static_cast<double>(end - arrival) - wait; }
+  // For how much of the work before it the GPU could have gone on, and the host had not made the call.
+  double time_without_call(double work) const {
+    return has_call ? std::clamp(work - static_cast<double>(arrival - call), 0.0, std::max(work, 0.0)) : 0;
+  }
 };
 
 struct Timeline {

@@ -44,9 +44,9 @@ SampledRank sum_up(const Rank& rank) {
           sums.in_unseen_receives += static_cast<double>(op->blocked) * op->shape->weight / span;
       // A pipeline's stages differ in the directions of their sends and receives.
       const int size = member->communicator->size;
-      const std::uint64_t direction = is_p2p(key.first) ? mixed(static_cast<std::uint64_t>(key.first),
-                                                                (key.second - member->rank + size) % size)
-                                                        : 0;
+      const std::uint64_t direction =
+          is_p2p(key.first) ? mixed(static_cast<std::uint64_t>(key.first), member->distance_to(key.second))
+                            : 0;
       roles.insert(mixed(mixed(size, 2 * known > std::ssize(ops)), direction));
     }
   }
@@ -82,7 +82,8 @@ void add_sampled_kernels(Observations& seen) {
                               .arrival = end - static_cast<Nanos>(share * static_cast<double>(length)),
                               .end = end,
                               .timeline = number,
-                              .follows_hole = part == 0});
+                              .follows_hole = part == 0,
+                              .is_sum = true});
     }
     timeline.last = static_cast<Index>(seen.kernels.size());
   }

@@ -38,7 +38,7 @@ std::vector<Series> series_of(const Rank& rank) {
           (op.shape->group_size == 1 || op.shape->opens_group))
         ops.push_back({member, &op});
   const auto has_span = [](const RankOp& one) {
-    return one.op->shape->has_span() || (one.op->shape->group_size > 1 && one.op->shape->timed_in_group > 0);
+    return one.op->shape->has_span() || one.op->shape->is_in_timed_group;
   };
   // A bare Broadcast has a span only in the steps in which that can be inferred.
   const auto is_timed = [&](const RankOp& one) { return has_span(one) && !one.op->shape->is_inferred; };

@@ -26,10 +26,9 @@ struct Shape {
   bool open_in_sibling = false;  // only another process shows that it has not ended
   bool from_map = false;
   bool only_position = false;  // all that is known is that the rank got this far
-  bool is_counted = false;     // its weight is from the numbers of its series, and not only from chance
   bool opens_group = false;
-  std::uint16_t group_size = 1;  // the sends and receives that were launched with it
-  std::uint16_t timed_in_group = 1;
+  bool is_in_timed_group = false;                  // some of its group are timed
+  std::uint16_t group_size = 1;                    // the sends and receives that were launched with it
   std::uint32_t weight = 1;                        // how many operations a sample stands for
   auto operator<=>(const Shape&) const = default;  // NOLINT(modernize-use-nullptr)
 

@@ -64,13 +64,12 @@ std::optional<double> correction_for(Samples series, const Capture& capture) {
 }
 
 void add_tasks(Samples series, MemberRecords& member, Capture& capture) {
-  const std::optional<double> correction = correction_for(series, capture);
+  const double correction = correction_for(series, capture).value_or(1);
   for (const auto& [task, comm, weight] : series) {
     const Arrival arrival = arrival_of(task);
     Shape shape = Shape::of(task);
     shape.arrival_known = arrival.is_known;
-    shape.is_counted = correction.has_value();
-    shape.weight = std::lround(std::clamp(weight * correction.value_or(1), 1.0, 1e9));
+    shape.weight = std::lround(std::clamp(weight * correction, 1.0, 1e9));
     member.ops.push_back({capture.shapes.keep(shape), op_number(task), 0, arrival.time, arrival.time,
                           static_cast<float>(task.end - arrival.time), static_cast<float>(task.duration())});
   }

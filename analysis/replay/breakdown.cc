@@ -1,8 +1,6 @@
 // Takes the late ranks out of the replay, and then the transfers. What is left is computing, and the bubble.
 #include "analysis/replay/breakdown.h"
 
-#include <numeric>
-
 namespace ringside::analysis {
 
 StepBreakdown breakdown_of(Replay& replay, std::span<const Mend* const> mends) {
@@ -18,11 +16,11 @@ StepBreakdown breakdown_of(Replay& replay, std::span<const Mend* const> mends) {
   for (const Step& step : graph.steps) lengths.push_back(step.length());
   const double real = mean_of(lengths), scale = real / std::max(mean_of(replay.as_it_ran()), 1.0);
 
-  Mend mend = even_work(graph, {0, kNoIndex}, mends);
+  Mend mend = even_work(graph, graph.whole_run(), mends);
   for (const Mend* one : mends) mend.insert(mend.end(), one->begin(), one->end());
   const std::array<const Mend*, 1> all{&mend};
   const double best = mean_of(replay.run(all)) * scale;
-  for (Saving& saving : mend) saving.transfer = 0;
+  for (Saving& saving : mend) saving.transfer = saving.hidden_transfer = 0;
   const double punctual = std::min(mean_of(replay.run(all)) * scale, real);
   for (Index kernel = 0; kernel < graph.edges.size(); ++kernel)
     mend.push_back({.kernel = kernel, .transfer = HUGE_VALF});

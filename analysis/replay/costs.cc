@@ -13,13 +13,6 @@ using StepTimes = std::vector<double>;
 
 double sum_of(const StepTimes& times) { return std::reduce(times.begin(), times.end()); }
 
-std::vector<const Mend*> mends_of(std::span<const Fault* const> faults, const Fault* except = nullptr) {
-  std::vector<const Mend*> mends;
-  for (const Fault* fault : faults)
-    if (fault != except) mends.push_back(&fault->mend);
-  return mends;
-}
-
 struct Gains {
   std::vector<double> first, last;  // of each fault, if it is mended before all the others, or after them
   StepTimes of_all;
@@ -57,11 +50,8 @@ struct StepSample {
 // correct it.
 std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost& estimate,
                              const StepTimes& gains) {
-  double lasting = 0, all_gain = 0;
-  for (const Index number : fault.steps) {
-    lasting += graph.steps[number].length();
-    all_gain += gains[number];
-  }
+  double all_gain = 0;
+  for (const Index number : fault.steps) all_gain += gains[number];
   const auto sample_of = [&](const std::vector<Index>& steps) {
     StepSample sample;
     for (const Index number : steps)
@@ -85,7 +75,7 @@ std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost&
   if (expected <= own / 2 || error > expected / 2 || found > 3 * expected || found < expected / 4)
     return std::nullopt;
   // Other steps, as with an evaluation, lose the same share of their time.
-  const double gain_in_usual_steps = with.gain / with.time * lasting;
+  const double gain_in_usual_steps = with.gain / with.time * graph.time_in(fault.steps);
   const auto scaled = [&](double difference) {
     return std::max(difference / expected, 0.0) * gain_in_usual_steps / std::max(all_gain, estimate.likely);
   };
@@ -97,6 +87,13 @@ std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost&
 }
 
 }  // namespace
+
+std::vector<const Mend*> mends_of(std::span<const Fault* const> faults, const Fault* except) {
+  std::vector<const Mend*> mends;
+  for (const Fault* fault : faults)
+    if (fault != except) mends.push_back(&fault->mend);
+  return mends;
+}
 
 std::vector<double> least_costs(Replay& replay, std::span<const Fault* const> faults) {
   std::map<Guess, double> best;

@@ -11,6 +11,8 @@ struct Fault {
   bool is_certain = false;  // only its cost is in doubt, so its likely cost counts as the least
 };
 
+std::vector<const Mend*> mends_of(std::span<const Fault* const> faults, const Fault* except = nullptr);
+
 // In nanoseconds.
 struct Cost {
   double least = 0, likely = 0, most = 0;

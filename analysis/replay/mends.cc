@@ -1,6 +1,17 @@
 #include "analysis/replay/mends.h"
 
 namespace ringside::analysis {
+namespace {
+
+// A prefetch that was queued ran beside some work, which the GPU would wait for once the prefetch is quick.
+// Before a queued kernel that work is a range already.
+bool may_hide_work(const Graph& graph, Index index) {
+  const Kernel& kernel = graph.seen.kernels[index];
+  return kernel.may_be_prefetch && graph.edges[index].sight == Edge::Sight::kQueued &&
+         index + 1 < graph.seen.timelines[kernel.timeline].last && graph.edges[index + 1].more_work == 0;
+}
+
+}  // namespace
 
 void mend_work(const Graph& graph, Index timeline, Stretch stretch,
                const std::function<double(Index)>& excess, Mend& mend) {
@@ -35,7 +46,9 @@ void mend_transfers(const Graph& graph, std::span<const Index> kernels, double n
     const Index meeting = seen.kernels[index].meeting;
     for (const Index member : meeting == kNoIndex ? std::span(&index, 1) : seen.kernels_in(meeting)) {
       const Kernel& kernel = seen.kernels[member];
-      mend.push_back({.kernel = member, .transfer = static_cast<float>(part * kernel.transfer())});
+      const auto saved = static_cast<float>(part * kernel.transfer());
+      mend.push_back(may_hide_work(graph, member) ? Saving{.kernel = member, .hidden_transfer = saved}
+                                                  : Saving{.kernel = member, .transfer = saved});
       // What seems to be work after it may be the rest of the transfer.
       if (kernel.end_range > 0 && member + 1 < seen.timelines[kernel.timeline].last)
         mend.push_back({member + 1, static_cast<float>(part * kernel.end_range)});

@@ -5,14 +5,6 @@
 
 namespace ringside::analysis {
 
-// Of a graph's steps.
-struct Stretch {
-  Index first = 0, last = 0;
-
-  Index size() const { return last - first; }
-  bool contains(Index step) const { return first <= step && step < last; }
-};
-
 // Calls visit(kernel's index, edge) for each of the timeline's kernels in that stretch.
 template <typename Visit>
 void for_each_edge(const Graph& graph, Index timeline, Stretch stretch, Visit visit) {

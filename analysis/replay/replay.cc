@@ -2,7 +2,10 @@
 
 namespace ringside::analysis {
 
-Replay::Replay(const Graph& graph) : graph_(graph), kernels_(graph.edges.size()) {}
+Replay::Replay(const Graph& graph)
+    : graph_(graph),
+      kernels_(graph.edges.size()),
+      has_hidden_work_(std::ranges::any_of(graph.edges, &Edge::more_work)) {}
 
 void Replay::arrive(Index index) {
   Replayed& kernel = kernels_[index];
@@ -36,14 +39,15 @@ void Replay::meet(Index meeting) {
 }
 
 bool Replay::has_ranges(std::span<const Mend* const> mends) const {
-  const auto has_hidden_work = [](const Mend* mend) {
-    return std::ranges::any_of(*mend, &Saving::hidden_work);
+  const auto has_range = [](const Saving& saving) {
+    return saving.hidden_work != 0 || saving.hidden_transfer != 0;
   };
-  return std::ranges::any_of(graph_.edges, &Edge::more_work) || std::ranges::any_of(mends, has_hidden_work);
+  return has_hidden_work_ ||
+         std::ranges::any_of(mends, [&](const Mend* mend) { return std::ranges::any_of(*mend, has_range); });
 }
 
 const std::vector<double>& Replay::as_it_ran(Guess guess) {
-  if (!has_ranges({})) guess = Guess::kLikely;
+  if (!has_hidden_work_) guess = Guess::kLikely;
   if (!as_it_ran_.contains(guess)) as_it_ran_[guess] = run({}, guess);
   return as_it_ran_[guess];
 }
@@ -67,7 +71,7 @@ std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess)
     for (const Saving& saving : *mend) {
       Replayed& kernel = kernels_[saving.kernel];
       kernel.work -= std::min(saving.work + part * saving.hidden_work, std::max(kernel.work, 0.0F));
-      kernel.transfer -= std::min(saving.transfer, kernel.transfer);
+      kernel.transfer -= std::min(saving.transfer + part * saving.hidden_transfer, kernel.transfer);
     }
   }
   gained_ = 0;

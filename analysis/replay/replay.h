@@ -8,7 +8,7 @@ namespace ringside::analysis {
 struct Saving {
   Index kernel;
   float work = 0, transfer = 0;
-  float hidden_work = 0;  // that may be saved as well
+  float hidden_work = 0, hidden_transfer = 0;  // that may be saved as well
 };
 // What a resource would save if it were as quick as its like.
 using Mend = std::vector<Saving>;
@@ -47,6 +47,7 @@ class Replay {
 
   const Graph& graph_;
   std::vector<Replayed> kernels_;
+  bool has_hidden_work_;
   std::map<Guess, std::vector<double>> as_it_ran_;
   double gained_ = 0;  // by the latest meeting
 };

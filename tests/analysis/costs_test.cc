@@ -81,6 +81,27 @@ TEST_CASE("a slow link costs only what computing does not hide", "[costs]") {
   CHECK(run.verdict.findings.front().cost_share == Approx(true_cost(run)).epsilon(0.15));
 }
 
+TEST_CASE("computing may have gone on behind a prefetch, which lowers a slow link's least cost", "[costs]") {
+  const auto cost_in = [](Name function) {
+    const Verdict verdict = train({.function = function, .link_slowdowns = {{1, 30}}}).verdict;
+    only_finding<SlowLink>(verdict);
+    return verdict.findings.front().cost;
+  };
+  const CostDetails prefetches = cost_in(Name::kAllGather), reductions = cost_in(Name::kAllReduce);
+  CHECK(prefetches.least_share < reductions.least_share - 0.1);
+  CHECK(prefetches.most_share == Approx(reductions.most_share).margin(0.03));
+}
+
+TEST_CASE("a late rank's stop is no part of how late it usually is", "[costs][late_rank]") {
+  const Collective late{.host_delays = {{2, 4 * kMillisecond}}};
+  const Verdict verdict =
+      judge(PretendJob(4).run(60, late).run(1, {.host_delays = {{2, 2 * kSecond}}}).run(60, late).take_job());
+  REQUIRE(verdict.findings.size() == 2);
+  CHECK(verdict.findings[0].kind() == "stall");
+  CHECK(std::get<LateRank>(verdict.findings[1].details).arrivals.typical_late_ns ==
+        Approx(4 * kMillisecond).epsilon(0.01));
+}
+
 TEST_CASE("a cost is measured if the job has steps without the fault", "[costs]") {
   const Collective fault =
       GENERATE(Collective{.gpu_delays = {{1, kMillisecond}}}, Collective{.link_slowdowns = {{1, 30}}});

@@ -24,6 +24,16 @@ def test_a_heavy_stage_is_one_imbalance_that_names_no_host(data, gpu_timing):
     assert (finding["rank"], finding["host"], finding["stage"]) == (None, None, 2)
 
 
+@pytest.mark.unsanitized
+def test_a_heavy_stage_keeps_its_cost_where_receives_may_hide_the_others_work(tmp_path):
+    plan = {"gpu_timing": False, "data": 2, "stages": 4, "microbatches": 4, "steps": 12}
+    even = generate(Plan(**plan), tmp_path / "even")
+    heavy = generate(Plan(**plan, last_stage_load=1.5), tmp_path / "job")
+    (finding,) = analyze("job")["findings"]
+    assert (finding["kind"], finding["suspects"]) == ("imbalance", [6, 7])
+    assert finding["cost_share"] == pytest.approx(1 - even / heavy, abs=0.03)
+
+
 def test_the_first_rank_of_every_tensor_parallel_group_is_one_role():
     simulate(tensor=4, data=3, gpus_per_host=4, steps=8, slow_ranks=[0, 4, 8])
     (finding,) = analyze("job")["findings"]
