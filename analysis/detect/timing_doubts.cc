@@ -85,9 +85,10 @@ void add_timing_doubts(Replay& replay, const Excess& excess, bool has_findings, 
   const std::vector<int> unseen = ranks_seen_too_little(graph, has_findings);
   if (!unseen.empty())
     verdict.add(doubt::TooFewArrivals{unseen, std::ranges::all_of(job.ranks, had_gpu_timing)});
-  if (has_findings) return;
-  if (unseen.empty() && job.is_one_node() && !job.without_gpu_timing().empty())
+  const auto needs_no_network = [](const Comm& comm) { return comm.nodes.size() == 1; };
+  if (unseen.empty() && std::ranges::all_of(job.comms, needs_no_network) && !job.without_gpu_timing().empty())
     verdict.add(doubt::UnseenOnNvlink{});
+  if (has_findings) return;
   if (verdict.least_cost > 3 * threshold::kLeastCostAmidNoise)
     verdict.add(doubt::TooMuchNoise{verdict.least_cost});
   note_slowdown(graph, verdict);

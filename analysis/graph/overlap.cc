@@ -3,10 +3,11 @@
 // At first these are taken to be all that come before the arrival in nearly every step. Two signs show that
 // the GPU computed through a kernel, and did not wait for its end. The next kernel of that communicator
 // arrives right at that end, as it was queued. Or the arrivals keep a steadier distance from an earlier
-// event.
+// event, from which like ranks also have like work.
 #include <numeric>
 
 #include "analysis/graph/parts.h"
+#include "analysis/observe/lateness.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
@@ -19,6 +20,8 @@ constexpr double kLongestLaunch = 2 * kMillisecond, kLaunchPart = 0.1;
 // An earlier event is believed if the arrivals vary by less than this part of what they do from the later
 // one.
 constexpr double kSteadierPart = 0.85, kSteadierPartByProxy = 0.5;
+// Like ranks' work differs by chance, by up to this many times its jitter.
+constexpr double kJittersOfShortfall = 3;
 constexpr Events kEnds = 0x5555555555555555;
 
 class OverlapFinder {
@@ -50,7 +53,7 @@ class OverlapFinder {
     const std::size_t stride = site.size() / kMostSamples + 1;
     for (std::size_t at = 0; at < site.size(); ++at)
       if (at / 2 % stride == 0 && !kernels_[site[at]].follows_hole) samples.push_back(site[at]);
-    const Events awaited = samples.empty() ? 0 : awaited_events(samples);
+    const Events awaited = samples.empty() ? 0 : awaited_events(site, samples);
     for (const Index index : site) add_work(index, awaited);
     std::vector<float> works;
     for (const Index index : samples)
@@ -109,6 +112,25 @@ class OverlapFinder {
     return sum / static_cast<double>(changes.size());
   }
 
+  // By how much the quickest rank has less work than the typical one. No fault makes a rank quicker, so where
+  // that is much, the others' time holds a wait for it, which can be as steady as work.
+  double shortfall_from(Events events, std::span<const Index> site) const {
+    std::vector<double> means;
+    for (auto index = site.begin(); index != site.end();) {
+      double sum = 0, count = 0;
+      for (const Index timeline = kernels_[*index].timeline;
+           index != site.end() && kernels_[*index].timeline == timeline; ++index) {
+        if (std::bit_width(events) > 2 * kernels_before(*index) || !is_work_seen(graph_, *index, events))
+          continue;
+        sum += static_cast<double>(kernels_[*index].arrival - time_of(events, *index));
+        ++count;
+      }
+      if (count > 0) means.push_back(sum / count);
+    }
+    return means.size() < 2 ? 0
+                            : Peers(means).typical_beside(std::ranges::min(means)) - std::ranges::min(means);
+  }
+
   // The latest comes last.
   std::vector<Events> usual_events_before(const std::vector<Index>& samples) const {
     std::array<std::size_t, 2 * kKernelsBack> counts{};
@@ -141,7 +163,7 @@ class OverlapFinder {
     return latest & ~((latest & kEnds) << 1);
   }
 
-  Events awaited_events(const std::vector<Index>& samples) const {
+  Events awaited_events(std::span<const Index> site, const std::vector<Index>& samples) const {
     const std::vector<Events> usual = usual_events_before(samples);
     Events best = latest_among(usual);
     // Without steps, a site has the calls of several places.
@@ -152,12 +174,17 @@ class OverlapFinder {
     const double part =
         std::min(has_proxy_ends ? kSteadierPartByProxy : kSteadierPart, std::max(by_chance, 0.25));
     double to_beat = part * jitter_from(best, samples);
-    for (std::size_t count = usual.size(); count-- > 1 && std::isfinite(to_beat);) {
+    for (std::size_t count = usual.size(), unchecked = count; count-- > 1 && std::isfinite(to_beat);) {
       const int dropped = std::countr_zero(usual[count]);
       if (dropped % 2 == 0 && is_whole_step_back(dropped / 2 + 1)) break;
       const Events earlier = latest_among(std::span(usual).first(count));
-      if (const double jitter = jitter_from(earlier, samples); jitter < to_beat)
-        std::tie(best, to_beat) = std::pair(earlier, part * jitter);
+      const double jitter = jitter_from(earlier, samples);
+      if (jitter >= to_beat) continue;
+      // Any event from before a steady wait is steady too.
+      const double allowed = shortfall_from(best, site) + kJittersOfShortfall * to_beat;
+      while (--unchecked >= count)
+        if (shortfall_from(latest_among(std::span(usual).first(unchecked)), site) > allowed) return best;
+      std::tie(best, to_beat, unchecked) = std::tuple(earlier, part * jitter, count);
     }
     return best;
   }

@@ -26,6 +26,9 @@ std::uint64_t signature_of(const Op& op, const CommMember& member) {
 Kernel kernel_of(std::span<const Op* const> ops, const CommMember& member, bool has_stamps) {
   Kernel kernel{.member = &member, .op = ops.front(), .call = ops.front()->call, .arrival = kForever};
   Nanos known_arrival = kForever;
+  // The first of a group may have no times, as with the send to self of an all-to-all.
+  const auto timed = std::ranges::find_if(ops, [](const Op* op) { return op->shape->is_timed(); });
+  kernel.is_by_proxy = (timed == ops.end() ? ops.front() : *timed)->shape->source == Source::kProxy;
   for (const Op* op : ops) {
     kernel.signature += signature_of(*op, member);
     kernel.number = std::max(kernel.number, op->number);
@@ -73,7 +76,7 @@ void narrow_arrival(Kernel& kernel, const Kernel& before) {
 // An end can be noted after the GPU has gone on: by a proxy much later, and by a stamp a little. Kernels that
 // really run side by side overlap by more.
 void trim_end(Kernel& kernel, const Kernel& next) {
-  const bool by_proxy = kernel.op->shape->source == Source::kProxy;
+  const bool by_proxy = kernel.is_by_proxy;
   const Nanos length = kernel.end - kernel.arrival, overlap = kernel.end - next.arrival;
   const Nanos most = next.member == kernel.member && by_proxy ? length
                      : by_proxy                               ? length / 4
@@ -87,7 +90,7 @@ bool sends_to_missing_rank(const Kernel& kernel) {
   const auto leads_there = [&](const auto& entry) {
     return entry.first.sends && !comm.member(entry.first.peer);
   };
-  return kernel.op->shape->source == Source::kProxy && std::ssize(comm.members) < comm.size &&
+  return kernel.is_by_proxy && std::ssize(comm.members) < comm.size &&
          std::ranges::any_of(kernel.member->siblings(), [&](const CommMember* sibling) {
            return std::ranges::any_of(sibling->connections, leads_there);
          });
@@ -127,7 +130,7 @@ void add_kernels(Observations& seen, Index number) {
     // A first operation of its kind also makes connections, for which ranks wait inside the call.
     kernel.follows_hole = std::exchange(is_in_hole, false) || kernel.number == 0;
     kernel.timeline = number;
-    by_proxy += kernel.op->shape->source == Source::kProxy;
+    by_proxy += kernel.is_by_proxy;
     kernels.push_back(kernel);
   }
   timeline.last = static_cast<Index>(kernels.size());

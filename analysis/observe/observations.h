@@ -32,6 +32,7 @@ struct Kernel {
   bool resumes = false;       // that hole is a gap in its records, or their start
   bool has_call = false;      // a graph's replay has none
   bool ends_step = false;     // on the witness
+  bool is_by_proxy = false;   // its end is that of its network work
   bool is_sum = false;  // of all the rank's kernels in some time, so it does not show how long one delay was
   bool may_be_prefetch = false;  // it brings data for later work, and the GPU may compute meanwhile
 

@@ -58,6 +58,21 @@ TEST_CASE("a slow GPU costs its time also where its peers' work is hidden", "[co
   CHECK(run.verdict.findings.front().cost_share == Approx(true_cost(run)).epsilon(0.1));
 }
 
+TEST_CASE("a steady wait for a late rank is not taken for overlapped work", "[costs]") {
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is to be the same
+  // Its end is noted with a jitter, so the next arrival keeps a steadier distance from its arrival.
+  const Collective awaited{.function = Name::kAllGather,
+                           .host_delays = {{2, 20 * kMillisecond}},
+                           .alter = [&](int /*rank*/, Event& task) {
+                             task.end -= static_cast<Nanos>(random() % (100 * kMicrosecond));
+                           }};
+  PretendJob pretend(4);
+  for (int step = 0; step < kSteps; ++step) pretend.run(1, awaited).run(1);
+  const Verdict verdict = judge(pretend.take_job());
+  only_finding<LateRank>(verdict);
+  CHECK(verdict.findings.front().cost_share == Approx(20 / 24.34).margin(0.02));
+}
+
 TEST_CASE("another rank's lost stamps take nothing from a cost", "[costs]") {
   const Source left = GENERATE(Source::kProxy, Source::kEnqueueOnly);
   const auto lose_some = [left](int rank, Event& task) {
