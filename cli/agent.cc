@@ -10,10 +10,10 @@
 #include "cli/agent/map_catcher.h"
 #include "cli/agent/metrics.h"
 #include "cli/agent/sample_log.h"
-#include "cli/commands.h"
 #include "cli/io/command.h"
 #include "cli/io/output.h"
 #include "cli/io/output_file.h"
+#include "cli/options/commands.h"
 #include "common/base/text.h"
 #include "common/map/store.h"
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "analysis/text/phrases.h"
-#include "cli/commands.h"
 #include "cli/io/inputs.h"
 #include "cli/io/output.h"
 #include "cli/io/verdict.h"
+#include "cli/options/commands.h"
 
 namespace ringside::cli {
 namespace {
@@ -52,7 +52,7 @@ Report report_on(Inputs& inputs, const AnalyzeOptions& options) {
     throw std::runtime_error("these are all PyTorch's traces, which only `ringside merge` takes");
   if (!options.job.empty()) keep_only(options.job, jobs);
   if (options.from != -kForever || options.to != kForever) keep_within({options.from, options.to}, jobs);
-  Report report = make_report(jobs, heat_maps_for(options), options.to);
+  Report report = make_report(jobs, heat_maps_for(options), {options.from, options.to});
   report.file_problems = inputs.problems;
   return report;
 }
@@ -78,8 +78,8 @@ int analyze(const AnalyzeOptions& options) {
   Inputs inputs = load_inputs(options.paths, SampleFiles::kRead);
   Report report = report_on(inputs, options);
   if (baseline) compare(report, *baseline);
-  if (give_verdict(report, options, inputs.paths)) return kFound;
-  return failed || inputs.failed ? kFailed : kDone;
+  const int code = give_verdict(report, options, inputs.paths);
+  return code != kFound && (failed || inputs.failed) ? kFailed : code;
 }
 
 }  // namespace ringside::cli

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "cli/commands.h"
 #include "cli/fleet/token.h"
 #include "cli/io/output.h"
+#include "cli/options/commands.h"
 #include "common/base/atomic_file.h"
 #include "common/base/text.h"
 

@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/text/table.h"
-#include "cli/commands.h"
 #include "cli/doctor/checks.h"
 #include "cli/io/output.h"
+#include "cli/options/commands.h"
 
 namespace ringside::cli {
 

@@ -4,11 +4,11 @@
 #include "analysis/merge/timeline.h"
 #include "analysis/render/render.h"
 #include "analysis/text/phrases.h"
-#include "cli/commands.h"
 #include "cli/io/inputs.h"
 #include "cli/io/output.h"
 #include "cli/io/output_file.h"
 #include "cli/io/progress_bar.h"
+#include "cli/options/commands.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
-#include "cli/commands.h"
 #include "cli/io/output.h"
+#include "cli/options/commands.h"
 #include "common/base/atomic_file.h"
 #include "common/base/text.h"
 #include "common/trace/format.h"

@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "cli/commands.h"
 #include "cli/host/loading.h"
 #include "cli/io/output.h"
+#include "cli/options/commands.h"
 #include "common/base/descriptor.h"
 #include "common/base/text.h"
 

@@ -5,9 +5,9 @@
 
 #include "analysis/text/phrases.h"
 #include "analysis/text/table.h"
-#include "cli/commands.h"
 #include "cli/host/maps.h"
 #include "cli/io/output.h"
+#include "cli/options/commands.h"
 #include "common/base/text.h"
 #include "common/model/bandwidth.h"
 

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/commands.h"
 #include "cli/io/output.h"
+#include "cli/options/commands.h"
 
 namespace ringside::cli {
 

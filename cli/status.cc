@@ -4,9 +4,9 @@
 
 #include "analysis/render/samples.h"
 #include "analysis/text/phrases.h"
-#include "cli/commands.h"
 #include "cli/host/maps.h"
 #include "cli/io/output.h"
+#include "cli/options/commands.h"
 #include "common/base/atomic_file.h"
 #include "common/base/text.h"
 #include "common/model/event.h"

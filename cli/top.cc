@@ -5,10 +5,10 @@
 
 #include "analysis/text/phrases.h"
 #include "analysis/text/table.h"
-#include "cli/commands.h"
 #include "cli/host/activity.h"
 #include "cli/io/output.h"
 #include "cli/io/screen.h"
+#include "cli/options/commands.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/map/places.h"

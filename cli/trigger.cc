@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "analysis/text/phrases.h"
-#include "cli/commands.h"
 #include "cli/host/targets.h"
 #include "cli/io/output.h"
+#include "cli/options/commands.h"
 #include "common/base/local_socket.h"
 #include "common/base/process.h"
 #include "common/base/settings.h"

@@ -2,7 +2,6 @@
 #include <thread>
 
 #include "analysis/render/render.h"
-#include "cli/commands.h"
 #include "cli/fleet/client.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/prometheus.h"
@@ -11,6 +10,7 @@
 #include "cli/io/inputs.h"
 #include "cli/io/output.h"
 #include "cli/io/values.h"
+#include "cli/options/commands.h"
 #include "cli/watch/board.h"
 #include "common/base/hash.h"
 #include "common/base/process.h"
@@ -20,10 +20,8 @@ namespace {
 
 // A job that was slow from its start does not look wrong in the metrics.
 constexpr Nanos kJudgeEachWithin = 300 * kSecond;
-// Any job stands still for a moment, as at a checkpoint.
-constexpr Nanos kLeastHang = 15 * kSecond;
-
-using HostsByJob = std::map<std::string, std::vector<std::string>>;
+// Prometheus can tell of a job's end this long after it.
+constexpr Nanos kEndIsKnownWithin = 300 * kSecond;
 
 // Its certificate must have the name that is in its links.
 ServerOptions with_public_host(const WatchOptions& options) {
@@ -52,21 +50,24 @@ class Watch {
 
   void run_round() try {
     Gaps gaps;
-    HostsByJob jobs = running_jobs(gaps);
-    std::erase_if(jobs, [this](const auto& entry) { return !is_in_shard(entry.first); });
+    const std::map<std::string, ListedJob> listed = list_jobs(gaps);
+    follow(listed);
     const std::set<std::string> suspicious =
         options_.fleet.hosts.empty() ? jobs_that_look_wrong(options_.fleet) : std::set<std::string>();
-    std::set<std::string> running;
-    for (const auto& [job, hosts] : jobs) {
-      running.insert(job);
-      if (!options_.fleet.hosts.empty() || suspicious.contains(job) || board_->has_findings(job) ||
-          monotonic_now() >= next_judgement_[job])
-        judge(job, hosts, gaps);
+    for (auto entry = followed_.begin(); entry != followed_.end();) {
+      auto& [name, job] = *entry;
+      const bool is_listed = listed.contains(name) && listed.at(name).is_running;
+      if (!is_listed && has_ended(name, job, gaps)) {
+        entry = followed_.erase(entry);
+        continue;
+      }
+      if (is_listed && (!options_.fleet.hosts.empty() || suspicious.contains(name) ||
+                        board_->has_findings(name) || monotonic_now() >= job.next_judgement))
+        judge(name, job, gaps);
+      ++entry;
     }
-    std::erase_if(next_judgement_, [&](const auto& entry) { return !running.contains(entry.first); });
-    board_->end_round(running, {gaps.unanswered.begin(), gaps.unanswered.end()});
+    board_->end_round(followed_.size(), {gaps.unanswered.begin(), gaps.unanswered.end()});
     complain_of_new(gaps.problems);
-    hosts_before_ = std::move(jobs);
     is_first_round_ = false;
   } catch (const std::runtime_error& error) {
     board_->note_failed_round();
@@ -74,44 +75,78 @@ class Watch {
   }
 
  private:
+  struct FollowedJob {
+    std::set<std::string> hosts;  // one that has died drops out of every list, but the verdict must miss it
+    Nanos next_judgement = 0;
+  };
+
   bool is_in_shard(const std::string& job) const {
     std::uint64_t hash = 0;
     for (const unsigned char letter : job) hash = hash_words(hash, letter);
     return hash % options_.shard.count == options_.shard.index % options_.shard.count;
   }
 
-  // A host that has died drops out of every list, but its job's verdict must miss it.
-  HostsByJob running_jobs(Gaps& gaps) {
-    HostsByJob jobs;
+  std::map<std::string, ListedJob> list_jobs(Gaps& gaps) {
+    std::map<std::string, ListedJob> jobs;
     if (options_.fleet.hosts.empty()) {
-      jobs = running_jobs_in_prometheus(options_.fleet);
+      jobs = jobs_in_prometheus(options_.fleet);
     } else {
-      for (const SeenJob& job :
-           fleet_.jobs_on(options_.fleet.hosts, {{unix_now() - options_.window, kForever}}, gaps))
-        if (job.is_running) jobs[job.name].insert(jobs[job.name].end(), job.hosts.begin(), job.hosts.end());
+      const Nanos since = std::exchange(listed_at_, unix_now()) - options_.window;
+      for (const SeenJob& seen : fleet_.jobs_on(options_.fleet.hosts, {{since, kForever}}, gaps)) {
+        ListedJob& job = jobs[seen.name];
+        job.hosts.insert(seen.hosts.begin(), seen.hosts.end());
+        job.is_running |= seen.is_running;
+        if (!seen.is_running) job.endings = std::max(job.endings, seen.period.end);
+      }
     }
-    for (auto& [job, hosts] : jobs) {
-      std::set<std::string> all(hosts.begin(), hosts.end());
-      all.insert(hosts_before_[job].begin(), hosts_before_[job].end());
-      hosts.assign(all.begin(), all.end());
-    }
+    std::erase_if(jobs, [this](const auto& entry) { return !is_in_shard(entry.first); });
     return jobs;
   }
 
-  void judge(const std::string& job, const std::vector<std::string>& hosts, Gaps& all_gaps) {
-    const Question question{.period = {unix_now() - options_.window, kForever}, .job = job};
-    Gaps gaps;
-    const analysis::Report report = fleet_.report_on(hosts, question, analysis::HeatMaps::kLeaveOut, gaps);
-    std::vector<const analysis::Finding*> findings;
-    for (const auto& [index, finding] : report.findings())
-      if (!finding->as<analysis::Hang>() || finding->period.length() >= kLeastHang)
-        findings.push_back(finding);
+  // A job can begin and end between two rounds.
+  void follow(const std::map<std::string, ListedJob>& listed) {
+    std::map<std::string, std::int64_t> before = std::exchange(endings_, {});
+    for (const auto& [name, job] : listed) {
+      const bool has_new_ending = (endings_[name] = job.endings) > before[name];
+      if (job.is_running || has_new_ending) followed_[name].hosts.insert(job.hosts.begin(), job.hosts.end());
+      if (has_new_ending) followed_[name].next_judgement = 0;
+    }
+  }
+
+  analysis::Report report_on(const std::string& name, const FollowedJob& job, Nanos window,
+                             Gaps& gaps) const {
+    Gaps own;
+    analysis::Report report = fleet_.report_on({job.hosts.begin(), job.hosts.end()},
+                                               {.period = {unix_now() - window, kForever}, .job = name},
+                                               analysis::HeatMaps::kLeaveOut, own);
+    std::ranges::copy(own.problems, std::back_inserter(gaps.problems));
+    std::ranges::copy(own.unanswered, std::back_inserter(gaps.unanswered));
+    return report;
+  }
+
+  void judge(const std::string& name, FollowedJob& job, Gaps& gaps) {
     // After a restart, those that stand are not new.
-    if (board_->post(job, findings) && options_.traces && !is_first_round_)
-      fleet_.trace(hosts, question, gaps);
-    next_judgement_[job] = monotonic_now() + kJudgeEachWithin;
-    std::ranges::copy(gaps.problems, std::back_inserter(all_gaps.problems));
-    std::ranges::copy(gaps.unanswered, std::back_inserter(all_gaps.unanswered));
+    if (board_->post(name, report_on(name, job, options_.window, gaps)) && options_.traces &&
+        !is_first_round_)
+      fleet_.trace({job.hosts.begin(), job.hosts.end()}, {.job = name}, gaps);
+    job.next_judgement = monotonic_now() + kJudgeEachWithin;
+  }
+
+  // A job also drops out of the list when its agents, or their scrapes, fail. One that has ended gets its
+  // last verdict.
+  bool has_ended(const std::string& name, FollowedJob& job, Gaps& gaps) {
+    const std::size_t silent_before = gaps.unanswered.size();
+    const analysis::Report report = report_on(name, job, options_.window + kEndIsKnownWithin, gaps);
+    if (std::ranges::any_of(report.jobs, &analysis::JobReport::is_running)) {
+      judge(name, job, gaps);
+      return false;
+    }
+    if (report.jobs.empty() && gaps.unanswered.size() > silent_before) {
+      board_->post(name, report);
+      return !board_->has_findings(name);
+    }
+    board_->post_last(name, report);
+    return true;
   }
 
   void complain_of_new(std::vector<analysis::FileProblem> problems) {
@@ -152,8 +187,9 @@ class Watch {
   const Fleet fleet_, fleet_for_pages_;
   std::shared_ptr<Board> board_ = std::make_shared<Board>();
   Turns turns_;
-  HostsByJob hosts_before_;
-  std::map<std::string, Nanos> next_judgement_;
+  std::map<std::string, FollowedJob> followed_;
+  std::map<std::string, std::int64_t> endings_;  // as last listed
+  Nanos listed_at_ = unix_now();
   std::set<std::string> problems_told_;
   bool is_first_round_ = true;
   Server server_;

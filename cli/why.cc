@@ -3,7 +3,6 @@
 #include "analysis/render/render.h"
 #include "analysis/text/phrases.h"
 #include "analysis/text/table.h"
-#include "cli/commands.h"
 #include "cli/fleet/fleet.h"
 #include "cli/fleet/host_answer.h"
 #include "cli/fleet/turns.h"
@@ -11,6 +10,7 @@
 #include "cli/io/inputs.h"
 #include "cli/io/output.h"
 #include "cli/io/verdict.h"
+#include "cli/options/commands.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
@@ -95,7 +95,7 @@ int why(const WhyOptions& options) {
   const analysis::Report report = fleet.report_on(hosts, question, heat_maps_for(options), gaps);
   if (report.jobs.empty()) throw_no_job(question, hosts, gaps);
   complain_of(gaps.problems);
-  return give_verdict(report, options, {}) ? kFound : kDone;
+  return give_verdict(report, options, {});
 }
 
 }  // namespace ringside::cli

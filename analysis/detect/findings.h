@@ -217,6 +217,8 @@ namespace doubt {
 struct NoCommunicator { std::size_t processes; };
 struct MissingFiles { std::vector<int> ranks; };
 struct SilentHosts { std::vector<std::string> hosts; };
+struct Unrecorded { std::vector<int> ranks; std::vector<Period> periods; };
+struct RecordEndsEarly { std::vector<int> ranks; Nanos end; };
 struct CutShort { std::vector<int> ranks; };
 struct DroppedEvents { std::vector<int> ranks; std::uint64_t events; };
 struct TooFewLinks {};
@@ -234,11 +236,12 @@ struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
 }  // namespace doubt
 
-using Doubt = std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::CutShort, doubt::DroppedEvents,
-                           doubt::TooFewLinks, doubt::TooFewWholeSteps, doubt::TooMuchNoise,
-                           doubt::ReplayDiffers, doubt::RankOrItsLink, doubt::TooFewArrivals,
-                           doubt::SmallLateness, doubt::MayBeChance, doubt::SingleDelay, doubt::Slowdown,
-                           doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill>;
+using Doubt =
+    std::variant<doubt::NoCommunicator, doubt::MissingFiles, doubt::Unrecorded, doubt::RecordEndsEarly,
+                 doubt::CutShort, doubt::DroppedEvents, doubt::TooFewLinks, doubt::TooFewWholeSteps,
+                 doubt::TooMuchNoise, doubt::ReplayDiffers, doubt::RankOrItsLink, doubt::TooFewArrivals,
+                 doubt::SmallLateness, doubt::MayBeChance, doubt::SingleDelay, doubt::Slowdown,
+                 doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.

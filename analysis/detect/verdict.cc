@@ -16,6 +16,7 @@ void note_gaps_in_data(const Job& job, Verdict& verdict) {
   }
   if (const std::vector<int> missing = job.missing_ranks(); !missing.empty())
     verdict.add(doubt::MissingFiles{missing});
+  std::ranges::sort(cut_short.ranks);
   if (!cut_short.ranks.empty()) verdict.add(cut_short);
   if (!dropped.ranks.empty()) verdict.add(dropped);
 }

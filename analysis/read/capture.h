@@ -62,6 +62,8 @@ struct CaptureHeader {
   std::uint64_t events = 0, dropped = 0;
   std::vector<Period> covered;  // the times that summaries have whole
   std::vector<Period> watched;  // those and their gaps, of which there are still readings
+  // Of its process's life. The last has no end if it is not known for how long that went on.
+  std::vector<Period> unrecorded;
   CaptureTotals totals;
   std::vector<TrainingStep> training_steps;                          // those that ended
   std::map<unsigned, std::pair<std::uint64_t, int>> members_by_pid;  // a communicator and a rank in it

@@ -20,6 +20,7 @@ struct Snapshot {
   std::string environment{};
 
   bool has_summaries = false;  // a map of version 1 has none
+  bool is_cut_off = false;     // its history ends while it ran, and its map has gone
   std::vector<ringside_summary> summaries{};
   std::vector<Period> covered{};  // of which it has every summary, gaps among them; united
 

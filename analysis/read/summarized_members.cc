@@ -128,6 +128,10 @@ void fill_from_summaries(Capture& capture, const Snapshot& snapshot) {
   capture.watched =
       common_to(snapshot.covered, {{capture.first_event, std::max(capture.last_event, busy_until)}});
   capture.covered = without(snapshot.covered, gaps);
+  const Nanos until = snapshot.is_cut_off
+                          ? kForever
+                          : std::min(snapshot.summarized_until(), checked_time(snapshot.heartbeat));
+  capture.unrecorded = without({{capture.process_start, until}}, capture.covered);
 }
 
 void keep_to_common_times(const std::vector<Capture*>& summaries) {

@@ -19,6 +19,20 @@ std::string untold(const doubt::SilentHosts& doubt) {
   return fmt::format("about {}, because no answer came from there.", list_of_hosts(doubt.hosts));
 }
 
+std::string untold(const doubt::Unrecorded& doubt) {
+  const Period longest = std::ranges::max(doubt.periods, {}, &Period::length);
+  return fmt::format(
+      "about {} of the run, because this verdict has no summaries of {} from that time. {} from {} to {}.",
+      span_text(time_within(doubt.periods, kAlways)), list_of("rank", doubt.ranks),
+      doubt.periods.size() == 1 ? "It is" : fmt::format("The longest of {} gaps is", doubt.periods.size()),
+      moment_text(longest.start), moment_text(longest.end));
+}
+
+std::string untold(const doubt::RecordEndsEarly& doubt) {
+  return fmt::format("about {} after {}, because the history ends there while the job was running.",
+                     list_of("rank", doubt.ranks), moment_text(doubt.end));
+}
+
 std::string untold(const doubt::CutShort& doubt) {
   return fmt::format(
       "what was open on {}, because a trace that is cut short does not show it. Add the dumps or maps.",
@@ -71,7 +85,8 @@ std::string untold(const doubt::TooFewArrivals& doubt) {
 }
 
 std::string untold(const doubt::UnseenOnNvlink& /*doubt*/) {
-  return "whether a rank is late since GPU timing went off, because nothing else shows waits on NVLink.";
+  return "whether a rank is late or a GPU stuck since GPU timing went off, because nothing else shows waits "
+         "on NVLink.";
 }
 
 std::string untold(const doubt::Standstill& doubt) {

@@ -151,6 +151,16 @@ Json slowdown_json(const Verdict& verdict) {
   return nullptr;
 }
 
+Json json_of(const Coverage& coverage) {
+  Json unrecorded = Json::array();
+  for (const auto& [start, end] : coverage.unrecorded)
+    unrecorded.push_back({{"from_unix_ns", start}, {"to_unix_ns", end}});
+  return {{"ranks", coverage.ranks},
+          {"from_unix_ns", coverage.period.start},
+          {"to_unix_ns", coverage.period.end},
+          {"unrecorded", std::move(unrecorded)}};
+}
+
 Json json_of(const FileProblem& problem) {
   return {{"path", problem.path}, {"cause", problem.cause}, {"skipped", problem.skipped}};
 }
@@ -181,6 +191,7 @@ Json json_of(const JobReport& job) {
                {"from_samples", job.from_samples},
                {"from_summaries", job.summarized.has_value()},
                {"summarized_ns", or_null(job.summarized)},
+               {"coverage", json_of(job.coverage)},
                {"least_cost_share", job.verdict.least_cost},
                {"operations", array_of(job.operations)},
                {"links", array_of(job.links)},

@@ -71,10 +71,18 @@ void add_episode(const Finding& finding, std::string_view state, Wording& wordin
 std::string all_clear_text(const Report& report) {
   double least_cost = 0;
   for (const JobReport& job : report.jobs) least_cost = std::max(least_cost, job.verdict.least_cost);
-  return fmt::format(
+  std::string text = fmt::format(
       "No finding: no late rank, slow link, hang or mismatch. A late rank that cost {} of the run would have "
       "shown.",
       percent_text(least_cost));
+  for (std::size_t job = 0; job < report.jobs.size(); ++job) {
+    const Coverage& coverage = report.jobs[job].coverage;
+    text += fmt::format(" {} covers {} from {} to {}.",
+                        report.jobs.size() > 1 ? fmt::format("Of job {}, that", job + 1) : "That",
+                        list_of("rank", coverage.ranks), moment_text(coverage.period.start),
+                        moment_text(coverage.period.end));
+  }
+  return text;
 }
 
 std::string comm_text(const NamedComm& comm) {

@@ -4,6 +4,7 @@
 
 #include "analysis/detect/detectors.h"
 #include "analysis/explain/explain.h"
+#include "common/map/reader.h"
 
 namespace ringside::analysis {
 namespace {
@@ -52,7 +53,14 @@ std::optional<Nanos> time_summarized(const Job& job) {
   return longest;
 }
 
-JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
+bool has_live_map(const Process& process) {
+  return std::ranges::any_of(process.captures, [](const CaptureHeader& capture) {
+    return capture.type == CaptureType::kMap && capture.reason != text_of(Liveness::kExited) &&
+           capture.reason != text_of(Liveness::kDead);
+  });
+}
+
+JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked) {
   std::set<std::string> files;
   for (const Process& process : job.processes)
     for (const CaptureHeader& capture : process.captures) files.insert(capture.path);
@@ -77,9 +85,11 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Nanos until) {
                    .rails = rail_rows(timed),
                    .exposures = exposure_rows(job),
                    .step_time = step_time_of(stepped)};
-  std::erase_if(report.verdict.findings, [until](const Finding& finding) {
-    return (finding.as<Hang>() || finding.as<Mismatch>()) && finding.period.start > until;
+  std::erase_if(report.verdict.findings, [asked](const Finding& finding) {
+    return (finding.as<Hang>() || finding.as<Mismatch>()) && finding.period.start > asked.end;
   });
+  report.coverage = coverage_of(timed, asked, report.verdict);
+  report.is_running = std::ranges::any_of(job.processes, has_live_map);
   report.environment = CommonEnvironment(job.first_rank_of_each_process());
   report.without_gpu_timing = job.without_gpu_timing();
   if (heat_maps == HeatMaps::kInclude) report.lateness = lateness_over_time(timed);
@@ -98,12 +108,12 @@ std::vector<Report::JobsFinding> Report::findings() const {
   return all;
 }
 
-Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps, Nanos until) {
+Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps, Period asked) {
   const bool any_has_communicated = std::ranges::any_of(jobs, has_communicated);
   Report report;
   for (const Job& job : jobs)
     if (has_communicated(job) || !any_has_communicated)
-      report.jobs.push_back(report_on(job, heat_maps, until));
+      report.jobs.push_back(report_on(job, heat_maps, asked));
   return report;
 }
 

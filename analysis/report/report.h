@@ -4,6 +4,7 @@
 #include "analysis/detect/findings.h"
 #include "analysis/explain/environments.h"
 #include "analysis/read/inputs.h"
+#include "analysis/report/coverage.h"
 #include "analysis/report/heat_map.h"
 #include "analysis/report/rails.h"
 #include "analysis/report/step_time.h"
@@ -31,6 +32,8 @@ struct JobReport {
   std::optional<HeatMap> lateness{};
   CommonEnvironment environment{};
   std::map<GpuTimingState, std::vector<int>> without_gpu_timing{};
+  Coverage coverage{};
+  bool is_running = false;  // by its maps
 };
 
 // A difference from a baseline. What is new has no value before, and what is gone none after.
@@ -62,9 +65,9 @@ struct Report {
 
 enum class HeatMaps { kLeaveOut, kInclude };
 
-// It has a job if any is given. A hang that began after `until` is left out.
+// It has a job if any is given. A hang that began after the time that was `asked` about is left out.
 Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps = HeatMaps::kLeaveOut,
-                   Nanos until = kForever);
+                   Period asked = kAlways);
 // The findings of all jobs, and the tables of the last job of each report. Both must have one.
 std::vector<Change> changes_between(const Report& baseline, const Report& report);
 // Gives the last job's findings the settings that differ from the baseline's, as reasons.

@@ -1,27 +1,21 @@
 #include "cli/agent/history.h"
 
 #include "analysis/text/phrases.h"
-#include "cli/agent/history_budget.h"
-#include "cli/fleet/packing.h"
-#include "cli/fleet/thinning.h"
 #include "cli/io/output.h"
 #include "common/base/text.h"
+#include "common/model/summary.h"
+#include "history/budget.h"
 
 namespace ringside::cli {
 namespace {
 
+using history::Copied;
+using history::Database;
+using history::DatabaseError;
+
 // A map holds more than one period's summaries.
 constexpr Nanos kWriteEvery = kSummaryPeriod / 2, kExpireEvery = 600 * kSecond;
 constexpr std::size_t kMostCountedProcesses = 1 << 14;
-
-using Blocks = std::map<Block, std::vector<ringside_summary>>;
-
-// A block that has a row counts as whole, so each of those says what it lacks.
-void add_gap(analysis::Period gap, Blocks& blocks) {
-  for (auto& [block, summaries] : blocks)
-    for (const auto& [start, end] : analysis::common_to({gap}, {period_of(block)}))
-      summaries.push_back(summary_of(RINGSIDE_SUMMARY_GAP, start, end));
-}
 
 }  // namespace
 
@@ -72,12 +66,12 @@ void History::tidy() {
     const auto& [time, cause] = *untold_loss_;
     const std::string text =
         "its history from before " + date_and_time_text(time) + " may lack records, as " + cause;
-    database.run("INSERT OR REPLACE INTO losses VALUES (?, ?)", {time, text});
+    write_loss(time, text, database);
     untold_loss_.reset();
     set_trouble("");
   }
   if (monotonic_now() < next_expiry_) return;
-  const Nanos oldest = std::min(unix_now(), monotonic_now() + unix_offset_at_start_) - kHistoryAge;
+  const Nanos oldest = std::min(unix_now(), monotonic_now() + unix_offset_at_start_) - history::kHistoryAge;
   drop_from_before(oldest, database);
   file_.remove_damaged_copy_from_before(oldest);
   next_expiry_ = monotonic_now() + kExpireEvery;
@@ -99,54 +93,6 @@ std::string History::trouble() const {
   return trouble_;
 }
 
-History::Copied History::write(const analysis::MapReading& reading,
-                               const std::vector<ringside_summary>& probed) {
-  Database& database = file_.database();
-  const analysis::ProcessId& id = reading.id;
-  const std::int64_t user = id.user, pid = id.pid;
-  std::int64_t next_summary = 0, last_heard = 0;
-  database.run("SELECT next_summary, last_heard FROM processes WHERE user = ? AND pid = ? AND start = ?",
-               {user, pid, id.start}, [&](const Database::Row& row) {
-                 next_summary = row.number(0);
-                 last_heard = checked_time(row.number(1));
-               });
-  const auto [summaries, overwritten, next] = reading.map.summaries_from(next_summary);
-  analysis::Snapshot snapshot = snapshot_of(reading);
-  snapshot.names = reading.map.names();
-  const Nanos now = unix_now(), heard = std::min(checked_time(snapshot.heartbeat), now);
-  if (heard < now - kHistoryAge) return {next, next, next};
-  database.run(
-      "INSERT INTO processes VALUES (NULL, ?, ?, ?, ?4, ?5, ?6, ?7) ON CONFLICT (user, pid, start) DO UPDATE"
-      " SET job = ?4, last_heard = ?5, next_summary = ?6, snapshot = ?7",
-      {user, pid, id.start, text_of(reading.process.job), heard, static_cast<std::int64_t>(next),
-       pack_snapshot(std::move(snapshot))});
-  const std::int64_t process = database.number(
-      "SELECT id FROM processes WHERE user = ? AND pid = ? AND start = ?", {user, pid, id.start});
-
-  Blocks blocks;
-  for (const auto* source : {&summaries, &probed})
-    for (const ringside_summary& summary : *source)
-      // Those from before the clock was set back are in the future.
-      if (const Nanos time = time_of(summary); std::abs(time - now) < kHistoryAge)
-        blocks[block_of(time)].push_back(summary);
-  if (block_of(heard) != block_of(last_heard))
-    blocks.try_emplace(block_of(heard));  // though nothing may happen in it
-  if (overwritten > 0) {
-    for (const Nanos time : {last_heard - kSummaryDelay, last_heard})
-      if (last_heard != 0) blocks.try_emplace(block_of(time));
-    add_gap({last_heard - kSummaryDelay, summaries.empty() ? heard : analysis::end_of_overwritten(summaries)},
-            blocks);
-  }
-  for (auto& [block, own] : blocks) {
-    const std::int64_t count = std::ssize(own);
-    const std::string packed = pack_summaries(std::move(own));
-    database.run("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)",
-                 {process, user, block, count, std::ssize(packed) + kRowBytes, packed});
-  }
-  const auto wanted = static_cast<std::uint64_t>(next_summary);
-  return {wanted, wanted + overwritten, next};
-}
-
 void History::count_lost_summaries(const analysis::ProcessId& process, Copied copied) {
   if (counted_until_.size() == kMostCountedProcesses && !counted_until_.contains(process))
     counted_until_.erase(
@@ -163,7 +109,7 @@ void History::take(const analysis::MapReading& reading) {
     counts_.bytes = keep_within_budget(database, file_.budget());
     const auto probed = readings_.unstored(reading.id);
     Copied copied{};
-    database.transact([&] { copied = write(reading, probed.first); });
+    database.transact([&] { copied = write_process(reading, probed.first, database); });
     count_lost_summaries(reading.id, copied);
     readings_.note_stored(reading.id, probed.second);
     set_trouble("");

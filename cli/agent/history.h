@@ -5,9 +5,10 @@
 #include <set>
 
 #include "analysis/read/snapshot.h"
-#include "cli/agent/history_file.h"
 #include "cli/agent/options.h"
 #include "cli/probes/recent_readings.h"
+#include "history/file.h"
+#include "history/writing.h"
 
 namespace ringside::cli {
 
@@ -34,21 +35,15 @@ class History {
   HistoryCounts counts() const;
   // Empty unless writing fails now.
   std::string trouble() const;
-  HistoryFile& file() { return file_; }
+  history::File& file() { return file_; }
 
  private:
   bool attempt(const std::function<void()>& work);
-  // Numbers of a process's summaries: the first that the file lacked, the first that its map still had, and
-  // the one to come.
-  struct Copied {
-    std::uint64_t wanted, first, next;
-  };
-  Copied write(const analysis::MapReading& reading, const std::vector<ringside_summary>& probed);
-  void count_lost_summaries(const analysis::ProcessId& process, Copied copied);
+  void count_lost_summaries(const analysis::ProcessId& process, history::Copied copied);
   void tidy();
   void set_trouble(const std::string& trouble);
 
-  HistoryFile file_;
+  history::File file_;
   RecentReadings& readings_;
   // The wall clock may be set forward by mistake, and must not take the history with it.
   const Nanos unix_offset_at_start_ = unix_offset();

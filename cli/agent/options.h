@@ -6,8 +6,6 @@
 
 namespace ringside::cli {
 
-constexpr std::uint64_t kSmallestHistory = 1 << 20;
-
 struct AgentOptions : ServerOptions {
   std::string textfile, node, history_dir, sysfs = "/sys";
   std::uint64_t history_bytes = 1 << 30;

@@ -11,7 +11,6 @@
 #include "cli/fleet/client.h"
 #include "cli/fleet/host_answer.h"
 #include "cli/fleet/hosts.h"
-#include "cli/fleet/packing.h"
 #include "cli/fleet/prometheus.h"
 #include "cli/fleet/token.h"
 #include "cli/fleet/turns.h"
@@ -19,6 +18,7 @@
 #include "cli/io/output.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "history/packing.h"
 
 namespace ringside::cli {
 namespace {
@@ -154,7 +154,7 @@ void Fleet::ask(const std::vector<std::string>& hosts, std::string_view path, co
     Answer answer = Answer::parse(bytes);
     std::size_t allowance = 2 * question.records + kAllowanceForStates;
     for (const std::string& packed : answer.snapshots) {
-      Snapshot snapshot = unpack_snapshot(packed, std::min(question.records, kMostRecordsOfProcess));
+      Snapshot snapshot = history::unpack_snapshot(packed, std::min(question.records, kMostRecordsOfProcess));
       const std::size_t cost = kCostOfProcess + snapshot.summaries.size() +
                                snapshot.state.communicators.size() + snapshot.state.open.size() +
                                snapshot.covered.size() / 8 +
@@ -253,14 +253,19 @@ analysis::Report Fleet::report_on(const std::vector<std::string>& hosts, Questio
                                   analysis::HeatMaps heat_maps, Gaps& gaps) const {
   question.records = std::clamp(kMostRecords / std::max<std::size_t>(hosts.size(), 1), kLeastRecordsOfHost,
                                 kMostRecordsOfHost);
-  const Nanos asked_until = question.period.end, asked_at = unix_now();
+  const analysis::Period asked = question.period;
+  const Nanos asked_at = unix_now();
   // Hosts are asked one after another, and must thin out alike.
-  question.period.end = std::min(asked_until, asked_at);
+  question.period.end = std::min(asked.end, asked_at);
   std::mutex mutex;
   std::map<std::pair<analysis::ProcessKey, uid_t>, analysis::Capture> found;  // a host may have two names
   HostsOfProcesses hosts_of_processes;
   const auto take = [&](std::size_t host, const Snapshot& snapshot) {
     analysis::Capture capture = capture_of(snapshot);
+    // A host that answers late has not been asked about the time since.
+    for (analysis::Capture& summaries : capture.summaries)
+      if (!snapshot.is_cut_off)
+        summaries.unrecorded = analysis::common_to(summaries.unrecorded, {question.period});
     const std::lock_guard lock(mutex);
     hosts_of_processes.try_emplace(capture.process(), hosts[host]);
     found.try_emplace({capture.process(), capture.map_user}, std::move(capture));
@@ -270,7 +275,7 @@ analysis::Report Fleet::report_on(const std::vector<std::string>& hosts, Questio
   captures.reserve(found.size());
   while (!found.empty()) captures.push_back(std::move(found.extract(found.begin()).mapped()));
   std::deque<analysis::Job> jobs = assemble_jobs(std::move(captures));
-  analysis::Report report = make_report(jobs, heat_maps, asked_until);
+  analysis::Report report = make_report(jobs, heat_maps, asked);
   if (!report.jobs.empty() && !probes_off_.has(ProbeKind::kStack))
     for (analysis::Finding& finding : report.jobs.back().verdict.findings) {
       const auto job = std::find_if(jobs.rbegin(), jobs.rend(),

@@ -5,21 +5,22 @@
 #include <set>
 #include <span>
 
-#include "cli/fleet/database.h"
 #include "cli/fleet/local_agent.h"
-#include "cli/fleet/packing.h"
-#include "cli/fleet/thinning.h"
 #include "cli/fleet/turns.h"
 #include "cli/io/command.h"
 #include "cli/io/output.h"
 #include "cli/probes/processes.h"
 #include "cli/probes/stack.h"
 #include "common/base/text.h"
+#include "history/packing.h"
+#include "history/reader.h"
+#include "history/thinning.h"
 
 namespace ringside::cli {
 namespace {
 
 using analysis::Snapshot;
+using history::DatabaseError;
 
 constexpr std::int64_t kMostProcesses = 512;
 constexpr std::size_t kMostMapsOfUser = 256;
@@ -30,9 +31,7 @@ constexpr Nanos kPresent = 600 * kSecond;
 struct Recorded {
   Snapshot snapshot;
   const MapReader* map = nullptr;
-  std::optional<std::int64_t> row{};
-  std::uint64_t next_summary = 0;  // the first that the history lacks
-  Nanos stored_until = 0;
+  std::optional<history::Place> stored{};
 };
 
 class Answering {
@@ -63,10 +62,12 @@ class Answering {
     Answer answer;
     std::size_t bytes = 0;
     for (Recorded* recorded : std::span(newest_first).first(taken)) {
-      std::string packed = pack_snapshot(filled(*recorded, share));
+      std::string packed = history::pack_snapshot(filled(*recorded, share));
       if ((bytes += packed.size()) > question_.most_answer_bytes() * 7 / 8) break;
       answer.snapshots.push_back(std::move(packed));
     }
+    if (history_ && history_->has_found_damage())
+      notes_.insert("a part of its history is damaged, and was left out");
     if (answer.snapshots.size() < recorded_.size())
       notes_.insert(fmt::format("only its latest {} processes fit in the answer; narrow --from and --to",
                                 answer.snapshots.size()));
@@ -95,7 +96,7 @@ class Answering {
         snapshot.summaries.push_back(summary_of(reading));
         if (host_.readings) host_.readings->add(snapshot.id(), reading);
       }
-      answer.snapshots.push_back(pack_snapshot(std::move(snapshot)));
+      answer.snapshots.push_back(history::pack_snapshot(std::move(snapshot)));
       if (!stack.limit.empty()) answer.notes = {stack.limit};
     }
     return answer;
@@ -118,35 +119,14 @@ class Answering {
     if (error.cause == DatabaseError::kDamaged) host_.on_damaged_history();
   }
 
-  void note_damaged_row() { notes_.insert("a part of its history is damaged, and was left out"); }
-
-  // A process that starts in the future, or after some of its records, has had the clock set back under it.
   void find_in_history() {
-    database_.emplace(Database::path_in(host_.history_dir), Database::Access::kRead);
-    database_->run("BEGIN");  // all that follows is of one moment
-    const std::string job = question_.job.value_or("");
-    database_->run(
-        "SELECT id, next_summary, snapshot FROM processes WHERE last_heard >= ?1 AND (start <= ?2 OR start > "
-        "?7"
-        " OR EXISTS (SELECT 1 FROM summaries WHERE process = id AND block < ?8))"
-        " AND (?3 < 0 OR user = ?3) AND (?4 = 0 OR job = ?5) ORDER BY last_heard DESC LIMIT ?6",
-        {question_.period.start, question_.period.end, question_.user ? std::int64_t{*question_.user} : -1,
-         std::int64_t{question_.job.has_value()}, job, kMostProcesses + 1, now_,
-         block_of(question_.period.end)},
-        [this](const Database::Row& row) { note_row(row); });
-    database_->run("SELECT text FROM losses WHERE time >= ?", {question_.period.start},
-                   [this](const Database::Row& row) { notes_.emplace(row.bytes(0)); });
-  }
-
-  void note_row(const Database::Row& row) try {
-    Recorded recorded{unpack_snapshot(row.bytes(2), 0), nullptr, row.number(0),
-                      static_cast<std::uint64_t>(row.number(1))};
-    recorded.stored_until = recorded.snapshot.summarized_until();
-    if (is_alive(recorded.snapshot.liveness))
-      recorded.snapshot.liveness = Liveness::kDead;  // unless it has a map
-    recorded_[recorded.snapshot.id()] = std::move(recorded);
-  } catch (const std::runtime_error&) {
-    note_damaged_row();
+    history::Reader& reader = history_.emplace(host_.history_dir);
+    for (history::StoredProcess& stored :
+         reader.processes({question_.period, question_.user, question_.job, kMostProcesses + 1})) {
+      const analysis::ProcessId id = stored.snapshot.id();
+      recorded_[id] = {std::move(stored.snapshot), nullptr, stored.place};
+    }
+    for (std::string& loss : reader.losses_since(question_.period.start)) notes_.insert(std::move(loss));
   }
 
   void note_map(const analysis::MapReading& reading) {
@@ -168,57 +148,6 @@ class Answering {
     return {question_.period.start, is_ahead ? kForever : question_.period.end};
   }
 
-  // More than will be sent, as thinning drops messages before it drops time.
-  std::set<Block> blocks_to_read(std::int64_t process, analysis::Period period, std::size_t most,
-                                 std::vector<analysis::Period>& idle) {
-    std::vector<std::pair<Block, std::int64_t>> counts;
-    database_->run(
-        "SELECT block, sum(count) FROM summaries WHERE process = ? AND block BETWEEN ? AND ? GROUP BY block",
-        {process, block_of(period.start), block_of(period.end)}, [&](const Database::Row& row) {
-          const Block block = std::clamp<Block>(row.number(0), 0, block_of(kForever));
-          if (row.number(1) > 0) counts.emplace_back(block, row.number(1));
-          if (row.number(1) == 0) idle.push_back(period_of(block));
-        });
-    if (counts.empty()) return {};
-    std::ranges::sort(counts, {}, [latest = counts.back().first](const auto& entry) {
-      return staleness(entry.first, latest);
-    });
-    std::set<Block> blocks;
-    std::size_t total = 0;
-    for (const auto& [block, count] : counts) {
-      if (blocks.size() >= 2 && total >= most * 3 / 2) break;
-      blocks.insert(block);
-      total += count;
-    }
-    return blocks;
-  }
-
-  void add_stored_summaries(const Recorded& recorded, std::int64_t process, std::size_t most,
-                            Snapshot& snapshot) {
-    std::vector<analysis::Period> covered;
-    for (const Block block : blocks_to_read(process, period_for(snapshot), most, covered)) {
-      bool is_whole = true;
-      database_->run("SELECT packed FROM summaries WHERE process = ? AND block = ?", {process, block},
-                     [&](const Database::Row& row) {
-                       // A job can write any times, and so crowd one block.
-                       is_whole = is_whole && snapshot.summaries.size() < 2 * kMostRecordsOfProcess &&
-                                  add_row(row, snapshot);
-                     });
-      if (is_whole) covered.push_back(period_of(block));
-    }
-    snapshot.covered =
-        analysis::common_to(analysis::united(std::move(covered)), {{0, recorded.stored_until}});
-  }
-
-  bool add_row(const Database::Row& row, Snapshot& snapshot) try {
-    const std::vector<ringside_summary> more = unpack_summaries(row.bytes(0), RINGSIDE_MAP_SUMMARIES + 1);
-    snapshot.summaries.insert(snapshot.summaries.end(), more.begin(), more.end());
-    return true;
-  } catch (const std::runtime_error&) {
-    note_damaged_row();
-    return false;
-  }
-
   Snapshot filled(Recorded& recorded, std::size_t most) {
     Snapshot snapshot = std::move(recorded.snapshot);
     if (question_.records == 0) {
@@ -228,14 +157,18 @@ class Answering {
     }
     if (!snapshot.has_summaries)
       notes_.insert("a process has a map of version 1, with no summaries, so only a hang of it can show");
-    if (recorded.row) with_history([&] { add_stored_summaries(recorded, *recorded.row, most, snapshot); });
+    const history::Place stored = recorded.stored.value_or(history::Place());
+    if (recorded.stored && history_)
+      with_history([&reader = *history_, &stored, &snapshot, most, this] {
+        reader.add_summaries(stored, period_for(snapshot), most, snapshot);
+      });
     try {
-      if (recorded.map) add_summaries(*recorded.map, snapshot, recorded.next_summary, recorded.stored_until);
+      if (recorded.map) add_summaries(*recorded.map, snapshot, stored.next_summary, stored.until);
     } catch (const std::runtime_error& error) {
       notes_.insert(snapshot.path + ": " + error.what());
     }
     add_recent_readings(snapshot);
-    thin_out(snapshot, period_for(snapshot), most);
+    history::thin_out(snapshot, period_for(snapshot), most);
     return snapshot;
   }
 
@@ -244,7 +177,7 @@ class Answering {
   const Nanos now_ = unix_now();
   std::set<std::string> notes_;
   analysis::MapFollower follower_;
-  std::optional<Database> database_;
+  std::optional<history::Reader> history_;
   std::map<analysis::ProcessId, Recorded> recorded_;
 };
 
@@ -267,7 +200,7 @@ Answer ask_this_host(const Question& question, const std::string& history_dir) {
   // The agent does not see a job that has its own RINGSIDE_RUN_DIR.
   std::set<std::pair<std::int32_t, Nanos>> known;
   const auto is_new = [&](const std::string& packed) {
-    const ringside_process process = unpack_snapshot(packed, kMostRecordsOfProcess).process;
+    const ringside_process process = history::unpack_snapshot(packed, kMostRecordsOfProcess).process;
     return known.emplace(process.pid, process.start_unix_ns).second;
   };
   std::erase_if(answer.snapshots, std::not_fn(is_new));

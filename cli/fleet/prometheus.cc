@@ -22,6 +22,7 @@ constexpr const char* kLooksWrong =
 
 struct Series {
   std::string job, instance;
+  std::int64_t count = 0;
 };
 
 std::vector<Series> query(const FleetOptions& options, const std::string& expression, Nanos time) try {
@@ -42,7 +43,9 @@ std::vector<Series> query(const FleetOptions& options, const std::string& expres
       std::string_view text;
       return series["metric"][name].get(text) ? std::string() : std::string(text);
     };
-    found.push_back({label("job_id"), label("instance")});
+    const char* value = nullptr;
+    found.push_back({label("job_id"), label("instance"),
+                     series["value"].at(1).get(value) ? 0 : std::strtoll(value, nullptr, 10)});
   }
   return found;
 } catch (const std::runtime_error& error) {
@@ -72,11 +75,18 @@ std::vector<std::string> hosts_from_prometheus(const FleetOptions& options, cons
   return hosts_in(list);
 }
 
-std::map<std::string, std::vector<std::string>> running_jobs_in_prometheus(const FleetOptions& options) {
-  std::map<std::string, std::vector<std::string>> jobs;
-  for (const Series& series :
-       query(options, "count by (job_id, instance) (ringside_running == 1)", unix_now()))
-    std::ranges::copy(hosts_in(series.instance), std::back_inserter(jobs[series.job]));
+std::map<std::string, ListedJob> jobs_in_prometheus(const FleetOptions& options) {
+  std::map<std::string, ListedJob> jobs;
+  for (const bool is_running : {true, false}) {
+    for (const Series& series :
+         query(options, fmt::format("count by (job_id, instance) (ringside_running == {:d})", is_running),
+               unix_now())) {
+      ListedJob& job = jobs[series.job];
+      for (std::string& host : hosts_in(series.instance)) job.hosts.insert(std::move(host));
+      job.is_running |= is_running;
+      if (!is_running) job.endings += series.count;
+    }
+  }
   return jobs;
 }
 

@@ -9,10 +9,16 @@
 
 namespace ringside::cli {
 
+struct ListedJob {
+  std::set<std::string> hosts;
+  bool is_running = false;
+  std::int64_t endings = 0;  // it grows when more of the name's processes end
+};
+
 // The agents that had a process of the job in the period, or of any job.
 std::vector<std::string> hosts_from_prometheus(const FleetOptions& options, const Question& question);
-// The agents of each running job, by its name as a label has it.
-std::map<std::string, std::vector<std::string>> running_jobs_in_prometheus(const FleetOptions& options);
+// Those that run, and those whose series have yet to expire.
+std::map<std::string, ListedJob> jobs_in_prometheus(const FleetOptions& options);
 // Those that stand still, have slowed down, or whose ranks wait unevenly.
 std::set<std::string> jobs_that_look_wrong(const FleetOptions& options);
 

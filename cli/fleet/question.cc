@@ -15,13 +15,15 @@ namespace {
 
 constexpr std::string_view kAnswerMagic = "RINGSIDE-ANSWER-1\n";
 constexpr char kSnapshotFrame = 'S', kNoteFrame = 'N', kEndFrame = 'E';
-constexpr std::size_t kFrameHead = 1 + sizeof(std::uint32_t), kMostNotes = 16, kLongestNote = 500;
+constexpr std::size_t kFrameHead = 1 + sizeof(std::uint32_t), kMostNotes = 16, kLongestNote = 500,
+                      kLongestParameter = 32;
 
 template <typename Number>
-Number number_in(std::string_view text, int base = 10) {
+Number number_in(std::string_view name, std::string_view text, int base = 10) {
   Number number{};
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
-  if (error != std::errc() || end != text.end()) throw std::runtime_error("the question is malformed");
+  if (error != std::errc() || end != text.end())
+    throw std::runtime_error(fmt::format("the question's '{}' is malformed", name));
   return number;
 }
 
@@ -33,26 +35,40 @@ void add_frame(char type, std::string_view payload, std::string& bytes) {
 }  // namespace
 
 std::string Question::text() const {
-  std::string text = fmt::format("{},{},{},{},{}", checked_time(period.start), checked_time(period.end),
-                                 records, user ? std::to_string(*user) : "", job ? "x" : "");
+  std::string text =
+      fmt::format("from={},to={},records={}", checked_time(period.start), checked_time(period.end), records);
+  if (user) text += fmt::format(",user={}", *user);
+  if (job) text += ",job=";
   for (const unsigned char letter : job.value_or("")) text += fmt::format("{:02x}", letter);
-  for (const std::int32_t pid : stacks_of) text += fmt::format(",{}", pid);
+  for (const std::int32_t pid : stacks_of) text += fmt::format(",stack={}", pid);
   return text;
 }
 
 Question Question::parse(std::string_view text) {
   Question question;
-  question.period.start = checked_time(number_in<Nanos>(take_until(",", text)));
-  question.period.end = checked_time(number_in<Nanos>(take_until(",", text)));
-  question.records = std::min(number_in<std::size_t>(take_until(",", text)), kMostRecordsOfHost);
-  if (const std::string_view user = take_until(",", text); !user.empty())
-    question.user = number_in<uid_t>(user);
-  const std::string_view job = take_until(",", text);
-  if (!job.empty()) question.job.emplace();
-  for (std::size_t at = 1; at < job.size(); at += 2)
-    question.job->push_back(static_cast<char>(number_in<std::uint8_t>(job.substr(at, 2), 16)));
-  while (!text.empty() && question.stacks_of.size() < kMostStacksOfHost)
-    question.stacks_of.push_back(number_in<std::int32_t>(take_until(",", text)));
+  while (!text.empty()) {
+    std::string_view value = take_until(",", text);
+    const std::string_view name = take_until("=", value);
+    if (name == "from") {
+      question.period.start = checked_time(number_in<Nanos>(name, value));
+    } else if (name == "to") {
+      question.period.end = checked_time(number_in<Nanos>(name, value));
+    } else if (name == "records") {
+      question.records = std::min(number_in<std::size_t>(name, value), kMostRecordsOfHost);
+    } else if (name == "user") {
+      question.user = number_in<uid_t>(name, value);
+    } else if (name == "job") {
+      std::string& job = question.job.emplace();
+      for (std::size_t at = 0; at < value.size(); at += 2)
+        job.push_back(static_cast<char>(number_in<std::uint8_t>(name, value.substr(at, 2), 16)));
+    } else if (name != "stack") {
+      throw std::runtime_error(
+          fmt::format("the question has no parameter '{}'; are both sides of one release?",
+                      printable(name.substr(0, kLongestParameter))));
+    } else if (question.stacks_of.size() < kMostStacksOfHost) {
+      question.stacks_of.push_back(number_in<std::int32_t>(name, value));
+    }
+  }
   return question;
 }
 

@@ -9,10 +9,12 @@
 #include <vector>
 
 #include "analysis/read/periods.h"
+#include "history/packing.h"
 
 namespace ringside::cli {
 
-constexpr std::size_t kMostRecordsOfHost = 1 << 20, kMostRecordsOfProcess = 1 << 17;
+constexpr std::size_t kMostRecordsOfHost = 1 << 20;
+using history::kMostRecordsOfProcess;
 constexpr std::size_t kMostStacksOfHost = 8;
 constexpr std::string_view kSnapshotsPath = "/v1/snapshots/", kTracePath = "/v1/trace/";
 // A request's parameter. `watch` has a share of an agent's time that people cannot use up.
@@ -25,7 +27,7 @@ struct Question {
   std::optional<std::string> job{};
   std::vector<std::int32_t> stacks_of{};  // pids; with any, the answer is only where those processes are now
 
-  // One word that needs no quoting, in a shell or in a URL.
+  // Named parameters, in one word that needs no quoting, in a shell or in a URL.
   std::string text() const;
   // Throws std::runtime_error.
   static Question parse(std::string_view text);

@@ -7,8 +7,8 @@
 namespace ringside::cli {
 
 analysis::HeatMaps heat_maps_for(const VerdictOptions& options);
-// Prints it, and writes its page, but over none of the `inputs`. True if it has a finding to fail on.
-bool give_verdict(const analysis::Report& report, const VerdictOptions& options,
-                  const std::vector<std::string>& inputs);
+// Prints it, and writes its page, but over none of the `inputs`. Returns the exit code.
+int give_verdict(const analysis::Report& report, const VerdictOptions& options,
+                 const std::vector<std::string>& inputs);
 
 }  // namespace ringside::cli

@@ -10,8 +10,17 @@ namespace {
 
 // A finding near its threshold comes and goes, and would flap.
 constexpr int kRoundsToClear = 3;
+// Any job stands still for a moment, as at a checkpoint.
+constexpr Nanos kLeastHang = 15 * kSecond;
+// Long enough for a scrape, and for an alert's wait.
+constexpr Nanos kHeldAfterEnd = 300 * kSecond;
+// A host may never come back.
+constexpr Nanos kLongestStale = 24 * 3600 * kSecond;
 
-constexpr Metric kFinding{"ringside_finding", kGauge, "1 for each finding in a running job."},
+constexpr Metric kFinding{"ringside_finding", kGauge,
+                          "1 for each finding in a job that runs, or has just ended."},
+    kFindingStale{"ringside_finding_stale", kGauge,
+                  "1 if the last round could not have shown it, and it is held."},
     kFindingCost{"ringside_finding_cost_ratio", kGauge, "The share of the job's recent time that it costs."},
     kSilentHost{"ringside_watch_silent_host", kGauge,
                 "1 for each agent that gave no answer in the last round."},
@@ -40,6 +49,22 @@ std::string pattern_of(const analysis::Finding& finding) {
   return stall->recurs_with_steps ? "with_steps" : stall->stops.size() < 3 ? "few" : "repeated";
 }
 
+// Of those that count as one, the worst comes last.
+std::vector<analysis::Report::JobsFinding> findings_to_post(const analysis::Report& report) {
+  std::vector<analysis::Report::JobsFinding> all = report.findings();
+  std::erase_if(all, [](const analysis::Report::JobsFinding& one) {
+    return one.finding->as<analysis::Hang>() && one.finding->period.length() < kLeastHang;
+  });
+  std::ranges::reverse(all);
+  return all;
+}
+
+std::vector<int> ranks_that_show(const analysis::Finding& finding, const analysis::JobReport& report) {
+  const auto* hang = finding.as<analysis::Hang>();
+  const std::vector<int>& ranks = hang ? hang->waiting : finding.suspects;
+  return ranks.empty() ? report.coverage.ranks : ranks;
+}
+
 std::string report_path(const std::string& job) { return "report?job=" + url_encoded(job); }
 
 }  // namespace
@@ -50,41 +75,72 @@ void Board::set_url(std::string url) {
   url_ = std::move(url);
 }
 
-bool Board::post(const std::string& job, const std::vector<const analysis::Finding*>& findings) {
+std::pair<Board::Posted&, bool> Board::add(const std::string& job, const analysis::Finding& finding,
+                                           const analysis::JobReport& report) {
+  const auto [place, is_new] = jobs_[job].try_emplace(
+      {std::string(finding.kind()), label_text(finding.rank.host), peer_host_of(finding)});
+  Posted& posted = place->second;
+  posted = {.summary = wording_of(finding).summary,
+            .pattern = pattern_of(finding),
+            .cost_share = finding.cost_share,
+            .since = is_new ? finding.period.start : posted.since,
+            .ranks = ranks_that_show(finding, report),
+            .confirmed = unix_now()};
+  return {posted, is_new};
+}
+
+bool Board::post(const std::string& job, const analysis::Report& report) {
   const std::lock_guard lock(mutex_);
   std::map<Key, Posted>& own = jobs_[job];
-  for (auto& [key, posted] : own) ++posted.rounds_unseen;
-  bool has_new = false;
-  for (const analysis::Finding* finding : findings) {
-    const auto [place, is_new] = own.try_emplace(
-        {std::string(finding->kind()), label_text(finding->rank.host), peer_host_of(*finding)});
-    Posted& posted = place->second;
-    if (is_new || posted.rounds_unseen > 0)
-      posted = {wording_of(*finding).summary, pattern_of(*finding), finding->cost_share,
-                is_new ? finding->period.start : posted.since};
-    has_new |= is_new;
+  for (auto& [key, posted] : own) {
+    if (posted.held_until != 0) continue;
+    posted.is_stale =
+        report.jobs.empty() ||
+        !would_have_shown_on(posted.ranks, key.kind, report.jobs.back().coverage, report.jobs.back().verdict);
+    if (!posted.is_stale) ++posted.rounds_unseen;
   }
-  std::erase_if(own, [](const auto& entry) { return entry.second.rounds_unseen >= kRoundsToClear; });
-  if (own.empty()) jobs_.erase(job);
+  bool has_new = false;
+  for (const auto& [index, finding] : findings_to_post(report))
+    has_new |= add(job, *finding, report.jobs[index]).second;
+  std::erase_if(own, [](const auto& entry) {
+    const Posted& posted = entry.second;
+    return posted.rounds_unseen >= kRoundsToClear ||
+           (posted.is_stale && unix_now() - posted.confirmed > kLongestStale);
+  });
   return has_new;
 }
 
-void Board::end_round(const std::set<std::string>& running, std::set<std::string> silent_hosts) {
+void Board::post_last(const std::string& job, const analysis::Report& report) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(jobs_, [&](const auto& entry) { return !running.contains(entry.first); });
+  for (const auto& [index, finding] : findings_to_post(report))
+    if (finding->as<analysis::Hang>() || finding->as<analysis::Mismatch>())
+      add(job, *finding, report.jobs[index]).first.held_until = monotonic_now() + kHeldAfterEnd;
+  std::erase_if(jobs_[job], [](const auto& entry) { return entry.second.held_until == 0; });
+}
+
+void Board::end_round(std::size_t running_jobs, std::set<std::string> silent_hosts) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [job, findings] : jobs_)
+    std::erase_if(findings, [now = monotonic_now()](const auto& entry) {
+      return entry.second.held_until != 0 && entry.second.held_until < now;
+    });
+  std::erase_if(jobs_, [](const auto& entry) { return entry.second.empty(); });
   silent_hosts_ = std::move(silent_hosts);
-  running_ = running.size();
+  running_ = running_jobs;
   ++rounds_;
 }
 
 void Board::note_failed_round() {
   const std::lock_guard lock(mutex_);
+  for (auto& [job, findings] : jobs_)
+    for (auto& [key, posted] : findings) posted.is_stale = posted.held_until == 0;
   ++failed_rounds_;
 }
 
 bool Board::has_findings(const std::string& job) const {
   const std::lock_guard lock(mutex_);
-  return jobs_.contains(job);
+  return jobs_.contains(job) &&
+         std::ranges::any_of(jobs_.at(job), [](const auto& entry) { return entry.second.held_until == 0; });
 }
 
 std::vector<prometheus::MetricFamily> Board::Collect() const {
@@ -96,6 +152,7 @@ std::vector<prometheus::MetricFamily> Board::Collect() const {
                           {"host", key.host},          {"peer_host", key.peer_host},
                           {"pattern", posted.pattern}, {"report", label_text(url_ + "/" + report_path(job))}};
       families.add(kFinding, labels, 1);
+      families.add(kFindingStale, labels, posted.is_stale);
       families.add(kFindingCost, labels, posted.cost_share);
     }
   }
@@ -109,11 +166,20 @@ std::vector<prometheus::MetricFamily> Board::Collect() const {
 std::string Board::page() const {
   const std::lock_guard lock(mutex_);
   std::string items;
-  for (const auto& [job, findings] : jobs_)
-    for (const auto& [key, posted] : findings)
-      items += fmt::format("<li><a href=\"{}\">Job {}</a>, since {}: {}.</li>\n", report_path(job),
+  std::set<std::string> running_with_findings;
+  for (const auto& [job, findings] : jobs_) {
+    for (const auto& [key, posted] : findings) {
+      const std::string state =
+          posted.held_until != 0 ? " The job has ended."
+          : posted.is_stale
+              ? " Stale: no round since " + date_and_time_text(posted.confirmed) + " has confirmed it."
+              : "";
+      items += fmt::format("<li><a href=\"{}\">Job {}</a>, since {}: {}.{}</li>\n", report_path(job),
                            html_text(job.empty() ? "with no name" : job), date_and_time_text(posted.since),
-                           html_text(posted.summary));
+                           html_text(posted.summary), state);
+      if (posted.held_until == 0) running_with_findings.insert(job);
+    }
+  }
   for (const std::string& host : silent_hosts_)
     items += fmt::format("<li>The agent on {} does not answer.</li>\n", html_text(host));
   return fmt::format(
@@ -121,7 +187,7 @@ std::string Board::page() const {
       "content=\"10\">"
       "<title>Ringside</title>\n<body style=\"font-family: sans-serif\"><h1>{} of {} with a "
       "finding</h1>\n<ul>\n{}</ul></body></html>\n",
-      jobs_.size(), count_of(running_, "running job"), items);
+      running_with_findings.size(), count_of(running_, "running job"), items);
 }
 
 }  // namespace ringside::cli

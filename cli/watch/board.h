@@ -15,11 +15,13 @@ class Board final : public prometheus::Collectable {
  public:
   // Where its pages are, for the links in metrics.
   void set_url(std::string url);
-  // Returns whether one of them is new.
-  bool post(const std::string& job, const std::vector<const analysis::Finding*>& findings);
-  // The findings of all other jobs go.
-  void end_round(const std::set<std::string>& running, std::set<std::string> silent_hosts);
+  // Returns whether it has a new finding. One that it lacks ends only if the report would have shown it.
+  bool post(const std::string& job, const analysis::Report& report);
+  // The job's findings end with it, but for those of this report that may have ended it.
+  void post_last(const std::string& job, const analysis::Report& report);
+  void end_round(std::size_t running_jobs, std::set<std::string> silent_hosts);
   void note_failed_round();
+  // Not counting those that it ended with.
   bool has_findings(const std::string& job) const;
 
   std::vector<prometheus::MetricFamily> Collect() const override;
@@ -30,13 +32,21 @@ class Board final : public prometheus::Collectable {
     std::string summary, pattern;
     double cost_share = 0;
     Nanos since = 0;
+    std::vector<int> ranks{};  // that showed it
+    Nanos confirmed = 0;       // by a round, last
+    Nanos held_until = 0;      // on the monotonic clock; 0 unless its job has ended
     int rounds_unseen = 0;
+    bool is_stale = false;  // the last round could not have shown it
   };
   // A host's ranks may take turns as the worst, so the rank is no part of it.
   struct Key {
     std::string kind, host, peer_host;
     auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
   };
+
+  // Returns the one that it counts as, and whether that is new.
+  std::pair<Posted&, bool> add(const std::string& job, const analysis::Finding& finding,
+                               const analysis::JobReport& report);
 
   mutable std::mutex mutex_;
   std::string url_;

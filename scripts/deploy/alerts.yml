@@ -117,3 +117,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent on {{ $labels.host }} does not answer, so its jobs cannot be judged whole."
+
+      # Without it no finding alerts. The last term is for a scrape target that has gone from the list.
+      - alert: RingsideWatchGone
+        expr: >
+          max by (instance) (
+            up{job="ringside-watch"} == 0
+            or increase(ringside_watch_rounds_total{result="done"}[10m]) == 0
+            or (count(last_over_time(ringside_watch_jobs[1d])) unless count(ringside_watch_jobs or up{job="ringside-watch"}))
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "`ringside watch`{{ with $labels.instance }} on {{ . }}{{ end }} judges no jobs, so their faults raise no alert."
+          next: "Check that it runs, and that it can reach Prometheus."

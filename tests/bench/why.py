@@ -27,7 +27,7 @@ def answer_of(program: Path, job: MappedJob, records: int, host: int) -> bytes:
         for rank in range(host * GPUS, (host + 1) * GPUS):
             job.write_rank(rank, Path(maps))
         settings = {"RINGSIDE_RUN_DIR": maps, "RINGSIDE_BPF_DIR": maps, "RINGSIDE_AGENT_SOCKET": "off"}
-        command = [str(program), "why", "--export", f"0,{time.time_ns()},{records},,"]
+        command = [str(program), "why", "--export", f"to={time.time_ns()},records={records}"]
         return subprocess.run(command, env=os.environ | settings, capture_output=True, check=True).stdout
 
 

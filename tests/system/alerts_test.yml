@@ -90,3 +90,21 @@ tests:
           - {labels: '{alertname="RingsideHostRecurs", host="a"}', value: 1}
           - {labels: '{alertname="RingsideAgentSilent", host="c:9743"}', value: 1}
           - {labels: '{alertname="RingsideAgentSilent", host="d:9743"}', value: 1}
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="ringside-watch", instance="down"}', values: 1+0x9 0+0x20 stale}
+      - {series: 'up{job="ringside-watch", instance="sound"}', values: 1+0x30 stale}
+      - {series: 'ringside_watch_jobs{instance="sound"}', values: 3+0x30 stale}
+      - {series: 'ringside_watch_rounds_total{result="done", instance="sound"}', values: 0+12x30 stale}
+      - {series: 'ringside_watch_rounds_total{result="done", instance="stuck"}', values: 0+12x9 108+0x20 stale}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 14m, exp_samples: []}
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 29m
+        exp_samples:
+          - {labels: '{alertname="RingsideWatchGone", instance="down"}', value: 1}
+          - {labels: '{alertname="RingsideWatchGone", instance="stuck"}', value: 1}
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples: [{labels: '{alertname="RingsideWatchGone"}', value: 1}]

@@ -84,6 +84,11 @@ def why(*arguments, code=0, prefix=()):
     return json.loads(run(*prefix, RINGSIDE, "why", "--json", *arguments, code=code).stdout)
 
 
+def remove_maps():
+    for path in Path("run").glob("samples-*"):
+        path.unlink()
+
+
 def named_by(report):
     return [(finding["kind"], finding["host"], finding["suspects"]) for finding in report["findings"]]
 

@@ -154,7 +154,7 @@ def test_prometheus_on_another_machine_needs_the_metrics_token_which_opens_nothi
     assert_wire_is_unreadable()
 
     scraper = ["--insecure", "--oauth2-bearer", Path("ringside/metrics-token").read_text().strip()]
-    for page in (f"9743/v1/snapshots/0,{time.time_ns()},0,,", "9744/", f"9744/report?job={NAME}"):
+    for page in ("9743/v1/snapshots/records=0", "9744/", f"9744/report?job={NAME}"):
         assert curl(head, f"https://{NODE}:{page}", *scraper)[0] == 401
     assert curl(head, f"http://{NODE}:9743/healthy") == (200, "yes\n")
     assert Metrics(curl(node, "http://127.0.0.1:9743/metrics")[1]).find("ringside_running", job_id=NAME)
@@ -196,7 +196,7 @@ def test_a_server_without_the_token_is_told_nothing(certificate, monkeypatch):
 
 def test_beyond_metrics_the_agent_answers_only_to_the_token(agent):
     (address,) = start_cluster(agent, late_job(), hosts=[0])
-    page = f"http://{address}/v1/snapshots/0,{time.time_ns()},0,,"
+    page = f"http://{address}/v1/snapshots/records=0"
     password = "Basic " + base64.b64encode(f"anyone:{TOKEN}".encode()).decode()
     given = ["", "Bearer", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", "Basic !", f"bearer {TOKEN}", password]
     assert [status_of(page, Authorization=one) for one in given] == [401] * 5 + [200] * 2
@@ -254,10 +254,10 @@ def test_fifty_askers_at_once_all_get_their_turn(agent, route, monkeypatch):
     command = [RINGSIDE, "why", "--json", "--timeout", "1m", *options[route]]
     # `exec` goes on to the agent's local socket. They all begin with their share used up.
     if route == "network":
-        page = f"http://{running.address}/v1/snapshots/0,1,0,,"
+        page = f"http://{running.address}/v1/snapshots/to=1"
         assert any(status_of(page, Authorization=BEARER) == 429 for _ in range(5000))
     else:
-        exported = [RINGSIDE, "why", "--export", "0,1,0,,"]
+        exported = [RINGSIDE, "why", "--export", "to=1"]
         assert any("BUSY" in run(*exported).stdout for _ in range(5000))
     askers = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(50)]
     assert [named_by(json.loads(asker.communicate()[0])) for asker in askers] == [LATE] * 50
@@ -271,7 +271,7 @@ def test_people_cannot_use_up_the_share_of_watch(agent, spawn, monkeypatch):
     running = agent(*with_token())
     watching = agent(*with_token(), "--hosts", running.address, "--interval", "200ms", command="watch")
     watching.when_total("ringside_finding", 1, kind="hang")
-    page = f"http://{running.address}/v1/snapshots/0,{time.time_ns()},100000,,"
+    page = f"http://{running.address}/v1/snapshots/records=100000"
     assert any(status_of(page, Authorization=BEARER) == 429 for _ in range(5000))
     rounds = watching.metrics().total("ringside_watch_rounds_total")
 

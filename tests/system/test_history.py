@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from fleet import named_by, proceed, why
+from fleet import named_by, proceed, remove_maps, why
 from map_writer import MILLISECOND, SECOND, MappedJob
 from support import RINGSIDE, eventually, read_until, run
 from users import ALICE, BOB
@@ -21,11 +21,6 @@ LATE = [("late_rank", "gpu1", [1])]
 def rows(query, folder="history"):
     with contextlib.closing(sqlite3.connect(f"{folder}/history.sqlite", timeout=60)) as database, database:
         return database.execute(query).fetchall()
-
-
-def remove_maps():
-    for path in Path("run").glob("samples-*"):
-        path.unlink()
 
 
 def count_of_operations(*arguments):

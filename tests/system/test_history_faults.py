@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from fleet import named_by, patch, proceed, why, with_clock
+from fleet import named_by, patch, proceed, remove_maps, why, with_clock
 from map_writer import MILLISECOND, SECOND, MappedJob
 from support import eventually, job, job_command, read_until, run
 
@@ -23,11 +23,6 @@ ERRORS = "ringside_agent_history_errors_total"
 def rows(query, path=FILE):
     with contextlib.closing(sqlite3.connect(path, timeout=60)) as database, database:
         return database.execute(query).fetchall()
-
-
-def remove_maps():
-    for path in Path("run").glob("samples-*"):
-        path.unlink()
 
 
 def write_jobs(count, steps=4000, first_age=0):

@@ -8,7 +8,13 @@ import pytest
 from support import BUILD, SOURCE, run
 
 pytestmark = pytest.mark.unsanitized
-USES = {"common": [], "plugin": ["common"], "analysis": ["common"], "cli": ["common", "analysis"]}
+USES = {
+    "common": [],
+    "plugin": ["common"],
+    "analysis": ["common"],
+    "history": ["common", "analysis"],
+    "cli": ["common", "analysis", "history"],
+}
 
 
 def folders_in_the_manual(part):
@@ -31,6 +37,7 @@ def test_a_folder_includes_only_those_before_it(part):
         path.name for path in (SOURCE / part).glob("*/") if path.is_dir() and sources(path)
     )
     allowed = {f"{other}/{folder}" for other in USES[part] for folder in folders_in_the_manual(other)}
+    allowed |= set(USES[part])
     for folder in [*(f"{part}/{name}" for name in order), part]:
         allowed |= {folder, f"{folder}/bpf"}
         assert includes(SOURCE / folder) <= allowed, folder

@@ -242,7 +242,7 @@ def test_a_map_cannot_have_the_agent_read_another_users_process(users, agent, sp
     roots = spawn("init work wait")
     read_until(roots, "work")
     (path,) = shared.glob("samples-*")
-    agent_question = f"0,{time.time_ns()},1000,,,{roots.pid}"
+    agent_question = f"records=1000,stack={roots.pid}"
     assert len(run(RINGSIDE, "why", "--export", agent_question).stdout) > 100
     os.chown(path, ALICE, ALICE)
     assert len(run(RINGSIDE, "why", "--export", agent_question).stdout) < 40

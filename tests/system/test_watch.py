@@ -4,17 +4,19 @@ import http.server
 import json
 import math
 import re
+import signal
 import threading
 import urllib.parse
 from pathlib import Path
 
 import pytest
-from fleet import TOKEN, answer_of, fetch, free_address, named_by, need, status_of, why, with_token
-from support import RINGSIDE, SOURCE, eventually, read_until, run, traces
+from fleet import TOKEN, answer_of, as_host, fetch, free_address, named_by, need, status_of, why, with_token
+from support import BUILD, RINGSIDE, SOURCE, eventually, read_until, run, traces
 
 DEPLOY = SOURCE / "scripts/deploy"
 BEARER = f"Bearer {TOKEN}"
 SLOW = "--no-check --bytes 4K --compute-us 20000 --slow-rank 2 --slow-us 30000 --iters 10000"
+MISMATCH = "--iters 2 --mismatch-rank 1 --mismatch size"
 QUICKLY = ["--interval", "500ms", "--window", "4s"]
 
 
@@ -79,6 +81,53 @@ def test_a_finding_comes_is_traced_once_and_ends_with_the_fault(nccl, agent, wat
     assert "rank 2 on host node2" in fetch(report, Authorization=BEARER)
     assert status_of(report) == status_of(f"http://{watching.address}/") == 401
     assert status_of(report + "&from=soon", Authorization=BEARER) == 400
+
+
+def stale_flags_after_rounds(watching):
+    """Of the late rank, after more rounds than it takes to end a finding."""
+    rounds = watching.metrics().total("ringside_watch_rounds_total") + 5
+    metrics = watching.when(lambda now: now.total("ringside_watch_rounds_total") >= rounds)
+    return [flag for _, flag in metrics.find("ringside_finding_stale", kind="late_rank", host="node2")]
+
+
+@pytest.mark.unsanitized
+def test_a_finding_is_held_as_stale_while_its_agents_are_down(nccl, agent, watch):
+    Path("rank").write_text(
+        f'#!/bin/sh\nRINGSIDE_RUN_DIR="$PWD/host$((RANK / 2))" exec {BUILD}/rig/workload "$@"\n'
+    )
+    Path("rank").chmod(0o755)
+    others, culprits = (agent(*with_token(), prefix=as_host(f"host{number}")) for number in range(2))
+    watching = watch("--hosts", f"{others.address},{culprits.address}")
+
+    def lose_and_regain_the_agents():
+        if not late_hosts_of(watching):
+            return False
+        for one in (culprits, others):
+            one.kill()
+            assert stale_flags_after_rounds(watching) == [1]
+        assert "Stale: " in fetch(f"http://{watching.address}/", Authorization=BEARER)
+        for number, one in enumerate((others, culprits)):
+            agent(*with_token(), prefix=as_host(f"host{number}"), listen=one.address)
+        return stale_flags_after_rounds(watching)
+
+    assert nccl(SLOW, ranks=3, gpus_per_node=1, program="./rank", until=lose_and_regain_the_agents) == [0]
+    watching.when(lambda metrics: not metrics.find("ringside_finding", kind="late_rank"))
+
+
+@pytest.mark.unsanitized
+def test_a_mismatch_in_a_job_that_ran_between_two_rounds_is_held(nccl, agent, watch):
+    watching = watch("--hosts", agent(*with_token()).address)
+    watching.when(lambda metrics: metrics.total("ringside_watch_rounds_total"))
+    watching.process.send_signal(signal.SIGSTOP)
+    try:
+        nccl(MISMATCH, ranks=3, gpus_per_node=1)
+    finally:
+        watching.process.send_signal(signal.SIGCONT)
+    watching.when(lambda metrics: metrics.find("ringside_finding", kind="mismatch", host="node1"))
+    rounds = watching.metrics().total("ringside_watch_rounds_total") + 4
+    later = watching.when(lambda metrics: metrics.total("ringside_watch_rounds_total") >= rounds)
+    assert (later.total("ringside_finding", kind="mismatch"), later.total("ringside_watch_jobs")) == (1, 0)
+    assert "The job has ended." in fetch(f"http://{watching.address}/", Authorization=BEARER)
 
 
 def test_shards_split_the_jobs_and_a_silent_agent_is_shown(agent, watch, spawn, monkeypatch):
@@ -207,3 +256,8 @@ def test_a_fault_reaches_a_webhook_with_its_host_and_a_report(
     run("promtool", "check", "metrics", input=served[0].text)
     documented = re.findall(r"`(ringside_(?:finding|watch)\w*)`", (SOURCE / "docs/metrics.md").read_text())
     assert set(documented) == {*re.findall(r"# TYPE (\w+)", served[0].text), "ringside_watch_silent_host"}
+
+    monkeypatch.setenv("RINGSIDE_JOB", "4243")
+    nccl(MISMATCH, ranks=3, gpus_per_node=1)
+    eventually(lambda: any(one["labels"]["alertname"] == "RingsideMismatch" for one in alerts))
+    watches[1].when(lambda metrics: metrics.find("ringside_finding", job_id="4243", kind="mismatch"))

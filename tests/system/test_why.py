@@ -59,6 +59,7 @@ def test_stops_in_the_gaps_of_a_busy_job_are_named(nccl, mount, monkeypatch):
     assert named_by(report) == [("stall", "node1", [3])]
     (finding,) = report["findings"]
     assert report["jobs"][0]["summarized_ns"] < finding["cost_ns"] / finding["cost_share"] - 0.4 * SECOND
+    assert any("has no summaries of ranks" in doubt["text"] for doubt in report["cannot_tell"])
 
 
 @pytest.mark.unsanitized
@@ -208,7 +209,7 @@ def test_on_the_local_socket_a_user_sees_only_their_own_jobs(users, agent, monke
     shutil.rmtree(shared)
     assert users.ringside(ALICE, "why").stdout.startswith("late_rank: rank 1")
     assert "no record of job 'hers'" in users.ringside(BOB, "why", "--job", "hers", code=1).stderr
-    as_her = f"0,{time.time_ns()},1000,{ALICE},x{b'hers'.hex()}"
+    as_her = f"records=1000,user={ALICE},job={b'hers'.hex()}"
     assert (
         len(users.ringside(BOB, "why", "--export", as_her).stdout)
         < 40
@@ -295,4 +296,11 @@ def test_times_around_a_change_of_daylight_saving(monkeypatch, now, given, meant
     clock = with_clock(seconds(now) - time.time())
     asked = ["--hosts", "a", "--from", given, "--exec", "echo >question"]
     run(*clock, RINGSIDE, "why", *asked, code=1)
-    assert Path("question").read_text().split()[-1].split(",")[0] == str(seconds(meant) * SECOND)
+    assert Path("question").read_text().split()[-1].split(",")[0] == f"from={seconds(meant) * SECOND}"
+
+
+@pytest.mark.parametrize(
+    ("question", "cause"), [("0,1,0,,", "no parameter '0'"), ("records=many", "'records' is malformed")]
+)
+def test_a_question_that_is_not_understood_is_refused(question, cause):
+    assert cause in run(RINGSIDE, "why", "--export", question, code=1).stderr

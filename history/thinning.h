@@ -5,7 +5,7 @@
 #include "analysis/read/snapshot.h"
 #include "common/model/summary.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 
 // Time is kept or dropped in blocks, which are numbered from the start of Unix time.
 constexpr Nanos kBlock = 2 * kSummaryPeriod;
@@ -19,4 +19,4 @@ double staleness(Block block, Block latest);
 // Keeps to the period and to about `most` summaries. The last calls stay in any case, for a hang.
 void thin_out(analysis::Snapshot& snapshot, analysis::Period period, std::size_t most);
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "cli/fleet/database.h"
+#include "history/database.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 
 struct StoredRow {
   std::optional<std::int64_t> rowid;    // none for an entry of an index, whose last value is a rowid
@@ -19,4 +19,4 @@ struct StoredRow {
 // Each that can be read, in no order. It may be of any table, and need not be right.
 void for_each_stored_row(const std::string& path, const std::function<void(const StoredRow&)>& visit);
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

@@ -3,7 +3,10 @@
 
 #include "analysis/read/snapshot.h"
 
-namespace ringside::cli {
+namespace ringside::history {
+
+// In one snapshot.
+constexpr std::size_t kMostRecordsOfProcess = 1 << 17;
 
 // Summaries lose their order and their `sequence`.
 std::string pack_summaries(std::vector<ringside_summary> summaries);
@@ -13,4 +16,4 @@ std::string pack_snapshot(analysis::Snapshot snapshot);
 std::vector<ringside_summary> unpack_summaries(std::string_view packed, std::size_t most_summaries);
 analysis::Snapshot unpack_snapshot(std::string_view packed, std::size_t most_summaries);
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

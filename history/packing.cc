@@ -1,4 +1,4 @@
-#include "cli/fleet/packing.h"
+#include "history/packing.h"
 
 #include <zstd.h>
 
@@ -7,12 +7,14 @@
 #include "common/base/text.h"
 #include "common/model/summary.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 namespace {
 
 constexpr std::size_t kWordsOfSummary = sizeof(ringside_summary) / 8;
 constexpr std::size_t kMostCoveredPeriods = 1 << 16,
                       kFirstLearnedName = static_cast<std::size_t>(Name::kFirstLearned);
+
+constexpr std::uint8_t kHasSummaries = 1, kIsCutOff = 2;
 
 // Its arrays follow, in the order of their counts.
 struct SnapshotHead {
@@ -20,7 +22,7 @@ struct SnapshotHead {
   std::int64_t heartbeat;
   std::uint64_t dropped;
   std::uint32_t user;
-  std::uint8_t liveness, has_summaries;
+  std::uint8_t liveness, flags;
   std::uint16_t environment;
   std::uint32_t names, communicators, open, covered;
 };
@@ -138,7 +140,8 @@ std::string pack_snapshot(analysis::Snapshot snapshot) {
                           .dropped = snapshot.dropped,
                           .user = snapshot.user,
                           .liveness = static_cast<std::uint8_t>(snapshot.liveness),
-                          .has_summaries = snapshot.has_summaries,
+                          .flags = static_cast<std::uint8_t>((snapshot.has_summaries ? kHasSummaries : 0) |
+                                                             (snapshot.is_cut_off ? kIsCutOff : 0)),
                           .environment = static_cast<std::uint16_t>(snapshot.environment.size()),
                           .names = count_of(names),
                           .communicators = count_of(snapshot.state.communicators),
@@ -172,7 +175,8 @@ analysis::Snapshot unpack_snapshot(std::string_view packed, std::size_t most_sum
                               .dropped = head.dropped,
                               .names = NameTable(std::move(names)),
                               .environment = {environment.begin(), environment.end()},
-                              .has_summaries = head.has_summaries != 0};
+                              .has_summaries = (head.flags & kHasSummaries) != 0,
+                              .is_cut_off = (head.flags & kIsCutOff) != 0};
   snapshot.state.communicators =
       take_array<ringside_communicator>(head.communicators, RINGSIDE_MAP_COMMUNICATORS, bytes);
   snapshot.state.open = take_array<ringside_sample>(head.open, RINGSIDE_MAP_OPEN, bytes);
@@ -183,4 +187,4 @@ analysis::Snapshot unpack_snapshot(std::string_view packed, std::size_t most_sum
   return snapshot;
 }
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

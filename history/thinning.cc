@@ -1,9 +1,9 @@
-#include "cli/fleet/thinning.h"
+#include "history/thinning.h"
 
 #include <cmath>
 #include <span>
 
-namespace ringside::cli {
+namespace ringside::history {
 namespace {
 
 using analysis::Period;
@@ -157,4 +157,4 @@ void thin_out(analysis::Snapshot& snapshot, Period period, std::size_t most) {
   snapshot.covered = without(snapshot.covered, untold);
 }
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

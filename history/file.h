@@ -1,4 +1,4 @@
-// The history's file as the agent keeps it: whole, within its size and its disk, and under its name.
+// The history's file as its writer keeps it: whole, within its size and its disk, and under its name.
 #pragma once
 
 #include <sys/stat.h>
@@ -8,16 +8,16 @@
 #include <optional>
 #include <shared_mutex>
 
-#include "cli/fleet/database.h"
 #include "common/base/clock.h"
 #include "common/base/descriptor.h"
+#include "history/database.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 
 // Methods throw std::runtime_error.
-class HistoryFile {
+class File {
  public:
-  HistoryFile(std::string folder, std::uint64_t size);
+  File(std::string folder, std::uint64_t size);
 
   // Opens it if need be.
   Database& database();
@@ -61,4 +61,4 @@ class HistoryFile {
   mutable std::shared_mutex replacing_;
 };
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

@@ -7,12 +7,11 @@
 #include "analysis/merge/selection.h"
 #include "cli/agent/options.h"
 #include "cli/doctor/options.h"
+#include "cli/io/exit_codes.h"
 #include "cli/io/verdict_options.h"
 #include "common/control/protocol.h"
 
 namespace ringside::cli {
-
-constexpr int kDone = 0, kFailed = 1, kWrongUsage = 2, kFound = 3;
 
 // Which sample maps to read, and how to print.
 struct MapOptions {

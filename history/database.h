@@ -9,7 +9,7 @@
 #include <string>
 #include <variant>
 
-namespace ringside::cli {
+namespace ringside::history {
 
 struct DatabaseError : std::runtime_error {
   enum Cause { kDamaged, kNewer, kNoRoom, kOther } cause;
@@ -54,4 +54,4 @@ class Database {
   std::unique_ptr<sqlite3, decltype(&sqlite3_close)> handle_{nullptr, sqlite3_close};
 };
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

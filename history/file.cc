@@ -1,16 +1,15 @@
-#include "cli/agent/history_file.h"
+#include "history/file.h"
 
 #include <sys/file.h>
 
 #include <filesystem>
 #include <mutex>
 
-#include "cli/agent/history_budget.h"
-#include "cli/agent/options.h"
-#include "cli/agent/salvage.h"
 #include "common/base/folder.h"
+#include "history/budget.h"
+#include "history/salvage.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 namespace {
 
 namespace fs = std::filesystem;
@@ -44,7 +43,7 @@ void make_private_file(const std::string& path) { Descriptor::open(path, O_RDWR 
 
 }  // namespace
 
-HistoryFile::HistoryFile(std::string folder, std::uint64_t size)
+File::File(std::string folder, std::uint64_t size)
     : folder_(std::move(folder)),
       path_(Database::path_in(folder_)),
       damaged_path_(path_ + ".damaged"),
@@ -55,7 +54,7 @@ HistoryFile::HistoryFile(std::string folder, std::uint64_t size)
     if (entry.path().filename().native().starts_with(Workplace::kPrefix)) fs::remove_all(entry);
 }
 
-void HistoryFile::take_folder() {
+void File::take_folder() {
   if (fs::create_directories(folder_)) fs::permissions(folder_, fs::perms{0700});
   Descriptor folder = Descriptor::open(folder_, O_RDONLY | O_DIRECTORY);
   if (!folder.valid() || faccessat(AT_FDCWD, folder_.c_str(), W_OK, AT_EACCESS) != 0)
@@ -66,7 +65,7 @@ void HistoryFile::take_folder() {
   lock_ = std::move(folder);
 }
 
-Database& HistoryFile::database() {
+Database& File::database() {
   if (database_) return *database_;
   take_folder();
   make_private_file(path_);
@@ -76,33 +75,33 @@ Database& HistoryFile::database() {
   return *database_;
 }
 
-HistoryFile::Files HistoryFile::files_now() const {
+File::Files File::files_now() const {
   Files files{};
   for (std::size_t index = 0; index < files.size(); ++index)
     stat((path_ + kFileSuffixes[index]).c_str(), &files[index]);
   return files;
 }
 
-std::uint64_t HistoryFile::own_bytes() const {
+std::uint64_t File::own_bytes() const {
   std::uint64_t bytes = 0;
   for (const struct stat& file : files_now()) bytes += file.st_size;
   return bytes;
 }
 
-std::uint64_t HistoryFile::free_bytes() const {
+std::uint64_t File::free_bytes() const {
   std::error_code error;
   const fs::space_info space = fs::space(folder_, error);
   return error || space.capacity == 0 ? size_ * 2 : space.available;  // some file systems do not say
 }
 
-std::uint64_t HistoryFile::share_of_disk() const { return (own_bytes() + free_bytes()) / 4 * 3; }
+std::uint64_t File::share_of_disk() const { return (own_bytes() + free_bytes()) / 4 * 3; }
 
 // It keeps the room that it has, or another program's runaway log would push out all of it, bit by bit.
-std::uint64_t HistoryFile::budget() const {
+std::uint64_t File::budget() const {
   return std::clamp(std::max(own_bytes(), share_of_disk()), kSmallestHistory, size_);
 }
 
-void HistoryFile::notice_changes_by_others(std::optional<std::string>& loss) {
+void File::notice_changes_by_others(std::optional<std::string>& loss) {
   if (!files_) return;
   const Files before = *files_, now = files_now();
   files_ = now;
@@ -121,7 +120,7 @@ void HistoryFile::notice_changes_by_others(std::optional<std::string>& loss) {
   }
 }
 
-std::optional<std::string> HistoryFile::repair() {
+std::optional<std::string> File::repair() {
   std::optional<std::string> loss;
   notice_changes_by_others(loss);
   if (loss) return loss;
@@ -152,7 +151,7 @@ std::optional<std::string> HistoryFile::repair() {
   return loss;
 }
 
-void HistoryFile::shrink_to(std::uint64_t budget) try {
+void File::shrink_to(std::uint64_t budget) try {
   replace([this](const std::string& draft) { Database(path_, Database::Access::kReadCopy).copy_to(draft); },
           budget, Old::kDelete);
 } catch (const DatabaseError& error) {
@@ -160,8 +159,7 @@ void HistoryFile::shrink_to(std::uint64_t budget) try {
   throw;
 }
 
-void HistoryFile::replace(const std::function<void(const std::string&)>& fill, std::uint64_t budget,
-                          Old old) {
+void File::replace(const std::function<void(const std::string&)>& fill, std::uint64_t budget, Old old) {
   const bool has_room_beside = free_bytes() > 3 * own_bytes() + kSmallestHistory;
   const Workplace workplace(has_room_beside ? fs::path(folder_) : fs::temp_directory_path());
   const std::string whole = workplace.file("whole"), thinned = workplace.file("thinned");
@@ -188,10 +186,10 @@ void HistoryFile::replace(const std::function<void(const std::string&)>& fill, s
   is_damaged_ = false;
 }
 
-void HistoryFile::remove_damaged_copy_from_before(Nanos time) const {
+void File::remove_damaged_copy_from_before(Nanos time) const {
   struct stat status {};
   if (stat(damaged_path_.c_str(), &status) == 0 && status.st_ctime < time / kSecond)
     unlink(damaged_path_.c_str());
 }
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

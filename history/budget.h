@@ -1,12 +1,13 @@
 // Keeps the history within its age and its size.
 #pragma once
 
-#include "cli/fleet/database.h"
 #include "common/base/clock.h"
+#include "history/database.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 
 constexpr Nanos kHistoryAge = 7 * 24 * 3600 * kSecond;
+constexpr std::uint64_t kSmallestHistory = 1 << 20;
 // What a row and its indexes take besides its summaries.
 constexpr std::int64_t kRowBytes = 100;
 
@@ -19,4 +20,4 @@ void drop_from_before(Nanos oldest, Database& database);
 // use.
 std::uint64_t keep_within_budget(Database& database, std::uint64_t budget);
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

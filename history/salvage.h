@@ -1,11 +1,11 @@
 // Copies what can be read of a damaged history into an empty one.
 #pragma once
 
-#include "cli/fleet/database.h"
+#include "history/database.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 
 // Throws DatabaseError if `target` cannot be written.
 void salvage(const std::string& damaged_path, Database& target);
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

@@ -1,12 +1,12 @@
 // The layout is that of https://www.sqlite.org/fileformat.html.
-#include "cli/agent/sqlite_pages.h"
+#include "history/sqlite_pages.h"
 
 #include <array>
 #include <set>
 
 #include "common/base/folder.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 namespace {
 
 constexpr std::size_t kPageBytes = Database::kPageBytes;
@@ -148,4 +148,4 @@ void for_each_stored_row(const std::string& path, const VisitRow& visit) {
     if (!free.contains(number)) read_page(file, number, visit);
 }
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

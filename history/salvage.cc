@@ -1,9 +1,9 @@
-#include "cli/agent/salvage.h"
+#include "history/salvage.h"
 
-#include "cli/agent/history_budget.h"
-#include "cli/agent/sqlite_pages.h"
+#include "history/budget.h"
+#include "history/sqlite_pages.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 namespace {
 
 // A letter for each value: n for a number, b for a blob. No two tables have the same.
@@ -62,4 +62,4 @@ void salvage(const std::string& damaged_path, Database& target) {
   });
 }
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

@@ -1,10 +1,10 @@
-#include "cli/agent/history_budget.h"
+#include "history/budget.h"
 
 #include <fmt/core.h>
 
-#include "cli/fleet/thinning.h"
+#include "history/thinning.h"
 
-namespace ringside::cli {
+namespace ringside::history {
 namespace {
 
 // Percent of the budget.
@@ -108,4 +108,4 @@ std::uint64_t keep_within_budget(Database& database, std::uint64_t budget) {
   return bytes_in_use(database);
 }
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

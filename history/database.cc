@@ -1,4 +1,4 @@
-#include "cli/fleet/database.h"
+#include "history/database.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -6,9 +6,7 @@
 #include <array>
 #include <filesystem>
 
-#include "cli/fleet/client.h"
-
-namespace ringside::cli {
+namespace ringside::history {
 namespace {
 
 constexpr int kHistoryVersion = 1, kBusyMilliseconds = 2000;
@@ -25,6 +23,12 @@ constexpr std::array kSchema{
     "CREATE TABLE losses (time INTEGER PRIMARY KEY, text BLOB)"};
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+std::string uri_of(const std::string& path) {
+  std::string uri = "file:";
+  for (const unsigned char letter : path) uri += fmt::format("%{:02x}", letter);
+  return uri;
+}
 
 // A reader needs the index of the write-ahead log, and makes it if no writer has.
 bool can_share_log(const std::string& path) {
@@ -48,8 +52,7 @@ Database::Database(std::string path, Access access) : path_(std::move(path)) {
   sqlite3* opened = nullptr;
   const int flags =
       SQLITE_OPEN_URI | (reads ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
-  const int result =
-      sqlite3_open_v2(("file:" + url_encoded(path_) + options).c_str(), &opened, flags, nullptr);
+  const int result = sqlite3_open_v2((uri_of(path_) + options).c_str(), &opened, flags, nullptr);
   handle_.reset(opened);
   check(result);
   sqlite3_busy_timeout(opened, kBusyMilliseconds);
@@ -122,4 +125,4 @@ void Database::transact(const std::function<void()>& body) {
   }
 }
 
-}  // namespace ringside::cli
+}  // namespace ringside::history

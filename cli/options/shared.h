@@ -1,0 +1,36 @@
+// Options that several commands have.
+#pragma once
+
+#include "cli/options/parsers.h"
+#include "common/base/text.h"
+
+namespace ringside::cli {
+
+constexpr Nanos kLongestWait = 24 * 3600 * kSecond;
+
+// An option whose text `parse` turns into a value, or refuses as not being `expected`.
+template <typename Value, typename Parse>
+CLI::Option* add_parsed(CLI::App& command, const std::string& name, Value& value, Parse parse,
+                        const std::string& expected, const std::string& help) {
+  const auto take = [=, &value](const std::string& text) {
+    const auto parsed = parse(text);
+    if (!parsed) throw CLI::ValidationError(name, "'" + printable(text) + "' is not " + expected);
+    value = *parsed;
+  };
+  return command.add_option_function<std::string>(name, take, help);
+}
+
+void add_time_option(CLI::App& command, const std::string& name, Nanos& time, const std::string& help);
+// From `least` to kLongestWait.
+void add_period_option(CLI::App& command, const std::string& name, Nanos& time, Nanos least,
+                       const std::string& help);
+void add_size_option(CLI::App& command, const std::string& name, std::uint64_t& bytes,
+                     const std::string& help);
+
+void add_map_options(CLI::App& command, MapOptions& options);
+void add_verdict_options(CLI::App& command, VerdictOptions& options);
+// Returns --token-file.
+CLI::Option* add_fleet_options(CLI::App& command, FleetOptions& options);
+void add_server_options(CLI::App& command, ServerOptions& options, const std::string& default_address);
+
+}  // namespace ringside::cli
