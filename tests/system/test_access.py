@@ -201,7 +201,7 @@ def test_beyond_metrics_the_agent_answers_only_to_the_token(agent):
     given = ["", "Bearer", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", "Basic !", f"bearer {TOKEN}", password]
     assert [status_of(page, Authorization=one) for one in given] == [401] * 5 + [200] * 2
     assert status_of(f"http://{address}/metrics") == 200
-    assert status_of(page.replace("/0,", "/x,"), Authorization=password) == 400
+    assert status_of(page.replace("=0", "=x"), Authorization=password) == 400
     without_token = agent().address
     assert status_of(page.replace(address, without_token), Authorization="Bearer ") == 403
     assert (
