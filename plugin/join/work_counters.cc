@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace ringside {
 namespace {
@@ -94,6 +95,9 @@ void WorkCounters::place(const Work& work, std::vector<Outcome>& outcomes) {
       if (task != 0) channel.unreported[task] = {channel.host_count, channel.gpu_count()};
     if (work.kind == Work::kProfiled) ++channel.host_count;
     channel.items.push_back(item);
+    // No report moves a channel on that has only sends to self.
+    if (channel.unreported.empty() && channel.gpu_count() > kItemsKept)
+      move_on(number, channel.gpu_count() - kItemsKept, outcomes);
     is_lost_ |= channel.items.size() > kMostQueuedItems;
   }
   for (const Handle task : work.tasks) unplaced_by_task_.erase(task);
@@ -148,12 +152,7 @@ bool WorkCounters::match(const Report& report, GpuClock& clock, std::vector<Outc
   for (const Handle task : item.tasks)
     if (task != 0)
       outcomes.push_back({task, report.channel, sighting.start_stamp, sighting.end_stamp, *offset});
-  // One that was passed over can come until its slot is written again.
-  channel.next = std::max(channel.next, *number + 1);
-  for (; channel.settled + kStampSlots < channel.next; ++channel.settled)
-    for (const Handle task : channel[channel.settled].tasks)
-      if (task != 0 && !channel[channel.settled].is_matched) outcomes.push_back({task, report.channel});
-  forget_old_items(channel);
+  move_on(report.channel, *number + 1, outcomes);
   return true;
 }
 
@@ -175,7 +174,13 @@ std::array<Handle, 2> WorkCounters::next_to_run() const {
   return is_awaited ? channel[next].tasks : std::array<Handle, 2>{};
 }
 
-void WorkCounters::forget_old_items(Channel& channel) {
+void WorkCounters::move_on(int number, std::uint64_t next, std::vector<Outcome>& outcomes) {
+  Channel& channel = channels_[number];
+  channel.next = std::max(channel.next, next);
+  // One that was passed over can come until its slot is written again.
+  for (; channel.settled + kStampSlots < channel.next; ++channel.settled)
+    for (const Handle task : channel[channel.settled].tasks)
+      if (task != 0 && !channel[channel.settled].is_matched) outcomes.push_back({task, number});
   for (; channel.first + kItemsKept < channel.next; ++channel.first) {
     for (const Handle task : channel.items.front().tasks) overdue_reports_ += channel.unreported.erase(task);
     channel.items.pop_front();

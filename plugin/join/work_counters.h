@@ -94,7 +94,8 @@ class WorkCounters {
   // False if it is too early to tell.
   bool match(const Report& report, GpuClock& clock, std::vector<Outcome>& outcomes);
   std::optional<std::uint64_t> item_of(Channel& channel, Numbers reporter, Nanos started);
-  void forget_old_items(Channel& channel);
+  // Takes the GPU to have passed the items before `next` on that channel, and forgets the old ones.
+  void move_on(int number, std::uint64_t next, std::vector<Outcome>& outcomes);
 
   Nanos began_;
   std::deque<Work> unplaced_;

@@ -133,3 +133,16 @@ TEST_CASE("a stamp is never given to another task") {
   }
   CHECK(lost > 0);
 }
+
+TEST_CASE("a channel that has only sends to self does not lose the count") {
+  WorkCounters counters(0);
+  GpuClock clock;
+  std::vector<WorkCounters::Outcome> outcomes;
+  Event send;
+  send.task_facts = {.channels = 1};
+  for (int count = 0; count < 10'000; ++count) {
+    counters.add_send_to_self(send);
+    counters.match(clock, outcomes);
+  }
+  CHECK_FALSE(counters.is_lost());
+}
