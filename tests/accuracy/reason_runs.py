@@ -35,6 +35,7 @@ FAULTS = {
     "xid": ("hang", "gpu"),
     "setting": ("mismatch", "environment"),
 }
+LONGEST_LOSS_SECONDS = 60
 Json = dict[str, Any]
 
 
@@ -333,7 +334,10 @@ exec taskset -c {self.cores[0]} "$@" 2>>"{self.folder}/errors" >/dev/null
             self.strike(group)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 job.wait(3 if FAULTS[self.fault][0] in ("hang", "mismatch") else 5)
-            self.findings()  # which takes the stacks of a hang
+            # The kernel picks the packets, with no seed, and five seconds can have too few timeouts to tell.
+            deadline = time.monotonic() + LONGEST_LOSS_SECONDS * (self.fault == "loss")
+            while not self.findings() and time.monotonic() < deadline:  # it also takes the stacks of a hang
+                time.sleep(3)
             job.terminate()
             job.wait()
             self.start_agents()
