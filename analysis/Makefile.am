@@ -4,7 +4,7 @@ nodist_libanalysis_a_SOURCES = batch/analysis_read.cc batch/analysis_job.cc batc
   batch/analysis_graph.cc batch/analysis_outputs.cc
 analysis_read_BATCH = %D%/read/*.cc %D%/merge/*.cc
 analysis_job_BATCH = %D%/job/*.cc %D%/explain/*.cc %D%/report/*.cc
-analysis_detect_BATCH = %D%/detect/*.cc
+analysis_detect_BATCH = %D%/detect/*.cc %D%/pace/*.cc
 analysis_graph_BATCH = %D%/observe/*.cc %D%/graph/*.cc %D%/replay/*.cc
 analysis_outputs_BATCH = %D%/text/*.cc %D%/render/*.cc
 libanalysis_a_CPPFLAGS = $(AM_CPPFLAGS) $(FMT_CPPFLAGS) $(SIMDJSON_CPPFLAGS) $(ZLIB_CPPFLAGS) $(LIBARCHIVE_CPPFLAGS)

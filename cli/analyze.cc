@@ -26,7 +26,8 @@ void keep_only(const std::string& name, std::deque<Job>& jobs) {
 Period time_covered(const Job& job) {
   Period covered = job.from_maps ? time_covered(*job.from_maps) : Period{kForever, 0};
   for (const Process& process : job.processes)
-    covered = {std::min(covered.start, process.traced.front().start),
+    covered = {std::min({covered.start, process.traced.front().start,
+                         process.digests.empty() ? kForever : process.digests.front().start_unix_ns}),
                std::max(covered.end, process.captures.back().end())};
   return covered;
 }

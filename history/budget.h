@@ -16,8 +16,8 @@ std::uint64_t most_file_bytes(std::uint64_t budget);
 // Makes SQLite refuse to grow beyond the budget.
 void limit_files(Database& database, std::uint64_t budget);
 void drop_from_before(Nanos oldest, Database& database);
-// If it is nearly full, drops the stalest of the user who has most, again and again. Returns the bytes in
-// use.
-std::uint64_t keep_within_budget(Database& database, std::uint64_t budget);
+// If it is nearly full, drops what matters least of the user who has most, again and again. Returns the
+// bytes in use.
+std::uint64_t keep_within_budget(Database& database, std::uint64_t budget, Nanos now = unix_now());
 
 }  // namespace ringside::history

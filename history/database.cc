@@ -9,7 +9,7 @@
 namespace ringside::history {
 namespace {
 
-constexpr int kHistoryVersion = 1, kBusyMilliseconds = 2000;
+constexpr int kHistoryVersion = 2, kBusyMilliseconds = 2000;
 
 // docs/formats.md describes it.
 constexpr std::array kSchema{
@@ -71,8 +71,10 @@ Database::Database(std::string path, Access access) : path_(std::move(path)) {
   run("PRAGMA synchronous = NORMAL");
   run("PRAGMA secure_delete = OFF");
   if (version == kHistoryVersion) return;
-  transact([this] {
-    for (const char* statement : kSchema) run(statement);
+  // Version 1 has the same tables.
+  transact([this, version] {
+    if (version == 0)
+      for (const char* statement : kSchema) run(statement);
     run(fmt::format("PRAGMA user_version = {}", kHistoryVersion));
   });
 }

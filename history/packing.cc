@@ -2,19 +2,17 @@
 
 #include <zstd.h>
 
-#include <span>
-
 #include "common/base/text.h"
+#include "common/model/digest.h"
 #include "common/model/summary.h"
 
 namespace ringside::history {
 namespace {
 
-constexpr std::size_t kWordsOfSummary = sizeof(ringside_summary) / 8;
 constexpr std::size_t kMostCoveredPeriods = 1 << 16,
                       kFirstLearnedName = static_cast<std::size_t>(Name::kFirstLearned);
 
-constexpr std::uint8_t kHasSummaries = 1, kIsCutOff = 2;
+constexpr std::uint8_t kHasSummaries = 1, kIsCutOff = 2, kHasDigests = 4;
 
 // Its arrays follow, in the order of their counts.
 struct SnapshotHead {
@@ -28,9 +26,9 @@ struct SnapshotHead {
 };
 static_assert(std::has_unique_object_representations_v<SnapshotHead>);
 
-constexpr std::size_t kLargestState = sizeof(SnapshotHead) + RINGSIDE_MAP_NAMES * sizeof(ringside_name) +
-                                      sizeof(ringside_state) + sizeof(ringside_environment) +
-                                      kMostCoveredPeriods * sizeof(analysis::Period);
+constexpr std::size_t kLargestState =
+    sizeof(SnapshotHead) + RINGSIDE_MAP_NAMES * sizeof(ringside_name) + sizeof(ringside_state) +
+    sizeof(ringside_environment) + sizeof(ringside_digests) + kMostCoveredPeriods * sizeof(analysis::Period);
 
 [[noreturn]] void throw_damaged() { throw std::runtime_error("its records are damaged, or too many"); }
 
@@ -68,31 +66,27 @@ std::vector<T> take_array(std::size_t count, std::size_t most, std::string_view&
   return values;
 }
 
-// Calls visit(a word of a summary, the place of its first byte among the planes, the same word of the one
-// before), a few summaries at a time, so that they stay in the cache.
-template <typename Visit>
-void for_each_word(std::span<ringside_summary> summaries, Visit visit) {
-  constexpr std::size_t kTogether = 128;
-  const std::size_t count = summaries.size();
-  auto* bytes = reinterpret_cast<char*>(summaries.data());
-  std::array<std::uint64_t, kWordsOfSummary> before{};
+// Calls visit(a word of a record, the place of its first byte among the planes, the same word of the one
+// before), a few records at a time, so that they stay in the cache.
+template <typename Record, typename Visit>
+void for_each_word(std::vector<Record>& records, Visit visit) {
+  constexpr std::size_t kTogether = 128, kWords = sizeof(Record) / 8;
+  const std::size_t count = records.size();
+  auto* bytes = reinterpret_cast<char*>(records.data());
+  std::array<std::uint64_t, kWords> before{};
   for (std::size_t first = 0; first < count; first += kTogether)
-    for (std::size_t word = 0; word < kWordsOfSummary; ++word)
+    for (std::size_t word = 0; word < kWords; ++word)
       for (std::size_t index = first; index < std::min(first + kTogether, count); ++index)
-        visit(bytes + index * sizeof(ringside_summary) + word * 8, word * 8 * count + index, before[word]);
+        visit(bytes + index * sizeof(Record) + word * 8, word * 8 * count + index, before[word]);
 }
 
-// Like summaries come together, and each byte of the differences between them has a plane, mostly of zeros.
-void put_summaries(std::vector<ringside_summary> summaries, std::string& bytes) {
-  std::ranges::sort(summaries, {}, [](const ringside_summary& summary) {
-    const ringside_sample& event = summary.event;
-    return std::tuple(event.kind, event.comm, event.flags, event.peer, event.channel, event.start_unix_ns);
-  });
-  for (ringside_summary& summary : summaries) summary.event.sequence = 0;
-  const std::size_t start = bytes.size(), count = summaries.size();
-  bytes.resize(start + count * sizeof(ringside_summary));
+// Each byte of the differences between the records has a plane, mostly of zeros.
+template <typename Record>
+void put_planes(std::vector<Record> records, std::string& bytes) {
+  const std::size_t start = bytes.size(), count = records.size();
+  bytes.resize(start + count * sizeof(Record));
   char* const planes = bytes.data() + start;
-  for_each_word(summaries, [=](const char* source, std::size_t place, std::uint64_t& before) {
+  for_each_word(records, [=](const char* source, std::size_t place, std::uint64_t& before) {
     std::uint64_t word = 0;
     std::memcpy(&word, source, 8);
     const std::uint64_t difference = word - std::exchange(before, word);
@@ -102,19 +96,35 @@ void put_summaries(std::vector<ringside_summary> summaries, std::string& bytes) 
   });
 }
 
-std::vector<ringside_summary> summaries_in(std::string_view planes, std::size_t most) {
-  const std::size_t count = planes.size() / sizeof(ringside_summary);
-  if (count > most || planes.size() % sizeof(ringside_summary) != 0) throw_damaged();
-  std::vector<ringside_summary> summaries(count);
-  const auto* bytes = reinterpret_cast<const std::uint8_t*>(planes.data());
-  for_each_word(summaries, [=](char* target, std::size_t place, std::uint64_t& before) {
+template <typename Record>
+std::vector<Record> take_planes(std::size_t count, std::size_t most, std::string_view& bytes) {
+  if (count > most || count * sizeof(Record) > bytes.size()) throw_damaged();
+  std::vector<Record> records(count);
+  const auto* planes = reinterpret_cast<const std::uint8_t*>(bytes.data());
+  for_each_word(records, [=](char* target, std::size_t place, std::uint64_t& before) {
     std::uint64_t zigzag = 0;
     for (unsigned byte = 0; byte < 8; ++byte)
-      zigzag |= std::uint64_t{bytes[place + byte * count]} << 8 * byte;
+      zigzag |= std::uint64_t{planes[place + byte * count]} << 8 * byte;
     before += zigzag >> 1 ^ -(zigzag & 1);
     std::memcpy(target, &before, 8);
   });
-  return summaries;
+  bytes.remove_prefix(count * sizeof(Record));
+  return records;
+}
+
+// Like summaries come together.
+void put_summaries(std::vector<ringside_summary> summaries, std::string& bytes) {
+  std::ranges::sort(summaries, {}, [](const ringside_summary& summary) {
+    const ringside_sample& event = summary.event;
+    return std::tuple(event.kind, event.comm, event.flags, event.peer, event.channel, event.start_unix_ns);
+  });
+  for (ringside_summary& summary : summaries) summary.event.sequence = 0;
+  put_planes(std::move(summaries), bytes);
+}
+
+std::vector<ringside_summary> summaries_in(std::string_view planes, std::size_t most) {
+  if (planes.size() % sizeof(ringside_summary) != 0) throw_damaged();
+  return take_planes<ringside_summary>(planes.size() / sizeof(ringside_summary), most, planes);
 }
 
 }  // namespace
@@ -141,7 +151,8 @@ std::string pack_snapshot(analysis::Snapshot snapshot) {
                           .user = snapshot.user,
                           .liveness = static_cast<std::uint8_t>(snapshot.liveness),
                           .flags = static_cast<std::uint8_t>((snapshot.has_summaries ? kHasSummaries : 0) |
-                                                             (snapshot.is_cut_off ? kIsCutOff : 0)),
+                                                             (snapshot.is_cut_off ? kIsCutOff : 0) |
+                                                             (snapshot.digests.empty() ? 0 : kHasDigests)),
                           .environment = static_cast<std::uint16_t>(snapshot.environment.size()),
                           .names = count_of(names),
                           .communicators = count_of(snapshot.state.communicators),
@@ -154,6 +165,8 @@ std::string pack_snapshot(analysis::Snapshot snapshot) {
   put_array(snapshot.state.communicators, bytes);
   put_array(snapshot.state.open, bytes);
   put_array(snapshot.covered, bytes);
+  if (!snapshot.digests.empty()) put_array(std::vector{count_of(snapshot.digests)}, bytes);
+  put_planes(std::move(snapshot.digests), bytes);
   put_summaries(std::move(snapshot.summaries), bytes);
   return compressed(bytes);
 }
@@ -183,6 +196,9 @@ analysis::Snapshot unpack_snapshot(std::string_view packed, std::size_t most_sum
   for (const auto& [start, end] : take_array<analysis::Period>(head.covered, kMostCoveredPeriods, bytes))
     if (start < end) snapshot.covered.push_back({checked_time(start), checked_time(end)});
   snapshot.covered = analysis::united(std::move(snapshot.covered));
+  const std::uint32_t digests =
+      (head.flags & kHasDigests) != 0 ? take_array<std::uint32_t>(1, 1, bytes).front() : 0;
+  snapshot.digests = checked_digests(take_planes<ringside_digest>(digests, RINGSIDE_MAP_DIGESTS, bytes));
   snapshot.summaries = summaries_in(bytes, most_summaries);
   return snapshot;
 }

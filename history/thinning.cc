@@ -3,6 +3,8 @@
 #include <cmath>
 #include <span>
 
+#include "common/model/digest.h"
+
 namespace ringside::history {
 namespace {
 
@@ -126,6 +128,22 @@ double staleness(Block block, Block latest) {
   const Block age = std::abs(latest - block);
   if (age < kFreshBlocks) return static_cast<double>(age - kFreshBlocks);
   return std::ldexp(static_cast<double>(age), -std::countr_zero(static_cast<std::uint64_t>(block)));
+}
+
+void thin_digests(std::vector<ringside_digest>& digests, Period period, std::size_t most) {
+  constexpr std::size_t kPartOutside = 8;
+  if (digests.size() <= most) return;
+  const auto first = std::ranges::upper_bound(digests, period.start, {},
+                                              [](const ringside_digest& one) { return end_time_of(one); });
+  const auto last =
+      std::ranges::upper_bound(first, digests.end(), period.end, {}, &ringside_digest::start_unix_ns);
+  std::vector before(digests.begin(), first), within(first, last), after(last, digests.end());
+  for (std::vector<ringside_digest>* outside : {&before, &after})
+    join_digests(*outside, most / kPartOutside + 1);
+  join_digests(within, std::max<std::size_t>(most - std::min(most, before.size() + after.size()), 1));
+  digests = std::move(before);
+  for (const std::vector<ringside_digest>* part : {&within, &after})
+    digests.insert(digests.end(), part->begin(), part->end());
 }
 
 void thin_out(analysis::Snapshot& snapshot, Period period, std::size_t most) {

@@ -18,5 +18,7 @@ double staleness(Block block, Block latest);
 
 // Keeps to the period and to about `most` summaries. The last calls stay in any case, for a hang.
 void thin_out(analysis::Snapshot& snapshot, analysis::Period period, std::size_t most);
+// Keeps to about `most` digests, mostly of the period. The rest show the process's usual pace.
+void thin_digests(std::vector<ringside_digest>& digests, analysis::Period period, std::size_t most);
 
 }  // namespace ringside::history

@@ -9,6 +9,14 @@ test_bin_job_LDFLAGS = -export-dynamic
 test_bin_replay_SOURCES = %D%/driver/replay.cc
 test_bin_replay_LDADD = libtest-driver.la
 
+if !THREAD_SANITIZED
+check_PROGRAMS += test-bin/long-job
+endif
+test_bin_long_job_SOURCES = %D%/driver/long_job.cc
+test_bin_long_job_CPPFLAGS = $(libhistory_a_CPPFLAGS)
+test_bin_long_job_LDFLAGS = $(ANALYSIS_LIBRARY_PATHS) $(SQLITE_LDFLAGS) $(ZSTD_LDFLAGS)
+test_bin_long_job_LDADD = libplugin.la libhistory.a $(ANALYSIS_LIBS) -lsqlite3 -lzstd
+
 if HAVE_CATCH2
 check_LIBRARIES = libcatch-main.a
 check_PROGRAMS += test-bin/catch-tests

@@ -13,6 +13,9 @@ void find_mismatches(const Job& job, Verdict& verdict);
 void find_hang(const Job& job, Verdict& verdict);
 void find_slowness(const Job& job, Verdict& verdict);
 
+// Puts its stops in order, and notes whether they have a period, and whether they grow.
+void note_times_of_stops(Stall& stall);
+
 NamedRank named(const Rank& rank);
 NamedComm named(const Comm& comm);
 NamedOp named(const Op& op, const Job& job);

@@ -119,7 +119,8 @@ struct LateRank {
   Part part;
   Arrivals arrivals{};
   std::vector<int> victims{};
-  bool are_all_late = false;  // each of the suspects is seen to be
+  bool are_all_late = false;   // each of the suspects is seen to be
+  bool is_by_digests = false;  // then its work is compared with its own at other times
 };
 
 struct Imbalance {
@@ -157,7 +158,10 @@ struct Stall {
     std::optional<std::uint32_t> training_step;
   };
 
-  std::vector<Stop> stops;  // in order of time
+  std::size_t count() const { return stops.size() + unlisted; }
+
+  std::vector<Stop> stops;   // in order of time
+  std::size_t unlisted = 0;  // of which digests have only the sum
   std::optional<double> every_ns{};
   bool grows = false;
   bool recurs_with_steps = false;  // as a checkpoint does, so it is the program's doing
@@ -211,6 +215,12 @@ struct Finding {
   }
 };
 
+// A time in which a job lost some of it.
+struct Delay {
+  Period period;
+  double lost_ns;
+};
+
 // What cannot be told, and why.
 namespace doubt {
 // clang-format off
@@ -232,6 +242,7 @@ struct Standstill { std::vector<int> ranks; double quiet_ns; };
 struct SmallLateness { NamedRank rank; double cost_share; };
 struct MayBeChance { std::vector<int> ranks; };
 struct Slowdown { Period period; double step_before_ns, step_ns, in_nccl_before_ns, in_nccl_ns; bool lasts; };
+struct UnexplainedDelays { std::vector<Delay> delays; };
 struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
 }  // namespace doubt
@@ -241,7 +252,7 @@ using Doubt =
                  doubt::CutShort, doubt::DroppedEvents, doubt::TooFewLinks, doubt::TooFewWholeSteps,
                  doubt::TooMuchNoise, doubt::ReplayDiffers, doubt::RankOrItsLink, doubt::TooFewArrivals,
                  doubt::SmallLateness, doubt::MayBeChance, doubt::SingleDelay, doubt::Slowdown,
-                 doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill>;
+                 doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill, doubt::UnexplainedDelays>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.

@@ -68,17 +68,11 @@ bool are_alike(const std::vector<double>& distances, double within) {
 
 // A period needs at least three stops. Two are enough before a call that usual steps lack, such as a barrier.
 void note_pattern(const Graph& graph, const NodeStops& own, Stall& stall) {
-  constexpr double kAlike = 0.1;
-  std::vector<double> times, calls;
-  stall.grows = stall.stops.size() > 2;
-  for (auto stop = stall.stops.begin() + 1; stop != stall.stops.end(); ++stop) {
-    times.push_back(static_cast<double>(stop->period.start - stop[-1].period.start));
+  note_times_of_stops(stall);
+  std::vector<double> calls;
+  for (auto stop = stall.stops.begin() + 1; stop != stall.stops.end(); ++stop)
     calls.push_back(static_cast<double>(stop->before.seq + stop->before.replay - stop[-1].before.seq -
                                         stop[-1].before.replay));
-    stall.grows &= static_cast<double>(stop->period.length()) >
-                   static_cast<double>(stop[-1].period.length()) * (1 + kAlike);
-  }
-  if (are_alike(times, kAlike)) stall.every_ns = percentile(times, 50);
   const std::vector<Index>& steps = own.candidate.steps;
   std::vector<double> distances;
   for (std::size_t at = 1; at < steps.size(); ++at) distances.push_back(steps[at] - steps[at - 1]);
@@ -146,6 +140,19 @@ std::optional<Candidate> as_moving_straggler(const std::vector<Candidate>& stall
 }
 
 }  // namespace
+
+void note_times_of_stops(Stall& stall) {
+  constexpr double kAlike = 0.1;
+  std::ranges::sort(stall.stops, {}, [](const Stall::Stop& stop) { return stop.period.start; });
+  std::vector<double> times;
+  stall.grows = stall.stops.size() > 2;
+  for (std::size_t at = 1; at < stall.stops.size(); ++at) {
+    const Period stop = stall.stops[at].period, before = stall.stops[at - 1].period;
+    times.push_back(static_cast<double>(stop.start - before.start));
+    stall.grows &= static_cast<double>(stop.length()) > static_cast<double>(before.length()) * (1 + kAlike);
+  }
+  if (stall.unlisted == 0 && are_alike(times, kAlike)) stall.every_ns = percentile(times, 50);
+}
 
 void add_stalls(const Graph& graph, const Excess& excess, Candidates& candidates) {
   std::vector<Candidate> stalls;

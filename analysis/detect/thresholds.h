@@ -22,6 +22,8 @@ constexpr std::size_t kLeastSteps = 5;
 constexpr std::size_t kLeastEpisodeSteps = 16;
 // A fault is an episode if that has this part of its excess.
 constexpr double kEpisodePart = 0.8;
+// Digests show an episode that costs this share of its time, and a second in all.
+constexpr double kLeastEpisodeCost = 0.06;
 // A rank's excess must be so large that chance gives it to any rank in no more than this share of runs.
 constexpr double kChanceOfError = 0.001;
 

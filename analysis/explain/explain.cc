@@ -130,4 +130,10 @@ void explain(const Job& job, Verdict& verdict) {
   }
 }
 
+Verdict explained_verdict(const Job& job) {
+  Verdict verdict = judge(job);
+  explain(job, verdict);
+  return verdict;
+}
+
 }  // namespace ringside::analysis

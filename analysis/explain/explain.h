@@ -8,6 +8,7 @@ namespace ringside::analysis {
 
 // It can narrow a finding down, or change its kind.
 void explain(const Job& job, Verdict& verdict);
+Verdict explained_verdict(const Job& job);
 // Anew, as after more readings have come.
 void explain(const Job& job, Finding& finding);
 

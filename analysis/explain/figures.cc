@@ -8,8 +8,6 @@
 namespace ringside::analysis {
 namespace {
 
-Period widened(Period period, Nanos margin) { return {period.start - margin, period.end + margin}; }
-
 bool touches(const Reading& reading, Period period) {
   return reading.start <= period.end && reading.end >= period.start;
 }

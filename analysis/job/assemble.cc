@@ -114,12 +114,17 @@ void fill_job(Job& job, std::vector<Capture> captures, const std::set<ProcessKey
   if (!from_maps.empty()) {
     job.from_maps = std::make_unique<Job>();
     const auto maps = maps_among(captures);
-    for (Capture& part : from_maps) part.readings = maps.at(part.process())->readings;
+    for (Capture& part : from_maps) {
+      part.readings = maps.at(part.process())->readings;
+      part.digests = maps.at(part.process())->digests;
+    }
     job.from_maps->append(std::move(from_maps));
   }
-  // A trace has the same ranges, summed at other times.
-  for (Capture& capture : captures)
+  for (Capture& capture : captures) {
+    if (!traced.empty()) capture.digests = {};
+    // A trace has the same ranges, summed at other times.
     if (capture.type == CaptureType::kMap && traced.contains(capture.process())) capture.readings = {};
+  }
   job.append(std::move(captures));
 }
 

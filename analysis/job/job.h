@@ -39,8 +39,9 @@ struct Process {
   std::vector<Forwarded> forwarded;     // what is open, and what its rank's captures have yet to claim
   std::size_t index = 0;                // in its job
   std::vector<Period> traced;
-  std::vector<Period> watched;    // that, and the gaps in its summaries
-  std::vector<Reading> readings;  // in order
+  std::vector<Period> watched;           // that, and the gaps in its summaries
+  std::vector<Reading> readings;         // in order
+  std::vector<ringside_digest> digests;  // of its whole life, whatever period the job keeps to
   std::string environment;
   std::uint64_t dropped = 0;
 

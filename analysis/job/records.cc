@@ -20,6 +20,11 @@ class Rehoming {
       for (ProxyStep& step : records.steps) step.function = job_.names.add(step.function, old_names_);
   }
 
+  void move(std::vector<ringside_digest>& digests) {
+    for (ringside_digest& digest : digests)
+      digest.function = static_cast<std::uint8_t>(job_.names.add(Name{digest.function}, old_names_));
+  }
+
  private:
   const Shape* new_shape(const Shape* old) {
     const Shape*& known = shapes_[old];
@@ -152,6 +157,8 @@ void add_capture(Job& job, Capture& capture) {
   if (capture.type != CaptureType::kDump) process.add_readings(std::move(capture.readings));
   if (process.environment.empty()) process.environment = std::move(capture.environment);
   Rehoming rehoming(capture.names, job);
+  rehoming.move(capture.digests);
+  if (!capture.digests.empty()) process.digests = std::move(capture.digests);
   for (MemberRecords& records : capture.members) {
     rehoming.move(records);
     absorb(member_for(process, records), records, capture.end());
@@ -241,6 +248,7 @@ void Job::keep_within(Period period) {
   Rehoming rehoming(old_names, *this);
   for (Process& process : processes) {
     drop_captures_outside(period, process.captures);
+    rehoming.move(process.digests);
     std::erase_if(process.readings,
                   [period](const Reading& one) { return one.end < period.start || one.start > period.end; });
     std::erase_if(process.forwarded, [period](const Forwarded& work) { return work.as_of < period.start; });

@@ -10,7 +10,6 @@ namespace ringside::analysis {
 namespace {
 
 constexpr std::size_t kLeastRepeats = 4, kMostRepeatsInStep = 256;
-constexpr std::uint64_t kLargestScalar = 256;
 
 std::vector<Period> counted_steps(const Process& process) {
   std::map<Nanos, Period> by_end;

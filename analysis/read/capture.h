@@ -90,6 +90,7 @@ struct Capture : CaptureHeader {
   std::vector<MemberRecords> members;
   std::vector<Forwarded> forwarded;
   std::vector<Reading> readings;
+  std::vector<ringside_digest> digests;
   std::string environment;  // as in a map
   ShapeSet shapes;
   NameTable names;

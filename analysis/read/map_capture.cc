@@ -139,6 +139,7 @@ Capture capture_of(const Snapshot& snapshot) {
   capture.dropped = snapshot.dropped;
   add_map_state(snapshot.state, capture);
   capture.readings = readings_in(snapshot);
+  capture.digests = snapshot.digests;
   if (snapshot.has_summaries) capture.summaries.push_back(summaries_capture(snapshot, capture));
   return capture;
 }

@@ -10,7 +10,6 @@ namespace ringside::analysis {
 namespace {
 
 constexpr Nanos kRetryAfter = 30 * kSecond, kTimeToComeBack = 30 * kSecond;
-constexpr int kPatientAttempts = 20;
 
 bool cannot_be_right(const ringside_sample& sample) {
   return sample.kind >= kOperationKinds || sample.weight == 0 || sample.weight > kLargestWeight ||
@@ -145,7 +144,7 @@ std::optional<MapReading> MapFollower::read(const std::string& path, Entry& entr
   cursor.seen = true;
   cursor.ended = !is_alive(liveness);
 
-  MapReader::State state = map.state(options_.waits_for_writers ? kPatientAttempts : 1);
+  MapReader::State state = map.state(options_.waits_for_writers ? MapReader::kPatientAttempts : 1);
   if (!state.torn || options_.waits_for_writers) cursor.state = std::move(state);
   MapReading reading{path,     map,          entry.followed.first, map.process(),  header,
                      liveness, map.totals(), map.losses(),         map.recorder(), cursor.state};

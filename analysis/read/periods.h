@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "common/base/clock.h"
@@ -13,6 +14,12 @@ struct Period {
   bool contains(Nanos time) const { return start <= time && time <= end; }
 };
 constexpr Period kAlways{-kForever, kForever};
+
+inline Period widened(Period period, Nanos margin) { return {period.start - margin, period.end + margin}; }
+// Not positive if they have none.
+inline Nanos overlap_of(Period one, Period other) {
+  return std::min(one.end, other.end) - std::max(one.start, other.start);
+}
 
 // Sorts them, and joins those that overlap.
 std::vector<Period> united(std::vector<Period> periods);

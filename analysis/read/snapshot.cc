@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "common/model/digest.h"
 #include "common/model/summary.h"
 
 namespace ringside::analysis {
@@ -21,7 +22,8 @@ Snapshot snapshot_of(const MapReading& reading) {
           .names = reading.names,
           .state = reading.state,
           .environment = reading.map.environment(),
-          .has_summaries = reading.map.has_summaries()};
+          .has_summaries = reading.map.has_summaries(),
+          .digests = checked_digests(reading.map.digests())};
 }
 
 std::vector<Reading> readings_in(const Snapshot& snapshot) {

@@ -7,7 +7,7 @@
 
 namespace ringside::analysis {
 
-// Nothing in it is checked.
+// It may hold anything.
 struct Snapshot {
   std::string path;  // for messages
   uid_t user = 0;
@@ -22,14 +22,15 @@ struct Snapshot {
   bool has_summaries = false;  // a map of version 1 has none
   bool is_cut_off = false;     // its history ends while it ran, and its map has gone
   std::vector<ringside_summary> summaries{};
-  std::vector<Period> covered{};  // of which it has every summary, gaps among them; united
+  std::vector<Period> covered{};           // of which it has every summary, gaps among them; united
+  std::vector<ringside_digest> digests{};  // checked, unlike the rest
 
   ProcessId id() const { return {user, process.pid, process.start_unix_ns}; }
   // Up to when the process has written all its summaries.
   Nanos summarized_until() const;
 };
 
-// With no summaries yet.
+// With its digests, and no summaries yet.
 Snapshot snapshot_of(const MapReading& reading);
 // Those that the map still has, from number `first` on. The earlier ones went up to the time `since`.
 void add_summaries(const MapReader& map, Snapshot& snapshot, std::uint64_t first = 0, Nanos since = 0);

@@ -22,7 +22,7 @@ std::string untold(const doubt::SilentHosts& doubt) {
 std::string untold(const doubt::Unrecorded& doubt) {
   const Period longest = std::ranges::max(doubt.periods, {}, &Period::length);
   return fmt::format(
-      "about {} of the run, because this verdict has no summaries of {} from that time. {} from {} to {}.",
+      "about {} of the run, because this verdict has no records of {} from that time. {} from {} to {}.",
       span_text(time_within(doubt.periods, kAlways)), list_of("rank", doubt.ranks),
       doubt.periods.size() == 1 ? "It is" : fmt::format("The longest of {} gaps is", doubt.periods.size()),
       moment_text(longest.start), moment_text(longest.end));
@@ -112,6 +112,18 @@ std::string untold(const doubt::MayBeChance& doubt) {
 std::string untold(const doubt::SingleDelay& doubt) {
   return fmt::format("whether {} is slow, because its delay of {} did not recur. Trace for longer.",
                      rank_text(doubt.rank), span_text(doubt.late_ns));
+}
+
+std::string untold(const doubt::UnexplainedDelays& doubt) {
+  const Delay worst = std::ranges::max(doubt.delays, {}, &Delay::lost_ns);
+  return fmt::format(
+      "who cost the job {} from {} to {}{}, because no host stands out in the digests, and this verdict has "
+      "no "
+      "summaries that show it. Ask again with --from and --to.",
+      span_text(worst.lost_ns), date_and_time_text(worst.period.start), date_and_time_text(worst.period.end),
+      doubt.delays.size() > 1
+          ? fmt::format(", or less at {}", count_of(doubt.delays.size() - 1, "other time"))
+          : "");
 }
 
 std::string untold(const doubt::Slowdown& doubt) {

@@ -107,9 +107,11 @@ Json json_of(const HeatMap& map) {
 
 Json json_of(const StepTime& time) {
   Json timeline = Json::array();
-  for (const auto& [end, mean, longest] : time.timeline)
-    timeline.push_back(
-        {{"to_unix_ns", end}, {"mean_ns", std::llround(mean)}, {"longest_ns", std::llround(longest)}});
+  for (const auto& [start, end, mean, longest] : time.timeline)
+    timeline.push_back({{"from_unix_ns", start},
+                        {"to_unix_ns", end},
+                        {"mean_ns", std::llround(mean)},
+                        {"longest_ns", std::llround(longest)}});
   return {{"mean_ns", std::llround(time.mean)},
           {"steps", time.steps},
           {"counted", time.are_counted},
@@ -149,6 +151,16 @@ Json slowdown_json(const Verdict& verdict) {
               {"step_before_ns", std::llround(slowdown->step_before_ns)},
               {"step_ns", std::llround(slowdown->step_ns)}};
   return nullptr;
+}
+
+Json json_of(const ListedEpisode& episode) {
+  const Finding* finding = episode.finding;
+  return {{"from_unix_ns", episode.period.start},
+          {"to_unix_ns", episode.period.end},
+          {"cost_ns", std::llround(episode.lost_ns)},
+          {"kind", finding ? Json(finding->kind()) : Json()},
+          {"suspects", finding ? finding->suspects : std::vector<int>()},
+          {"who", who_text(episode)}};
 }
 
 Json json_of(const Coverage& coverage) {
@@ -199,6 +211,7 @@ Json json_of(const JobReport& job) {
                {"steps", array_of(job.steps)},
                {"step_time", job.step_time ? json_of(*job.step_time) : Json()},
                {"step_breakdown", job.verdict.breakdown ? json_of(*job.verdict.breakdown) : Json()},
+               {"episodes", array_of(episodes_of(job.verdict))},
                {"slowdown", slowdown_json(job.verdict)},
                {"rails", array_of(job.rails)},
                {"exposed_communication", array_of(job.exposures)}};

@@ -29,7 +29,8 @@ PartText part_text(LateRank::Part part) {
     case kUnknown: break;
   }
   return {"unknown",
-          "Can't tell whether its host or its GPU was late, because graph replays and samples show no calls.",
+          "Can't tell whether its host or its GPU was late, because graph replays, samples and digests show "
+          "no calls.",
           "that rank with a trace, from `ringside trace` or PyTorch, and its GPU with nvidia-smi -q."};
 }
 
@@ -56,8 +57,9 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
         fmt::format("It is late in {} of {} in {}.", arrivals.late, arrivals.all, comm_text(finding.comm)));
   if (late.part != LateRank::Part::kStarved)
     wording.evidence.push_back(fmt::format(
-        "Its own work takes {} of the time, and that of its like {}, so it is not passing on a wait in NCCL.",
-        percent_text(late.work.own), percent_text(late.work.of_like)));
+        "Its own work takes {} of the time, and {} {}, so it is not passing on a wait in NCCL.",
+        percent_text(late.work.own), late.is_by_digests ? "at its usual pace would take" : "that of its like",
+        percent_text(late.work.of_like)));
   wording.evidence.emplace_back(part.evidence);
   if (!late.victims.empty())
     wording.evidence.push_back(

@@ -18,9 +18,8 @@ Wording wording_of(const Finding& finding, const Stall& stall) {
   Wording wording;
   wording.summary = fmt::format(
       "{} stops {}{}, which costs {} of the run", suspects_text(finding),
-      stall.stops.size() == 1
-          ? "once, for " + span_text(finding.cost_ns)
-          : fmt::format("{} times, for {} in all", stall.stops.size(), span_text(finding.cost_ns)),
+      stall.count() == 1 ? "once, for " + span_text(finding.cost_ns)
+                         : fmt::format("{} times, for {} in all", stall.count(), span_text(finding.cost_ns)),
       stall.recurs_with_steps ? ", at the same point of its program" : "", percent_text(finding.cost_share));
   Json stops = Json::array();
   for (const Stall::Stop& stop : stall.stops) {
@@ -29,6 +28,7 @@ Wording wording_of(const Finding& finding, const Stall& stall) {
                      {"to_unix_ns", stop.period.end},
                      {"training_step", stop.training_step ? Json(*stop.training_step) : Json()}});
   }
+  add_episode(finding, "so", wording);
   if (stall.every_ns)
     wording.evidence.push_back(fmt::format("The stops recur every {}.", span_text(*stall.every_ns)));
   if (stall.recurs_with_steps)
@@ -37,6 +37,7 @@ Wording wording_of(const Finding& finding, const Stall& stall) {
   if (stall.grows) wording.evidence.emplace_back("Each stop is longer than the one before.");
   wording.check_next = "what it does at those times: a checkpoint, an evaluation, or a wait for data.";
   wording.fields = {{"stops", std::move(stops)},
+                    {"stop_count", stall.count()},
                     {"every_ns", stall.every_ns ? Json(static_cast<std::int64_t>(*stall.every_ns)) : Json()},
                     {"grows", stall.grows},
                     {"recurs_with_steps", stall.recurs_with_steps}};

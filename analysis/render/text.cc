@@ -10,7 +10,8 @@
 namespace ringside::analysis {
 namespace {
 
-constexpr std::size_t kFindingsShown = 10, kOperationsShown = 20, kLinksShown = 8, kChangesShown = 20;
+constexpr std::size_t kFindingsShown = 10, kOperationsShown = 20, kLinksShown = 8, kChangesShown = 20,
+                      kEpisodesShown = 40;
 
 using std::to_string;
 
@@ -32,6 +33,12 @@ Cells cells_of(const OperationRow& row) {
           or_dash(row.p99, span_text),
           or_dash(row.bus_bandwidth, number_text),
           sources_text(row)};
+}
+
+Cells cells_of(const ListedEpisode& episode) {
+  return {date_and_time_text(episode.period.start), span_text(static_cast<double>(episode.period.length())),
+          span_text(episode.lost_ns), std::string(episode.finding ? episode.finding->kind() : "-"),
+          who_text(episode)};
 }
 
 Cells cells_of(const StepRow& row) {
@@ -169,6 +176,8 @@ class TextReport {
           span_text(step->compute), span_text(step->transfer), span_text(step->waiting),
           step->bubble > 0 ? fmt::format(", {} the pipeline's bubble", span_text(step->bubble)) : "",
           span_text(step->best)));
+    if (const std::vector<ListedEpisode> episodes = episodes_of(job.verdict); episodes.size() > 1)
+      add_table("Episodes, in order", {"FROM", "FOR", "COST", "KIND", "WHO"}, episodes, kEpisodesShown);
     add_table("Operations (times include waits for other ranks; a proxy time also for its own GPU)",
               {"FUNCTION", "SIZE", "RANKS", "COUNT", "P50", "P99", "BUS GB/s", "SOURCE"}, job.operations,
               kOperationsShown);

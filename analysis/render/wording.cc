@@ -49,6 +49,15 @@ std::string suspects_text(const Finding& finding) {
   return finding.suspects.size() > 1 ? host_text(finding) : rank_text(finding.rank);
 }
 
+std::string who_text(const ListedEpisode& episode) {
+  const Finding* finding = episode.finding;
+  if (!finding) return "unknown";
+  if (finding->suspects.empty()) return "no one rank";
+  return finding->suspects.size() > 1 && (!finding->rank.has_file || finding->as<SlowLink>())
+             ? list_of("rank", finding->suspects)
+             : suspects_text(*finding);
+}
+
 std::string list_of_hosts(std::vector<std::string> hosts) {
   constexpr std::size_t kShown = 8;
   const std::size_t all = hosts.size();

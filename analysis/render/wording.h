@@ -52,9 +52,11 @@ ChangeWording wording_of(const Change& change);
 std::string rank_text(const NamedRank& rank);
 // Such as "host gpu-1 (ranks 0-7)", for a finding whose suspects are all there.
 std::string host_text(const Finding& finding);
-// That, or the rank if it is the only suspect.
 std::string gpu_timing_text(GpuTimingState reason, const std::vector<int>& ranks);
+// The host, or the rank if it is the only suspect.
 std::string suspects_text(const Finding& finding);
+// The same, or else that it is unknown.
+std::string who_text(const ListedEpisode& episode);
 // Such as "hosts a, b and 12 more".
 std::string list_of_hosts(std::vector<std::string> hosts);
 // Such as "03:10:07", in local time.

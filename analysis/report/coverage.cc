@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/detect/thresholds.h"
+#include "analysis/pace/pace.h"
 
 namespace ringside::analysis {
 namespace {
@@ -37,6 +38,7 @@ BlindSpot blind_spot_of(const doubt::SilentHosts& /*doubt*/) { return {kEveryKin
 BlindSpot blind_spot_of(const doubt::DroppedEvents& /*doubt*/) { return {kEveryKind, BlindSpot::kSomeTimes}; }
 // A map has what stands still, wherever its gaps are.
 BlindSpot blind_spot_of(const doubt::Unrecorded& /*doubt*/) { return {kSlownessKinds, BlindSpot::kSomeTimes}; }
+BlindSpot blind_spot_of(const doubt::UnexplainedDelays& /*doubt*/) { return {kSlownessKinds, BlindSpot::kSomeTimes}; }
 BlindSpot blind_spot_of(const doubt::CutShort& doubt) { return {kStandstillKinds, BlindSpot::kSomeRanks, doubt.ranks}; }
 BlindSpot blind_spot_of(const doubt::Standstill& /*doubt*/) { return {kStandstillKinds}; }
 BlindSpot blind_spot_of(const doubt::TooFewLinks& /*doubt*/) { return {kLinkKinds}; }
@@ -76,7 +78,8 @@ Coverage coverage_of(const Job& job, Period asked, Verdict& verdict) {
   doubt::Unrecorded gaps;
   doubt::RecordEndsEarly early{{}, kForever};
   for (const Rank& rank : job.ranks) {
-    std::vector<Period> own = unrecorded_by(*rank.process);
+    const std::vector<Period> digested = time_digested(rank.process->digests);
+    std::vector<Period> own = without(unrecorded_by(*rank.process), digested);
     if (!own.empty() && own.back().end == kForever) {
       if (own.back().start < asked.end) {
         early.ranks.push_back(rank.number);
@@ -91,7 +94,7 @@ Coverage coverage_of(const Job& job, Period asked, Verdict& verdict) {
       gaps.periods.insert(gaps.periods.end(), own.begin(), own.end());
     }
     coverage.ranks.push_back(rank.number);
-    for (const std::vector<Period>* periods : {&rank.process->traced, &std::as_const(own)})
+    for (const std::vector<Period>* periods : {&rank.process->traced, &digested, &std::as_const(own)})
       if (!periods->empty())
         coverage.period = {std::min(coverage.period.start, periods->front().start),
                            std::max(coverage.period.end, periods->back().end)};

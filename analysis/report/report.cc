@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/detect/detectors.h"
 #include "analysis/explain/explain.h"
 #include "common/map/reader.h"
 
@@ -15,12 +14,6 @@ bool has_communicated(const Job& job) {
     for (const CaptureHeader& capture : process.captures)
       if (!capture.totals.rails.empty()) return true;
   return !job.comms.empty() || (job.from_maps && has_communicated(*job.from_maps));
-}
-
-Verdict explained_verdict(const Job& job) {
-  Verdict verdict = judge(job);
-  explain(job, verdict);
-  return verdict;
 }
 
 // Only the whole records can show a hang, or which files are missing.
@@ -60,7 +53,7 @@ bool has_live_map(const Process& process) {
   });
 }
 
-JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked) {
+JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked, const CloserLook& look) {
   std::set<std::string> files;
   for (const Process& process : job.processes)
     for (const CaptureHeader& capture : process.captures) files.insert(capture.path);
@@ -84,10 +77,11 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked) {
                    .steps = step_rows(stepped),
                    .rails = rail_rows(timed),
                    .exposures = exposure_rows(job),
-                   .step_time = step_time_of(stepped)};
+                   .step_time = step_time_of(stepped, asked)};
   std::erase_if(report.verdict.findings, [asked](const Finding& finding) {
     return (finding.as<Hang>() || finding.as<Mismatch>()) && finding.period.start > asked.end;
   });
+  add_episodes(timed, asked, look, report.verdict);
   report.coverage = coverage_of(timed, asked, report.verdict);
   report.is_running = std::ranges::any_of(job.processes, has_live_map);
   report.environment = CommonEnvironment(job.first_rank_of_each_process());
@@ -108,12 +102,12 @@ std::vector<Report::JobsFinding> Report::findings() const {
   return all;
 }
 
-Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps, Period asked) {
+Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps, Period asked, const CloserLook& look) {
   const bool any_has_communicated = std::ranges::any_of(jobs, has_communicated);
   Report report;
   for (const Job& job : jobs)
     if (has_communicated(job) || !any_has_communicated)
-      report.jobs.push_back(report_on(job, heat_maps, asked));
+      report.jobs.push_back(report_on(job, heat_maps, asked, look));
   return report;
 }
 

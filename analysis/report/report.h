@@ -5,6 +5,7 @@
 #include "analysis/explain/environments.h"
 #include "analysis/read/inputs.h"
 #include "analysis/report/coverage.h"
+#include "analysis/report/episodes.h"
 #include "analysis/report/heat_map.h"
 #include "analysis/report/rails.h"
 #include "analysis/report/step_time.h"
@@ -67,7 +68,7 @@ enum class HeatMaps { kLeaveOut, kInclude };
 
 // It has a job if any is given. A hang that began after the time that was `asked` about is left out.
 Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps = HeatMaps::kLeaveOut,
-                   Period asked = kAlways);
+                   Period asked = kAlways, const CloserLook& look = nullptr);
 // The findings of all jobs, and the tables of the last job of each report. Both must have one.
 std::vector<Change> changes_between(const Report& baseline, const Report& report);
 // Gives the last job's findings the settings that differ from the baseline's, as reasons.

@@ -7,7 +7,7 @@ namespace ringside::analysis {
 
 struct StepTime {
   struct Point {
-    Nanos end;
+    Nanos start, end;
     double mean, longest;
   };
 
@@ -16,6 +16,9 @@ struct StepTime {
   bool are_counted;
   std::vector<Point> timeline;  // each of one step, or of several in a long run
 };
-std::optional<StepTime> step_time_of(const Job& job);
+// From the digests, unless the job has nearly every step of that time.
+std::optional<StepTime> step_time_of(const Job& job, Period asked);
+// The digests' steps may be parts of the program's, or several of them. The job must have some.
+double digested_steps_in_step(const Job& job);
 
 }  // namespace ringside::analysis

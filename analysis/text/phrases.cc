@@ -36,7 +36,11 @@ std::string joined(const std::vector<std::string>& texts, std::string_view separ
   return fmt::format("{}", fmt::join(texts, separator));
 }
 
-std::string percent_text(double share) { return fmt::format("{}%", std::lround(share * 100)); }
+std::string percent_text(double share) {
+  // As of one stop in a week.
+  if (share > 0 && share < 0.005) return "under 1%";
+  return fmt::format("{}%", std::lround(share * 100));
+}
 
 std::string number_text(double value) {
   return std::abs(value) >= 999.5 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);

@@ -26,7 +26,11 @@ namespace {
 using analysis::Snapshot;
 
 // For a whole job, which bounds the time and the memory of a verdict.
-constexpr std::size_t kMostRecords = 4 << 20, kLeastRecordsOfHost = 1024;
+constexpr std::size_t kMostRecords = 3 << 20, kLeastRecordsOfHost = 1024;
+constexpr std::size_t kMostDigests = 1 << 19, kLeastDigestsOfHost = 128;
+// The same for all further questions, about single episodes.
+constexpr std::size_t kMostLooks = 16, kMostHostsLookedAt = 256, kRecordsOfLook = 1 << 16,
+                      kLeastRecordsOfHostInLook = 4096;
 // What a host may send besides summaries, and what a process counts for, both in summaries' worth of memory.
 constexpr std::size_t kAllowanceForStates = 8192, kCostOfProcess = 8;
 constexpr std::size_t kMostHostsAtOnce = 512, kMostCommandsAtOnce = 64;
@@ -152,10 +156,10 @@ void Fleet::ask(const std::vector<std::string>& hosts, std::string_view path, co
   std::counting_semaphore<> cores(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
   const auto take_all = [&](std::size_t index, const std::string& bytes) {
     Answer answer = Answer::parse(bytes);
-    std::size_t allowance = 2 * question.records + kAllowanceForStates;
+    std::size_t allowance = 2 * (question.records + question.digests) + kAllowanceForStates;
     for (const std::string& packed : answer.snapshots) {
       Snapshot snapshot = history::unpack_snapshot(packed, std::min(question.records, kMostRecordsOfProcess));
-      const std::size_t cost = kCostOfProcess + snapshot.summaries.size() +
+      const std::size_t cost = kCostOfProcess + snapshot.summaries.size() + snapshot.digests.size() +
                                snapshot.state.communicators.size() + snapshot.state.open.size() +
                                snapshot.covered.size() / 8 +
                                snapshot.environment.size() / sizeof(ringside_summary);
@@ -249,17 +253,10 @@ void Fleet::add_stacks(analysis::Job& job, const HostsOfProcesses& hosts, const 
   if (!pids.empty()) explain(job, hang);
 }
 
-analysis::Report Fleet::report_on(const std::vector<std::string>& hosts, Question question,
-                                  analysis::HeatMaps heat_maps, Gaps& gaps) const {
-  question.records = std::clamp(kMostRecords / std::max<std::size_t>(hosts.size(), 1), kLeastRecordsOfHost,
-                                kMostRecordsOfHost);
-  const analysis::Period asked = question.period;
-  const Nanos asked_at = unix_now();
-  // Hosts are asked one after another, and must thin out alike.
-  question.period.end = std::min(asked.end, asked_at);
+std::deque<analysis::Job> Fleet::jobs_from(const std::vector<std::string>& hosts, const Question& question,
+                                           HostsOfProcesses& hosts_of_processes, Gaps& gaps) const {
   std::mutex mutex;
   std::map<std::pair<analysis::ProcessKey, uid_t>, analysis::Capture> found;  // a host may have two names
-  HostsOfProcesses hosts_of_processes;
   const auto take = [&](std::size_t host, const Snapshot& snapshot) {
     analysis::Capture capture = capture_of(snapshot);
     // A host that answers late has not been asked about the time since.
@@ -274,8 +271,44 @@ analysis::Report Fleet::report_on(const std::vector<std::string>& hosts, Questio
   std::vector<analysis::Capture> captures;
   captures.reserve(found.size());
   while (!found.empty()) captures.push_back(std::move(found.extract(found.begin()).mapped()));
-  std::deque<analysis::Job> jobs = assemble_jobs(std::move(captures));
-  analysis::Report report = make_report(jobs, heat_maps, asked);
+  return assemble_jobs(std::move(captures));
+}
+
+// A host that fails to answer now leaves a hole, and the episode keeps what its digests say.
+analysis::CloserLook Fleet::closer_look(const HostsOfProcesses& hosts_of_processes,
+                                        const Question& question) const {
+  return
+      [this, &hosts_of_processes, job = question.job, looks = std::size_t{0}, hosts_asked = std::size_t{0}](
+          analysis::Period period, const std::vector<const analysis::Process*>& processes) mutable {
+        std::set<std::string> hosts;
+        for (const analysis::Process* process : processes)
+          hosts.insert(hosts_of_processes.at(process->identity().process()));
+        if (looks == kMostLooks || hosts_asked + hosts.size() > kMostHostsLookedAt)
+          return std::deque<analysis::Job>();
+        ++looks;
+        hosts_asked += hosts.size();
+        const std::size_t records = std::max(kRecordsOfLook / hosts.size(), kLeastRecordsOfHostInLook);
+        HostsOfProcesses answered;
+        Gaps gaps;
+        return jobs_from({hosts.begin(), hosts.end()}, {.period = period, .records = records, .job = job},
+                         answered, gaps);
+      };
+}
+
+analysis::Report Fleet::report_on(const std::vector<std::string>& hosts, Question question,
+                                  analysis::HeatMaps heat_maps, Gaps& gaps) const {
+  const std::size_t sharing = std::max<std::size_t>(hosts.size(), 1);
+  question.records = std::clamp(kMostRecords / sharing, kLeastRecordsOfHost, kMostRecordsOfHost);
+  question.digests = std::clamp(kMostDigests / sharing, kLeastDigestsOfHost, kMostDigestsOfHost);
+  const analysis::Period asked = question.period;
+  const Nanos asked_at = unix_now();
+  // Hosts are asked one after another, and must thin out alike.
+  question.period.end = std::min(asked.end, asked_at);
+  HostsOfProcesses hosts_of_processes;
+  std::deque<analysis::Job> jobs = jobs_from(hosts, question, hosts_of_processes, gaps);
+  // `watch` asks about so short a time that it has all the summaries already.
+  analysis::Report report = make_report(
+      jobs, heat_maps, asked, asker_ == Asker::kWatch ? nullptr : closer_look(hosts_of_processes, question));
   if (!report.jobs.empty() && !probes_off_.has(ProbeKind::kStack))
     for (analysis::Finding& finding : report.jobs.back().verdict.findings) {
       const auto job = std::find_if(jobs.rbegin(), jobs.rend(),

@@ -58,6 +58,11 @@ class Fleet {
   void ask(const std::vector<std::string>& hosts, std::string_view path, const Question& question,
            const Take& take, Gaps& gaps) const;
 
+  // What the hosts have, as jobs. It notes which host answered for each process.
+  std::deque<analysis::Job> jobs_from(const std::vector<std::string>& hosts, const Question& question,
+                                      HostsOfProcesses& hosts_of_processes, Gaps& gaps) const;
+  analysis::CloserLook closer_look(const HostsOfProcesses& hosts_of_processes,
+                                   const Question& question) const;
   // For a hang that lasts.
   void add_stacks(analysis::Job& job, const HostsOfProcesses& hosts, const Question& question,
                   analysis::Finding& hang, Gaps& gaps) const;

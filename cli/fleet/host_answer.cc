@@ -57,12 +57,11 @@ class Answering {
     std::ranges::sort(newest_first, std::greater(),
                       [](const Recorded* one) { return one->snapshot.heartbeat; });
     const std::size_t taken = std::min<std::size_t>(newest_first.size(), kMostProcesses);
-    const std::size_t share =
-        std::min(question_.records / std::max<std::size_t>(taken, 1), kMostRecordsOfProcess);
+    const std::size_t sharing = std::max<std::size_t>(taken, 1);
     Answer answer;
     std::size_t bytes = 0;
     for (Recorded* recorded : std::span(newest_first).first(taken)) {
-      std::string packed = history::pack_snapshot(filled(*recorded, share));
+      std::string packed = history::pack_snapshot(filled(*recorded, sharing));
       if ((bytes += packed.size()) > question_.most_answer_bytes() * 7 / 8) break;
       answer.snapshots.push_back(std::move(packed));
     }
@@ -92,6 +91,7 @@ class Answering {
     for (std::size_t index = 0; const Stack& stack : read_stacks(pids)) {
       Snapshot& snapshot = *asked[index++];
       snapshot.state = {};
+      snapshot.digests.clear();
       for (const Reading& reading : stack.readings) {
         snapshot.summaries.push_back(summary_of(reading));
         if (host_.readings) host_.readings->add(snapshot.id(), reading);
@@ -148,8 +148,12 @@ class Answering {
     return {question_.period.start, is_ahead ? kForever : question_.period.end};
   }
 
-  Snapshot filled(Recorded& recorded, std::size_t most) {
+  // With its part of the answer, which that many processes share.
+  Snapshot filled(Recorded& recorded, std::size_t sharing) {
     Snapshot snapshot = std::move(recorded.snapshot);
+    const std::size_t most = std::min(question_.records / sharing, kMostRecordsOfProcess);
+    if (question_.digests == 0) snapshot.digests.clear();
+    history::thin_digests(snapshot.digests, period_for(snapshot), question_.digests / sharing);
     if (question_.records == 0) {
       snapshot.state = {};
       snapshot.environment.clear();

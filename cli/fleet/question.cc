@@ -37,6 +37,7 @@ void add_frame(char type, std::string_view payload, std::string& bytes) {
 std::string Question::text() const {
   std::string text =
       fmt::format("from={},to={},records={}", checked_time(period.start), checked_time(period.end), records);
+  if (digests > 0) text += fmt::format(",digests={}", digests);
   if (user) text += fmt::format(",user={}", *user);
   if (job) text += ",job=";
   for (const unsigned char letter : job.value_or("")) text += fmt::format("{:02x}", letter);
@@ -55,6 +56,8 @@ Question Question::parse(std::string_view text) {
       question.period.end = checked_time(number_in<Nanos>(name, value));
     } else if (name == "records") {
       question.records = std::min(number_in<std::size_t>(name, value), kMostRecordsOfHost);
+    } else if (name == "digests") {
+      question.digests = std::min(number_in<std::size_t>(name, value), kMostDigestsOfHost);
     } else if (name == "user") {
       question.user = number_in<uid_t>(name, value);
     } else if (name == "job") {
@@ -73,8 +76,8 @@ Question Question::parse(std::string_view text) {
 }
 
 std::size_t Question::most_answer_bytes() const {
-  constexpr std::size_t kForStates = 1 << 20, kForEachRecord = 64;
-  return kForStates + records * kForEachRecord;
+  constexpr std::size_t kForStates = 1 << 20, kForEachRecord = 64, kForEachDigest = 128;
+  return kForStates + records * kForEachRecord + digests * kForEachDigest;
 }
 
 std::string Answer::bytes() const {

@@ -13,7 +13,7 @@
 
 namespace ringside::cli {
 
-constexpr std::size_t kMostRecordsOfHost = 1 << 20;
+constexpr std::size_t kMostRecordsOfHost = 1 << 20, kMostDigestsOfHost = 1 << 16;
 using history::kMostRecordsOfProcess;
 constexpr std::size_t kMostStacksOfHost = 8;
 constexpr std::string_view kSnapshotsPath = "/v1/snapshots/", kTracePath = "/v1/trace/";
@@ -23,6 +23,7 @@ constexpr const char* kFromWatch = "watch";
 struct Question {
   analysis::Period period{0, kForever};
   std::size_t records = 0;  // summaries, for all its processes; with none, it only asks who they are
+  std::size_t digests = 0;  // for all its processes
   std::optional<uid_t> user{};
   std::optional<std::string> job{};
   std::vector<std::int32_t> stacks_of{};  // pids; with any, the answer is only where those processes are now

@@ -46,7 +46,7 @@ std::string peer_host_of(const analysis::Finding& finding) {
 std::string pattern_of(const analysis::Finding& finding) {
   const auto* stall = finding.as<analysis::Stall>();
   if (!stall) return "";
-  return stall->recurs_with_steps ? "with_steps" : stall->stops.size() < 3 ? "few" : "repeated";
+  return stall->recurs_with_steps ? "with_steps" : stall->count() < 3 ? "few" : "repeated";
 }
 
 // Of those that count as one, the worst comes last.

@@ -72,7 +72,7 @@ bool is_on_bpffs(const Descriptor& file) {
 }
 
 Descriptor create_map() {
-  const FieldType& value = kMapOfVersion2;
+  const FieldType& value = kWholeMap;
   BtfBuilder types;
   bpf_attr request = blank_request();
   request.map_type = BPF_MAP_TYPE_ARRAY;

@@ -9,6 +9,8 @@
 #include <span>
 #include <type_traits>
 
+#include "common/map/layout.h"
+
 namespace ringside {
 
 struct FieldType;
@@ -88,22 +90,37 @@ DESCRIBE(ringside_map, F(header), F(process), F(totals), F(losses), F(recorder),
          F(samples));
 DESCRIBE(ringside_summary, F(event), F(task), F(call_unix_ns), F(pause_us), F(overlap_ns), F(pid),
          F(shows_arrival), F(is_pending), F(reserved));
-DESCRIBE(ringside_summaries, F(written), F(capacity), F(records));
+DESCRIBE(ringside_delays, F(total_ns), F(longest_end_unix_ns), F(longest_us), F(count));
+DESCRIBE(ringside_digest, F(start_unix_ns), F(duration_ns), F(steps), F(calls), F(bytes), F(step_ns),
+         F(own_ns), F(nccl_ns), F(jitter_ns), F(stops), F(planned_stops), F(holds), F(long_waits_ns),
+         F(short_stops), F(short_waits_ns), F(short_unseen_ns), F(comm), F(seq), F(function),
+         F(short_stops_are_planned), F(is_timed), F(reserved));
+DESCRIBE(ringside_digests, F(sequence), F(count), F(records));
 
-// Version 2 adds two fields, and leaves the others under their names.
-inline constexpr auto kFieldsOfVersion2 = [] {
-  std::array<Field, fields_of_ringside_map::kFields.size() + 2> fields{};
+inline constexpr std::array kFieldsOfSummaries{
+    Field{"written", offsetof(ringside_summaries, written), &kTypeOf<std::uint64_t>, 0},
+    Field{"capacity", offsetof(ringside_summaries, capacity), &kTypeOf<std::uint64_t>, 0},
+    Field{"records", offsetof(ringside_summaries, records), &kTypeOf<ringside_summary>,
+          kFullCapacity.summaries}};
+inline constexpr std::size_t kEnvironmentAt =
+    environment_offset(kFullCapacity.samples, kFullCapacity.summaries);
+inline constexpr FieldType kSummariesOfMap{FieldType::kStruct, "ringside_summaries",
+                                           kEnvironmentAt - sizeof(ringside_map), kFieldsOfSummaries};
+
+// What later versions added comes after the fields of version 1, which keep their names.
+inline constexpr auto kFieldsOfWholeMap = [] {
+  std::array<Field, fields_of_ringside_map::kFields.size() + 3> fields{};
   std::ranges::copy(fields_of_ringside_map::kFields, fields.begin());
-  fields.end()[-2] = {"summaries", sizeof(ringside_map), &kTypeOf<ringside_summaries>, 0};
+  fields.end()[-3] = {"summaries", sizeof(ringside_map), &kSummariesOfMap, 0};
   // As bytes: bpftool prints text that has a newline in a form that is not JSON.
-  fields.back() = {"environment", sizeof(ringside_map) + sizeof(ringside_summaries), &kTypeOf<std::uint8_t>,
-                   sizeof(ringside_environment)};
+  fields.end()[-2] = {"environment", kEnvironmentAt, &kTypeOf<std::uint8_t>, sizeof(ringside_environment)};
+  fields.back() = {"digests", digests_offset(kFullCapacity), &kTypeOf<ringside_digests>, 0};
   return fields;
 }();
-inline constexpr FieldType kMapOfVersion2{FieldType::kStruct, "ringside_map",
-                                          kFieldsOfVersion2.back().offset + sizeof(ringside_environment),
-                                          kFieldsOfVersion2};
-static_assert(kMapOfVersion2.bytes < 4 << 20, "older kernels allow no larger value");
+inline constexpr FieldType kWholeMap{FieldType::kStruct, "ringside_map", map_bytes(kFullCapacity),
+                                     kFieldsOfWholeMap};
+static_assert(tiles(kFieldsOfWholeMap, kWholeMap.bytes));
+static_assert(kWholeMap.bytes < 4 << 20, "older kernels allow no larger value");
 
 #undef DESCRIBE
 #undef F

@@ -67,8 +67,6 @@ void MapReader::find_summaries() {
   checked_header();
 }
 
-std::size_t MapReader::used_bytes() const { return map_bytes({capacity_, summary_capacity_}); }
-
 ringside_map_header MapReader::checked_header() const {
   const ringside_map_header now = header();
   if ((now.magic & 0xffff) == 0x8b1f)
@@ -81,7 +79,7 @@ ringside_map_header MapReader::checked_header() const {
   if (now.sample_capacity == 0 || now.sample_capacity > RINGSIDE_MAP_SAMPLES ||
       (capacity_ != 0 && now.sample_capacity != capacity_))
     throw BadMap(BadMap::kCorrupt, "its header is damaged");
-  const std::size_t end = map_bytes({now.sample_capacity, summary_capacity_});
+  const std::size_t end = map_bytes({now.sample_capacity, summary_capacity_}, now.version);
   if (bytes_ < end) throw BadMap(BadMap::kShrunk, "cut short");
   read_one<std::uint64_t>(end - sizeof(std::uint64_t));  // a file may have shrunk since
   return now;
@@ -101,7 +99,7 @@ void MapReader::read(std::size_t offset, void* target, std::size_t bytes) const 
 }
 
 std::string MapReader::contents() const {
-  std::string bytes(used_bytes(), '\0');
+  std::string bytes(map_bytes({capacity_, summary_capacity_}, checked_header().version), '\0');
   read(0, bytes.data(), bytes.size());
   return bytes;
 }
@@ -161,25 +159,48 @@ std::string MapReader::environment() const {
   return text_of(read_one<ringside_environment>(environment_offset(capacity_, summary_capacity_)).text);
 }
 
-MapReader::State MapReader::state(int attempts) const {
-  constexpr std::size_t kAt = offsetof(ringside_map, state);
-  struct Head {
-    std::uint64_t sequence;
-    std::uint32_t communicator_count, open_count;
-  };
-  static_assert(sizeof(Head) == offsetof(ringside_state, communicators));
+template <typename Read>
+bool MapReader::read_between_writes(std::size_t offset, int attempts, Read read) const {
   while (true) {
-    const auto head = read_one<Head>(kAt);
-    State result{
-        read_array<ringside_communicator>(
-            kAt + sizeof head, std::min<std::size_t>(head.communicator_count, RINGSIDE_MAP_COMMUNICATORS)),
-        read_array<ringside_sample>(kAt + offsetof(ringside_state, open),
-                                    std::min<std::size_t>(head.open_count, RINGSIDE_MAP_OPEN)),
-        head.communicator_count, head.open_count};
-    result.torn = head.sequence % 2 == 1 || read_one<std::uint64_t>(kAt) != head.sequence;
-    if (!result.torn || --attempts <= 0) return result;
+    const auto sequence = read_one<std::uint64_t>(offset);
+    read();
+    if (sequence % 2 == 0 && read_one<std::uint64_t>(offset) == sequence) return true;
+    if (--attempts <= 0) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+}
+
+MapReader::State MapReader::state(int attempts) const {
+  constexpr std::size_t kAt = offsetof(ringside_map, state);
+  struct Counts {
+    std::uint32_t communicators, open;
+  };
+  State result;
+  const bool is_whole = read_between_writes(kAt, attempts, [&] {
+    const auto counts = read_one<Counts>(kAt + offsetof(ringside_state, communicator_count));
+    result = {read_array<ringside_communicator>(
+                  kAt + offsetof(ringside_state, communicators),
+                  std::min<std::size_t>(counts.communicators, RINGSIDE_MAP_COMMUNICATORS)),
+              read_array<ringside_sample>(kAt + offsetof(ringside_state, open),
+                                          std::min<std::size_t>(counts.open, RINGSIDE_MAP_OPEN)),
+              counts.communicators, counts.open};
+  });
+  result.torn = !is_whole;
+  return result;
+}
+
+// Of a process that has stopped in mid-write, all but one are still good.
+std::vector<ringside_digest> MapReader::digests() const {
+  constexpr int kAttempts = 3;
+  if (!has_summaries() || checked_header().version < 3) return {};
+  const std::size_t at = digests_offset({capacity_, summary_capacity_});
+  std::vector<ringside_digest> digests;
+  read_between_writes(at, kAttempts, [&] {
+    const auto count = read_one<std::uint64_t>(at + offsetof(ringside_digests, count));
+    digests = read_array<ringside_digest>(at + offsetof(ringside_digests, records),
+                                          std::min<std::uint64_t>(count, RINGSIDE_MAP_DIGESTS));
+  });
+  return digests;
 }
 
 // A record of either kind begins with its `sequence`.

@@ -8,21 +8,13 @@
 #include <vector>
 
 #include "common/base/folder.h"
+#include "common/map/layout.h"
 #include "common/map/mapping.h"
 #include "common/model/name_table.h"
 
 namespace ringside {
 
 constexpr std::string_view kMapPrefix = "samples-";
-
-constexpr std::size_t summaries_offset(std::uint32_t sample_capacity) {
-  return offsetof(ringside_map, samples) + sample_capacity * sizeof(ringside_sample);
-}
-
-constexpr std::size_t environment_offset(std::uint32_t sample_capacity, std::uint32_t summary_capacity) {
-  return summaries_offset(sample_capacity) + offsetof(ringside_summaries, records) +
-         summary_capacity * sizeof(ringside_summary);
-}
 
 inline std::uint64_t dropped_events(const ringside_losses& losses) {
   return losses.ring_full + losses.no_slot + losses.no_parent;
@@ -60,6 +52,8 @@ class MapReader {
   ringside_recorder recorder() const;
   NameTable names() const;
   std::string environment() const;
+  // Unchecked. A map before version 3 has none.
+  std::vector<ringside_digest> digests() const;
 
   struct State {
     std::vector<ringside_communicator> communicators;
@@ -67,7 +61,8 @@ class MapReader {
     std::uint32_t communicator_count = 0, open_count = 0;
     bool torn = false;  // the process stopped in the middle of a write
   };
-  State state(int attempts = 20) const;
+  static constexpr int kPatientAttempts = 20;
+  State state(int attempts = kPatientAttempts) const;
 
   // All of it, as a file map would hold it.
   std::string contents() const;
@@ -100,7 +95,6 @@ class MapReader {
 
   explicit MapReader(Descriptor file);
   void find_summaries();
-  std::size_t used_bytes() const;
   template <typename Record>
   Records<Record> read_ring(Ring ring, std::uint64_t next) const;
   void read(std::size_t offset, void* target, std::size_t bytes) const;
@@ -108,6 +102,9 @@ class MapReader {
   std::vector<T> read_array(std::size_t offset, std::size_t count) const;
   template <typename T>
   T read_one(std::size_t offset) const;
+  // Calls `read` until the sequence at that offset shows that no write came between. False if one always did.
+  template <typename Read>
+  bool read_between_writes(std::size_t offset, int attempts, Read read) const;
 
   Descriptor file_;
   Mapping mapping_;

@@ -7,11 +7,6 @@
 
 namespace ringside {
 
-std::size_t map_bytes(Capacity capacity) {
-  if (capacity.summaries == 0) return summaries_offset(capacity.samples);
-  return environment_offset(capacity.samples, capacity.summaries) + sizeof(ringside_environment);
-}
-
 void initialise_map(const StoredMap& stored, const ringside_process& process, std::uint32_t weight) {
   const Capacity capacity = stored.capacity;
   stored.layout().header = {

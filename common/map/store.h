@@ -6,12 +6,6 @@
 
 namespace ringside {
 
-// How many of each a map holds.
-struct Capacity {
-  std::uint32_t samples = 0, summaries = 0;
-};
-constexpr Capacity kFullCapacity{RINGSIDE_MAP_SAMPLES, RINGSIDE_MAP_SUMMARIES};
-
 struct StoredMap {
   Mapping memory;  // with its header and process filled in; null if there is no place for a map
   Capacity capacity{};
@@ -20,16 +14,19 @@ struct StoredMap {
 
   ringside_map& layout() const { return *static_cast<ringside_map*>(memory.get()); }
   ringside_summaries& summaries() const {
-    return *reinterpret_cast<ringside_summaries*>(static_cast<std::byte*>(memory.get()) +
-                                                  summaries_offset(capacity.samples));
+    return part_at<ringside_summaries>(summaries_offset(capacity.samples));
   }
   ringside_environment& environment() const {
-    return *reinterpret_cast<ringside_environment*>(static_cast<std::byte*>(memory.get()) +
-                                                    environment_offset(capacity.samples, capacity.summaries));
+    return part_at<ringside_environment>(environment_offset(capacity.samples, capacity.summaries));
+  }
+  ringside_digests& digests() const { return part_at<ringside_digests>(digests_offset(capacity)); }
+
+  template <typename Part>
+  Part& part_at(std::size_t offset) const {
+    return *reinterpret_cast<Part*>(static_cast<std::byte*>(memory.get()) + offset);
   }
 };
 
-std::size_t map_bytes(Capacity capacity);
 void initialise_map(const StoredMap& stored, const ringside_process& process, std::uint32_t weight);
 
 // These throw std::runtime_error.

@@ -128,6 +128,9 @@ struct Communicator {
   bool closed = false;
 };
 
+// A call of no more bytes is of a scalar, such as a loss.
+constexpr std::uint64_t kLargestScalar = 256;
+
 // The bits of Event::task that a trace has: | serial | thread |. A thread's serials follow its launches.
 constexpr unsigned kTaskIdBits = 38, kThreadBits = 12;
 constexpr std::uint64_t kTaskIdMask = (std::uint64_t{1} << kTaskIdBits) - 1;

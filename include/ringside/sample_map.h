@@ -1,16 +1,17 @@
 /* The layout of a sample map: the one value of a BPF array, or the contents of a file.
  *
- *   header | process | totals | losses | recorder | names | state | samples | summaries | environment
+ *   header | process | totals | losses | recorder | names | state | samples |
+ *   summaries | environment | digests
  *
- * Version 1 lacks the last two, and is otherwise the same.
+ * Version 2 lacks the digests, and version 1 the whole second line. They are otherwise the same.
  *
  * One thread of the job writes it and never relies on what is in it, so a reader cannot disturb the job. The
  * job can write anything, so a reader must check every count and string.
  *
  * Sample n (from 0) is in samples[n % sample_capacity], whose `sequence` is n + 1 once it is whole and 0
  * while it is written. To read: load samples_written, copy the slots below it, then load each
- * `sequence` again; a copy is good if that is still n + 1. `state.sequence` is odd during a write.
- * Summaries are read as samples are.
+ * `sequence` again; a copy is good if that is still n + 1. Summaries are read as samples are.
+ * The `sequence` of the state, and that of the digests, is odd during a write.
  */
 #ifndef RINGSIDE_SAMPLE_MAP_H
 #define RINGSIDE_SAMPLE_MAP_H
@@ -18,10 +19,11 @@
 #include <stdint.h>
 
 #define RINGSIDE_MAP_MAGIC 0x45444953474e4952ULL /* "RINGSIDE", little-endian */
-#define RINGSIDE_MAP_VERSION 2
+#define RINGSIDE_MAP_VERSION 3
 
-#define RINGSIDE_MAP_SAMPLES 16384 /* the most; a file may hold fewer */
-#define RINGSIDE_MAP_SUMMARIES 12288
+#define RINGSIDE_MAP_SAMPLES 16384   /* the most; a file may hold fewer */
+#define RINGSIDE_MAP_SUMMARIES 12288 /* the most; go by `capacity` */
+#define RINGSIDE_MAP_DIGESTS 1024
 #define RINGSIDE_MAP_COMMUNICATORS 256
 #define RINGSIDE_MAP_OPEN 256
 #define RINGSIDE_MAP_NAMES 128
@@ -256,6 +258,52 @@ struct ringside_summaries {
 /* Directly after records[capacity - 1]: a line of NAME=VALUE for each version and tuning variable. */
 struct ringside_environment {
   char text[4096];
+};
+
+/* Steps that took far longer than usual, and than the steps beside them. Times are what they lost. */
+struct ringside_delays {
+  uint64_t total_ns;
+  int64_t longest_end_unix_ns;
+  uint32_t longest_us;
+  uint32_t count;
+};
+
+/* What a process did in some time. docs/samples.md says what a step, a stop and a hold are. */
+struct ringside_digest {
+  int64_t start_unix_ns;
+  uint64_t duration_ns;
+  /* Sums over its steps of the usual work. One that was delayed counts with the usual times. */
+  uint64_t steps;
+  uint64_t calls;
+  uint64_t bytes;
+  uint64_t step_ns;
+  uint64_t own_ns;    /* surely outside NCCL */
+  uint64_t nccl_ns;   /* surely inside */
+  uint64_t jitter_ns; /* by how much each differed from the step before */
+  /* Delays of about a second or more. */
+  struct ringside_delays stops;
+  struct ringside_delays planned_stops;
+  struct ringside_delays holds; /* without the planned ones */
+  uint64_t long_waits_ns;       /* in the holds that were surely inside NCCL, planned or not */
+  /* Shorter delays. */
+  struct ringside_delays short_stops;
+  uint64_t short_waits_ns;
+  uint64_t short_unseen_ns;
+  /* The call that ended its longest stop. */
+  uint64_t comm;
+  uint32_t seq;
+  uint8_t function;
+  uint8_t short_stops_are_planned;
+  uint8_t is_timed; /* it goes by when operations ended, and not only by their calls */
+  uint8_t reserved[1];
+};
+
+/* Directly after the environment. They cover the process's life, oldest first. To make room, the neighbours
+ * that differ least are joined. */
+struct ringside_digests {
+  uint64_t sequence;
+  uint64_t count;
+  struct ringside_digest records[RINGSIDE_MAP_DIGESTS];
 };
 
 #endif

@@ -135,7 +135,7 @@ void Collector::publish() {
     read_own_cpu_time();
     next_cpu_reading_ = seen_until_ + kSecond;
   }
-  sample_writer_.advance(seen_until_);
+  sample_writer_.advance(seen_until_, joiner_.tasks_emitted_until());
   sample_writer_.write_counters(losses(), recorder_);
   if (state_changed_ && seen_until_ >= next_state_) {
     sample_writer_.write_state(joiner_, seen_until_);
@@ -427,7 +427,7 @@ std::vector<Collector::OutputPtr> Collector::finish() {
   close_trace();
   read_own_cpu_time();
   sample_writer_.write_counters(losses(), recorder_);
-  sample_writer_.mark_exited();
+  sample_writer_.mark_exited(seen_until_);
   return {last_trace_, last_dump_, last_resumption_};
 }
 

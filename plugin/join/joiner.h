@@ -34,6 +34,7 @@ class Joiner {
     return tasks_.any_in(window) || transfers_.any_in(window) || fabric_.any_in(window);
   }
   bool is_open(Handle task) { return tasks_.find(task) != nullptr; }
+  Nanos tasks_emitted_until() const { return tasks_.emitted_until(); }
   void hurry(const Window& window) { hurry_ = window; }
   bool idle() const { return tasks_.empty() && transfers_.empty() && kernels_.empty(); }
 

@@ -338,8 +338,10 @@ void Tasks::retire_quiet(Nanos now, const Window& hurry) {
     if (task.awaits_gpu(comm)) task.event.flags |= flag::kEndUnseen;
     return true;
   };
+  emitted_until_ = now;
   pass(now, [&](Task& task, CommState& comm, bool blocked) {
     if (!retires(task, comm, blocked)) {
+      emitted_until_ = std::min(emitted_until_, task.event.origin);
       ++kept;
       return false;
     }

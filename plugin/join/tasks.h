@@ -33,6 +33,8 @@ class Tasks {
   bool any_in(const Window& window) const;
   bool empty() const { return tasks_.empty() && groups_.size() == 0; }
   bool over_capacity() const;
+  // All that were called before this time have been emitted.
+  Nanos emitted_until() const { return emitted_until_; }
 
  private:
   // What is remembered of a retired task, for children that come late.
@@ -68,7 +70,7 @@ class Tasks {
   P2pGroups groups_;
   Replays replays_;
   std::uint64_t passes_ = 0;
-  Nanos launches_paid_until_ = 0;
+  Nanos launches_paid_until_ = 0, emitted_until_ = 0;
 };
 
 }  // namespace ringside

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "common/base/text.h"
+#include "common/model/digest.h"
 #include "plugin/base/interned_names.h"
 
 namespace ringside {
@@ -52,6 +53,7 @@ void MapWriter::add(StoredMap stored) {
     put_summary(added, number, first.summaries().records[number % held]);
   summary_capacity_ = std::max(summary_capacity_, added.capacity.summaries);
   copy_text(added.environment().text, environment_);
+  offset_of_digests_.reset();
   const auto replaced = std::ranges::find(maps_, added.file, &StoredMap::file);
   if (!added.file.empty() && &*replaced != &added) maps_.erase(replaced);
 }
@@ -131,6 +133,26 @@ void MapWriter::write_state(std::span<const ringside_communicator> communicators
     publish(state.sequence, state_sequence_ + 2);
   }
   state_sequence_ += 2;
+}
+
+void MapWriter::write_digests(std::span<const ringside_digest> digests, std::size_t first_changed,
+                              Nanos unix_offset) {
+  // When the wall clock is set, all of them move, and so stay in order.
+  if (!offset_of_digests_ || std::abs(unix_offset - *offset_of_digests_) > kMillisecond) {
+    offset_of_digests_ = unix_offset;
+    first_changed = 0;
+  }
+  for (const StoredMap& stored : maps_) {
+    ringside_digests& table = stored.digests();
+    publish(table.sequence, digests_sequence_ + 1);
+    for (std::size_t at = first_changed; at < digests.size(); ++at) {
+      write_name(digests[at].function);
+      publish(table.records[at], later_by(*offset_of_digests_, digests[at]));
+    }
+    publish(table.count, std::uint64_t{digests.size()});
+    publish(table.sequence, digests_sequence_ + 2);
+  }
+  digests_sequence_ += 2;
 }
 
 void MapWriter::mark_exited() {

@@ -1,6 +1,7 @@
 // Writes a process's sample maps, all alike, by the protocol in sample_map.h. With none it does nothing.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -32,6 +33,8 @@ class MapWriter {
   // Takes as many of each as fit.
   void write_state(std::span<const ringside_communicator> communicators,
                    std::span<const ringside_sample> open, std::size_t open_count);
+  // The maps have those before `first_changed` already. `unix_offset` is added to their times.
+  void write_digests(std::span<const ringside_digest> digests, std::size_t first_changed, Nanos unix_offset);
   void mark_exited();
 
  private:
@@ -40,7 +43,8 @@ class MapWriter {
 
   std::vector<StoredMap> maps_;
   std::string environment_;
-  std::uint64_t written_ = 0, summarized_ = 0, state_sequence_ = 0;
+  std::uint64_t written_ = 0, summarized_ = 0, state_sequence_ = 0, digests_sequence_ = 0;
+  std::optional<Nanos> offset_of_digests_;  // with which all the maps have them
   std::uint32_t summary_capacity_ = 0;
   std::array<bool, RINGSIDE_MAP_NAMES> named_{};
 };

@@ -80,8 +80,14 @@ void SampleWriter::add_map(StoredMap map, Nanos now) {
 }
 
 void SampleWriter::set_recording(Recording recording, Nanos now) {
-  if (paused_ && !recording.paused) resumed_at_ = now;
-  if (!paused_ && recording.paused) paused_at_ = now;
+  if (paused_ && !recording.paused) {
+    resumed_at_ = now;
+    digester_.resume(now);
+  }
+  if (!paused_ && recording.paused) {
+    paused_at_ = now;
+    digester_.stop(now);
+  }
   if (paused_) summarizer_.note_pause(paused_at_, now);
   sampler_.set_weight(recording.sample_weight);
   paused_ = recording.paused;
@@ -108,9 +114,10 @@ Event SampleWriter::without_traced_extras(Event event) const {
   return event;
 }
 
-void SampleWriter::advance(Nanos now) {
+void SampleWriter::advance(Nanos now, Nanos tasks_until) {
   if (paused_) summarizer_.note_pause(paused_at_, now);
   summarizer_.advance(now);
+  digester_.advance(now, tasks_until);
   ranges_.advance(now);
   lulls_.advance(now);
 }
@@ -120,8 +127,9 @@ void SampleWriter::flush_readings() {
   lulls_.advance(kForever);
 }
 
-void SampleWriter::mark_exited() {
+void SampleWriter::mark_exited(Nanos now) {
   flush_readings();
+  digester_.stop(now);
   summarizer_.keep_latest_calls();
   map_.mark_exited();
 }

@@ -1,10 +1,12 @@
-// Writes the process into its sample map: samples, summaries, readings, exact totals, and what is open.
+// Writes the process into its sample map: samples, summaries, digests, readings, exact totals, and what is
+// open.
 #pragma once
 
 #include "common/model/range_totals.h"
 #include "plugin/join/joiner.h"
 #include "plugin/map/writer.h"
 #include "plugin/probes/lulls.h"
+#include "plugin/sample/digester.h"
 #include "plugin/sample/sampler.h"
 #include "plugin/sample/summarizer.h"
 
@@ -63,11 +65,11 @@ class SampleWriter {
   // Writes the readings that are still being made.
   void flush_readings();
 
-  // After each round of events.
-  void advance(Nanos now);
+  // After each round of events. The tasks that were called before `tasks_until` have all come.
+  void advance(Nanos now, Nanos tasks_until);
   void write_counters(const ringside_losses& losses, ringside_recorder recorder);
   void write_state(Joiner& joiner, Nanos now);
-  void mark_exited();
+  void mark_exited(Nanos now);
 
   const ringside_total& total(Kind kind) const { return totals_[static_cast<unsigned>(kind)]; }
   std::uint64_t samples() const { return samples_; }
@@ -89,7 +91,10 @@ class SampleWriter {
     if (event.kind == Kind::kProxyStep) {
       summarizer_.on_other(event, comm);
     } else if (event.kind != Kind::kFabric) {
-      if (is_task(event.kind)) lulls_.on_call(event.origin);
+      if (is_task(event.kind)) {
+        lulls_.on_call(event.origin);
+        digester_.on_task(event, comm);
+      }
       summarizer_.on_other(event, comm);
     }
   }
@@ -108,6 +113,7 @@ class SampleWriter {
   std::uint64_t samples_ = 0;
   Nanos unix_offset_ = unix_offset();
   Summarizer summarizer_{map_, unix_offset_};
+  Digester digester_{map_, unix_offset_, began_at_};
   RangeTotals ranges_{[this](const Reading& reading) { write_reading(reading); }};
   Lulls lulls_{[this](const Reading& reading) { write_reading(reading); }};
 };
