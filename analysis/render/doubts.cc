@@ -119,7 +119,7 @@ std::string untold(const doubt::UnexplainedDelays& doubt) {
   return fmt::format(
       "who cost the job {} from {} to {}{}, because no host stands out in the digests, and this verdict has "
       "no "
-      "summaries that show it. Ask again with --from and --to.",
+      "summaries that show it. In a large or long job, --from and --to can show more.",
       span_text(worst.lost_ns), date_and_time_text(worst.period.start), date_and_time_text(worst.period.end),
       doubt.delays.size() > 1
           ? fmt::format(", or less at {}", count_of(doubt.delays.size() - 1, "other time"))

@@ -14,8 +14,8 @@ std::string role_text(const Finding& finding, const Imbalance& imbalance) {
 
 Wording wording_of(const Finding& finding, const Imbalance& imbalance) {
   Wording wording;
-  wording.summary = fmt::format("{} has more work than the others, which costs {} of the run",
-                                role_text(finding, imbalance), percent_text(finding.cost_share));
+  wording.summary = fmt::format("{} has more work than the others, which costs {}",
+                                role_text(finding, imbalance), cost_text(finding));
   wording.evidence = {
       fmt::format("Its own work takes {} of the time, and that of the others {}.",
                   percent_text(imbalance.work.own), percent_text(imbalance.work.of_like)),

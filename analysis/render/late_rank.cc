@@ -50,8 +50,8 @@ Wording wording_of(const Finding& finding, const LateRank& late) {
       arrivals.all > 0 ? static_cast<double>(arrivals.late) / static_cast<double>(arrivals.all) : 1;
   Wording wording;
   wording.check_next = part.check_next;
-  wording.summary = fmt::format("{} {}, which costs {} of the run", suspects_text(finding),
-                                lateness_text(late, how_often), percent_text(finding.cost_share));
+  wording.summary = fmt::format("{} {}, which costs {}", suspects_text(finding),
+                                lateness_text(late, how_often), cost_text(finding));
   if (arrivals.all > 0)
     wording.evidence.push_back(
         fmt::format("It is late in {} of {} in {}.", arrivals.late, arrivals.all, comm_text(finding.comm)));

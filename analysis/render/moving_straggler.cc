@@ -5,9 +5,9 @@ namespace ringside::analysis {
 Wording wording_of(const Finding& finding, const MovingStraggler& moving) {
   Wording wording;
   wording.summary = fmt::format(
-      "the job waits {} for a different rank each time, which costs {} of the run against ranks that arrive "
+      "the job waits {} for a different rank each time, which costs {} against ranks that arrive "
       "together",
-      span_text(moving.typical_late_ns), percent_text(finding.cost_share));
+      span_text(moving.typical_late_ns), cost_text(finding));
   wording.evidence = {fmt::format("{} of {} steps wait, for {} in all.", moving.late_steps, moving.steps,
                                   count_of(moving.late_ranks, "rank")),
                       moving.is_sharp ? "One rank pauses at a time, while the others come together."

@@ -28,10 +28,10 @@ std::string_view scope_text(SlowLink::Scope scope) {
 
 Wording wording_of(const Finding& finding, const SlowLink& link) {
   Wording wording;
-  wording.summary = fmt::format("{} {} times slower than {} like on {}, which costs {}{} of the run",
+  wording.summary = fmt::format("{} {} times slower than {} like on {}, which costs {}{}",
                                 subject_text(finding, link), number_text(link.like_gbs / link.gbs),
                                 link.pairs > 1 ? "their" : "its", list_of("channel", link.channels),
-                                link.are_ends_paired ? "about " : "up to ", percent_text(finding.cost_share));
+                                link.are_ends_paired ? "about " : "up to ", cost_text(finding));
   wording.evidence = {fmt::format("Channel {} of {} moves {} GB/s, against {} GB/s on {}.", link.channel,
                                   comm_text(finding.comm), number_text(link.gbs), number_text(link.like_gbs),
                                   count_of(link.like_links, "like link")),

@@ -68,6 +68,13 @@ std::string list_of_hosts(std::vector<std::string> hosts) {
 
 std::string moment_text(Nanos unix_ns) { return fmt::format("{:.8}", time_text(unix_ns)); }
 
+std::string cost_text(const Finding& finding) {
+  constexpr double kLeastShare = 0.01;
+  if (finding.cost_share >= kLeastShare) return percent_text(finding.cost_share) + " of the run";
+  return fmt::format("{} in {}", span_text(finding.cost_ns),
+                     span_text(static_cast<double>(finding.period.length())));
+}
+
 void add_episode(const Finding& finding, std::string_view state, Wording& wording) {
   const double cost_share = finding.cost.episode_share;
   constexpr double kNotableRatio = 1.25;
@@ -78,6 +85,7 @@ void add_episode(const Finding& finding, std::string_view state, Wording& wordin
 }
 
 std::string all_clear_text(const Report& report) {
+  constexpr Nanos kHalfADay = 12 * 3600 * kSecond;
   double least_cost = 0;
   for (const JobReport& job : report.jobs) least_cost = std::max(least_cost, job.verdict.least_cost);
   std::string text = fmt::format(
@@ -86,10 +94,15 @@ std::string all_clear_text(const Report& report) {
       percent_text(least_cost));
   for (std::size_t job = 0; job < report.jobs.size(); ++job) {
     const Coverage& coverage = report.jobs[job].coverage;
-    text += fmt::format(" {} covers {} from {} to {}.",
+    const auto text_of_time = coverage.period.length() < kHalfADay ? moment_text : date_and_time_text;
+    text += fmt::format(" {} covers {} from {} to {}{}.",
                         report.jobs.size() > 1 ? fmt::format("Of job {}, that", job + 1) : "That",
-                        list_of("rank", coverage.ranks), moment_text(coverage.period.start),
-                        moment_text(coverage.period.end));
+                        list_of("rank", coverage.ranks), text_of_time(coverage.period.start),
+                        text_of_time(coverage.period.end),
+                        coverage.unrecorded.empty()
+                            ? ""
+                            : fmt::format(", but for {} between its traces",
+                                          span_text(time_within(coverage.unrecorded, kAlways))));
   }
   return text;
 }

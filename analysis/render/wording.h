@@ -33,6 +33,8 @@ std::string no_reason_text(const Finding& finding);
 std::vector<std::string> probe_names(ProbeSet probes);
 std::string setting_text(const std::string& value);
 
+// Such as "12% of the run"; or, for a brief episode of a long run, "3.00 s in 30.00 s".
+std::string cost_text(const Finding& finding);
 // Adds when it was so, unless that is about the whole run.
 void add_episode(const Finding& finding, std::string_view state, Wording& wording);
 

@@ -71,6 +71,16 @@ std::vector<Period> unrecorded_by(const Process& process) {
   return united(std::move(periods));
 }
 
+// They are the user's choice of times, so what lies between them is no doubt.
+std::vector<Period> time_between_traces(const Job& job) {
+  std::vector<Period> traced;
+  for (const Process& process : job.processes)
+    for (const CaptureHeader& capture : process.captures)
+      if (capture.type == CaptureType::kTrace) traced.push_back({capture.started, capture.end()});
+  traced = united(std::move(traced));
+  return traced.empty() ? traced : without({{traced.front().start, traced.back().end}}, traced);
+}
+
 }  // namespace
 
 Coverage coverage_of(const Job& job, Period asked, Verdict& verdict) {
@@ -101,7 +111,9 @@ Coverage coverage_of(const Job& job, Period asked, Verdict& verdict) {
   }
   coverage.period.start = std::min(std::max(coverage.period.start, asked.start), coverage.period.end);
   coverage.period.end = std::max(std::min(coverage.period.end, asked.end), coverage.period.start);
-  coverage.unrecorded = gaps.periods = united(std::move(gaps.periods));
+  gaps.periods = united(std::move(gaps.periods));
+  coverage.unrecorded =
+      gaps.periods.empty() ? common_to(time_between_traces(job), {coverage.period}) : gaps.periods;
   for (std::vector<int>* ranks : {&coverage.ranks, &gaps.ranks, &early.ranks}) std::ranges::sort(*ranks);
   if (!gaps.ranks.empty()) verdict.add(std::move(gaps));
   if (!early.ranks.empty()) verdict.add(std::move(early));

@@ -44,13 +44,6 @@ bool is_about(const Episode& episode, const Finding& finding) {
   return 2 * overlap_of(episode.period, finding.period) >= finding.period.length();
 }
 
-std::vector<Finding> those_about(const Episode& episode, const std::vector<Finding>& findings) {
-  std::vector<Finding> about;
-  std::ranges::copy_if(findings, std::back_inserter(about),
-                       [&](const Finding& one) { return is_about(episode, one); });
-  return about;
-}
-
 double share_of(const Episode& episode) {
   return std::min(episode.lost_ns / static_cast<double>(std::max<Nanos>(episode.period.length(), 1)), 1.0);
 }
@@ -70,6 +63,19 @@ void join_stops(Finding& finding, const Finding& more) {
   finding.cost_ns += more.cost_ns;
   finding.period = {std::min(finding.period.start, more.period.start),
                     std::max(finding.period.end, more.period.end)};
+}
+
+// Summaries may have only one of many stops, which cost too little to be an episode.
+void note_if_it_recurs(const Job& job, Period asked, Doubt& doubt) {
+  const auto* single = std::get_if<doubt::SingleDelay>(&doubt);
+  if (!single) return;
+  const auto rank = std::ranges::find(job.ranks, single->rank.number, &Rank::number);
+  const Digests digests = overlapping(rank->process->digests, asked);
+  ringside_digest all{};
+  for (const ringside_digest& digest : digests) join_to(all, digest);
+  const Loss loss = Pace(digests, Pace::Of::kShortDelays).loss_in(asked);
+  if (all.short_stops.count > 1)
+    doubt = doubt::SmallLateness{NamedRank(single->rank), loss.own / std::max(loss.time, 1.0)};
 }
 
 class EpisodeJoiner {
@@ -135,13 +141,23 @@ class EpisodeJoiner {
     return processes;
   }
 
-  // A fault that is as bad at other times did not cause it.
-  bool is_there_anyway(const Finding& seen, const Episode& episode) const {
-    return std::ranges::any_of(verdict_.findings, [&](const Finding& known) {
-      return !episode.finding && known.kind() == seen.kind() && !known.as<Stall>() &&
-             share_a_suspect(known, seen) &&
+  // A fault did not cause it if digests show that as another episode, or if it is as bad at other times.
+  bool is_another_fault(const Finding& seen, const Episode& episode) const {
+    const auto is_it = [&](const Episode& other) { return other.finding && is_about(other, seen); };
+    const auto is_as_bad = [&](const Finding& known) {
+      return known.kind() == seen.kind() && !known.as<Stall>() && share_a_suspect(known, seen) &&
+             !is_about(episode, known) &&
              seen.cost.episode_share - known.cost.episode_share < share_of(episode) / 2;
+    };
+    return !episode.finding &&
+           (std::ranges::any_of(episodes_, is_it) || std::ranges::any_of(verdict_.findings, is_as_bad));
+  }
+
+  std::vector<Finding> those_about(const Episode& episode, std::vector<Finding> findings) const {
+    std::erase_if(findings, [&](const Finding& seen) {
+      return !is_about(episode, seen) || is_another_fault(seen, episode);
     });
+    return findings;
   }
 
   struct Closer {
@@ -161,7 +177,6 @@ class EpisodeJoiner {
       closer = {those_about(episode, explained_verdict(part).findings),
                 time_within(witness_of(part).process->traced, episode.period)};
     }
-    std::erase_if(closer.findings, [&](const Finding& seen) { return is_there_anyway(seen, episode); });
     return closer;
   }
 
@@ -305,6 +320,7 @@ class EpisodeJoiner {
 
 void add_episodes(const Job& job, Period asked, const CloserLook& look, Verdict& verdict) {
   EpisodeJoiner(job, asked, look, verdict).join();
+  for (Doubt& doubt : verdict.doubts) note_if_it_recurs(job, asked, doubt);
 }
 
 std::vector<ListedEpisode> episodes_of(const Verdict& verdict) {

@@ -1,5 +1,6 @@
 """Made-up jobs of hours or days, which tests/driver/long_job.cc plays, and the judging of their faults."""
 
+import math
 import os
 import random
 import subprocess
@@ -31,7 +32,7 @@ class Fault:
     @property
     def cost(self) -> float:
         if self.stop:
-            return self.stop * -((self.start - self.end) // self.every)
+            return self.stop * math.ceil(round((self.end - self.start) / self.every, 6))
         return (self.end - self.start) * (1 - 1 / (1 + self.work_added + self.wire_added))
 
 
@@ -73,7 +74,7 @@ class LongJob:
 
     def shows(self, report: dict[str, Any], fault: Fault) -> bool:
         """With its rank and kind, its times to 4 s and a step, and its cost to a quarter."""
-        is_single = fault.every >= fault.end - fault.start
+        is_single = fault.cost == fault.stop
         times = (fault.start, fault.start + fault.stop if is_single else fault.end)
         return any(
             (listed["kind"], fault.rank in listed["suspects"]) == (fault.kind, True)

@@ -13,6 +13,7 @@ MAGIC, STATE_AT, OPEN_AT, SAMPLES_AT, MOST_SUMMARIES = 0x45444953474E4952, 5600,
 SAMPLE = struct.Struct("QqQQQQQQQQqIIiiiIhHBBBB8x")
 SUMMARY_TAIL = struct.Struct("QqIIiB3x")
 READING, READING_KIND = struct.Struct("QqQQ72sIIB3xB43x"), 34
+DIGEST, MOST_DIGESTS = struct.Struct("qQ7Q" + "QqII" * 3 + "Q" + "QqII" + "QQ" + "QIBBBx"), 1024
 COLL, PROXY_STEP, BY_PROXY, BY_GPU, WIRE, SEND, UNFINISHED = 0, 3, 1, 2, 2, 1, 2
 ALL_REDUCE = 7
 ENVIRONMENT = b"NCCL version=2.32.3\nkernel=6.8.0\nNCCL_IB_HCA=mlx5\n"
@@ -35,6 +36,7 @@ class MappedJob:
     hangs_for: int = 0  # after its last step
     # Of a rank: each with its measure, name, start, end, amount, count and user.
     readings: Optional[Callable[[int], list[tuple[int, str, int, int, int, int, int]]]] = None
+    digests: Optional[Callable[[int], list[bytes]]] = None  # of a rank; with none, its map is of version 2
 
     @property
     def ranks(self) -> int:
@@ -97,8 +99,9 @@ class MappedJob:
         records = self.summaries(rank)
         assert len(records) <= MOST_SUMMARIES
         image = bytearray(SAMPLES_AT + SAMPLE.size)
+        version, digests = (3, self.digests(rank)) if self.digests else (2, [])
         struct.pack_into(
-            "QIIQqII", image, 0, MAGIC, 2, 1, 0, self.end + self.hangs_for, 100, not self.hangs_for
+            "QIIQqII", image, 0, MAGIC, version, 1, 0, self.end + self.hangs_for, 100, not self.hangs_for
         )
         host = f"gpu{rank // self.gpus}".encode()
         struct.pack_into(
@@ -121,9 +124,12 @@ class MappedJob:
         # Whole or not at all, as an agent may be looking.
         draft = folder / "draft"
         environment = ENVIRONMENT.ljust(4096, b"\0")
-        draft.write_bytes(
-            image + struct.pack("QQ", len(records), len(records)) + b"".join(records) + environment
-        )
+        image += struct.pack("QQ", len(records), len(records)) + b"".join(records) + environment
+        if self.digests:
+            image += struct.pack("QQ", 0, len(digests)) + b"".join(digests).ljust(
+                MOST_DIGESTS * DIGEST.size, b"\0"
+            )
+        draft.write_bytes(image)
         return draft.rename(folder / f"samples-{1000 + rank}-{self.start}")
 
     def write(self, folder: Path, host: Optional[int] = None) -> list[Path]:

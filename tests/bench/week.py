@@ -62,7 +62,7 @@ def main() -> int:
         faults = brief_faults(seed, 8, seconds / 14, 20) + brief_faults(seed + 1, 8, seconds, 20)
         faults.append(Fault(ALL, 1800, seconds, stop=20, every=1800))
         job = LongJob(
-            seconds, 500, faults, 8, 8, seed=seed, history_bytes=GIBIBYTE, block_in=arguments.block_in
+            seconds, 500, faults, 8, 4, seed=seed, history_bytes=GIBIBYTE, block_in=arguments.block_in
         )
         results.append(measure(build, job, f"{arguments.days} days"))
     return 0 if all(results) else 1

@@ -59,7 +59,7 @@ def test_time_that_the_history_lacks_is_no_all_clear(agent, start):
         )
     report = why(*HISTORY)
     assert "all_clear" not in report
-    assert "16.00 s of the run, because this verdict has no summaries of rank 1 " in doubts_of(report)
+    assert "16.00 s of the run, because this verdict has no records of rank 1 " in doubts_of(report)
     gap = {"from_unix_ns": (start + BLOCK) * SECOND, "to_unix_ns": (start + 2 * BLOCK) * SECOND}
     assert report["jobs"][0]["coverage"]["unrecorded"] == [gap]
     assert [exit_code(kind, *HISTORY) for kind in ("any", "late_rank", "hang")] == [4, 4, 0]

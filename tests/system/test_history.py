@@ -109,7 +109,7 @@ def test_a_newer_history_or_another_agents_is_left_alone(agent):
     running = agent(*HISTORY)
     assert "another agent" in run(RINGSIDE, "agent", "--listen", "0", *HISTORY, code=1).stderr
     running.stop()
-    rows("PRAGMA user_version = 2")
+    rows("PRAGMA user_version = 3")
     shutil.copy("history/history.sqlite", "before")
     assert "newer Ringside" in run(RINGSIDE, "agent", "--listen", "0", *HISTORY, code=1).stderr
     assert Path("before").read_bytes() == Path("history/history.sqlite").read_bytes()

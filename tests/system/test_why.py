@@ -59,7 +59,7 @@ def test_stops_in_the_gaps_of_a_busy_job_are_named(nccl, mount, monkeypatch):
     assert named_by(report) == [("stall", "node1", [3])]
     (finding,) = report["findings"]
     assert report["jobs"][0]["summarized_ns"] < finding["cost_ns"] / finding["cost_share"] - 0.4 * SECOND
-    assert any("has no summaries of ranks" in doubt["text"] for doubt in report["cannot_tell"])
+    assert report["jobs"][0]["coverage"]["unrecorded"] == []
 
 
 @pytest.mark.unsanitized
