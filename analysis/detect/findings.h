@@ -215,8 +215,8 @@ struct Finding {
   }
 };
 
-// A time in which a job lost some of it.
-struct Delay {
+// What a job lost in some period.
+struct LostTime {
   Period period;
   double lost_ns;
 };
@@ -242,7 +242,7 @@ struct Standstill { std::vector<int> ranks; double quiet_ns; };
 struct SmallLateness { NamedRank rank; double cost_share; };
 struct MayBeChance { std::vector<int> ranks; };
 struct Slowdown { Period period; double step_before_ns, step_ns, in_nccl_before_ns, in_nccl_ns; bool lasts; };
-struct UnexplainedDelays { std::vector<Delay> delays; };
+struct UnexplainedDelays { std::vector<LostTime> delays; };
 struct SingleDelay { NamedRank rank; double late_ns; };
 // clang-format on
 }  // namespace doubt

@@ -16,7 +16,7 @@ constexpr Nanos kLeastToHoldAnother = 120 * kSecond;
 constexpr int kDeepestSearch = 2;
 
 // What a process did while the job lost time.
-enum class Role { kUnknown, kWorked, kWaited };
+enum class Role { kUnknown, kWorked, kWaited, kDidNotWait };
 
 // Periods that have been dealt with.
 class KnownPeriods {
@@ -66,25 +66,25 @@ class EpisodeFinder {
   }
 
  private:
-  // By `roles_`. Ranks of that host which show nothing may be what the others there waited for.
-  void blame(Episode& episode) const {
-    const std::string* host = nullptr;
-    for (const Process& process : job_.processes)
-      if (roles_[process.index] == Role::kWorked) host = &process.identity().host;
+  bool is_common() const { return 2 * std::ranges::count(roles_, Role::kWorked) > std::ssize(roles_); }
+
+  // If those that worked are on one host. Its ranks that show nothing may be what they waited for.
+  std::optional<Finding> finding_by_roles() const {
     const auto workers = std::ranges::count(roles_, Role::kWorked);
-    episode.is_common = 2 * workers > std::ssize(roles_);
-    if (!host || workers > std::ranges::count(roles_, Role::kWaited)) return;
+    if (workers == 0 || workers > std::ranges::count(roles_, Role::kWaited)) return std::nullopt;
+    const std::string& host =
+        job_.processes[std::ranges::find(roles_, Role::kWorked) - roles_.begin()].identity().host;
     Finding finding{.comm = named(job_.world ? *job_.world : job_.comms.front())};
     for (const Rank& rank : job_.ranks) {
       const Role role = roles_[rank.process->index];
-      const bool is_there = rank.process->identity().host == *host;
-      if (role == Role::kWorked && !is_there) return;
+      const bool is_there = rank.process->identity().host == host;
+      if (role == Role::kWorked && !is_there) return std::nullopt;
       if (role == Role::kWaited || !is_there) continue;
       if (finding.suspects.empty() || rank.number < finding.rank.number) finding.rank = named(rank);
       finding.suspects.push_back(rank.number);
     }
     std::ranges::sort(finding.suspects);
-    episode.finding = std::move(finding);
+    return finding;
   }
 
   Stall::Stop stop_of(const ringside_digest& digest, const ringside_delays& delays) const {
@@ -95,15 +95,21 @@ class EpisodeFinder {
 
   Stall short_stops_of(const Process& process, Period period) const {
     Stall stall;
-    std::size_t planned = 0;
     for (const ringside_digest& digest : overlapping(process.digests, period)) {
       if (digest.short_stops.count == 0) continue;
       stall.stops.push_back(stop_of(digest, digest.short_stops));
       stall.unlisted += digest.short_stops.count - 1;
-      if (digest.short_stops_are_planned) planned += digest.short_stops.count;
     }
-    stall.recurs_with_steps = 2 * planned > stall.count();
     return stall;
+  }
+
+  // Work after a bare Broadcast is not surely outside NCCL. It will do that a rank did not wait where its
+  // waits are seen, if all the others did.
+  static Role role_with(const Loss& loss, const Episode& episode) {
+    if (2 * loss.lost < episode.lost_ns) return Role::kUnknown;
+    if (3 * loss.own > loss.lost) return Role::kWorked;
+    if (2 * loss.waited >= loss.lost) return Role::kWaited;
+    return loss.nccl_time > 0 && 3 * loss.waited < loss.lost ? Role::kDidNotWait : Role::kUnknown;
   }
 
   void judge_spell(const std::vector<Pace>& paces, Episode& episode) {
@@ -111,27 +117,28 @@ class EpisodeFinder {
     Loss most;
     for (const Process& process : job_.processes) {
       const Loss loss = paces[process.index].loss_in(episode.period);
-      const bool has_seen_it = 2 * loss.lost >= episode.lost_ns;
-      roles_[process.index] = !has_seen_it                   ? Role::kUnknown
-                              : 3 * loss.own > loss.lost     ? Role::kWorked
-                              : 2 * loss.waited >= loss.lost ? Role::kWaited
-                                                             : Role::kUnknown;
-      if (has_seen_it && loss.own > most.own) std::tie(worst, most) = std::pair(&process, loss);
+      const Role role = roles_[process.index] = role_with(loss, episode);
+      if (role != Role::kUnknown && role != Role::kWaited && (!worst || loss.own > most.own))
+        std::tie(worst, most) = std::pair(&process, loss);
     }
-    blame(episode);
-    if (3 * most.own < 2 * most.lost || !worst) episode.finding.reset();
+    const bool is_all_seen = std::ranges::count(roles_, Role::kUnknown) == 0 && job_.missing_ranks().empty();
+    episode.is_common = is_common();
+    if (is_all_seen) std::ranges::replace(roles_, Role::kDidNotWait, Role::kWorked);
+    if (!worst || (3 * most.own < 2 * most.lost && !(is_all_seen && 3 * most.waited < most.lost))) return;
+    episode.finding = finding_by_roles();
     if (!episode.finding) return;
     if (episode.shape == Episode::Shape::kShortStops) {
-      const Stall stall = short_stops_of(*worst, episode.period);
-      episode.is_planned = stall.recurs_with_steps;
+      Stall stall = short_stops_of(*worst, episode.period);
+      stall.recurs_with_steps = episode.is_planned;
       episode.finding->details = stall;
       return;
     }
-    episode.finding->details =
-        LateRank{.work = {most.own_time / most.time, (most.own_time - most.own) / most.time},
-                 .part = LateRank::Part::kUnknown,
-                 .are_all_late = std::ranges::count(roles_, Role::kWorked) > 1,
-                 .is_by_digests = true};
+    const double added = std::max(most.own, most.lost),
+                 work = std::clamp(1 - most.nccl_time / most.time, 0.0, 1.0);
+    episode.finding->details = LateRank{.work = {work, work - added / most.time},
+                                        .part = LateRank::Part::kUnknown,
+                                        .are_all_late = std::ranges::count(roles_, Role::kWorked) > 1,
+                                        .is_by_digests = true};
   }
 
   // A fault that grows worse is still one.
@@ -170,6 +177,7 @@ class EpisodeFinder {
         Episode episode{{period, loss.lost},
                         of == Pace::Of::kSteps ? Episode::Shape::kSlowSteps : Episode::Shape::kShortStops,
                         loss};
+        episode.is_planned = 2 * loss.planned > loss.lost;
         if (judged_++ < kMostEpisodesJudged) judge_spell(paces, episode);
         add_inner(std::move(inner), episode, episodes);
         episodes.push_back(std::move(episode));
@@ -184,7 +192,11 @@ class EpisodeFinder {
     bool has_stopped = false, has_stopped_near = false;
     double waited = 0;
     for (const ringside_digest& digest : overlapping(process.digests, near)) {
-      waited += static_cast<double>(digest.long_waits_ns + digest.short_waits_ns);
+      // With stamps, only a bare Broadcast hides a wait, and a host that had stopped would have called it
+      // late.
+      waited +=
+          static_cast<double>(std::max(digest.long_waits_ns, digest.nccl_ns > 0 ? digest.holds.total_ns : 0) +
+                              digest.short_waits_ns);
       for (const auto kind :
            {&ringside_digest::stops, &ringside_digest::planned_stops, &ringside_digest::short_stops}) {
         const ringside_delays& delays = digest.*kind;
@@ -222,7 +234,8 @@ class EpisodeFinder {
       }
       near_stops_.add(near);
       for (const Process& process : job_.processes) roles_[process.index] = role_in(stop, process);
-      blame(episode);
+      episode.is_common = is_common();
+      episode.finding = finding_by_roles();
       if (episode.finding) {
         if (const Comm* comm = job_.comm(stop.digest->comm)) episode.finding->comm = named(*comm);
         episode.finding->details = Stall{.stops = {stop_of(*stop.digest, delays)},

@@ -8,7 +8,7 @@
 
 namespace ringside::analysis {
 
-struct Episode : Delay {
+struct Episode : LostTime {
   enum class Shape { kStop, kShortStops, kSlowSteps };
 
   Shape shape;

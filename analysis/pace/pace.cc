@@ -53,11 +53,10 @@ Loss loss_against(const ringside_digest& usual, const ringside_digest& digest) {
   const auto excess_of = [&](std::uint64_t ringside_digest::*part) {
     return static_cast<double>(digest.*part) - steps * for_each_step(usual.*part);
   };
-  // That is the deviation of a normal step time, by its mean difference from the step before.
-  const double deviation = for_each_step(usual.jitter_ns) * std::sqrt(M_PI) / 2;
+  constexpr double kJitterOfNormalTimes = 1.63;  // in standard deviations
+  const double deviation = for_each_step(usual.jitter_ns) / kJitterOfNormalTimes;
   return {.time = static_cast<double>(digest.step_ns),
           .steps = steps,
-          .own_time = static_cast<double>(digest.own_ns),
           .nccl_time = static_cast<double>(digest.nccl_ns),
           .lost = excess_of(&ringside_digest::step_ns),
           .own = excess_of(&ringside_digest::own_ns),
@@ -70,7 +69,8 @@ Loss loss_in_short_delays(const ringside_digest& digest) {
           .steps = static_cast<double>(digest.steps),
           .lost = static_cast<double>(short_delays_ns(digest)),
           .own = static_cast<double>(digest.short_stops.total_ns),
-          .waited = static_cast<double>(digest.short_waits_ns)};
+          .waited = static_cast<double>(digest.short_waits_ns),
+          .planned = digest.short_delays_are_planned != 0 ? static_cast<double>(short_delays_ns(digest)) : 0};
 }
 
 const ringside_digest& median_of(std::vector<const ringside_digest*> alike) {
@@ -127,17 +127,16 @@ std::vector<Period> time_digested(Digests digests) {
     if (periods.empty() || periods.back().end != digest.start_unix_ns) periods.push_back(period_of(digest));
     periods.back().end = end_time_of(digest);
     in_steps += static_cast<double>(digest.step_ns + all_delays_ns(digest));
-    // The last has what followed the last step.
-    if (in_steps > 0)
-      since_first_step +=
-          static_cast<double>(&digest == &digests.back() ? digest.step_ns : digest.duration_ns);
+    // The last is of the time since the last step.
+    if (in_steps > 0 && &digest != &digests.back())
+      since_first_step += static_cast<double>(digest.duration_ns);
   }
   return 2 * in_steps > since_first_step ? periods : std::vector<Period>();
 }
 
 void Loss::add(const Loss& more, double part) {
-  for (const auto sum : {&Loss::time, &Loss::steps, &Loss::own_time, &Loss::nccl_time, &Loss::lost,
-                         &Loss::own, &Loss::waited, &Loss::variance})
+  for (const auto sum : {&Loss::time, &Loss::steps, &Loss::nccl_time, &Loss::lost, &Loss::own, &Loss::waited,
+                         &Loss::planned, &Loss::variance})
     this->*sum += part * more.*sum;
 }
 

@@ -29,8 +29,9 @@ struct Loss {
   bool is_episode() const;
 
   double time = 0, steps = 0;
-  double own_time = 0, nccl_time = 0;
+  double nccl_time = 0;
   double lost = 0, own = 0, waited = 0;  // beyond the usual: in all, outside NCCL, and inside
+  double planned = 0;                    // of what is lost in short delays
   double variance = 0;                   // of what is lost by chance
 };
 

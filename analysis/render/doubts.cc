@@ -115,7 +115,7 @@ std::string untold(const doubt::SingleDelay& doubt) {
 }
 
 std::string untold(const doubt::UnexplainedDelays& doubt) {
-  const Delay worst = std::ranges::max(doubt.delays, {}, &Delay::lost_ns);
+  const LostTime worst = std::ranges::max(doubt.delays, {}, &LostTime::lost_ns);
   return fmt::format(
       "who cost the job {} from {} to {}{}, because no host stands out in the digests, and this verdict has "
       "no "

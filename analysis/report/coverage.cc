@@ -83,6 +83,15 @@ std::vector<Period> time_between_traces(const Job& job) {
 
 }  // namespace
 
+std::vector<Period> time_summarized_by_all(const Job& job) {
+  std::vector<Period> gaps;
+  for (const Process& process : job.processes) {
+    if (std::ranges::count(process.captures, CaptureType::kSummaries, &CaptureHeader::type) == 0) return {};
+    std::ranges::copy(unrecorded_by(process), std::back_inserter(gaps));
+  }
+  return without({kAlways}, united(std::move(gaps)));
+}
+
 Coverage coverage_of(const Job& job, Period asked, Verdict& verdict) {
   Coverage coverage{.period = {kForever, 0}};
   doubt::Unrecorded gaps;

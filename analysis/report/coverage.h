@@ -12,6 +12,9 @@ struct Coverage {
   std::vector<Period> unrecorded{};  // in it, by any of those ranks; united
 };
 
+// Of the time that was asked about.
+std::vector<Period> time_summarized_by_all(const Job& job);
+
 // Gives the verdict a doubt for the time that was asked about, and has no records.
 Coverage coverage_of(const Job& job, Period asked, Verdict& verdict);
 

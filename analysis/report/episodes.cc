@@ -8,6 +8,7 @@
 #include "analysis/explain/explain.h"
 #include "analysis/observe/step_times.h"
 #include "analysis/pace/episodes.h"
+#include "analysis/report/coverage.h"
 #include "analysis/report/step_time.h"
 
 namespace ringside::analysis {
@@ -82,13 +83,12 @@ class EpisodeJoiner {
  public:
   EpisodeJoiner(const Job& job, Period asked, const CloserLook& look, Verdict& verdict)
       : job_(job), look_(look), verdict_(verdict), episodes_(find_episodes(job, asked)) {
-    if (episodes_.empty()) return;
-    recorded_ = witness_of(job).process->traced;
-    const Digests digests = overlapping(pace_witnesses(job).front()->digests, asked);
-    const auto first =
-        std::ranges::find_if(digests, [](const ringside_digest& one) { return one.steps > 0; });
-    if (first != digests.end())
-      run_ = {std::max(first->start_unix_ns, asked.start), std::min(end_time_of(digests.back()), asked.end)};
+    if (episodes_.empty() || pace_witnesses(job).empty()) return;
+    recorded_ = time_summarized_by_all(job);
+    for (const ringside_digest& digest : overlapping(pace_witnesses(job).front()->digests, asked))
+      if (digest.steps > 0)
+        run_ = {std::min(run_.start, std::max(digest.start_unix_ns, asked.start)),
+                std::min(end_time_of(digest), asked.end)};
     is_whole_ = is_recorded(run_) && std::ranges::all_of(episodes_, [this](const Episode& one) {
                   return is_recorded(one.period);
                 });
@@ -307,7 +307,7 @@ class EpisodeJoiner {
   Verdict& verdict_;
   const std::vector<Episode> episodes_;
   std::vector<Period> recorded_;  // in the summaries
-  Period run_{};
+  Period run_{kForever, 0};       // in which it made steps
   bool is_whole_ = false;
 
   std::set<std::vector<int>> with_stop_looked_at_;
@@ -343,7 +343,7 @@ std::vector<ListedEpisode> episodes_of(const Verdict& verdict) {
                                              (1 - slow->step_before_ns / std::max(slow->step_ns, 1.0))},
                           nullptr});
     if (const auto* unexplained = std::get_if<doubt::UnexplainedDelays>(&doubt))
-      for (const Delay& delay : unexplained->delays) episodes.push_back({delay, nullptr});
+      for (const LostTime& delay : unexplained->delays) episodes.push_back({delay, nullptr});
   }
   std::ranges::stable_sort(episodes, {}, [](const ListedEpisode& episode) { return episode.period.start; });
   return episodes;

@@ -16,7 +16,7 @@ using CloserLook = std::function<std::deque<Job>(Period, const std::vector<const
 void add_episodes(const Job& job, Period asked, const CloserLook& look, Verdict& verdict);
 
 // One time at which a finding or a doubt cost something.
-struct ListedEpisode : Delay {
+struct ListedEpisode : LostTime {
   const Finding* finding;  // null if nobody is named
 };
 // In order of time.

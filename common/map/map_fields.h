@@ -94,7 +94,7 @@ DESCRIBE(ringside_delays, F(total_ns), F(longest_end_unix_ns), F(longest_us), F(
 DESCRIBE(ringside_digest, F(start_unix_ns), F(duration_ns), F(steps), F(calls), F(bytes), F(step_ns),
          F(own_ns), F(nccl_ns), F(jitter_ns), F(stops), F(planned_stops), F(holds), F(long_waits_ns),
          F(short_stops), F(short_waits_ns), F(short_unseen_ns), F(comm), F(seq), F(function),
-         F(short_stops_are_planned), F(is_timed), F(reserved));
+         F(short_delays_are_planned), F(is_timed), F(reserved));
 DESCRIBE(ringside_digests, F(sequence), F(count), F(records));
 
 inline constexpr std::array kFieldsOfSummaries{

@@ -93,8 +93,8 @@ void join_to(ringside_digest& digest, const ringside_digest& next) {
     if (adds || replaces) digest.*sum = next.*sum + (adds ? digest.*sum : 0);
   if (longest_stop_us(next) > longest_stop_us(digest))
     std::tie(digest.comm, digest.seq, digest.function) = std::tie(next.comm, next.seq, next.function);
-  if (next.short_stops.count >= std::max(digest.short_stops.count, 1U))
-    digest.short_stops_are_planned = next.short_stops_are_planned;
+  if (short_delays_ns(next) > 0 && 2 * short_delays_ns(next) >= short_delays_ns(digest))
+    digest.short_delays_are_planned = next.short_delays_are_planned;
   for (const auto delays : {&Digest::stops, &Digest::planned_stops, &Digest::holds, &Digest::short_stops})
     join_to(digest.*delays, next.*delays);
   for (const auto sum : {&Digest::long_waits_ns, &Digest::short_waits_ns, &Digest::short_unseen_ns})

@@ -279,7 +279,7 @@ struct ringside_digest {
   uint64_t step_ns;
   uint64_t own_ns;    /* surely outside NCCL */
   uint64_t nccl_ns;   /* surely inside */
-  uint64_t jitter_ns; /* by how much each differed from the step before */
+  uint64_t jitter_ns; /* three steps in four differed less from the one before */
   /* Delays of about a second or more. */
   struct ringside_delays stops;
   struct ringside_delays planned_stops;
@@ -293,7 +293,7 @@ struct ringside_digest {
   uint64_t comm;
   uint32_t seq;
   uint8_t function;
-  uint8_t short_stops_are_planned;
+  uint8_t short_delays_are_planned;
   uint8_t is_timed; /* it goes by when operations ended, and not only by their calls */
   uint8_t reserved[1];
 };

@@ -18,8 +18,8 @@ constexpr Nanos kLongestHeld = 30 * kSecond;
 
 constexpr std::size_t kLeastStepsCompared = 5, kStepsCompared = 31;
 constexpr Nanos kUsualLastsFor = 10 * kMillisecond;
-// A delay is well over what a busy host's scheduler causes. It is also this many times the spread of the
-// usual steps, and the excess of the two beside it.
+// A delay is well over what a busy host's scheduler causes. It is also this many times the usual jitter, and
+// the excess of the two beside it.
 constexpr Nanos kLeastDelay = 30 * kMillisecond, kDelayRatio = 3;
 
 bool is_most_of(Nanos part, Nanos whole) { return 3 * part >= 2 * whole; }
@@ -34,8 +34,9 @@ void Digester::on_task(const Event& task, const Communicator& comm) {
   const bool has_times = is_timed(task.source, task.flags),
              is_alone = comm.nodes > 0 && comm.nodes == comm.ranks;
   const Arrival arrival = arrival_of(task);
-  // Without stamps, a rank's network work also waits for the other GPUs of its node.
-  const bool is_whole = task.source != Source::kProxy || (arrival.is_known && is_alone);
+  // Without stamps, a collective's network work also waits for the other GPUs of its node.
+  const bool is_whole =
+      task.source != Source::kProxy || (arrival.is_known && (is_alone || task.kind == Kind::kP2p));
   // Replays are reported from several threads, so the times of their reports are in no order.
   has_replays_ |= task.replay > 0;
   calls_.push({.order = has_replays_ && has_times ? task.end : task.origin,
@@ -87,13 +88,16 @@ void Digester::remember(const Progress& step, Nanos now) {
     return static_cast<std::remove_cvref_t<decltype(usual_.*part)>>(percentile(values_, percent));
   };
   usual_ = {{percentile_of(&Progress::time, 50), percentile_of(&Progress::own, 50),
-             percentile_of(&Progress::in_nccl, 50), percentile_of(&Progress::calls, 50)},
-            kForever,
+             percentile_of(&Progress::in_nccl, 50), percentile_of(&Progress::calls, 50),
+             percentile_of(&Progress::bytes, 50)},
+            std::nullopt,
             percentile_of(&Progress::calls, 80),
             now};
-  if (remembered_ >= kLeastStepsCompared)
-    usual_.least_delay = std::max(
-        kLeastDelay, kDelayRatio * (percentile_of(&Progress::time, 80) - percentile_of(&Progress::time, 20)));
+  if (remembered_ < kLeastStepsCompared) return;
+  values_.clear();
+  for (std::size_t at = 1; at < latest_steps_.size(); ++at)
+    values_.push_back(std::abs(latest_steps_[at].time - latest_steps_[at - 1].time));
+  usual_.jitter = percentile(values_, 75);
 }
 
 // One call more or less may be a loss that is logged, or a barrier.
@@ -112,28 +116,26 @@ void Digester::digest_held_step(Nanos excess_of_next) {
   if (!held_) return;
   const FoundStep step = *std::exchange(held_, std::nullopt);
   const Nanos excess = excess_of(step);
-  const bool is_usual = has_usual_calls(step);
   const bool is_delayed =
-      excess >= usual_.least_delay && excess >= kDelayRatio * std::max(excess_before_, excess_of_next);
+      usual_.jitter &&
+      excess >=
+          std::max(kLeastDelay, kDelayRatio * std::max({*usual_.jitter, excess_before_, excess_of_next}));
   ++steps_;
   excess_before_ = excess;
-  if (is_delayed || !is_usual) finder_.note_odd_step();
+  if (is_delayed) finder_.note_delayed_step();
 
   ringside_digest own{.start_unix_ns = step.end - step.time,
                       .duration_ns = static_cast<std::uint64_t>(step.time),
                       .is_timed = step.is_timed};
-  if (is_usual && usual_.least_delay != kForever) {
+  if (usual_.jitter && has_usual_calls(step)) {
     const Progress& counted = is_delayed ? static_cast<const Progress&>(usual_) : step;
     own.steps = 1;
     own.calls = usual_.calls;
-    own.bytes = step.bytes;
+    own.bytes = usual_.bytes;
     own.step_ns = counted.time;
     own.own_ns = counted.own;
     own.nccl_ns = counted.in_nccl;
-    own.jitter_ns = std::abs(counted.time - time_before_);
-    time_before_ = counted.time;
-  } else {
-    time_before_ = usual_.time;
+    own.jitter_ns = *usual_.jitter;
   }
   if (is_delayed) add_delay(step, excess, own);
   remember(step, step.end);
@@ -158,11 +160,11 @@ void Digester::add_delay(const FoundStep& step, Nanos lost, ringside_digest& dig
   const bool is_long = lost >= kLongDelay;
   const bool is_planned =
       (is_long ? long_delays_ : short_delays_).is_planned(steps_, step.calls > usual_.most_calls);
+  digest.short_delays_are_planned = !is_long && is_planned;
   if (is_most_of(has_usual_calls(step) ? step.own - usual_.own : step.gap.length, lost)) {
     (!is_long     ? digest.short_stops
      : is_planned ? digest.planned_stops
                   : digest.stops) = one_delay(lost, step.gap.end);
-    digest.short_stops_are_planned = !is_long && is_planned;
     digest.comm = step.after_gap.comm;
     digest.seq = step.after_gap.seq;
     digest.function = static_cast<std::uint8_t>(step.after_gap.function);
@@ -173,12 +175,13 @@ void Digester::add_delay(const FoundStep& step, Nanos lost, ringside_digest& dig
   } else if (!is_long) {
     digest.short_unseen_ns = lost;
   }
-  if (is_long && !is_planned) digest.holds = one_delay(lost, step.silence.end);
+  // Other work may well take that long.
+  if (is_long && !is_planned && has_usual_calls(step)) digest.holds = one_delay(lost, step.silence.end);
 }
 
 void Digester::begin_digest(Nanos time) {
   if (!is_stopped_) digests_.back().duration_ns = time - digests_.back().start_unix_ns;
-  if (digests_.size() == RINGSIDE_MAP_DIGESTS) {
+  if (digests_.size() >= RINGSIDE_MAP_DIGESTS - 1) {
     const std::vector fresh(digests_.end() - kFreshDigests, digests_.end());
     digests_.resize(digests_.size() - kFreshDigests);
     join_digests(digests_, digests_.size() - kDigestsJoinedAtOnce);
@@ -188,10 +191,14 @@ void Digester::begin_digest(Nanos time) {
   digests_.push_back({.start_unix_ns = time});
 }
 
+// The time since the last step may be a hang, so it has a digest of its own for now.
 void Digester::write(Nanos now) {
-  ringside_digest& open = digests_.back();
-  open.duration_ns = std::max<Nanos>(std::max(now, finder_.time()) - open.start_unix_ns, 0);
-  map_.write_digests(digests_, std::exchange(first_changed_, digests_.size() - 1), unix_offset_);
+  const std::size_t first_changed = std::exchange(first_changed_, digests_.size() - 1);
+  const Nanos since = end_time_of(digests_.back());
+  digests_.push_back(
+      {.start_unix_ns = since, .duration_ns = static_cast<std::uint64_t>(std::max<Nanos>(now - since, 0))});
+  map_.write_digests(digests_, first_changed, unix_offset_);
+  if (!is_stopped_) digests_.pop_back();
 }
 
 void Digester::advance(Nanos now, Nanos tasks_until) {
@@ -204,8 +211,8 @@ void Digester::stop(Nanos now) {
   if (is_stopped_) return;
   take_calls(kForever);
   digest_held_step(0);
-  write(now);
   is_stopped_ = true;
+  write(now);
 }
 
 void Digester::resume(Nanos now) {

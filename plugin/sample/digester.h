@@ -26,8 +26,8 @@ class Digester {
  private:
   // The medians of the latest steps.
   struct Usual : Progress {
-    Nanos least_delay = kForever;  // until there are enough
-    std::uint64_t most_calls = 0;  // of most steps
+    std::optional<Nanos> jitter{};  // from one step to the next, for three in four; once there are enough
+    std::uint64_t most_calls = 0;   // of most steps
     Nanos as_of = 0;
   };
   // Tells the delays that recur with the steps, as a checkpoint's do.
@@ -64,7 +64,7 @@ class Digester {
   std::uint64_t remembered_ = 0, steps_ = 0;
   Usual usual_;
   std::optional<FoundStep> held_;  // until the next shows whether it stands out
-  Nanos excess_before_ = 0, time_before_ = 0;
+  Nanos excess_before_ = 0;
   Rhythm long_delays_, short_delays_;
 
   std::vector<ringside_digest> digests_;  // by the monotonic clock; the last is still growing

@@ -11,11 +11,10 @@ namespace ringside {
 namespace {
 
 constexpr std::size_t kMostSeries = 1024;
-// A rarer call is taken to be a checkpoint's or an evaluation's. A scalar may be a loss that is logged only
-// now and then.
-constexpr Nanos kLongestStep = 60 * kSecond, kLongestStepOfScalar = 10 * kSecond;
-
-bool is_scalar(const DigestedCall& call) { return call.bytes <= kLargestScalar && !is_p2p(call.function); }
+// Calls that recur less often are an evaluation's, a checkpoint's, or those of a loss that is logged now and
+// then. Such cycles repeat as well as steps do, and only their times and sizes tell them apart.
+constexpr Nanos kLongestLayer = 100 * kMillisecond, kLongestMicrobatch = 4 * kSecond,
+                kLongestStep = 60 * kSecond;
 
 }  // namespace
 
@@ -43,12 +42,10 @@ void StepFinder::pass_time(const DigestedCall& call) {
   progress_.bytes += call.bytes;
 }
 
-// With the call before it, as one that comes in every layer may still begin a step. The sizes of an
-// all-to-all can vary.
-std::uint64_t StepFinder::signature_of(const DigestedCall& call) {
-  const std::uint64_t own = hash_words(call.comm, static_cast<std::uint64_t>(call.function),
-                                       is_p2p(call.function) ? call.peer : call.bytes);
-  return hash_words(own, is_scalar(call) ? context_ : std::exchange(context_, own));
+StepFinder::Series& StepFinder::note(std::uint64_t signature) {
+  Series& series = series_[signature];
+  series.latest[series.count++ % series.latest.size()] = {progress_, counts_};
+  return series;
 }
 
 void StepFinder::forget_stalest() {
@@ -61,40 +58,63 @@ void StepFinder::forget_stalest() {
 }
 
 // Whether it recurs once for several of the marker's steps, of which one is always odd.
-bool StepFinder::spans_more(const Series& series, const DigestedCall& call) const {
+bool StepFinder::spans_more(const Series& series, bool is_of_gradients) const {
   const Progress step = series.step(0);
-  if (2 * step.calls <= 3 * calls_of_step_ ||
-      step.time > (is_scalar(call) ? kLongestStepOfScalar : kLongestStep))
-    return false;
+  const Counts &now = series.before(0).counts, &first = series.before(kRepeats).counts;
+  const bool is_often_odd = 5 * (now.odd_steps - first.odd_steps) >= 2 * (now.steps - first.steps);
+  const Nanos longest = is_of_gradients || marker_.is_of_microbatch         ? kLongestStep
+                        : is_often_odd || marker_.step.time < kLongestLayer ? kLongestMicrobatch
+                                                                            : 0;
+  if (2 * step.calls <= 3 * marker_.step.calls || step.time > longest) return false;
   for (std::size_t back = 0; back < kRepeats; ++back)
-    if (series.before(back).odd_steps == series.before(back + 1).odd_steps) return false;
+    if (series.before(back).counts.odd_steps == series.before(back + 1).counts.odd_steps) return false;
   return true;
 }
 
+std::optional<StepFinder::NewMarker> StepFinder::consider(const Series& series, Marker candidate,
+                                                          bool is_of_gradients) {
+  if (!series.is_steady()) return std::nullopt;
+  const bool is_lost = progress_.calls - step_began_.calls > (kRepeats + 1) * marker_.step.calls;
+  const bool is_better = spans_more(series, is_of_gradients);
+  if (!is_lost && !is_better) return std::nullopt;
+  ++counts_.odd_steps;
+  marker_ = candidate;
+  marker_.step = series.step(0);
+  step_began_ = progress_;
+  step_ = {};
+  calls_hash_ = 0;
+  const Nanos first = series.before(kRepeats).progress.time - series.step(kRepeats - 1).time;
+  return NewMarker{{series.step(2), series.step(1), series.step(0)}, is_better ? first : kForever};
+}
+
+// A call that comes in every layer can still mark a step, where it comes after its longest absence.
 StepFinder::Outcome StepFinder::add(const DigestedCall& call) {
   pass_time(call);
-  if (series_.size() == kMostSeries) forget_stalest();
-  const std::uint64_t signature = signature_of(call);
-  Series& series = series_[signature];
-  series.latest[series.count++ % series.latest.size()] = {progress_, odd_steps_};
-  if (signature == marker_) {
+  if (series_.size() >= kMostSeries) forget_stalest();
+  // The sizes of an all-to-all can vary.
+  const bool is_exchange = is_p2p(call.function);
+  const std::uint64_t signature = hash_words(call.comm, call.function, is_exchange ? call.peer : call.bytes);
+  if (is_exchange || call.bytes > kLargestScalar) {
+    ++place_;
+    calls_hash_ = hash_words(calls_hash_, call.comm, call.function, call.peer);
+  }
+  Series& all = note(signature);
+  const std::uint64_t with_absence = hash_words(signature, place_ - std::exchange(all.place, place_));
+  const Series& after_absence = note(with_absence);
+  if (marker_.signature == signature || marker_.signature == with_absence) {
+    ++counts_.steps;
+    counts_.odd_steps += std::exchange(calls_hash_before_, calls_hash_) != calls_hash_;
+    calls_hash_ = 0;
     ended_ = std::exchange(step_, {});
     static_cast<Progress&>(ended_) = progress_ - std::exchange(step_began_, progress_);
     ended_.end = progress_.time;
     return {.step = &ended_};
   }
-  if (!series.is_steady()) return {};
-  const bool is_lost = progress_.calls - step_began_.calls > (kRepeats + 1) * calls_of_step_;
-  const bool is_better = spans_more(series, call);
-  if (!is_lost && !is_better) return {};
-  ++odd_steps_;
-  marker_ = signature;
-  calls_of_step_ = series.step(0).calls;
-  step_began_ = progress_;
-  step_ = {};
-  const Nanos first = series.before(kRepeats).progress.time - series.step(kRepeats - 1).time;
-  return {.marker =
-              NewMarker{{series.step(2), series.step(1), series.step(0)}, is_better ? first : kForever}};
+  const bool is_large =
+      !is_exchange && call.bytes >= marker_.step.bytes / std::max<std::uint64_t>(marker_.step.calls, 1);
+  if (auto marker = consider(all, {.signature = signature, .is_of_microbatch = is_exchange}, is_large))
+    return {.marker = marker};
+  return {.marker = consider(after_absence, {.signature = with_absence}, /*is_of_gradients=*/false)};
 }
 
 }  // namespace ringside

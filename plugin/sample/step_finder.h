@@ -62,16 +62,20 @@ class StepFinder {
   };
 
   Outcome add(const DigestedCall& call);
-  // A marker that comes several times in a step shows by steps that are unlike the rest.
-  void note_odd_step() { ++odd_steps_; }
+  // A marker that comes several times in a step shows by steps that are unlike the rest: in their calls, or
+  // in their time.
+  void note_delayed_step() { ++counts_.odd_steps; }
   Nanos time() const { return progress_.time; }
 
  private:
-  // The latest occurrences of one call.
+  struct Counts {
+    std::uint64_t steps = 0, odd_steps = 0;
+  };
+  // The latest occurrences of one call; or of those that came a certain number of calls after the one before.
   struct Series {
     struct Occurrence {
       Progress progress;
-      std::uint64_t odd_steps;
+      Counts counts;
     };
     const Occurrence& before(std::size_t back) const { return latest[(count - 1 - back) % latest.size()]; }
     Progress step(std::size_t back) const { return before(back).progress - before(back + 1).progress; }
@@ -79,21 +83,30 @@ class StepFinder {
 
     std::array<Occurrence, kRepeats + 1> latest{};
     std::size_t count = 0;
+    std::uint64_t place = 0;  // of the last, among the calls that are not of scalars
+  };
+  struct Marker {
+    std::uint64_t signature = 0;
+    Progress step{};                // when it was chosen
+    bool is_of_microbatch = false;  // as far as its kind shows
   };
 
   void pass_time(const DigestedCall& call);
-  std::uint64_t signature_of(const DigestedCall& call);
+  Series& note(std::uint64_t signature);
   void forget_stalest();
-  bool spans_more(const Series& series, const DigestedCall& call) const;
+  bool spans_more(const Series& series, bool is_of_gradients) const;
+  std::optional<NewMarker> consider(const Series& series, Marker candidate, bool is_of_gradients);
 
   Progress progress_;
   bool is_in_hole_ = true;  // since the last end, the rank may have waited unseen
-  std::uint64_t context_ = 0, odd_steps_ = 0;
+  std::uint64_t place_ = 0;
+  Counts counts_;
   std::unordered_map<std::uint64_t, Series> series_;
 
-  std::uint64_t marker_ = 0, calls_of_step_ = 0;
+  Marker marker_;
   Progress step_began_;
   FoundStep step_, ended_;
+  std::uint64_t calls_hash_ = 0, calls_hash_before_ = 0;  // of a step, without sizes and scalars
 };
 
 }  // namespace ringside

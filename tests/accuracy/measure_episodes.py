@@ -22,8 +22,8 @@ SHAPES = [
     ("--ranks 4 --gpus-per-node 2", "--bytes 64K --compute-us 195000", 0.2),
     ("--ranks 4 --gpus-per-node 1", "--bytes 64K --compute-us 17000", 0.02),
     ("--ranks 2 --gpus-per-node 1", "--bytes 4K --compute-us 1500 --in-flight 10", 0.02),
-    ("--ranks 2 --gpus-per-node 1", "--bytes 4K --comms 2 --in-flight 20", 0.015),
-    ("--ranks 4 --gpus-per-node 2", "--bytes 4K --compute-us 300 --in-flight 20", 0.02),
+    ("--ranks 2 --gpus-per-node 1", "--bytes 4K --comms 2 --in-flight 20", 0.012),
+    ("--ranks 4 --gpus-per-node 2", "--bytes 4K --compute-us 300 --in-flight 20", 0.028),
 ]
 
 
@@ -55,7 +55,9 @@ def measure(build: Path, seed: int, folder: Path, kept: Optional[Path]) -> list[
         )
         return report
 
-    with subprocess.Popen(agent, env=settings, stdout=subprocess.DEVNULL) as running:
+    with subprocess.Popen(
+        agent, env=settings, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as running:
         rig = [str(RIG), "--build", str(build / "rig"), *cluster.split(), "--", "--no-check"]
         command = [ringside, "run", "--", *rig, *workload.split(), *fault.split()]
         output = subprocess.check_output(command, env=settings, text=True, stderr=subprocess.STDOUT)
@@ -81,9 +83,7 @@ def measure(build: Path, seed: int, folder: Path, kept: Optional[Path]) -> list[
         is_found(report, "stall" if is_stall else "late_rank", rank, length, count * added)
         for report in reports
     ]
-    print(
-        f"seed {seed}, {1 / call:.0f} calls a second, {count * added:.1f} s in {length:.1f} s: {results}"
-    )
+    print(f"seed {seed}, {1 / call:.0f} calls a second, {count * added:.1f} s in {length:.1f} s: {results}")
     for report in reports if not all(results) else []:
         print(
             "  ",

@@ -1,9 +1,15 @@
 """What a release wrote, every later one must open. Never remake these files: add to them."""
 
+import contextlib
 import gzip
+import sqlite3
+import tarfile
+import time
+from pathlib import Path
 
 import pytest
-from fleet import why
+from fleet import as_host, named_by, patch, why, with_clock
+from map_writer import SAMPLE, SAMPLES_AT
 from support import RINGSIDE, SOURCE, Trace, analyze, json_lines, run, verdict
 
 
@@ -72,3 +78,38 @@ def test_version_2_maps():
 def test_a_version_1_history(kept):
     kept("history-v1.sqlite").rename("history.sqlite")
     assert_is_the_kept_job(why("--history-dir", "."))
+
+
+def test_a_version_1_history_is_written_on(kept, agent):
+    Path("history").mkdir(mode=0o700)
+    kept("history-v1.sqlite").rename("history/history.sqlite")
+    # It must not be a week old.
+    with contextlib.closing(sqlite3.connect("history/history.sqlite")) as database:
+        (heard,) = database.execute("SELECT max(last_heard) FROM processes").fetchone()
+    agent("--history-dir", "history", prefix=with_clock(heard / 1e9 + 3600 - time.time())).stop()
+    assert_is_the_kept_job(why("--history-dir", "history"))
+
+
+def assert_has_the_kept_stall(report, has_summaries):
+    assert named_by(report) == [("stall", "node1", [1])]
+    assert report["findings"][0]["cost_ns"] == pytest.approx(1.5e9, rel=0.05)
+    assert [row["count"] for row in report["jobs"][0]["operations"] if row["p50_ns"]] == [40] * has_summaries
+
+
+def test_version_3_maps():
+    with tarfile.open(SOURCE / "tests/kept/maps-v3.tar.gz") as archive:
+        for member in archive:
+            Path(member.name).write_bytes(archive.extractfile(member).read())
+    maps = list(Path().glob("samples-*"))
+    assert_has_the_kept_stall(analyze(*maps), has_summaries=True)
+    for path in maps:
+        patch(path, SAMPLES_AT + 16384 * SAMPLE.size, bytes(8))
+    assert_has_the_kept_stall(why(prefix=as_host(".")), has_summaries=False)
+
+
+def test_a_version_2_history(kept):
+    kept("history-v2.sqlite").rename("history.sqlite")
+    assert_has_the_kept_stall(why("--history-dir", "."), has_summaries=True)
+    with contextlib.closing(sqlite3.connect("history.sqlite")) as database, database:
+        database.execute("DELETE FROM summaries")
+    assert_has_the_kept_stall(why("--history-dir", "."), has_summaries=False)
