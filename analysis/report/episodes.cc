@@ -49,16 +49,16 @@ double share_of(const Episode& episode) {
   return std::min(episode.lost_ns / static_cast<double>(std::max<Nanos>(episode.period.length(), 1)), 1.0);
 }
 
-// A rank's stops are one finding.
+// A rank's planned stops are one finding, and its others another.
+bool are_of_one_stall(const Finding& one, const Finding& other) {
+  const auto *stall = one.as<Stall>(), *others = other.as<Stall>();
+  return stall && others && one.suspects == other.suspects &&
+         stall->recurs_with_steps == others->recurs_with_steps;
+}
+
 void join_stops(Finding& finding, const Finding& more) {
   auto& stall = std::get<Stall>(finding.details);
   const Stall& others = *more.as<Stall>();
-  // The first two of a checkpoint's stops show no rhythm yet.
-  constexpr std::size_t kBeforeRhythm = 2;
-  const std::size_t unplanned =
-      (stall.recurs_with_steps ? 0 : stall.count()) + (others.recurs_with_steps ? 0 : others.count());
-  stall.recurs_with_steps =
-      (stall.recurs_with_steps || others.recurs_with_steps) && unplanned <= kBeforeRhythm;
   stall.stops.insert(stall.stops.end(), others.stops.begin(), others.stops.end());
   stall.unlisted += others.unlisted;
   finding.cost_ns += more.cost_ns;
@@ -72,20 +72,20 @@ void note_if_it_recurs(const Job& job, Period asked, Doubt& doubt) {
   if (!single) return;
   const auto rank = std::ranges::find(job.ranks, single->rank.number, &Rank::number);
   const Digests digests = overlapping(rank->process->digests, asked);
-  ringside_digest all{};
-  for (const ringside_digest& digest : digests) join_to(all, digest);
+  std::size_t stops = 0;
+  for (const ringside_digest& digest : digests) stops += digest.short_stops.count;
   const Loss loss = Pace(digests, Pace::Of::kShortDelays).loss_in(asked);
-  if (all.short_stops.count > 1)
-    doubt = doubt::SmallLateness{NamedRank(single->rank), loss.own / std::max(loss.time, 1.0)};
+  if (stops > 1) doubt = doubt::SmallLateness{NamedRank(single->rank), loss.own / std::max(loss.time, 1.0)};
 }
 
 class EpisodeJoiner {
  public:
   EpisodeJoiner(const Job& job, Period asked, const CloserLook& look, Verdict& verdict)
       : job_(job), look_(look), verdict_(verdict), episodes_(find_episodes(job, asked)) {
-    if (episodes_.empty() || pace_witnesses(job).empty()) return;
+    if (episodes_.empty()) return;
     recorded_ = time_summarized_by_all(job);
-    for (const ringside_digest& digest : overlapping(pace_witnesses(job).front()->digests, asked))
+    const Process& witness = *pace_witnesses(job).front();
+    for (const ringside_digest& digest : overlapping(witness.digests, asked))
       if (digest.steps > 0)
         run_ = {std::min(run_.start, std::max(digest.start_unix_ns, asked.start)),
                 std::min(end_time_of(digest), asked.end)};
@@ -224,9 +224,8 @@ class EpisodeJoiner {
   void add_priced(const Episode& episode, Finding finding, double lost_ns, bool is_explained) {
     finding.period = episode.period;
     finding.cost_ns = lost_ns;
-    const auto earlier = std::ranges::find_if(found_, [&](const Finding& other) {
-      return finding.as<Stall>() && other.as<Stall>() && other.suspects == finding.suspects;
-    });
+    const auto earlier =
+        std::ranges::find_if(found_, [&](const Finding& other) { return are_of_one_stall(finding, other); });
     if (earlier != found_.end()) {
       join_stops(*earlier, finding);
       return price(*earlier, 0);
@@ -321,32 +320,6 @@ class EpisodeJoiner {
 void add_episodes(const Job& job, Period asked, const CloserLook& look, Verdict& verdict) {
   EpisodeJoiner(job, asked, look, verdict).join();
   for (Doubt& doubt : verdict.doubts) note_if_it_recurs(job, asked, doubt);
-}
-
-std::vector<ListedEpisode> episodes_of(const Verdict& verdict) {
-  std::vector<ListedEpisode> episodes;
-  for (const Finding& finding : verdict.findings) {
-    const auto* stall = finding.as<Stall>();
-    // Stops that come again and again are one episode.
-    if (!stall || stall->count() > stall->stops.size() || stall->every_ns || stall->recurs_with_steps ||
-        std::ranges::any_of(stall->stops,
-                            [](const Stall::Stop& stop) { return stop.period.length() < kLongDelay; })) {
-      episodes.push_back({{finding.period, finding.cost_ns}, &finding});
-      continue;
-    }
-    for (const Stall::Stop& stop : stall->stops)
-      episodes.push_back({{stop.period, static_cast<double>(stop.period.length())}, &finding});
-  }
-  for (const Doubt& doubt : verdict.doubts) {
-    if (const auto* slow = std::get_if<doubt::Slowdown>(&doubt))
-      episodes.push_back({{slow->period, static_cast<double>(slow->period.length()) *
-                                             (1 - slow->step_before_ns / std::max(slow->step_ns, 1.0))},
-                          nullptr});
-    if (const auto* unexplained = std::get_if<doubt::UnexplainedDelays>(&doubt))
-      for (const LostTime& delay : unexplained->delays) episodes.push_back({delay, nullptr});
-  }
-  std::ranges::stable_sort(episodes, {}, [](const ListedEpisode& episode) { return episode.period.start; });
-  return episodes;
 }
 
 }  // namespace ringside::analysis

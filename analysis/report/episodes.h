@@ -15,11 +15,4 @@ using CloserLook = std::function<std::deque<Job>(Period, const std::vector<const
 // `look` may be null.
 void add_episodes(const Job& job, Period asked, const CloserLook& look, Verdict& verdict);
 
-// One time at which a finding or a doubt cost something.
-struct ListedEpisode : LostTime {
-  const Finding* finding;  // null if nobody is named
-};
-// In order of time.
-std::vector<ListedEpisode> episodes_of(const Verdict& verdict);
-
 }  // namespace ringside::analysis

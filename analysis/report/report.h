@@ -5,6 +5,7 @@
 #include "analysis/explain/environments.h"
 #include "analysis/read/inputs.h"
 #include "analysis/report/coverage.h"
+#include "analysis/report/episode_list.h"
 #include "analysis/report/episodes.h"
 #include "analysis/report/heat_map.h"
 #include "analysis/report/rails.h"

@@ -90,3 +90,14 @@ def test_a_silent_host_could_have_had_any_finding(agent, start):
     assert exit_code("hang", *asking, ",".join(addresses)) == 0
     without_one = ",".join([*addresses[:2], free_address()])
     assert [exit_code(kind, *asking, without_one) for kind in ("hang", "late_rank")] == [4, 3]
+
+
+@pytest.mark.unsanitized
+def test_the_time_between_two_traces_is_not_said_to_be_covered(nccl):
+    calls = " ".join(
+        f"--call ringside_trace_{what}@{at}"
+        for what, at in (("start", 2), ("stop", 22), ("start", 42), ("stop", 62))
+    )
+    nccl(f"--no-check --bytes 4K --compute-us 20000 --iters 64 {calls}")
+    (gap,) = analyze("out")["jobs"][0]["coverage"]["unrecorded"]
+    assert gap["to_unix_ns"] - gap["from_unix_ns"] > 0.3 * SECOND

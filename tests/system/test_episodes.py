@@ -72,9 +72,12 @@ def test_short_stops_that_recur_are_counted():
 
 
 @pytest.mark.unsanitized
-def test_a_stall_is_not_lost_among_one_ranks_checkpoints():
-    played(9000, 50, [Fault(0, 300, 9000, stop=5, every=300), stall(1, 1000)], jitter=0, block_in=64)
-    assert [(one["suspects"], one["stop_count"]) for one in why()["findings"]] == [([0], 29), ([1], 1)]
+def test_a_stall_is_not_lost_among_its_ranks_checkpoints():
+    played(9000, 50, [Fault(0, 300, 9000, stop=5, every=300), stall(0, 1000)], jitter=0, block_in=64)
+    assert [(one["suspects"], one["stop_count"], one["recurs_with_steps"]) for one in why()["findings"]] == [
+        ([0], 29, True),
+        ([0], 1, False),
+    ]
 
 
 @pytest.mark.unsanitized

@@ -103,7 +103,7 @@ def test_one_user_can_neither_read_nor_spoil_nor_trigger_anothers(users, agent):
     assert "recording" in users.ringside(ALICE, "set", run_dir=shared).stdout
 
     # Bob claims to be her process, and gets a blank map under his own name.
-    claim = struct.pack("Q", 2) + file.read_bytes()[40:224]
+    claim = struct.pack("Q", 3) + file.read_bytes()[40:224]
     with connect_as(BOB) as connection:
         connection.send(claim)
         (granted,) = socket.recv_fds(connection, 256, 1)[1]
@@ -135,8 +135,8 @@ def test_a_quota_holds_for_each_user_across_restarts_and_for_maps_that_are_only_
 
 def test_callers_that_say_nothing_or_nonsense_hold_up_nobody(users, agent):
     running = agent()
-    for version in (1, 3):
-        assert f"of version 2, not {version}" in ask(BOB, 1, version=version)[0]
+    for version in (2, 4):
+        assert f"of version 3, not {version}" in ask(BOB, 1, version=version)[0]
     with contextlib.ExitStack() as silent:
         for _ in range(40):
             silent.enter_context(connect_as(BOB))
