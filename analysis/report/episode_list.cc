@@ -11,7 +11,7 @@ std::vector<ListedEpisode> episodes_of(const Verdict& verdict) {
   for (const Finding& finding : verdict.findings) {
     const auto* stall = finding.as<Stall>();
     // Stops that come again and again are one episode.
-    if (!stall || stall->count() > stall->stops.size() || stall->every_ns || stall->recurs_with_steps ||
+    if (!stall || stall->count() > stall->stops.size() || stall->recurs_with_steps ||
         std::ranges::any_of(stall->stops,
                             [](const Stall::Stop& stop) { return stop.period.length() < kLongDelay; })) {
       episodes.push_back({{finding.period, finding.cost_ns}, &finding});

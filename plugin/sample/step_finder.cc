@@ -59,13 +59,13 @@ void StepFinder::forget_stalest() {
 
 // Whether it recurs once for several of the marker's steps, of which one is always odd.
 bool StepFinder::spans_more(const Series& series, bool is_of_gradients) const {
-  const Progress step = series.step(0);
+  if (series.count <= kRepeats || 2 * series.step(0).calls <= 3 * marker_.step.calls) return false;
   const Counts &now = series.before(0).counts, &first = series.before(kRepeats).counts;
   const bool is_often_odd = 5 * (now.odd_steps - first.odd_steps) >= 2 * (now.steps - first.steps);
   const Nanos longest = is_of_gradients || marker_.is_of_microbatch         ? kLongestStep
                         : is_often_odd || marker_.step.time < kLongestLayer ? kLongestMicrobatch
                                                                             : 0;
-  if (2 * step.calls <= 3 * marker_.step.calls || step.time > longest) return false;
+  if (series.step(0).time > longest) return false;
   for (std::size_t back = 0; back < kRepeats; ++back)
     if (series.before(back).counts.odd_steps == series.before(back + 1).counts.odd_steps) return false;
   return true;
@@ -73,10 +73,9 @@ bool StepFinder::spans_more(const Series& series, bool is_of_gradients) const {
 
 std::optional<StepFinder::NewMarker> StepFinder::consider(const Series& series, Marker candidate,
                                                           bool is_of_gradients) {
-  if (!series.is_steady()) return std::nullopt;
   const bool is_lost = progress_.calls - step_began_.calls > (kRepeats + 1) * marker_.step.calls;
   const bool is_better = spans_more(series, is_of_gradients);
-  if (!is_lost && !is_better) return std::nullopt;
+  if ((!is_lost && !is_better) || !series.is_steady()) return std::nullopt;
   ++counts_.odd_steps;
   marker_ = candidate;
   marker_.step = series.step(0);

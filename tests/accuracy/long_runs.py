@@ -106,5 +106,6 @@ def brief_faults(seed: int, ranks: int, seconds: float, count: int) -> list[Faul
     pick, room = random.Random(seed), (seconds - 60) / count
     starts = [60 + room * place + pick.uniform(0, room - 90) for place in range(count)]
     return [
-        (episode if place % 2 else stall)(pick.randrange(ranks), start) for place, start in enumerate(starts)
+        episode(pick.randrange(ranks), start) if place % 2 else stall(pick.randrange(ranks), start)
+        for place, start in enumerate(starts)
     ]

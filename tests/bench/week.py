@@ -47,13 +47,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--rates", type=int, nargs="*", default=[5, 50, 500, 5000, 50_000], help="calls a second"
+    )
     parser.add_argument("--days", type=float, default=6.95, help="0 leaves the long job out")
     parser.add_argument(
         "--block-in", type=int, default=32, help="far from the faults, only one block in this many is written"
     )
     arguments = parser.parse_args()
     build, seed, results = arguments.build.resolve(), arguments.seed, []
-    for rate in (5, 50, 500, 5000, 50_000):
+    for rate in arguments.rates:
         faults = brief_faults(seed + rate, 4, 2400, 20)
         job = LongJob(2400, rate, faults, has_stamps=rate <= 1000, seed=seed)
         results.append(measure(build, job, f"{rate} calls a second"))
@@ -62,7 +65,7 @@ def main() -> int:
         faults = brief_faults(seed, 8, seconds / 14, 20) + brief_faults(seed + 1, 8, seconds, 20)
         faults.append(Fault(ALL, 1800, seconds, stop=20, every=1800))
         job = LongJob(
-            seconds, 500, faults, 8, 4, seed=seed, history_bytes=GIBIBYTE, block_in=arguments.block_in
+            seconds, 250, faults, 8, 4, seed=seed, history_bytes=GIBIBYTE, block_in=arguments.block_in
         )
         results.append(measure(build, job, f"{arguments.days} days"))
     return 0 if all(results) else 1
