@@ -15,7 +15,7 @@ SUMMARY_TAIL = struct.Struct("QqIIiB3x")
 READING, READING_KIND = struct.Struct("QqQQ72sIIB3xB43x"), 34
 DIGEST, MOST_DIGESTS = struct.Struct("qQ7Q" + "QqII" * 3 + "Q" + "QqII" + "QQ" + "QIBBBx"), 1024
 COLL, PROXY_STEP, BY_PROXY, BY_GPU, WIRE, SEND, UNFINISHED = 0, 3, 1, 2, 2, 1, 2
-ALL_REDUCE = 7
+ALL_REDUCE, GAP = 7, 33
 ENVIRONMENT = b"NCCL version=2.32.3\nkernel=6.8.0\nNCCL_IB_HCA=mlx5\n"
 WIRE_TIME, BYTES = 200_000, 1 << 20
 
@@ -33,6 +33,7 @@ class MappedJob:
     late_rank: Optional[int] = None
     late_steps: range = range(10**9)
     first_kept_step: int = 0
+    has_gap: bool = False  # before that step; without one, it did nothing until then
     hangs_for: int = 0  # after its last step
     # Of a rank: each with its measure, name, start, end, amount, count and user.
     readings: Optional[Callable[[int], list[tuple[int, str, int, int, int, int, int]]]] = None
@@ -69,6 +70,8 @@ class MappedJob:
             event = self.event(rank, seq, kind, start, end, number=len(records) + 1, **fields)
             records.append(event + SUMMARY_TAIL.pack((seq + 1) << 12, start, 0, 0, 0, 0))
 
+        if self.has_gap:
+            add(0, GAP, self.start, self.start + self.first_kept_step * self.step_time)
         for seq in range(self.first_kept_step, self.steps):
             end = self.start + (seq + 1) * self.step_time
             is_late = rank == self.late_rank and seq in self.late_steps

@@ -4,8 +4,10 @@ Exits with 1 if a target is missed. docs/accuracy.md explains the method.
 """
 
 import argparse
+import contextlib
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -25,6 +27,10 @@ def measure(build: Path, job: LongJob, label: str) -> bool:
         if job.history_bytes:
             shutil.rmtree(folder / "run")
             command += ["--history-dir", str(folder / "history")]
+        if job.history_bytes:
+            with contextlib.closing(sqlite3.connect(folder / "history/history.sqlite")) as database:
+                (each,) = database.execute("SELECT 1.0 * sum(bytes) / sum(count) FROM summaries").fetchone()
+            print(f"a summary takes {each:.1f} bytes")
         size = sum(path.stat().st_size for path in folder.glob("history/*"))
         began = time.monotonic()
         report = json.loads(subprocess.check_output(command, env=settings_for(folder)))

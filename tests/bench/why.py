@@ -84,7 +84,7 @@ class PlayedAgents:
             return self.answers[host]
         if (host, question) not in self.further:
             first, last = ((int(asked[name]) - self.job.start) // STEP for name in ("from", "to"))
-            part = dataclasses.replace(self.job, first_kept_step=first, steps=last, digests=None)
+            part = dataclasses.replace(self.job, first_kept_step=max(first, 0), steps=last, digests=None)
             self.further[host, question] = answer_of(self.program, part, question, host)
         return self.further[host, question]
 
@@ -136,7 +136,7 @@ async def ask(agents: PlayedAgents, curve: str) -> tuple[float, float]:
 def measure(program: Path, hosts: int, share: int, curve: str) -> tuple[float, float]:
     """Each host has that `share` of an answer."""
     start, records = time.time_ns() - WEEK - 600 * SECOND, MOST_RECORDS // share
-    job = MappedJob(start, WEEK // STEP, STEP, hosts=hosts, gpus=GPUS, late_rank=LATE_RANK)
+    job = MappedJob(start, WEEK // STEP, STEP, hosts=hosts, gpus=GPUS, late_rank=LATE_RANK, has_gap=True)
     job.first_kept_step = job.steps - records // GPUS // 3 - 1
     job.digests = functools.partial(digests_of, start, job.ranks)
     question = f"to={time.time_ns()},records={records},digests={MOST_DIGESTS // share}"

@@ -82,13 +82,19 @@ class PlayedRank {
     event.task_facts = {.data_ready = arrival};
     digester_.on_task(event, comm_);
     if (!summarizes) return;
+    // Real times have noise, and so take room in a history. These have it in fields that no verdict reads.
+    const auto noise = [this](int bits) { return static_cast<Nanos>(noise_() >> (64 - bits)); };
+    for (Nanos& wait : event.waits) wait = noise(62);
+    if (plan_.has_stamps != 0) event.task_facts.data_ready = noise(48);
     summarizer_.on_other(event, comm_);
     event.source = Source::kProxy;
     event.channel = 0;
     event.transfer = {};
+    event.origin = noise(60);
     event.peer = (comm_.rank + comm_.ranks - plan_.gpus_per_host) % comm_.ranks;
     summarizer_.on_step(event, {.start = arrival, .end = end, .early = end - arrival, .bytes = bytes}, comm_);
     event.flags = flag::kSend;
+    event.origin = noise(60);
     event.peer = (comm_.rank + plan_.gpus_per_host) % comm_.ranks;
     summarizer_.on_step(
         event, {.start = arrival, .end = end, .middle = end - arrival - wire, .late = wire, .bytes = bytes},
@@ -110,6 +116,7 @@ class PlayedRank {
  private:
   const Plan& plan_;
   Communicator comm_;
+  std::mt19937_64 noise_;
   ringside_map_header* header_ = nullptr;
   MapWriter map_;
   Summarizer summarizer_{map_, plan_.start};

@@ -91,7 +91,7 @@ def test_an_episode_inside_a_slowdown_of_all_is_found():
 @pytest.mark.unsanitized
 def test_a_full_history_keeps_the_summaries_that_digests_cannot_replace():
     faults = [Fault(3, 200, 230, wire_added=0.3), episode(1, 400)]
-    job = played(2400, 200, faults, history_bytes=12 << 20, block_in=2)
+    job = played(2400, 200, faults, history_bytes=24 << 20, block_in=2)
     remove_maps()
     report = why(*HISTORY)
     assert report["jobs"][0]["summarized_ns"] < 400 * SECOND
