@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/detect/thresholds.h"
+#include "analysis/graph/best_stretch.h"
 
 namespace ringside::analysis {
 namespace {
@@ -42,6 +43,13 @@ std::vector<std::span<const Loss>> stretches_in(std::span<const Loss> losses, do
     length = 0;
   }
   return stretches;
+}
+
+// It begins and ends where its steps are nearer to its pace than to the usual one.
+std::span<const Loss> without_noise_at_ends(std::span<const Loss> stretch) {
+  const Loss sum = sum_of(stretch);
+  return best_stretch(
+      stretch, [share = sum.lost / sum.time](const Loss& loss) { return loss.lost - share / 2 * loss.time; });
 }
 
 // `usual` stands for the steps that have no fault.
@@ -169,7 +177,8 @@ std::vector<Period> Pace::slow_periods() const {
   // Short delays can be many seconds apart.
   for (const std::span<const Loss> stretch :
        stretches_in(losses_, 1, of_ == Of::kSteps ? kLeastRecovery : kLongDelay)) {
-    const Digests own = digests_.subspan(stretch.data() - losses_.data(), stretch.size());
+    const std::span<const Loss> core = of_ == Of::kSteps ? without_noise_at_ends(stretch) : stretch;
+    const Digests own = digests_.subspan(core.data() - losses_.data(), core.size());
     periods.push_back({own.front().start_unix_ns, end_time_of(own.back())});
   }
   return periods;

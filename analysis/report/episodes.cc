@@ -78,6 +78,19 @@ void note_if_it_recurs(const Job& job, Period asked, Doubt& doubt) {
   if (stops > 1) doubt = doubt::SmallLateness{NamedRank(single->rank), loss.own / std::max(loss.time, 1.0)};
 }
 
+// Among all the steps of a long or busy run, a few in a row are slow by chance.
+void drop_hiccups(const Job& job, Period asked, Verdict& verdict) {
+  constexpr double kOfRun = 0.01;
+  const std::vector<const Process*> witnesses = pace_witnesses(job);
+  if (witnesses.empty()) return;
+  const double least =
+      std::min<double>(kLongDelay, kOfRun * time_within(time_digested(witnesses.front()->digests), asked));
+  std::erase_if(verdict.findings, [least](const Finding& finding) {
+    return 2 * finding.cost_share < finding.cost.episode_share &&
+           finding.cost.episode_share * static_cast<double>(finding.period.length()) < least;
+  });
+}
+
 class EpisodeJoiner {
  public:
   EpisodeJoiner(const Job& job, Period asked, const CloserLook& look, Verdict& verdict)
@@ -319,6 +332,7 @@ class EpisodeJoiner {
 
 void add_episodes(const Job& job, Period asked, const CloserLook& look, Verdict& verdict) {
   EpisodeJoiner(job, asked, look, verdict).join();
+  drop_hiccups(job, asked, verdict);
   for (Doubt& doubt : verdict.doubts) note_if_it_recurs(job, asked, doubt);
 }
 

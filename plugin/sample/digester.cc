@@ -116,12 +116,12 @@ void Digester::digest_held_step(Nanos excess_of_next) {
   if (!held_) return;
   const FoundStep step = *std::exchange(held_, std::nullopt);
   const Nanos excess = excess_of(step);
+  // A far longer delay beside it, such as a checkpoint, is no part of it.
+  const Nanos beside = std::max(excess_before_, excess_of_next < kDelayRatio * excess ? excess_of_next : 0);
   const bool is_delayed =
-      usual_.jitter &&
-      excess >=
-          std::max(kLeastDelay, kDelayRatio * std::max({*usual_.jitter, excess_before_, excess_of_next}));
+      usual_.jitter && excess >= std::max(kLeastDelay, kDelayRatio * std::max(*usual_.jitter, beside));
   ++steps_;
-  excess_before_ = excess;
+  excess_before_ = is_delayed ? 0 : excess;
   if (is_delayed) finder_.note_delayed_step();
 
   ringside_digest own{.start_unix_ns = step.end - step.time,

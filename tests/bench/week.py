@@ -69,6 +69,10 @@ def main() -> int:
     if seconds := arguments.days * DAY:
         # Half of the faults are on the first night. All ranks also stop for a checkpoint every half hour.
         faults = brief_faults(seed, 8, seconds / 14, 20) + brief_faults(seed + 1, 8, seconds, 20)
+        for fault in faults:
+            # An episode across a checkpoint would cost less than is expected of it.
+            if not fault.stop and fault.end % 1800 < 55:
+                fault.start, fault.end = fault.start + 60, fault.end + 60
         faults.append(Fault(ALL, 1800, seconds, stop=20, every=1800))
         job = LongJob(
             seconds, 250, faults, 8, 4, seed=seed, history_bytes=GIBIBYTE, block_in=arguments.block_in

@@ -64,6 +64,12 @@ def test_a_healthy_job_has_no_episode_in_hours(jitter):
 
 
 @pytest.mark.unsanitized
+def test_a_hiccup_in_the_summaries_names_nobody():
+    played(100, 100, [episode(2, 90, length=1.6, cost=0.4)], step=0.04)
+    assert why()["findings"] == []
+
+
+@pytest.mark.unsanitized
 def test_short_stops_that_recur_are_counted():
     job = played(60, 500, [Fault(2, 10, 38.8, stop=0.09, every=0.8)], step=0.02)
     report = why()

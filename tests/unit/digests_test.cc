@@ -100,6 +100,18 @@ TEST_CASE("a delay is a stop only if it was surely outside NCCL", "[digests][one
   CHECK(whole.long_waits_ns == (where == "wait" || where == "late report" ? kSecond : 0));
 }
 
+TEST_CASE("a stop shows right before or after a longer one", "[digests][one-thread]") {
+  const auto [first, second] = GENERATE(std::pair(1, 20), std::pair(20, 1));
+  DigestedRank rank;
+  rank.usual_steps(50);
+  for (const int seconds : {first, second}) {
+    rank.call(40 * kMillisecond + seconds * kSecond, 10 * kMillisecond, 4096);
+    rank.call(40 * kMillisecond, 10 * kMillisecond, 8192);
+  }
+  rank.usual_steps(50);
+  CHECK(rank.whole().stops.total_ns == 21 * kSecond);
+}
+
 TEST_CASE("an evaluation is no delay, and training is compared with itself after it",
           "[digests][one-thread]") {
   DigestedRank rank;
