@@ -78,16 +78,16 @@ void note_if_it_recurs(const Job& job, Period asked, Doubt& doubt) {
   if (stops > 1) doubt = doubt::SmallLateness{NamedRank(single->rank), loss.own / std::max(loss.time, 1.0)};
 }
 
-// Among all the steps of a long or busy run, a few in a row are slow by chance.
+// Among all the steps of a run, a few in a row are slow by chance.
 void drop_hiccups(const Job& job, Period asked, Verdict& verdict) {
   constexpr double kOfRun = 0.01;
   const std::vector<const Process*> witnesses = pace_witnesses(job);
-  if (witnesses.empty()) return;
-  const double least =
-      std::min<double>(kLongDelay, kOfRun * time_within(time_digested(witnesses.front()->digests), asked));
-  std::erase_if(verdict.findings, [least](const Finding& finding) {
-    return 2 * finding.cost_share < finding.cost.episode_share &&
-           finding.cost.episode_share * static_cast<double>(finding.period.length()) < least;
+  const double digested =
+      witnesses.empty() ? 0 : time_within(time_digested(witnesses.front()->digests), asked);
+  std::erase_if(verdict.findings, [digested](const Finding& finding) {
+    const double lost = finding.cost.episode_share * static_cast<double>(finding.period.length());
+    return 2 * finding.cost_share < finding.cost.episode_share && lost < kLongDelay &&
+           (finding.cost_share < kOfRun || lost < kOfRun * digested);
   });
 }
 
