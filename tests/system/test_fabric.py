@@ -163,8 +163,9 @@ def test_errors_are_kept_whatever_the_weight(libfabric, monkeypatch):
     }
     cancelled, truncated = 125, 265
     assert outcomes == {50: (cancelled, None, True), 10: (truncated, True, None), 60: (None, None, True)}
-    (sample,) = json_lines("samples")
-    assert (sample["call"], sample["failed"], sample["weight"], sample["nic"]) == ("fi_recv", True, 1, "lo")
+    # One that took long may be drawn too.
+    (sample,) = (one for one in json_lines("samples") if one.get("failed"))
+    assert (sample["call"], sample["weight"], sample["nic"]) == ("fi_recv", 1, "lo")
     assert analyze("out")["jobs"][0]["rails"][0]["errors"] == 1
 
 
