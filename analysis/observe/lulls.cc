@@ -43,8 +43,7 @@ std::vector<Lull> lulls_of(const Observations& seen, const std::vector<Index>& n
 std::vector<Index> suspects_of(const Observations& seen, const Lull& origin, Period stop) {
   const std::vector<Index>& node = seen.nodes[seen.timelines[origin.timeline].node];
   const auto spans_stop = [&](const Reading& lull) {
-    return lull.end <= origin.reading->end &&
-           2 * overlap({lull.start, lull.end}, stop).length() >= stop.length();
+    return lull.end <= origin.reading->end && 2 * overlap_of({lull.start, lull.end}, stop) >= stop.length();
   };
   std::vector<Index> late;
   for (const Index timeline : node)
@@ -59,7 +58,7 @@ const Lull* only_origin_of(Period wait, const std::multimap<Nanos, Lull>& origin
   const Lull* origin = nullptr;
   for (auto own = origins.lower_bound(wait.start + wait.length() / 2);
        own != origins.end() && own->first < wait.end + kLeastLull; ++own) {
-    if (2 * overlap(own->second.period(), wait).length() < wait.length()) continue;
+    if (2 * overlap_of(own->second.period(), wait) < wait.length()) continue;
     if (origin) return nullptr;
     origin = &own->second;
   }
