@@ -24,6 +24,8 @@ constexpr std::size_t kLeastEpisodeSteps = 16;
 constexpr double kEpisodePart = 0.8;
 // Digests show an episode that costs this share of its time, and a second in all.
 constexpr double kLeastEpisodeCost = 0.06;
+// Step times measure an episode's cost only if they wander by less than this part of it.
+constexpr double kMeasuringError = 0.1;
 // A rank's excess must be so large that chance gives it to any rank in no more than this share of runs.
 constexpr double kChanceOfError = 0.001;
 

@@ -29,6 +29,15 @@ std::optional<Finding> finding_by_roles(const Job& job, const Roles& roles) {
   return finding;
 }
 
+LateRank late_rank_by(const Loss& loss, const Roles& roles) {
+  const double added = std::max(loss.own, loss.lost),
+               work = std::clamp(1 - loss.nccl_time / loss.time, 0.0, 1.0);
+  return {.work = {work, work - added / loss.time},
+          .part = LateRank::Part::kUnknown,
+          .are_all_late = std::ranges::count(roles, Role::kWorked) > 1,
+          .is_by_digests = true};
+}
+
 Stall::Stop longest_stop_of(const ringside_digest& digest, const ringside_delays& delays, const Job& job) {
   return {
       longest_period_of(delays), {std::string(job.names[Name{digest.function}]), digest.seq}, std::nullopt};
@@ -54,6 +63,22 @@ std::vector<const Process*> pace_witnesses(const Job& job) {
 std::vector<Episode> find_episodes(const Job& job, Period asked) {
   if (job.comms.empty() || pace_witnesses(job).empty()) return {};
   std::vector<Episode> episodes = slow_spells(job, asked);
+  for (Episode& better : own_work_spells(job, asked)) {
+    // What wanders can lengthen a spell of slow steps, split it, or hide its culprit.
+    const auto is_of_it = [&](const Episode& spell) {
+      return spell.shape == Episode::Shape::kSlowSteps && spell.is_measured &&
+             overlap_of(spell.period, better.period) > 0 &&
+             (!spell.finding || spell.finding->suspects == better.finding->suspects);
+    };
+    const auto is_far_longer = [&](const Episode& spell) {
+      return is_of_it(spell) && spell.period.length() > 2 * better.period.length();
+    };
+    if (std::ranges::any_of(episodes,
+                            [&](const Episode& spell) { return spell.finding && is_far_longer(spell); }))
+      continue;
+    std::erase_if(episodes, [&](const Episode& spell) { return is_of_it(spell) && !is_far_longer(spell); });
+    episodes.push_back(std::move(better));
+  }
   std::ranges::move(long_delays(job, asked), std::back_inserter(episodes));
   std::ranges::stable_sort(episodes, std::greater(), [](const Episode& episode) {
     return std::tuple(!episode.is_planned && !episode.is_common, !episode.finding, episode.lost_ns);

@@ -16,6 +16,7 @@ struct Episode : LostTime {
   std::optional<Finding> finding{};  // if one host caused it; with no cost
   bool is_common = false;            // most ranks' own work grew
   bool is_planned = false;
+  bool is_measured = true;  // by step time
 };
 
 // Those that are likeliest to matter come first.

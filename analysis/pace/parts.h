@@ -15,6 +15,8 @@ using Roles = std::vector<Role>;  // by process
 bool have_most_worked(const Roles& roles);
 // If those that worked are on one host. Its ranks that show nothing may be what they waited for.
 std::optional<Finding> finding_by_roles(const Job& job, const Roles& roles);
+// By the loss of the process that worked the most.
+LateRank late_rank_by(const Loss& loss, const Roles& roles);
 Stall::Stop longest_stop_of(const ringside_digest& digest, const ringside_delays& delays, const Job& job);
 
 // Periods that have been dealt with.
@@ -36,6 +38,8 @@ class KnownPeriods {
 
 // Many steps that were slower, or many short delays.
 std::vector<Episode> slow_spells(const Job& job, Period asked);
+// More work on one host, where step time wanders too much to measure its cost.
+std::vector<Episode> own_work_spells(const Job& job, Period asked);
 // Single delays of a second or more.
 std::vector<Episode> long_delays(const Job& job, Period asked);
 

@@ -89,12 +89,7 @@ class SpellFinder {
       episode.finding->details = stall;
       return;
     }
-    const double added = std::max(most.own, most.lost),
-                 work = std::clamp(1 - most.nccl_time / most.time, 0.0, 1.0);
-    episode.finding->details = LateRank{.work = {work, work - added / most.time},
-                                        .part = LateRank::Part::kUnknown,
-                                        .are_all_late = std::ranges::count(roles_, Role::kWorked) > 1,
-                                        .is_by_digests = true};
+    episode.finding->details = late_rank_by(most, roles_);
   }
 
   // A fault that grows worse is still one.

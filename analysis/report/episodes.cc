@@ -244,6 +244,7 @@ class EpisodeJoiner {
       return price(*earlier, 0);
     }
     price(finding, 2 * std::sqrt(episode.loss.variance));
+    finding.cost.is_measured = episode.is_measured;
     if (!is_explained) explain(job_, finding);
     found_.push_back(std::move(finding));
   }

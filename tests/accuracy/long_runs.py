@@ -54,6 +54,7 @@ class LongJob:
     has_stamps: bool = True
     step: float = 0  # by default, a second or 250 calls
     jitter: float = 0.01
+    wander: float = 0
     seed: int = 0
     history_bytes: int = 0
     block_in: int = 1
@@ -65,7 +66,7 @@ class LongJob:
         self.step = self.step or max(min(1, 250 / self.rate), 0.1)
         words: list[float] = [self.ranks, self.gpus_per_host, int(self.has_stamps), self.start]
         words += [round(self.seconds * SECOND), round(self.step * SECOND), round(self.step * self.rate)]
-        words += [self.jitter, self.seed, self.history_bytes, self.block_in]
+        words += [self.jitter, self.wander, self.seed, self.history_bytes, self.block_in]
         for fault in self.faults:
             words += [fault.rank, round(fault.start * SECOND), round(fault.end * SECOND), fault.work_added]
             words += [fault.wire_added, round(fault.stop * SECOND), round(fault.every * SECOND)]

@@ -29,7 +29,7 @@ struct Plan {
   int ranks, gpus_per_host, has_stamps;
   Nanos start, length, step;
   int calls_in_step;
-  double jitter;
+  double jitter, wander;  // of each rank in each step; of all links, for seconds at a time
   unsigned seed;
   std::uint64_t history_bytes;
   int block_in;  // far from the faults and the ends, only one block in this many gets summaries
@@ -39,7 +39,7 @@ struct Plan {
 Plan read_plan() {
   Plan plan{};
   std::cin >> plan.ranks >> plan.gpus_per_host >> plan.has_stamps >> plan.start >> plan.length >> plan.step >>
-      plan.calls_in_step >> plan.jitter >> plan.seed >> plan.history_bytes >> plan.block_in;
+      plan.calls_in_step >> plan.jitter >> plan.wander >> plan.seed >> plan.history_bytes >> plan.block_in;
   for (Fault fault{}; std::cin >> fault.rank >> fault.from >> fault.until >> fault.work_added >>
                       fault.wire_added >> fault.stop >> fault.every;)
     plan.faults.push_back(fault);
@@ -161,7 +161,11 @@ class PlayedJob {
   void play_step(bool summarizes) {
     constexpr double kOfWire = 0.2, kOfOptimizer = 0.1;
     const auto step = static_cast<double>(plan_.step), calls = static_cast<double>(plan_.calls_in_step);
-    std::vector<double> work(plan_.ranks), wire(plan_.ranks, kOfWire);
+    if (plan_.wander > 0 && now_ >= wanders_at_) {
+      wandered_ = plan_.wander * std::abs(normal_(random_));
+      wanders_at_ = now_ + 3 * kSecond;
+    }
+    std::vector<double> work(plan_.ranks), wire(plan_.ranks, kOfWire + wandered_);
     std::vector<Nanos> stops(plan_.ranks), arrivals(plan_.ranks);
     for (double& own : work) own = (1 - kOfWire) * (1 + plan_.jitter * normal_(random_));
     for (Fault& fault : plan_.faults) {
@@ -207,7 +211,8 @@ class PlayedJob {
   std::mt19937 random_;
   std::normal_distribution<> normal_;
   std::deque<PlayedRank> ranks_;
-  Nanos now_ = 0;
+  Nanos now_ = 0, wanders_at_ = 0;
+  double wandered_ = 0;
   std::uint64_t seq_ = 0;
   std::optional<history::File> file_;
   analysis::MapFollower follower_{{.paths = {read_settings().run_dir}, .reads_samples = false},

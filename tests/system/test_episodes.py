@@ -64,6 +64,15 @@ def test_a_healthy_job_has_no_episode_in_hours(jitter):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.parametrize("seed", range(3))
+def test_episodes_are_found_where_step_time_wanders_by_as_much_as_they_cost(seed):
+    job = played(600, 500, [episode(1, 100), episode(3, 300)], step=0.05, wander=0.15, block_in=64, seed=seed)
+    report = why()
+    assert_shows_all(job, report)
+    assert [finding["cost_basis"] for finding in report["findings"]] == ["estimated"] * 2
+
+
+@pytest.mark.unsanitized
 def test_a_hiccup_in_the_summaries_names_nobody():
     played(100, 100, [episode(2, 90, length=1.6, cost=0.4)], step=0.04)
     assert why()["findings"] == []
