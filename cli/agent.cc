@@ -50,7 +50,7 @@ class Agent {
             }) {
     if (!options.samples_dir.empty()) log_.emplace(options);
     if (!options.history_dir.empty()) history_.emplace(options, probes_.readings());
-    answers_.emplace(settings_, options, history_ ? &*history_ : nullptr, probes_.readings());
+    answers_.emplace(settings_, options, history_ ? &*history_ : nullptr, probes_.readings(), starts_);
     read_maps();
     if (!options.textfile.empty()) write_textfile();
     if (!options.listen.empty())
@@ -119,7 +119,10 @@ class Agent {
       if (log_) log_->take(reading);
       if (history_) history_->take(reading);
     });
-    probes_.end_round();
+    // The probes' last readings of a rank that has failed come after its end.
+    if (probes_.end_round()) follower_.visit_ended_again();
+    if (history_)
+      for (const analysis::Snapshot& snapshot : starts_.take_failed()) history_->take_failed_start(snapshot);
     if (log_) log_->end_round();
     if (history_) history_->end_round();
     HistoryCounts history = history_ ? history_->counts() : HistoryCounts();
@@ -148,6 +151,7 @@ class Agent {
   analysis::MapFollower follower_;
   MapCatcher catcher_{settings_};
   Probes probes_{{options_.sysfs}, settings_.probes_off};
+  StartRecords starts_{settings_};
   std::optional<SampleLog> log_;
   std::optional<Grants> grants_;
   std::optional<History> history_;

@@ -6,6 +6,7 @@
 #include "cli/host/loading.h"
 #include "cli/io/output.h"
 #include "cli/options/commands.h"
+#include "cli/probes/run_lookout.h"
 #include "common/base/descriptor.h"
 #include "common/base/text.h"
 
@@ -49,6 +50,7 @@ int run(const std::vector<std::string>& command, bool trace, bool fabric) {
   setenv("NCCL_PROFILER_PLUGIN", kPluginName, 1);
   if (trace) setenv("RINGSIDE_TRACE", "1", 1);
 
+  leave_lookout_behind();
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));

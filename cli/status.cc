@@ -3,6 +3,7 @@
 #include <span>
 
 #include "analysis/render/samples.h"
+#include "analysis/render/wording.h"
 #include "analysis/text/phrases.h"
 #include "cli/host/maps.h"
 #include "cli/io/output.h"
@@ -36,6 +37,34 @@ Json losses_json(const ringside_losses& losses) {
           {"stale_handles", losses.stale_handles}, {"bad_gpu_stamps", losses.bad_gpu_stamps}};
 }
 
+Json ending_json(const ProcessEnd& end) {
+  const auto time_or_null = [](Nanos time) { return time != 0 ? Json(time) : Json(); };
+  Json json = analysis::exit_json({end.status, end.nccl_error});
+  json.update({{"exit_unix_ns", time_or_null(end.exited)},
+               {"gone_unix_ns", time_or_null(end.gone)},
+               {"nccl_error_unix_ns", time_or_null(end.nccl_error_time)},
+               {"aborted_unix_ns", time_or_null(end.aborted)},
+               {"exception", nullptr}});
+  if (end.exception && end.exception->is_uncaught) {
+    json["exception"] = analysis::exception_json(*end.exception);
+    json["exception"]["unix_ns"] = end.exception->time;
+  }
+  return json;
+}
+
+void print_ending(const ProcessEnd& end) {
+  if (!end.nccl_error.empty())
+    print_line(fmt::format("  NCCL's last error, at {}: {}", time_text(end.nccl_error_time), end.nccl_error));
+  if (end.aborted != 0)
+    print_line("  it aborted a communicator with work in flight at " + time_text(end.aborted));
+  if (end.exception && end.exception->is_uncaught)
+    print_line(fmt::format("  it raised {} at {}: {}", end.exception->type, time_text(end.exception->time),
+                           end.exception->message));
+  if (end.status.is_known())
+    print_line(fmt::format("  it {} at {}", analysis::exit_text(end.status),
+                           time_text(std::max(end.exited, end.gone))));
+}
+
 void print_as_json(const MapReading& reading) {
   const ringside_process& process = reading.process;
   const ringside_map_header& header = reading.header;
@@ -54,6 +83,7 @@ void print_as_json(const MapReading& reading) {
                {"samples_written", header.samples_written},
                {"dropped_events", dropped_events(reading.losses)},
                {"losses", losses_json(reading.losses)},
+               {"ending", ending_json(end_of(reading.ending))},
                {"torn", state.torn},
                {"communicator_count", state.communicator_count},
                {"open_count", state.open_count},
@@ -123,6 +153,7 @@ void print_as_text(const MapReading& reading) {
   for (const ringside_communicator& comm : reading.state.communicators)
     print_communicator(comm, reading.names);
   print_open(reading.state, reading.names);
+  print_ending(end_of(reading.ending));
 }
 
 void save_copy(const MapReading& reading, const std::filesystem::path& folder) {

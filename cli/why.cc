@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "analysis/render/render.h"
+#include "analysis/render/wording.h"
 #include "analysis/text/phrases.h"
 #include "analysis/text/table.h"
 #include "cli/fleet/fleet.h"
@@ -20,28 +21,66 @@ constexpr std::string_view kNoName = "-";
 
 std::string shown_name(const std::string& job) { return job.empty() ? std::string(kNoName) : job; }
 
-void print_jobs(const std::vector<SeenJob>& jobs) {
-  std::vector<Cells> rows{{"JOB", "USER", "HOSTS", "PROCESSES", "STARTED", "ENDED"}};
-  for (const SeenJob& job : jobs)
+// By its latest attempt.
+struct JudgedJob {
+  SeenJob job;
+  analysis::JobEnding ending;
+  std::optional<analysis::Finding> worst{};
+};
+
+std::vector<JudgedJob> judge_each(const std::vector<SeenJob>& jobs, const Fleet& fleet, Question question) {
+  constexpr std::size_t kMostJobsJudged = 32;
+  std::vector<JudgedJob> all;
+  for (const SeenJob& job : jobs) {
+    JudgedJob& judged = all.emplace_back(
+        JudgedJob{job, job.is_running ? analysis::JobEnding::kRunning : analysis::JobEnding::kUnknown});
+    if (all.size() > kMostJobsJudged) continue;
+    question.job = job.name;
+    question.user = job.user;
+    Gaps gaps;
+    const analysis::Report report =
+        fleet.report_on({job.hosts.begin(), job.hosts.end()}, question, analysis::HeatMaps::kLeaveOut, gaps);
+    if (report.jobs.empty()) continue;
+    const analysis::Verdict& verdict = report.jobs.back().verdict;
+    judged.ending = verdict.ending;
+    if (!verdict.findings.empty()) judged.worst = verdict.findings.front();
+  }
+  return all;
+}
+
+std::string worst_text(const analysis::Finding& finding) {
+  return fmt::format("{}: {}", finding.kind(), who_text(analysis::ListedEpisode{{}, &finding}));
+}
+
+void print_jobs(const std::vector<JudgedJob>& jobs) {
+  std::vector<Cells> rows{
+      {"JOB", "USER", "HOSTS", "PROCESSES", "STARTED", "ENDED", "ENDING", "WORST FINDING"}};
+  for (const auto& [job, ending, worst] : jobs)
     rows.push_back({printable(shown_name(job.name)), user_name(job.user), std::to_string(job.hosts.size()),
                     std::to_string(job.processes), date_and_time_text(job.period.start),
-                    job.is_running ? "running" : date_and_time_text(job.period.end)});
+                    job.is_running ? "-" : date_and_time_text(job.period.end),
+                    std::string(ending_text(ending)), worst ? printable(worst_text(*worst)) : "-"});
   const Table table = Table::fitting(rows);
   for (const Cells& row : rows) print_line(table.line(row));
   print_line("");
   print_line("For a verdict, add --job and one of these names.");
 }
 
-void print_jobs_as_json(const std::vector<SeenJob>& jobs, const Gaps& gaps) {
+void print_jobs_as_json(const std::vector<JudgedJob>& jobs, const Gaps& gaps) {
   Json list = Json::array();
-  for (const SeenJob& job : jobs)
+  for (const auto& [job, ending, worst] : jobs)
     list.push_back({{"name", job.name},
                     {"user", user_name(job.user)},
                     {"hosts", job.hosts.size()},
                     {"processes", job.processes},
                     {"start_unix_ns", job.period.start},
                     {"last_heard_unix_ns", job.period.end},
-                    {"running", job.is_running}});
+                    {"running", job.is_running},
+                    {"ending", ending_text(ending)},
+                    {"worst_finding", worst ? Json{{"kind", worst->kind()},
+                                                   {"suspects", worst->suspects},
+                                                   {"summary", wording_of(*worst).summary}}
+                                            : Json()}});
   print_json({{"jobs", std::move(list)}, {"file_problems", analysis::problems_json(gaps.problems)}});
 }
 
@@ -85,7 +124,8 @@ int why(const WhyOptions& options) {
     if (jobs.empty()) throw_no_job(question, hosts, gaps);
     if (jobs.size() > 1) {
       complain_of(gaps.problems);
-      options.json ? print_jobs_as_json(jobs, gaps) : print_jobs(jobs);
+      const std::vector<JudgedJob> judged = judge_each(jobs, fleet, question);
+      options.json ? print_jobs_as_json(judged, gaps) : print_jobs(judged);
       if (options.html.empty() && options.fail_on.empty()) return kDone;
       throw std::runtime_error("--html and --fail-on need one job: give --job");
     }

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kMostCoveredPeriods = 1 << 16,
                       kFirstLearnedName = static_cast<std::size_t>(Name::kFirstLearned);
 
-constexpr std::uint8_t kHasSummaries = 1, kIsCutOff = 2, kHasDigests = 4;
+constexpr std::uint8_t kHasSummaries = 1, kIsCutOff = 2, kHasDigests = 4, kHasEnding = 8;
 
 // Its arrays follow, in the order of their counts.
 struct SnapshotHead {
@@ -26,9 +26,10 @@ struct SnapshotHead {
 };
 static_assert(std::has_unique_object_representations_v<SnapshotHead>);
 
-constexpr std::size_t kLargestState =
-    sizeof(SnapshotHead) + RINGSIDE_MAP_NAMES * sizeof(ringside_name) + sizeof(ringside_state) +
-    sizeof(ringside_environment) + sizeof(ringside_digests) + kMostCoveredPeriods * sizeof(analysis::Period);
+constexpr std::size_t kLargestState = sizeof(SnapshotHead) + RINGSIDE_MAP_NAMES * sizeof(ringside_name) +
+                                      sizeof(ringside_state) + sizeof(ringside_environment) +
+                                      sizeof(ringside_digests) + sizeof(ringside_ending) +
+                                      kMostCoveredPeriods * sizeof(analysis::Period);
 
 [[noreturn]] void throw_damaged() { throw std::runtime_error("its records are damaged, or too many"); }
 
@@ -145,6 +146,8 @@ std::string pack_snapshot(analysis::Snapshot snapshot) {
     copy_text(names[index].text, snapshot.names[static_cast<std::uint8_t>(kFirstLearnedName + index)]);
   while (!names.empty() && names.back().text[0] == '\0') names.pop_back();
   const auto count_of = [](const auto& values) { return static_cast<std::uint32_t>(values.size()); };
+  const ringside_ending no_ending{};
+  const bool has_ending = std::memcmp(&snapshot.ending, &no_ending, sizeof no_ending) != 0;
   const SnapshotHead head{.process = snapshot.process,
                           .heartbeat = snapshot.heartbeat,
                           .dropped = snapshot.dropped,
@@ -152,7 +155,8 @@ std::string pack_snapshot(analysis::Snapshot snapshot) {
                           .liveness = static_cast<std::uint8_t>(snapshot.liveness),
                           .flags = static_cast<std::uint8_t>((snapshot.has_summaries ? kHasSummaries : 0) |
                                                              (snapshot.is_cut_off ? kIsCutOff : 0) |
-                                                             (snapshot.digests.empty() ? 0 : kHasDigests)),
+                                                             (snapshot.digests.empty() ? 0 : kHasDigests) |
+                                                             (has_ending ? kHasEnding : 0)),
                           .environment = static_cast<std::uint16_t>(snapshot.environment.size()),
                           .names = count_of(names),
                           .communicators = count_of(snapshot.state.communicators),
@@ -165,6 +169,7 @@ std::string pack_snapshot(analysis::Snapshot snapshot) {
   put_array(snapshot.state.communicators, bytes);
   put_array(snapshot.state.open, bytes);
   put_array(snapshot.covered, bytes);
+  if (has_ending) put_array(std::vector{snapshot.ending}, bytes);
   if (!snapshot.digests.empty()) put_array(std::vector{count_of(snapshot.digests)}, bytes);
   put_planes(std::move(snapshot.digests), bytes);
   put_summaries(std::move(snapshot.summaries), bytes);
@@ -196,6 +201,7 @@ analysis::Snapshot unpack_snapshot(std::string_view packed, std::size_t most_sum
   for (const auto& [start, end] : take_array<analysis::Period>(head.covered, kMostCoveredPeriods, bytes))
     if (start < end) snapshot.covered.push_back({checked_time(start), checked_time(end)});
   snapshot.covered = analysis::united(std::move(snapshot.covered));
+  if ((head.flags & kHasEnding) != 0) snapshot.ending = take_array<ringside_ending>(1, 1, bytes).front();
   const std::uint32_t digests =
       (head.flags & kHasDigests) != 0 ? take_array<std::uint32_t>(1, 1, bytes).front() : 0;
   snapshot.digests = checked_digests(take_planes<ringside_digest>(digests, RINGSIDE_MAP_DIGESTS, bytes));

@@ -20,6 +20,29 @@ void add_gap(analysis::Period gap, Blocks& blocks) {
       summaries.push_back(summary_of(RINGSIDE_SUMMARY_GAP, start, end));
 }
 
+// Returns its row.
+std::int64_t write_state(analysis::Snapshot snapshot, Nanos heard, std::uint64_t next_summary,
+                         Database& database) {
+  const std::int64_t user = snapshot.user, pid = snapshot.process.pid, start = snapshot.process.start_unix_ns;
+  const std::string job = text_of(snapshot.process.job);
+  database.run(
+      "INSERT INTO processes VALUES (NULL, ?, ?, ?, ?4, ?5, ?6, ?7) ON CONFLICT (user, pid, start) DO UPDATE"
+      " SET job = ?4, last_heard = ?5, next_summary = ?6, snapshot = ?7",
+      {user, pid, start, job, heard, static_cast<std::int64_t>(next_summary),
+       pack_snapshot(std::move(snapshot))});
+  return database.number("SELECT id FROM processes WHERE user = ? AND pid = ? AND start = ?",
+                         {user, pid, start});
+}
+
+void write_blocks(Blocks blocks, std::int64_t process, std::int64_t user, Database& database) {
+  for (auto& [block, own] : blocks) {
+    const std::int64_t count = std::ssize(own);
+    const std::string packed = pack_summaries(std::move(own));
+    database.run("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)",
+                 {process, user, block, count, std::ssize(packed) + kRowBytes, packed});
+  }
+}
+
 }  // namespace
 
 Copied write_process(const analysis::MapReading& reading, const std::vector<ringside_summary>& probed,
@@ -37,13 +60,7 @@ Copied write_process(const analysis::MapReading& reading, const std::vector<ring
   snapshot.names = reading.map.names();
   const Nanos now = unix_now(), heard = std::min(checked_time(snapshot.heartbeat), now);
   if (heard < now - kHistoryAge) return {next, next, next};
-  database.run(
-      "INSERT INTO processes VALUES (NULL, ?, ?, ?, ?4, ?5, ?6, ?7) ON CONFLICT (user, pid, start) DO UPDATE"
-      " SET job = ?4, last_heard = ?5, next_summary = ?6, snapshot = ?7",
-      {user, pid, id.start, text_of(reading.process.job), heard, static_cast<std::int64_t>(next),
-       pack_snapshot(std::move(snapshot))});
-  const std::int64_t process = database.number(
-      "SELECT id FROM processes WHERE user = ? AND pid = ? AND start = ?", {user, pid, id.start});
+  const std::int64_t process = write_state(std::move(snapshot), heard, next, database);
 
   Blocks blocks;
   for (const auto* source : {&summaries, &probed})
@@ -63,14 +80,16 @@ Copied write_process(const analysis::MapReading& reading, const std::vector<ring
     add_gap({last_heard - kSummaryDelay, summaries.empty() ? heard : analysis::end_of_overwritten(summaries)},
             blocks);
   }
-  for (auto& [block, own] : blocks) {
-    const std::int64_t count = std::ssize(own);
-    const std::string packed = pack_summaries(std::move(own));
-    database.run("INSERT INTO summaries VALUES (?, ?, ?, ?, ?, ?)",
-                 {process, user, block, count, std::ssize(packed) + kRowBytes, packed});
-  }
+  write_blocks(std::move(blocks), process, user, database);
   const auto wanted = static_cast<std::uint64_t>(next_summary);
   return {wanted, wanted + overwritten, next};
+}
+
+void write_failed_start(analysis::Snapshot snapshot, Database& database) {
+  const std::int64_t user = snapshot.user;
+  const Nanos heard = snapshot.heartbeat;
+  Blocks blocks{{block_of(heard), std::exchange(snapshot.summaries, {})}};
+  write_blocks(std::move(blocks), write_state(std::move(snapshot), heard, 0, database), user, database);
 }
 
 void write_loss(Nanos time, const std::string& text, Database& database) {

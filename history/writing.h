@@ -14,6 +14,8 @@ struct Copied {
 // Its state, the summaries that the file lacks, and those readings of the probes. It needs a transaction.
 Copied write_process(const analysis::MapReading& reading, const std::vector<ringside_summary>& probed,
                      Database& database);
+// Of a rank that never had a map, with its readings. It needs a transaction.
+void write_failed_start(analysis::Snapshot snapshot, Database& database);
 // Records from before that time may be missing.
 void write_loss(Nanos time, const std::string& text, Database& database);
 

@@ -4,6 +4,7 @@
 
 #include "analysis/detect/detectors.h"
 #include "common/base/percentile.h"
+#include "common/model/summary.h"
 
 namespace ringside::analysis {
 namespace {
@@ -111,6 +112,36 @@ std::set<const Rank*> extra_callers(const RankOp& call, const std::set<const Ran
   const bool are_widespread = hosts_of(others) > hosts_of(callers) || hosts_of(all) == 1;
   if (call.op->shape->is_p2p() || 2 * std::ssize(others) <= comm.size || !are_widespread) return {};
   return callers;
+}
+
+std::optional<Hang::Divergence> first_divergence(const Rank& rank, const Rank& other, const Job& job) {
+  const auto shared_calls = [](const Rank& caller, const Rank& peer) {
+    std::vector<RankOp> calls = calls_of(caller);
+    std::erase_if(calls, [&](const RankOp& call) {
+      return call.op->shape->is_p2p() || call.op->shape->only_position ||
+             std::ranges::count(peer.members, call.member->communicator, &CommMember::communicator) == 0;
+    });
+    calls.erase(calls.begin(), calls.end() - std::min<std::ptrdiff_t>(std::ssize(calls), kLatestCallsKept));
+    return calls;
+  };
+  const std::vector<RankOp> own = shared_calls(rank, other), others = shared_calls(other, rank);
+  const auto are_one = [](const RankOp& one, const RankOp& two) {
+    return meeting_of(one) == meeting_of(two);
+  };
+  const auto first = std::ranges::find_first_of(own, others, are_one);
+  if (first == own.end()) return std::nullopt;
+  const auto same = std::ranges::find(others, meeting_of(*first), meeting_of);
+  const auto [mine, theirs] = std::mismatch(first, own.end(), same, others.end(), are_one);
+  if (mine == own.end() || theirs == others.end()) return std::nullopt;
+  const auto lacks_record_of = [](const RankOp& call, const Rank& of) {
+    const CommMember* member =
+        *std::ranges::find(of.members, call.member->communicator, &CommMember::communicator);
+    return member->has_reached(call.op->key()) && !member->find(call.op->key());
+  };
+  if (lacks_record_of(*mine, other) || lacks_record_of(*theirs, rank)) return std::nullopt;
+  return Hang::Divergence{{named(*mine->op, job), named(*mine->member->communicator)},
+                          {named(*theirs->op, job), named(*theirs->member->communicator)},
+                          other.number};
 }
 
 Hang::LastCalls last_calls_of(const Rank& rank, const Job& job) {

@@ -24,5 +24,7 @@ Astray astray_in_deadlock(const std::vector<StuckOp>& stuck_ops, const std::vect
 std::set<const Rank*> extra_callers(const RankOp& call, const std::set<const Rank*>& absent);
 
 Hang::LastCalls last_calls_of(const Rank& rank, const Job& job);
+// Of their latest collectives, in the communicators that both are in.
+std::optional<Hang::Divergence> first_divergence(const Rank& rank, const Rank& other, const Job& job);
 
 }  // namespace ringside::analysis

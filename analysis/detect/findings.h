@@ -54,6 +54,7 @@ struct Hang {
   enum class Cause {
     kFrozen,       // it is stopped, while the others wait
     kDied,         // it fell silent while the others went on waiting
+    kLeft,         // it did not call the operation, and closed its communicator or exited
     kNeverCalled,  // it was alive, and did not call the operation
     kExtraCall,    // it called what most ranks did not
     kInCall,       // it is stuck inside another call, as when that connects
@@ -66,6 +67,9 @@ struct Hang {
     kNodeStuck,    // some GPU of its node gives no data
     kUnanswered,   // it may be the peer for which another rank's call waits
     kUnknown,      // it is stuck like its peers
+    // These are of a job that has no communicator yet.
+    kNeverStarted,  // the others wait for it to connect
+    kConnecting,    // all have begun to connect
   };
   struct StoppedLink {
     NamedRank receiver;
@@ -87,6 +91,21 @@ struct Hang {
     std::vector<Call> calls;  // oldest first, up to the one that it is stuck in
   };
 
+  struct Divergence {
+    Call own, others;
+    int other_rank;
+  };
+  // Of ranks that have no communicator yet, and are alike in it.
+  struct Start {
+    std::vector<int> ranks;
+    StartStage stage;
+    std::string address;  // with its interface
+  };
+  struct SettingOfRanks {
+    std::vector<int> ranks;
+    std::string name, value;
+  };
+
   Cause cause;
   NamedOp op;                       // in which another rank waits for it
   std::optional<int> p2p_waiter{};  // that rank, if the operation is a send or receive
@@ -97,7 +116,23 @@ struct Hang {
   std::vector<Wait> waits{};
   std::vector<std::string> silent_hosts{};  // that were asked for the missing ranks
   std::vector<LastCalls> last_calls{};      // of the rank, and of one that is no suspect
+  std::optional<Divergence> divergence{};   // the first call in which those two differ
+  std::vector<Start> starts{};
+  std::vector<SettingOfRanks> settings{};  // in which ranks that are connecting differ
 };
+
+struct Crash {
+  static constexpr std::string_view kKind = "crash";
+  enum class How { kException, kSignal, kOutOfMemory, kExit, kHostLost, kUnknown };
+
+  How how;
+  ProcessEnd end{};                 // of the suspect that failed first
+  std::optional<NamedRank> peer{};  // that failed with it, at the other end of a link
+  std::vector<int> victims{};
+  std::size_t hosts = 1;  // of the suspects
+};
+
+enum class JobEnding { kUnknown, kRunning, kFinished, kCancelled, kFailed };
 
 // Shares of the time.
 struct OwnWork {
@@ -200,7 +235,7 @@ struct Finding {
   double cost_share = 1, cost_ns = 0;
   CostDetails cost{};
   Period period{};  // by the clock of a host that saw it
-  std::variant<Mismatch, Hang, LateRank, SlowLink, Imbalance, MovingStraggler, Stall> details;
+  std::variant<Mismatch, Hang, LateRank, SlowLink, Imbalance, MovingStraggler, Stall, Crash> details;
   std::vector<Reason> because{};     // the strongest first
   ProbeSet checked{}, unrecorded{};  // of those that can explain this kind
 
@@ -209,6 +244,8 @@ struct Finding {
   std::string_view kind() const {
     return std::visit([](const auto& own) { return own.kKind; }, details);
   }
+  // Whether it stops the job, and does not only slow it.
+  bool is_fatal() const { return as<Hang>() || as<Mismatch>() || as<Crash>(); }
   template <typename Details>
   const Details* as() const {
     return std::get_if<Details>(&details);
@@ -244,6 +281,8 @@ struct MayBeChance { std::vector<int> ranks; };
 struct Slowdown { Period period; double step_before_ns, step_ns, in_nccl_before_ns, in_nccl_ns; bool lasts; };
 struct UnexplainedDelays { std::vector<LostTime> delays; };
 struct SingleDelay { NamedRank rank; double late_ns; };
+struct UnknownEnd { std::vector<int> ranks; };
+struct StillStarting { std::vector<int> ranks; bool are_busy; };
 // clang-format on
 }  // namespace doubt
 
@@ -252,7 +291,8 @@ using Doubt =
                  doubt::CutShort, doubt::DroppedEvents, doubt::TooFewLinks, doubt::TooFewWholeSteps,
                  doubt::TooMuchNoise, doubt::ReplayDiffers, doubt::RankOrItsLink, doubt::TooFewArrivals,
                  doubt::SmallLateness, doubt::MayBeChance, doubt::SingleDelay, doubt::Slowdown,
-                 doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill, doubt::UnexplainedDelays>;
+                 doubt::SilentHosts, doubt::UnseenOnNvlink, doubt::Standstill, doubt::UnexplainedDelays,
+                 doubt::UnknownEnd, doubt::StillStarting>;
 
 struct Verdict {
   // Not inline, or each detector would compile the code of every variant.
@@ -264,6 +304,7 @@ struct Verdict {
   double least_cost = 0;                   // as a share of the run, of a late rank that would have shown
   std::optional<StepBreakdown> breakdown;  // if whole steps are seen, like the next
   std::optional<DrawnStep> slow_step;
+  JobEnding ending = JobEnding::kUnknown;
 };
 
 }  // namespace ringside::analysis

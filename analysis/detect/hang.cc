@@ -4,6 +4,7 @@
 #include "analysis/detect/absences.h"
 #include "analysis/detect/astray.h"
 #include "analysis/detect/detectors.h"
+#include "analysis/detect/rank_ends.h"
 #include "analysis/detect/silence.h"
 #include "analysis/detect/stalled_nodes.h"
 #include "analysis/detect/stopped_links.h"
@@ -11,6 +12,7 @@
 #include "analysis/detect/thresholds.h"
 #include "analysis/detect/unanswered_calls.h"
 #include "analysis/detect/wait_graph.h"
+#include "analysis/read/python_text.h"
 
 namespace ringside::analysis {
 namespace {
@@ -52,6 +54,14 @@ bool may_wait_in_broadcast(const Rank& rank) {
   });
 }
 
+// PyTorch's destroy_process_group waits for the peers before NCCL tells the plugin of it.
+bool has_left(const Rank& rank) {
+  const Process& process = *rank.process;
+  return has_closed_all(process) || process.ending.status.code == 0 ||
+         (process.ending.stack_time >= last_progress_of(process) &&
+          std::ranges::any_of(process.ending.stack, is_frame_of_leaving));
+}
+
 class HangSearch {
  public:
   explicit HangSearch(const Job& job) : job_(job), missing_(job.missing_ranks()) {}
@@ -69,7 +79,7 @@ class HangSearch {
     first = std::min(first, stuck.rank_op.op->call);
   }
 
-  std::optional<Finding> explain() {
+  std::vector<Finding> explain() {
     std::set<std::pair<const Comm*, OpKey>> asked;
     for (const StuckOp& stuck : stuck_ops_) {
       const auto [member, op] = stuck.rank_op;
@@ -95,11 +105,16 @@ class HangSearch {
       // GPUs that have not begun may merely be computing.
       if (stuck.on_gpu || stuck.reported) suspects_.push_back({kUnknown, rank, rank->number, &stuck});
     }
-    if (suspects_.empty()) return std::nullopt;
+    if (suspects_.empty()) return {};
     if (likeliest().cause == kDeadlock) keep_those_astray();
     if (likeliest().cause == kNodeStuck) keep_to_one_host();
     if (likeliest().cause == kNeverCalled) turn_to_extra_callers();
-    return finding_for(likeliest());
+    for (Suspect& one : suspects_)
+      if (one.cause == kNeverCalled && has_left(*one.rank)) one.cause = kLeft;
+    std::vector<Finding> findings{finding_for(likeliest())};
+    for (const Cause cause : {kDied, kLeft, kNeverCalled, kGpuStuck})
+      if (const Suspect* further = further_culprit(cause)) findings.push_back(finding_for(*further));
+    return findings;
   }
 
   std::optional<doubt::Standstill> standstill() const {
@@ -114,6 +129,20 @@ class HangSearch {
   Suspect likeliest() const {
     return std::ranges::min(suspects_, {},
                             [](const Suspect& one) { return std::pair(one.cause, one.number); });
+  }
+
+  // Ranks can wait for the first culprit unseen, as on the host or in DeepEP's kernels. Then many do.
+  const Suspect* further_culprit(Cause cause) const {
+    const Suspect first = likeliest();
+    if (first.cause >= cause || first.cause == kExtraCall || first.cause == kInCall ||
+        first.cause == kLinkStopped)
+      return nullptr;
+    const auto found = std::ranges::find(suspects_, cause, &Suspect::cause);
+    if (found == suspects_.end() || (cause == kGpuStuck && !has_open_kernel(*found->stuck))) return nullptr;
+    const bool stands_alone = std::ranges::none_of(suspects_, [&](const Suspect& one) {
+      return one.rank == found->rank ? one.cause < cause : one.cause == cause;
+    });
+    return stands_alone && !may_wait_in_broadcast(*found->rank) ? &*found : nullptr;
   }
 
   // A GPU that has not begun may wait unseen in a Broadcast, for any other that has not.
@@ -368,13 +397,16 @@ class HangSearch {
     std::ranges::sort(hang.in_call);
     hang.broke_with_past = culprit.cause == kDeadlock && astray_.broke_with_past;
     hang.waits = graph_.waits(suspects, job_);
-    if (culprit.rank &&
-        (culprit.cause == kNeverCalled || culprit.cause == kExtraCall || culprit.cause == kDeadlock)) {
+    if (culprit.rank && (culprit.cause == kNeverCalled || culprit.cause == kLeft ||
+                         culprit.cause == kExtraCall || culprit.cause == kDeadlock)) {
       hang.last_calls.push_back(last_calls_of(*culprit.rank, job_));
       const std::vector<const CommMember*>& others = member->communicator->members;
       const auto other = std::ranges::find_if(
           others, [&](const CommMember* one) { return !suspects.contains(one->owner->number); });
-      if (other != others.end()) hang.last_calls.push_back(last_calls_of(*(*other)->owner, job_));
+      if (other != others.end()) {
+        hang.last_calls.push_back(last_calls_of(*(*other)->owner, job_));
+        hang.divergence = first_divergence(*culprit.rank, *(*other)->owner, job_);
+      }
     }
     const NamedRank rank = culprit.rank ? named(*culprit.rank) : NamedRank{culprit.number};
     const Nanos until = culprit.stuck->rank_op.op->end();
@@ -403,7 +435,7 @@ class HangSearch {
 
 }  // namespace
 
-// One for a job, as a hang spreads to every communicator.
+// One for each cause in a job, as a hang spreads to every communicator.
 void find_hang(const Job& job, Verdict& verdict) {
   if (job.is_sampled()) return;  // it goes by what is absent
   HangSearch search(job);
@@ -411,15 +443,16 @@ void find_hang(const Job& job, Verdict& verdict) {
     for (const StuckOp& stuck : stuck_ops_of(comm)) search.add(stuck);
   const UnansweredCalls unanswered(job);
   for (const StuckOp& stuck : unanswered.stuck_ops()) search.add(stuck);
-  std::optional<Finding> hang = search.explain();
-  if (!hang) {
+  std::vector<Finding> hangs = search.explain();
+  if (hangs.empty()) {
     if (const std::optional<doubt::Standstill> doubt = search.standstill()) verdict.add(*doubt);
     return;
   }
   const auto explains_it = [&](const Finding& other) {
-    return other.as<Mismatch>() && other.comm.hash == hang->comm.hash;
+    return other.as<Mismatch>() && other.comm.hash == hangs.front().comm.hash;
   };
-  if (std::ranges::none_of(verdict.findings, explains_it)) verdict.add(std::move(*hang));
+  if (std::ranges::any_of(verdict.findings, explains_it)) return;
+  for (Finding& hang : hangs) verdict.add(std::move(hang));
 }
 
 }  // namespace ringside::analysis

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/base/probes.h"
+#include "common/model/ending.h"
 #include "common/model/reading.h"
 
 namespace ringside::analysis {
@@ -51,10 +52,21 @@ struct OtherStack {
     std::vector<Threads> threads;                      // of the first rank, with its main thread first
     std::string awaited_file;
     std::vector<std::string> autograd_frames;
+    std::string written_file;
+    double written_per_second = 0;  // bytes
   };
+
+  // Whether it is saving a checkpoint.
+  bool is_saving() const;
 
   Group own;
   std::vector<Group> peers;
+};
+
+// What else than an exception there is to say of a process's end.
+struct Exit {
+  ExitStatus status;
+  std::string nccl_error;
 };
 
 struct Reason {
@@ -64,7 +76,7 @@ struct Reason {
   Against against;
   std::optional<double> explains;  // the part of the lateness, where that can be told
   double strength;
-  std::variant<Difference, OtherSetting, OtherStack> details;
+  std::variant<Difference, OtherSetting, OtherStack, PythonException, Exit> details;
 };
 
 }  // namespace ringside::analysis

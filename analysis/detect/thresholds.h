@@ -45,6 +45,8 @@ constexpr double kReplayError = 0.02;
 // A rank is stuck once nothing has moved for this long, and for this many times its longest usual wait.
 constexpr Nanos kLeastQuiet = kSecond;
 constexpr double kTimesLongest = 5;
+// A process that has not written its map for this long has stopped running.
+constexpr Nanos kSilentAfter = 500 * kMillisecond;
 // More than hosts' clocks are taken to differ by.
 constexpr Nanos kClockDoubt = 3 * kSecond;
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/detect/detectors.h"
+#include "analysis/read/python_text.h"
 
 namespace ringside::analysis {
 namespace {
@@ -29,17 +30,25 @@ std::vector<std::string> Finding::kinds() {
   }(static_cast<const decltype(details)*>(nullptr));
 }
 
+bool OtherStack::is_saving() const {
+  return !own.written_file.empty() || std::ranges::any_of(own.frames, is_frame_of_saving);
+}
+
 void Verdict::add(Finding finding) { findings.push_back(std::move(finding)); }
 void Verdict::add(Doubt doubt) { doubts.push_back(std::move(doubt)); }
 
 Verdict judge(const Job& job) {
   Verdict verdict;
   if (job.comms.empty()) {
-    verdict.add(doubt::NoCommunicator{job.processes.size()});
+    find_hang_at_start(job, verdict);
+    find_crash(job, verdict);
+    if (verdict.findings.empty() && verdict.doubts.empty())
+      verdict.add(doubt::NoCommunicator{job.processes.size()});
     return verdict;
   }
   // A mismatch can explain a hang.
-  for (const auto find : {find_mismatches, find_hang, find_slowness, note_gaps_in_data}) find(job, verdict);
+  for (const auto find : {find_mismatches, find_hang, find_crash, find_slowness, note_gaps_in_data})
+    find(job, verdict);
   std::ranges::stable_sort(verdict.findings, std::greater(), &Finding::cost_share);
   return verdict;
 }

@@ -27,6 +27,7 @@ struct Evidence {
 
 void compare_measures(const Inquiry& inquiry, Evidence& evidence);
 void compare_pauses(const Inquiry& inquiry, Evidence& evidence);
+void compare_endings(const Inquiry& inquiry, Evidence& evidence);
 void compare_stacks(const Inquiry& inquiry, Evidence& evidence);
 void compare_environments(const Inquiry& inquiry, Evidence& evidence);
 

@@ -47,6 +47,7 @@ unsigned concerns_of(const Finding& finding) {
   if (finding.as<LateRank>() || finding.as<Stall>()) return kOfLateness;
   if (finding.as<Imbalance>()) return kOfRoles;
   if (finding.as<SlowLink>()) return kOfLinks;
+  if (const auto* crash = finding.as<Crash>()) return crash->peer ? kOfHangs | kOfStuckLinks : kOfHangs;
   const auto* hang = finding.as<Hang>();
   if (!hang) return 0;
   if (hang->link || hang->cause == Hang::Cause::kUnknown) return kOfHangs | kOfStuckLinks;
@@ -145,7 +146,7 @@ class MeasureComparison {
     const Nanos end = period_.start - 2 * threshold::kCountedWithin *
                                           (rule_.form == Form::kFaults || rule_.form == Form::kErrors);
     const Period before{end - std::max(period_.length(), threshold::kLeastTimeBefore), end - 1};
-    const bool has_begun = inquiry_.is_episode || inquiry_.finding.as<Hang>();
+    const bool has_begun = inquiry_.is_episode || inquiry_.finding.is_fatal();
     if (!has_begun ||
         2 * time_within(holder.front()->watched, before) < static_cast<double>(before.length()) ||
         !is_recorded(holder, rule_.kind, before))

@@ -9,6 +9,8 @@ namespace {
 
 using StackGroups = std::vector<OtherStack::Group>;
 
+constexpr std::size_t kMostGroups = 64;
+
 std::vector<Period> times_of_standstill(const Finding& finding) {
   // A stack that was asked for is of a moment after the verdict.
   if (finding.as<Hang>()) return {{finding.period.start, finding.period.end + kLevelInterval}};
@@ -30,7 +32,6 @@ std::optional<OtherStack::Group> latest_stack(const Rank& rank, const std::vecto
   Nanos time = 0;
   for (const Reading& reading : process.readings_of(Measure::kThreads))
     if (holds(times, {reading.start, reading.start})) time = std::max(time, reading.start);
-  if (time == 0) return std::nullopt;
   OtherStack::Group stack{{rank.number}};
   for (const Reading* frame : in_order_at(time, process, Measure::kFrame)) {
     if (frame->amount == kOfMainThread) stack.frames.push_back(frame->name);
@@ -44,13 +45,26 @@ std::optional<OtherStack::Group> latest_stack(const Rank& rank, const std::vecto
   }
   for (const Reading* file : in_order_at(time, process, Measure::kAwaitedFile))
     stack.awaited_file = file->name;
+  for (const Reading* file : in_order_at(time, process, Measure::kWrittenFile)) {
+    stack.written_file = file->name;
+    stack.written_per_second = static_cast<double>(file->amount);
+  }
+  // With no py-spy, there is what the process itself found.
+  if (const ProcessEnd& own = process.ending;
+      stack.frames.empty() && holds(times, {own.stack_time, own.stack_time}))
+    stack.frames = own.stack;
+  if (stack.threads.empty() && stack.frames.empty()) return std::nullopt;
   return stack;
 }
 
 // A thread that polls is now in the kernel and now not, so that counts only where there are no frames.
 bool are_alike(const OtherStack::Group& one, const OtherStack::Group& other) {
-  return one.frames == other.frames && one.autograd_frames == other.autograd_frames &&
-         one.awaited_file == other.awaited_file &&
+  constexpr std::ptrdiff_t kFramesCompared = 16;  // that both sources give
+  const auto innermost = [](const std::vector<std::string>& frames) {
+    return std::span(frames).first(std::min(std::ssize(frames), +kFramesCompared));
+  };
+  return std::ranges::equal(innermost(one.frames), innermost(other.frames)) &&
+         one.autograd_frames == other.autograd_frames && one.awaited_file == other.awaited_file &&
          (!one.frames.empty() || one.threads.front().kernel_wait == other.threads.front().kernel_wait);
 }
 
@@ -61,7 +75,11 @@ StackGroups stacks_of(const std::vector<const Rank*>& ranks, const std::vector<P
     if (!stack) continue;
     const auto alike = std::ranges::find_if(
         groups, [&](const OtherStack::Group& group) { return are_alike(group, *stack); });
-    alike == groups.end() ? groups.push_back(std::move(*stack)) : alike->ranks.push_back(rank->number);
+    if (alike != groups.end()) {
+      alike->ranks.push_back(rank->number);
+    } else if (groups.size() < kMostGroups) {
+      groups.push_back(std::move(*stack));
+    }
   }
   return groups;
 }
@@ -71,10 +89,9 @@ StackGroups stacks_of(const std::vector<const Rank*>& ranks, const std::vector<P
 void compare_stacks(const Inquiry& inquiry, Evidence& evidence) {
   const Finding& finding = inquiry.finding;
   if (!finding.as<Hang>() && !finding.as<Stall>()) return;
-  // Only a few have a stack, so none is passed over.
   std::vector<const Rank*> suspects, others;
   for (const Rank& rank : inquiry.job.ranks)
-    if (!rank.process->readings_of(Measure::kThreads).empty())
+    if (!rank.process->readings_of(Measure::kThreads).empty() || !rank.process->ending.stack.empty())
       (std::ranges::count(finding.suspects, rank.number) > 0 ? suspects : others).push_back(&rank);
   const std::vector<Period> times = times_of_standstill(finding);
   const StackGroups own = stacks_of(suspects, times);

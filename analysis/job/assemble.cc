@@ -52,13 +52,23 @@ Leaders find_jobs(const std::vector<Captures>& processes) {
   // A rank of a communicator that is taken twice shows another run with the same hash.
   std::map<CommAndRank, int> runs;
   std::map<std::pair<std::uint64_t, int>, std::size_t> first_in_run;
-  std::map<std::string, std::size_t> first_with_name;
+  struct Unconnected {
+    std::size_t first;
+    std::set<int> ranks{};
+  };
+  std::map<std::string, Unconnected> latest_with_name;
   for (std::size_t index = 0; index < processes.size(); ++index) {
     std::set<CommAndRank> members;
     for (const Capture* capture : processes[index])
       for (const MemberRecords& member : capture->members) members.emplace(member.comm, member.rank);
-    if (members.empty())
-      leaders.join(index, first_with_name.try_emplace(processes[index].front()->job, index).first->second);
+    if (members.empty()) {
+      const Capture& own = *processes[index].front();
+      Unconnected& latest = latest_with_name.try_emplace(own.job, Unconnected{index}).first->second;
+      // A rank that comes again begins another attempt.
+      if (own.type == CaptureType::kMap && own.rank >= 0 && !latest.ranks.insert(own.rank).second)
+        latest = {index, {own.rank}};
+      leaders.join(index, latest.first);
+    }
     for (const CommAndRank& member : members) {
       const int run = runs[member]++;
       leaders.join(index, first_in_run.try_emplace({member.first, run}, index).first->second);
@@ -138,6 +148,31 @@ void add_jobs(const std::vector<Captures>& processes, const std::set<ProcessKey>
     fill_job(jobs.emplace_back(), std::move(captures), in_sample_files);
 }
 
+bool is_from_flight_recorder(const Job& job) {
+  return job.processes.front().identity().type == CaptureType::kFlightRecorder;
+}
+
+// PyTorch names no job and no host, so its dumps go with the job of their size that ran at their time.
+void pair_flight_recorders(std::deque<Job>& jobs) {
+  std::deque<Job> kept;
+  for (Job& dumped : jobs) {
+    if (dumped.processes.empty() || !is_from_flight_recorder(dumped)) continue;
+    const auto ran_then = [&, time = dumped.processes.front().identity().last_event](const Job& job) {
+      return !job.processes.empty() && !is_from_flight_recorder(job) && !job.is_sampled() &&
+             !job.from_flight_recorder && job.size == dumped.size &&
+             std::ranges::any_of(job.processes, [time](const Process& process) {
+               return widened({process.identity().process_start, process.captures.back().end()}, kSecond)
+                   .contains(time);
+             });
+    };
+    if (const auto job = std::ranges::find_if(jobs, ran_then); job != jobs.end())
+      job->from_flight_recorder = std::make_unique<Job>(std::exchange(dumped, Job()));
+  }
+  for (Job& job : jobs)
+    if (!job.processes.empty()) kept.push_back(std::move(job));
+  jobs = std::move(kept);
+}
+
 }  // namespace
 
 std::deque<Job> assemble_jobs(std::vector<Capture> captures) {
@@ -147,6 +182,7 @@ std::deque<Job> assemble_jobs(std::vector<Capture> captures) {
   for (const Captures& process : sampled) in_sample_files.insert(process.front()->process());
   add_jobs(sampled, {}, jobs);
   add_jobs(whole, in_sample_files, jobs);
+  pair_flight_recorders(jobs);
   return jobs;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/map/reader.h"
+
 namespace ringside::analysis {
 namespace {
 
@@ -30,6 +32,15 @@ void for_each_send_and_receive(const Comm& comm, const std::function<void(std::s
 std::span<const Reading> Process::readings_of(Measure measure) const {
   return {std::ranges::lower_bound(readings, measure, {}, &Reading::measure),
           std::ranges::upper_bound(readings, measure, {}, &Reading::measure)};
+}
+
+const CaptureHeader* Process::map() const {
+  const auto found = std::ranges::find(captures, CaptureType::kMap, &CaptureHeader::type);
+  return found == captures.end() ? nullptr : &*found;
+}
+
+bool Process::is_alive() const {
+  return map() && map()->reason != text_of(Liveness::kExited) && map()->reason != text_of(Liveness::kDead);
 }
 
 void Process::add_readings(std::vector<Reading> more) {

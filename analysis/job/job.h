@@ -43,9 +43,14 @@ struct Process {
   std::vector<Reading> readings;         // in order
   std::vector<ringside_digest> digests;  // of its whole life, whatever period the job keeps to
   std::string environment;
+  ProcessEnd ending;
   std::uint64_t dropped = 0;
 
   const CaptureHeader& identity() const { return captures.front(); }
+  // Null if it has none.
+  const CaptureHeader* map() const;
+  // By its map.
+  bool is_alive() const;
   bool has_traced(Period whole) const { return holds(traced, whole); }
   bool is_sampled() const { return identity().type == CaptureType::kSamples; }
   std::span<const Reading> readings_of(Measure measure) const;
@@ -118,6 +123,8 @@ struct Job {
   // Its maps' summaries, if only some processes have a trace or a dump; or their samples, if they have no
   // more.
   std::unique_ptr<Job> from_maps;
+  // What PyTorch has dumped of it, beside these records.
+  std::unique_ptr<Job> from_flight_recorder;
 
   // What follows from them.
   std::string name;

@@ -100,6 +100,7 @@ void order_steps(std::vector<ProxyStep>& steps) {
 
 void absorb(CommMember& member, MemberRecords& more, Nanos as_of) {
   if (member.name.empty()) member.name = more.name;
+  member.is_closed |= more.is_closed;
   member.nodes = std::max(member.nodes, more.nodes);
   member.ranks = std::max(member.ranks, more.ranks);
   member.gpu_timing = std::max(member.gpu_timing, more.gpu_timing);
@@ -156,6 +157,7 @@ void add_capture(Job& job, Capture& capture) {
   // A dump's ranges are in a trace or a map too, or too few to compare.
   if (capture.type != CaptureType::kDump) process.add_readings(std::move(capture.readings));
   if (process.environment.empty()) process.environment = std::move(capture.environment);
+  if (capture.ending) process.ending = std::move(*capture.ending);
   Rehoming rehoming(capture.names, job);
   rehoming.move(capture.digests);
   if (!capture.digests.empty()) process.digests = std::move(capture.digests);

@@ -12,6 +12,7 @@
 #include "analysis/read/periods.h"
 #include "analysis/read/rail.h"
 #include "analysis/read/records.h"
+#include "common/model/ending.h"
 #include "common/model/limits.h"
 #include "common/model/name_table.h"
 #include "common/model/reading.h"
@@ -44,7 +45,7 @@ struct CaptureTotals {
   std::vector<Exposure> exposures;
 };
 
-enum class CaptureType { kTrace, kDump, kMap, kKineto, kSamples, kSummaries };
+enum class CaptureType { kTrace, kDump, kMap, kKineto, kSamples, kSummaries, kFlightRecorder };
 
 // All of a capture but its operations.
 struct CaptureHeader {
@@ -54,6 +55,7 @@ struct CaptureHeader {
   uid_t map_user = 0;  // whose a map is, by the kernel's word
   // As in a trace; "cut_short" for one with no end, and for a map its process's Liveness.
   std::string reason;
+  bool is_cut_off = false;  // of a map: the history ends while its process ran
   std::string host, job;
   std::int64_t pid = 0;
   int rank = -1, world_size = 0;
@@ -92,6 +94,7 @@ struct Capture : CaptureHeader {
   std::vector<Reading> readings;
   std::vector<ringside_digest> digests;
   std::string environment;  // as in a map
+  std::optional<ProcessEnd> ending;
   ShapeSet shapes;
   NameTable names;
   std::vector<Capture> samples, summaries;  // a map has one of each, if they are there and are read

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <map>
 
+#include "analysis/read/flight_captures.h"
 #include "analysis/read/json_file.h"
 #include "analysis/read/readers.h"
 #include "analysis/read/sample_reader.h"
@@ -16,6 +17,7 @@ namespace {
 
 struct File : FoundFile {
   std::optional<Capture> capture{};
+  std::optional<FlightDump> flight_dump{};
   std::vector<std::string> problems{};
   bool failed = false, has_samples = false;
 };
@@ -44,6 +46,11 @@ void read_file(File& file, Progress& progress, SampleSet* samples) try {
     file.capture = read_map(file.source, samples != nullptr);
     for (Capture& sampled : file.capture->samples) sampled.path = file.path;
     for (Capture& summaries : file.capture->summaries) summaries.path = file.path;
+  } else if (std::optional<FlightDump> dump =
+                 file.bytes > 0 ? read_flight_dump(file.path, file.source) : std::nullopt) {
+    if (!samples) throw NotATrace("it is a dump of Flight Recorder, which only `ringside analyze` takes");
+    file.flight_dump = std::move(dump);
+    return;
   } else {
     JsonFile json(file.source, progress);
     if (json.begins_with("weight")) {
@@ -103,14 +110,17 @@ Inputs read_inputs(const std::vector<std::string>& paths, SampleFiles sample_fil
                 .unpacked = std::move(found.unpacked),
                 .problems = std::move(found.problems),
                 .failed = found.failed};
+  std::vector<FlightDump> flight_dumps;
   for (File& file : files) {
-    const bool used = file.capture || file.has_samples;
+    const bool used = file.capture || file.has_samples || file.flight_dump;
+    if (file.flight_dump) flight_dumps.push_back(std::move(*file.flight_dump));
     for (const std::string& cause : file.problems) inputs.problems.push_back({file.path, cause, !used});
     if (used) inputs.paths.push_back(file.path);
     inputs.failed |= file.failed;
     if (file.capture) inputs.captures.push_back(std::move(*file.capture));
   }
   std::ranges::move(std::move(samples).captures(), std::back_inserter(inputs.captures));
+  std::ranges::move(captures_of(flight_dumps), std::back_inserter(inputs.captures));
   return inputs;
 }
 

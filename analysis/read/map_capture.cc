@@ -57,6 +57,7 @@ void add_member(const ringside_communicator& comm, const MapReader::State& state
   MemberRecords& member = capture.members.emplace_back(
       MemberRecords{comm.comm, text_of(comm.name), comm.rank, std::max(checked_rank(comm.ranks), 0)});
   member.nodes = comm.nodes;
+  member.is_closed = comm.closed != 0;
   member.gpu_timing = gpu_timing_from(comm.last_enqueued.gpu_timing);
   member.viewer_pid = kMaxRanks + capture.members.size();
   member.last_progress = checked_time(comm.last_finished.unix_ns);
@@ -140,6 +141,8 @@ Capture capture_of(const Snapshot& snapshot) {
   add_map_state(snapshot.state, capture);
   capture.readings = readings_in(snapshot);
   capture.digests = snapshot.digests;
+  capture.ending = end_of(snapshot.ending);
+  capture.is_cut_off = snapshot.is_cut_off;
   if (snapshot.has_summaries) capture.summaries.push_back(summaries_capture(snapshot, capture));
   return capture;
 }

@@ -92,11 +92,8 @@ void MapFollower::find_maps() {
     entry.listed = false;
     if (entry.reader) ++open_by_user_[entry.followed.first.user];
   }
-  if (options_.paths.empty()) {
-    search({options_.settings.bpf_dir});
-    for (const MapPlace& place : grant_places(options_.settings.bpf_dir)) search(place);
-    for (const MapPlace& place : run_places(options_.settings)) search(place);
-  }
+  if (options_.paths.empty())
+    for (const MapPlace& place : places_of_host(options_.settings)) search(place);
   for (const std::string& path : options_.paths) {
     if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
       search({.path = path, .granted_to = granted_user_of(path)});
@@ -137,7 +134,8 @@ std::optional<MapReading> MapFollower::read(const std::string& path, Entry& entr
   const ringside_map_header& header = entry.header;
   const bool has_beaten =
       std::exchange(cursor.heartbeat, header.heartbeat_unix_ns) != header.heartbeat_unix_ns;
-  if (cursor.ended && !has_beaten) return std::nullopt;
+  if (cursor.ended && !has_beaten && (cursor.is_end_observed || map.ending().observed.gone_unix_ns == 0))
+    return std::nullopt;
   // A fresh heartbeat spares a look in /proc.
   const bool is_surely_running = cursor.seen && has_beaten && !header.exited;
   const Liveness liveness = is_surely_running ? Liveness::kRunning : map.liveness();
@@ -146,8 +144,9 @@ std::optional<MapReading> MapFollower::read(const std::string& path, Entry& entr
 
   MapReader::State state = map.state(options_.waits_for_writers ? MapReader::kPatientAttempts : 1);
   if (!state.torn || options_.waits_for_writers) cursor.state = std::move(state);
-  MapReading reading{path,     map,          entry.followed.first, map.process(),  header,
-                     liveness, map.totals(), map.losses(),         map.recorder(), cursor.state};
+  MapReading reading{path,         map,          entry.followed.first, map.process(), header,      liveness,
+                     map.totals(), map.losses(), map.recorder(),       cursor.state,  map.ending()};
+  cursor.is_end_observed = reading.ending.observed.gone_unix_ns != 0;
   if (options_.reads_samples) {
     map.skip_to(cursor.next_sample);
     MapReader::Batch batch = map.new_samples();

@@ -32,6 +32,7 @@ struct MapReading {
   ringside_losses losses;
   ringside_recorder recorder;
   const MapReader::State& state;
+  ringside_ending ending;
   NameTable names{};
 
   // Since the last reading: the new samples, and how many were missed or cannot be right.
@@ -66,7 +67,8 @@ class MapFollower {
 
   MapFollower(Options options, OnSkip on_skip) : options_(std::move(options)), on_skip_(std::move(on_skip)) {}
 
-  // Visits each running process, and each other one once, in the order of their paths.
+  // Visits each running process, and each other one once, and again if its exit status comes later, in the
+  // order of their paths.
   void poll(const std::function<void(const MapReading&)>& visit);
 
   // The next poll visits it, even if it has been removed by then.
@@ -93,7 +95,7 @@ class MapFollower {
   struct Cursor {
     std::uint64_t next_sample = 0;
     Nanos heartbeat = 0, listed_at = 0;
-    bool seen = false, ended = false;
+    bool seen = false, ended = false, is_end_observed = false;
     MapReader::State state;
   };
 

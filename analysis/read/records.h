@@ -209,6 +209,7 @@ struct MemberRecords {
   std::vector<OpenWork> open;
   Nanos last_progress = 0;
   GpuTimingState gpu_timing{};  // in the end
+  bool is_closed = false;       // destroyed or aborted, by its map
 };
 
 // A proxy step whose task is yet to be found. Its times count from its capture's base.

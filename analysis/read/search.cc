@@ -22,7 +22,9 @@ constexpr const char* kOtherName = "not named as a trace, a map or an archive is
 
 bool may_hold_a_capture(const fs::path& path) {
   const std::string name = lower_case(path.filename().string());
-  return name.find(".json") != std::string::npos || name.ends_with(".gz") || name.starts_with(kMapPrefix) ||
+  const bool ends_in_a_rank = name.find_last_of("0123456789") == name.size() - 1;
+  return ends_in_a_rank || name.ends_with(".pkl") || name.ends_with(".pickle") ||
+         name.find(".json") != std::string::npos || name.ends_with(".gz") || name.starts_with(kMapPrefix) ||
          has_name_of_archive(name);
 }
 

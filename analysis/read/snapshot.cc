@@ -23,7 +23,8 @@ Snapshot snapshot_of(const MapReading& reading) {
           .state = reading.state,
           .environment = reading.map.environment(),
           .has_summaries = reading.map.has_summaries(),
-          .digests = checked_digests(reading.map.digests())};
+          .digests = checked_digests(reading.map.digests()),
+          .ending = reading.ending};
 }
 
 std::vector<Reading> readings_in(const Snapshot& snapshot) {

@@ -24,6 +24,7 @@ struct Snapshot {
   std::vector<ringside_summary> summaries{};
   std::vector<Period> covered{};           // of which it has every summary, gaps among them; united
   std::vector<ringside_digest> digests{};  // checked, unlike the rest
+  ringside_ending ending{};
 
   ProcessId id() const { return {user, process.pid, process.start_unix_ns}; }
   // Up to when the process has written all its summaries.

@@ -33,6 +33,20 @@ std::string untold(const doubt::RecordEndsEarly& doubt) {
                      list_of("rank", doubt.ranks), moment_text(doubt.end));
 }
 
+std::string untold(const doubt::UnknownEnd& doubt) {
+  return fmt::format(
+      "why the job ended, because nothing on record sets one rank apart among {}, which ended first. "
+      "`ringside run` and the agent record each rank's signal.",
+      list_of("rank", doubt.ranks));
+}
+
+std::string untold(const doubt::StillStarting& doubt) {
+  return fmt::format(
+      "more yet, because the job is still starting: {} {} {}.", list_of("rank", doubt.ranks),
+      doubt.ranks.size() == 1 ? "is" : "are",
+      doubt.are_busy ? "busy, and getting on" : "not connecting yet, and no rank is seen to wait");
+}
+
 std::string untold(const doubt::CutShort& doubt) {
   return fmt::format(
       "what was open on {}, because a trace that is cut short does not show it. Add the dumps or maps.",

@@ -30,6 +30,16 @@ CauseText cause_text(Hang::Cause cause) {
     case kNeverCalled:
       return {"never_joined", "never called",
               "what that process is doing instead (py-spy dump, gdb), and its log."};
+    case kLeft:
+      return {"left", "left the job, and so never called",
+              "why it destroyed its communicator or exited while the others went on, such as an exception or "
+              "less data."};
+    case kNeverStarted:
+      return {"never_started", "has not begun to connect",
+              "what that process is doing, such as importing, downloading or waiting for a lock."};
+    case kConnecting:
+      return {"connecting", "have all begun to connect, and none gets through",
+              "that those addresses reach each other, and that all ranks have the same settings."};
     case kExtraCall:
       return {"extra_call", "called, unlike most ranks,",
               "code that only some ranks run, such as saving a checkpoint or logging."};
@@ -114,10 +124,79 @@ void add_waiters(const Hang& hang, std::vector<std::string>& evidence) {
     evidence.push_back(wait_text(wait));
 }
 
+std::string call_text(const Hang::Call& call) {
+  return fmt::format("{} in {}", op_text(call.op), comm_text(call.comm));
+}
+
+std::pair<std::string_view, std::string_view> stage_text(StartStage stage) {
+  switch (stage) {
+    case StartStage::kLaunched: return {"launched", "Has not loaded NCCL"};
+    case StartStage::kLoadedNccl: return {"loaded_nccl", "Has loaded NCCL, and connected to nothing"};
+    case StartStage::kRendezvous: return {"rendezvous", "At PyTorch's rendezvous"};
+    case StartStage::kBootstrap: break;
+  }
+  return {"bootstrap", "In NCCL's bootstrap"};
+}
+
+Wording wording_of_start(const Finding& finding, const Hang& hang) {
+  constexpr std::size_t kLinesShown = 16;
+  const CauseText cause = cause_text(hang.cause);
+  const std::string who = hang.cause == Hang::Cause::kConnecting
+                              ? fmt::format("{} {}", list_of("rank", hang.waiting), cause.predicate)
+                          : hang.cause == Hang::Cause::kMissing
+                              ? "no process is seen for " + list_of("rank", finding.suspects)
+                              : fmt::format("{} {}", rank_text(finding.rank), cause.predicate);
+  Wording wording{
+      .summary = fmt::format("{}, so the job has not started for {}", who, span_text(finding.cost_ns)),
+      .check_next = std::string(hang.cause == Hang::Cause::kMissing
+                                    ? "that those ranks were launched, and that their hosts were asked."
+                                    : cause.check_next),
+      .fields = {{"cause", cause.name},
+                 {"function", ""},
+                 {"seq", 0},
+                 {"waits", Json::array()},
+                 {"settings", Json::array()}}};
+  if (finding.suspects.size() > 1 && hang.cause == Hang::Cause::kNeverStarted)
+    wording.evidence.push_back(
+        fmt::format("The same holds for each of {}.", list_of("rank", finding.suspects)));
+  if (!hang.silent_hosts.empty())
+    wording.summary += ", and no answer comes from " + list_of_hosts(hang.silent_hosts);
+  for (const auto& [ranks, stage, address] : hang.starts) {
+    const auto [name, text] = stage_text(stage);
+    if (wording.fields["starts"].size() < kLinesShown)
+      wording.evidence.push_back(
+          fmt::format("{}{}{}: {}.", text, address.empty() ? "" : ", on ", address, list_of("rank", ranks)));
+    wording.fields["starts"].push_back({{"ranks", ranks}, {"stage", name}, {"address", address}});
+  }
+  for (const auto& [ranks, name, value] : hang.settings) {
+    if (wording.fields["settings"].size() < kLinesShown)
+      wording.evidence.push_back(
+          fmt::format("{} is {} on {}.", name, setting_text(value), list_of("rank", ranks)));
+    wording.fields["settings"].push_back({{"ranks", ranks}, {"name", name}, {"value", value}});
+  }
+  return wording;
+}
+
 }  // namespace
 
+const OtherStack* checkpoint_behind(const Finding& finding) {
+  const auto* hang = finding.as<Hang>();
+  if (!hang || hang->cause != Hang::Cause::kNeverCalled) return nullptr;
+  for (const Reason& reason : finding.because)
+    if (const auto* stack = std::get_if<OtherStack>(&reason.details); stack && stack->is_saving())
+      return stack;
+  return nullptr;
+}
+
 Wording wording_of(const Finding& finding, const Hang& hang) {
-  const CauseText cause = cause_text(hang.cause);
+  if (!hang.starts.empty()) return wording_of_start(finding, hang);
+  CauseText cause = cause_text(hang.cause);
+  const bool is_saving = checkpoint_behind(finding) != nullptr;
+  if (is_saving) {
+    cause.predicate = "is busy writing a checkpoint, and has not yet called";
+    cause.check_next =
+        "the speed of that storage, and that the framework's timeout is longer than a checkpoint takes.";
+  }
   Wording wording;
   wording.summary =
       fmt::format("{} {} {} of {}, which has stood still for {}", culprit_text(finding, hang),
@@ -129,7 +208,17 @@ Wording wording_of(const Finding& finding, const Hang& hang) {
   wording.fields = {{"cause", cause.name},
                     {"function", hang.op.function},
                     {"seq", hang.op.seq},
-                    {"waits", waits_json(hang)}};
+                    {"waits", waits_json(hang)},
+                    {"writes_checkpoint", is_saving}};
+  if (hang.divergence) {
+    const auto& [own, others, other_rank] = *hang.divergence;
+    wording.evidence.push_back(fmt::format("It first diverged when it called {}, where rank {} called {}.",
+                                           call_text(own), other_rank, call_text(others)));
+    const auto json_of = [](const Hang::Call& call) {
+      return Json{{"function", call.op.function}, {"seq", call.op.seq}, {"comm", hex(call.comm.hash)}};
+    };
+    wording.fields["diverged"] = {{"called", json_of(own)}, {"instead_of", json_of(others)}};
+  }
   if (!hang.silent_hosts.empty()) {
     wording.summary += fmt::format(", and no answer comes from {}", list_of_hosts(hang.silent_hosts));
     wording.check_next = "whether that host is up. If only its agent is down, the cause may lie elsewhere.";

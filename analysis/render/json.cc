@@ -13,27 +13,26 @@ Json or_null(const std::optional<T>& value) {
 Json json_of(const Report::JobsFinding& found) {
   const Finding& finding = *found.finding;
   const Wording wording = wording_of(finding);
-  Json json = {
-      {"kind", finding.kind()},
-      {"rank", finding.rank.number >= 0 ? Json(finding.rank.number) : Json()},
-      {"host", finding.rank.has_file || !finding.rank.host.empty() ? Json(finding.rank.host) : Json()},
-      {"pid", finding.rank.has_file ? Json(finding.rank.pid) : Json()},
-      {"job", found.job},
-      {"comm", hex(finding.comm.hash)},
-      {"summary", wording.summary},
-      {"evidence", wording.evidence},
-      {"check_next", wording.check_next},
-      {"cost_share", finding.cost_share},
-      {"cost_basis", finding.cost.is_measured ? "measured" : "estimated"},
-      {"cost_share_least", finding.cost.least_share},
-      {"cost_share_most", finding.cost.most_share},
-      {"cost_ns", std::llround(finding.cost_ns)},
-      {"from_unix_ns", finding.period.start},
-      {"to_unix_ns", finding.period.end},
-      {"suspects", finding.suspects},
-      {"because", because_json(finding)},
-      {"checked", probe_names(finding.checked)},
-      {"not_recorded", probe_names(finding.unrecorded)}};
+  Json json = {{"kind", finding.kind()},
+               {"rank", finding.rank.number >= 0 ? Json(finding.rank.number) : Json()},
+               {"host", !finding.rank.host.empty() ? Json(finding.rank.host) : Json()},
+               {"pid", finding.rank.has_file && !finding.rank.host.empty() ? Json(finding.rank.pid) : Json()},
+               {"job", found.job},
+               {"comm", hex(finding.comm.hash)},
+               {"summary", wording.summary},
+               {"evidence", wording.evidence},
+               {"check_next", wording.check_next},
+               {"cost_share", finding.cost_share},
+               {"cost_basis", finding.cost.is_measured ? "measured" : "estimated"},
+               {"cost_share_least", finding.cost.least_share},
+               {"cost_share_most", finding.cost.most_share},
+               {"cost_ns", std::llround(finding.cost_ns)},
+               {"from_unix_ns", finding.period.start},
+               {"to_unix_ns", finding.period.end},
+               {"suspects", finding.suspects},
+               {"because", because_json(finding)},
+               {"checked", probe_names(finding.checked)},
+               {"not_recorded", probe_names(finding.unrecorded)}};
   if (finding.because.empty()) json["no_reason"] = no_reason_text(finding);
   json.update(wording.fields);
   return json;
@@ -195,6 +194,9 @@ Json array_of(const std::vector<Row>& rows) {
 Json json_of(const JobReport& job) {
   Json json = {{"name", job.name},
                {"start_unix_ns", job.started},
+               {"ending", ending_text(job.verdict.ending)},
+               {"attempt", job.attempt.value_or(Attempt()).number},
+               {"restart_ns", job.attempt.value_or(Attempt()).restart},
                {"ranks", job.ranks},
                {"missing_ranks", job.missing_ranks},
                {"hosts", job.ranks_by_host.size()},
@@ -218,6 +220,8 @@ Json json_of(const JobReport& job) {
   Json& off = json["gpu_timing_off"] = Json::array();
   for (const auto& [reason, ranks] : job.without_gpu_timing)
     off.push_back({{"reason", name_of(reason)}, {"ranks", ranks}, {"text", gpu_timing_text(reason, ranks)}});
+  if (job.verdict.findings.empty() && job.verdict.doubts.empty())
+    json["all_clear"] = all_clear_text({&job, 1});
   // These are for the page.
   if (job.lateness) json["lateness"] = json_of(*job.lateness);
   if (job.lateness && job.verdict.slow_step) json["slow_step"] = json_of(*job.verdict.slow_step);
@@ -241,7 +245,10 @@ std::string report_json(const Report& report) {
                {"cannot_tell", doubts_json(report)},
                {"jobs", array_of(report.jobs)},
                {"file_problems", problems_json(report.file_problems)}};
-  if (json["findings"].empty() && json["cannot_tell"].empty()) json["all_clear"] = all_clear_text(report);
+  if (json["findings"].empty() && json["cannot_tell"].empty())
+    json["all_clear"] = all_clear_text(report.jobs);
+  if (report.has_restarts())
+    json["restarts"] = {{"cost_ns", report.time_in_restarts()}, {"text", restarts_text(report)}};
   if (report.changes) json["changes"] = array_of(*report.changes);
   return json_text(json);
 }

@@ -147,17 +147,22 @@ Json group_json(const OtherStack::Group& group) {
           {"frames_with_gil", group.frames_with_gil},
           {"autograd_frames", group.autograd_frames},
           {"threads", std::move(threads)},
-          {"file", group.awaited_file}};
+          {"file", group.awaited_file},
+          {"written_file", group.written_file}};
 }
 
 ReasonWording reason_wording(const Reason& /*reason*/, const OtherStack& stack) {
   const OtherStack::Group& own = stack.own;
   ReasonWording wording{group_text(own, kFramesShown), group_json(own)};
-  if (!own.frames.empty()) wording.text += "; its main thread " + thread_state_text(own.threads.front());
-  for (const OtherStack::Threads& threads : std::span(own.threads).subspan(1))
+  if (!own.frames.empty() && !own.threads.empty())
+    wording.text += "; its main thread " + thread_state_text(own.threads.front());
+  for (const OtherStack::Threads& threads : std::span(own.threads).subspan(own.threads.empty() ? 0 : 1))
     if (threads.state == "D")
       wording.text += fmt::format("; its thread {} {}", threads.name, thread_state_text(threads));
   if (!own.awaited_file.empty()) wording.text += ", on " + own.awaited_file;
+  if (!own.written_file.empty())
+    wording.text += fmt::format("; it writes {} a second to {}",
+                                bytes_text(std::llround(own.written_per_second)), own.written_file);
   if (!own.frames_with_gil.empty())
     wording.text += "; another thread holds the GIL, in " + frames_text(own.frames_with_gil, 1);
   wording.fields["peers"] = Json::array();
@@ -166,6 +171,22 @@ ReasonWording reason_wording(const Reason& /*reason*/, const OtherStack& stack) 
     wording.fields["peers"].push_back(group_json(peers));
   }
   return wording;
+}
+
+ReasonWording reason_wording(const Reason& reason, const PythonException& exception) {
+  return {fmt::format(
+              "rank {} {} {}{}{}{}", reason.rank, exception.is_uncaught ? "raised" : "was handling",
+              exception.type, exception.message.empty() ? "" : fmt::format(" (\"{}\")", exception.message),
+              exception.frames.empty() ? "" : ", in ", frames_text(exception.frames, 2 * kFramesShown)),
+          exception_json(exception)};
+}
+
+ReasonWording reason_wording(const Reason& reason, const Exit& exit) {
+  const ExitStatus& status = exit.status;
+  std::vector<std::string> parts;
+  if (!exit.nccl_error.empty()) parts.push_back(fmt::format("had the NCCL error \"{}\"", exit.nccl_error));
+  if (status.is_known()) parts.push_back(exit_text(status));
+  return {fmt::format("rank {} {}", reason.rank, joined(parts, ", and ")), exit_json(exit)};
 }
 
 ReasonWording reason_wording(const Reason& reason) {

@@ -90,9 +90,10 @@ class TextReport {
   explicit TextReport(const Report& report) : report_(report) {}
 
   std::string text() && {
-    add_findings();
+    report_.has_restarts() ? add_attempts() : add_verdicts(0, report_.jobs.size());
     if (report_.changes) add_changes(*report_.changes);
-    for (std::size_t job = 0; job < report_.jobs.size(); ++job) add_job(report_.jobs[job], label_of(job));
+    for (std::size_t job = 0; job < report_.jobs.size(); ++job)
+      add_job(report_.jobs[job], label_of(job, report_));
     return std::move(text_);
   }
 
@@ -103,15 +104,30 @@ class TextReport {
     if (all > shown) add_line(fmt::format("  and {} more; --json has them all", all - shown));
   }
 
-  std::string label_of(std::size_t job) const {
-    return report_.jobs.size() > 1 ? fmt::format("Job {}: ", job + 1) : "";
+  void add_attempts() {
+    for (std::size_t job = report_.jobs.size(); job-- > 0;) {
+      const JobReport& own = report_.jobs[job];
+      add_line(
+          fmt::format("{}started at {}, {}", label_of(job, report_), date_and_time_text(own.started),
+                      own.verdict.ending == JobEnding::kUnknown ? "ended" : ending_text(own.verdict.ending)));
+      add_verdicts(job, job + 1);
+      add_line();
+    }
+    add_line(restarts_text(report_));
   }
 
-  void add_findings() {
-    const std::vector<Report::JobsFinding> findings = report_.findings();
+  // Of the jobs from `first` up to `end`.
+  void add_verdicts(std::size_t first, std::size_t end) {
+    const std::span<const JobReport> jobs = std::span(report_.jobs).subspan(first, end - first);
+    const auto label_of = [&](std::size_t job) {
+      return jobs.size() > 1 ? analysis::label_of(job, report_) : "";
+    };
+    std::vector<Report::JobsFinding> findings = report_.findings();
+    std::erase_if(findings,
+                  [&](const Report::JobsFinding& one) { return one.job < first || one.job >= end; });
     const bool has_doubts =
-        std::ranges::any_of(report_.jobs, [](const JobReport& job) { return !job.verdict.doubts.empty(); });
-    if (findings.empty()) add_line(has_doubts ? "No finding, but:" : all_clear_text(report_));
+        std::ranges::any_of(jobs, [](const JobReport& job) { return !job.verdict.doubts.empty(); });
+    if (findings.empty()) add_line(has_doubts ? "No finding, but:" : all_clear_text(jobs));
     for (const auto& [job, finding] : at_most(kFindingsShown, findings)) {
       if (finding != findings.front().finding) add_line();
       const Wording wording = wording_of(*finding);
@@ -127,9 +143,9 @@ class TextReport {
     }
     say_how_many_more(findings.size(), kFindingsShown);
     if (!findings.empty() && has_doubts) add_line();
-    for (std::size_t job = 0; job < report_.jobs.size(); ++job)
+    for (std::size_t job = first; job < end; ++job)
       for (const Doubt& doubt : report_.jobs[job].verdict.doubts) add_line(label_of(job) + doubt_text(doubt));
-    for (std::size_t job = 0; job < report_.jobs.size(); ++job)
+    for (std::size_t job = first; job < end; ++job)
       for (const auto& [reason, ranks] : report_.jobs[job].without_gpu_timing)
         add_line(label_of(job) + gpu_timing_text(reason, ranks));
   }
@@ -162,10 +178,12 @@ class TextReport {
 
   void add_job(const JobReport& job, const std::string& label) {
     add_line();
-    add_line(fmt::format("{}{}{} on {}, started at {}, from {}", label,
-                         job.name.empty() ? "" : job.name + ", ", count_of(job.ranks, "rank"),
-                         count_of(job.ranks_by_host.size(), "host"), moment_text(job.started),
-                         origin_text(job)));
+    const std::string hosts =
+        job.ranks_by_host.contains("") ? "" : " on " + count_of(job.ranks_by_host.size(), "host");
+    add_line(fmt::format("{}{}{}{}, started at {}, from {}", label, job.name.empty() ? "" : job.name + ", ",
+                         count_of(job.ranks, "rank"), hosts, moment_text(job.started), origin_text(job)));
+    if (job.verdict.ending > JobEnding::kRunning)
+      add_line(fmt::format("Its ending: {}", ending_text(job.verdict.ending)));
     if (job.step_time)
       add_line(fmt::format("A step takes {} on average{}", span_text(job.step_time->mean),
                            job.step_time->are_counted ? "" : ", going by how its operations repeat"));

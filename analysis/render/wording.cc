@@ -25,12 +25,12 @@ void add_cost(const Finding& finding, Wording& wording) {
 Wording wording_of(const Finding& finding) {
   Wording wording =
       std::visit([&](const auto& details) { return wording_of(finding, details); }, finding.details);
-  if (!finding.as<Hang>() && !finding.as<Mismatch>()) add_cost(finding, wording);
+  if (!finding.is_fatal()) add_cost(finding, wording);
   return wording;
 }
 
 std::string rank_text(const NamedRank& rank) {
-  if (!rank.has_file) return fmt::format("rank {}", rank.number);
+  if (!rank.has_file || rank.host.empty()) return fmt::format("rank {}", rank.number);
   return fmt::format("rank {} on host {}", rank.number, rank.host);
 }
 
@@ -84,27 +84,42 @@ void add_episode(const Finding& finding, std::string_view state, Wording& wordin
                                            percent_text(cost_share)));
 }
 
-std::string all_clear_text(const Report& report) {
+std::string all_clear_text(std::span<const JobReport> jobs) {
   constexpr Nanos kHalfADay = 12 * 3600 * kSecond;
   double least_cost = 0;
-  for (const JobReport& job : report.jobs) least_cost = std::max(least_cost, job.verdict.least_cost);
+  for (const JobReport& job : jobs) least_cost = std::max(least_cost, job.verdict.least_cost);
   std::string text = fmt::format(
       "No finding: no late rank, slow link, hang or mismatch. A late rank that cost {} of the run would have "
       "shown.",
       percent_text(least_cost));
-  for (std::size_t job = 0; job < report.jobs.size(); ++job) {
-    const Coverage& coverage = report.jobs[job].coverage;
+  for (std::size_t job = 0; job < jobs.size(); ++job) {
+    const Coverage& coverage = jobs[job].coverage;
     const auto text_of_time = coverage.period.length() < kHalfADay ? moment_text : date_and_time_text;
-    text += fmt::format(" {} covers {} from {} to {}{}.",
-                        report.jobs.size() > 1 ? fmt::format("Of job {}, that", job + 1) : "That",
-                        list_of("rank", coverage.ranks), text_of_time(coverage.period.start),
-                        text_of_time(coverage.period.end),
-                        coverage.unrecorded.empty()
-                            ? ""
-                            : fmt::format(", but for {} between its traces",
-                                          span_text(time_within(coverage.unrecorded, kAlways))));
+    text += fmt::format(
+        " {} covers {} from {} to {}{}.", jobs.size() > 1 ? fmt::format("Of job {}, that", job + 1) : "That",
+        list_of("rank", coverage.ranks), text_of_time(coverage.period.start),
+        text_of_time(coverage.period.end),
+        coverage.unrecorded.empty() ? ""
+                                    : fmt::format(", but for {} between its traces",
+                                                  span_text(time_within(coverage.unrecorded, kAlways))));
   }
   return text;
+}
+
+std::string label_of(std::size_t job, const Report& report) {
+  if (report.jobs.size() == 1) return "";
+  const std::optional<Attempt>& attempt = report.jobs[job].attempt;
+  if (!attempt) return fmt::format("Job {}: ", job + 1);
+  return static_cast<std::size_t>(attempt->number) == job + 1
+             ? fmt::format("Attempt {}: ", attempt->number)
+             : fmt::format("Job {}, attempt {}: ", job + 1, attempt->number);
+}
+
+std::string restarts_text(const Report& report) {
+  const auto is_restart = [](const JobReport& job) { return job.attempt && job.attempt->number > 1; };
+  return fmt::format("{} cost {}, besides the work since the last checkpoint.",
+                     count_of(std::ranges::count_if(report.jobs, is_restart), "restart"),
+                     span_text(static_cast<double>(report.time_in_restarts())));
 }
 
 std::string comm_text(const NamedComm& comm) {

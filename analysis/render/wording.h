@@ -25,6 +25,7 @@ Wording wording_of(const Finding& finding, const SlowLink& link);
 Wording wording_of(const Finding& finding, const Imbalance& imbalance);
 Wording wording_of(const Finding& finding, const MovingStraggler& moving);
 Wording wording_of(const Finding& finding, const Stall& stall);
+Wording wording_of(const Finding& finding, const Crash& crash);
 
 Json because_json(const Finding& finding);
 std::vector<std::string> because_lines(const Finding& finding);
@@ -39,7 +40,18 @@ std::string cost_text(const Finding& finding);
 void add_episode(const Finding& finding, std::string_view state, Wording& wording);
 
 // For a report with no finding and no doubt.
-std::string all_clear_text(const Report& report);
+std::string all_clear_text(std::span<const JobReport> jobs);
+// Such as "Attempt 2: ", "Job 2: " or nothing.
+std::string label_of(std::size_t job, const Report& report);
+// Such as "The job was restarted 2 times, which cost 5.00 s ...".
+std::string restarts_text(const Report& report);
+std::string_view ending_text(JobEnding ending);
+// Such as "was killed by SIGKILL". It must be known.
+std::string exit_text(const ExitStatus& status);
+Json exit_json(const Exit& exit);
+Json exception_json(const PythonException& exception);
+// Null unless the suspect of that hang is saving a checkpoint.
+const OtherStack* checkpoint_behind(const Finding& finding);
 
 // Starts with "Can't tell".
 std::string doubt_text(const Doubt& doubt);

@@ -13,11 +13,13 @@ enum Kinds : unsigned {
   kRankKinds = 1,
   kLinkKinds = 2,
   kStandstillKinds = 4,
+  kCrashKind = 8,
   kSlownessKinds = kRankKinds | kLinkKinds,
-  kEveryKind = kSlownessKinds | kStandstillKinds,
+  kEveryKind = kSlownessKinds | kStandstillKinds | kCrashKind,
 };
 
 Kinds kinds_with(std::string_view kind) {
+  if (kind == Crash::kKind) return kCrashKind;
   if (kind == Hang::kKind || kind == Mismatch::kKind) return kStandstillKinds;
   return kind == SlowLink::kKind ? kLinkKinds : kRankKinds;
 }
@@ -48,6 +50,8 @@ BlindSpot blind_spot_of(const doubt::TooFewWholeSteps& /*doubt*/) { return {kRan
 BlindSpot blind_spot_of(const doubt::TooMuchNoise& /*doubt*/) { return {kRankKinds}; }
 BlindSpot blind_spot_of(const doubt::UnseenOnNvlink& /*doubt*/) { return {kEveryKind, BlindSpot::kSomeTimes}; }
 BlindSpot blind_spot_of(const doubt::RankOrItsLink& /*doubt*/) { return {kSlownessKinds}; }
+BlindSpot blind_spot_of(const doubt::UnknownEnd& /*doubt*/) { return {kCrashKind}; }
+BlindSpot blind_spot_of(const doubt::StillStarting& /*doubt*/) { return {kEveryKind}; }
 // These are of what was seen, and is no finding.
 BlindSpot blind_spot_of(const doubt::ReplayDiffers& /*doubt*/) { return {kNoKind}; }
 BlindSpot blind_spot_of(const doubt::SmallLateness& /*doubt*/) { return {kNoKind}; }

@@ -21,8 +21,6 @@ constexpr std::size_t kOtherHostsLookedAt = 7;
 // Of some time. Summaries that have this part of it count as whole.
 constexpr double kWholePart = 0.9;
 
-bool is_standstill(const Finding& finding) { return finding.as<Hang>() || finding.as<Mismatch>(); }
-
 bool share_a_suspect(const Finding& one, const Finding& other) {
   return std::ranges::find_first_of(one.suspects, other.suspects) != one.suspects.end() ||
          (one.suspects.empty() && other.suspects.empty());
@@ -39,8 +37,7 @@ const Stall::Stop* stop_near(Period period, const Finding& finding) {
 
 // Whether a finding from summaries is about that episode, and mostly about nothing else.
 bool is_about(const Episode& episode, const Finding& finding) {
-  if (is_standstill(finding) || (episode.finding && !share_a_suspect(*episode.finding, finding)))
-    return false;
+  if (finding.is_fatal() || (episode.finding && !share_a_suspect(*episode.finding, finding))) return false;
   if (episode.shape == Episode::Shape::kStop) return stop_near(episode.period, finding) != nullptr;
   return 2 * overlap_of(episode.period, finding.period) >= finding.period.length();
 }
@@ -134,7 +131,7 @@ class EpisodeJoiner {
                2 * overlap_of(one.period, finding.period) >=
                    std::min(one.period.length(), finding.period.length());
       };
-      return !is_standstill(finding) && lies_in_it(episode) &&
+      return !finding.is_fatal() && lies_in_it(episode) &&
              (!episode.finding || std::ranges::count_if(episodes_, [&](const Episode& one) {
                                     return one.finding && lies_in_it(one);
                                   }) == 1);
@@ -283,7 +280,7 @@ class EpisodeJoiner {
   bool is_accounted_for(const Finding& seen) const {
     double cost = 0;
     for (const Finding& found : found_) {
-      if (is_standstill(seen) || !share_a_suspect(seen, found) ||
+      if (seen.is_fatal() || !share_a_suspect(seen, found) ||
           overlap_of(widened(seen.period, threshold::kClockDoubt), found.period) <= 0)
         continue;
       const double recorded = time_within(recorded_, found.period) /

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "analysis/detect/detectors.h"
+#include "analysis/detect/rank_ends.h"
 #include "analysis/explain/explain.h"
-#include "common/map/reader.h"
+#include "analysis/report/attempts.h"
 
 namespace ringside::analysis {
 namespace {
@@ -16,16 +18,19 @@ bool has_communicated(const Job& job) {
   return !job.comms.empty() || (job.from_maps && has_communicated(*job.from_maps));
 }
 
-// Only the whole records can show a hang, or which files are missing.
+// Only the whole records can show a hang or a crash, or which files are missing.
 Verdict verdict_with_maps(const Job& job) {
   Verdict whole = explained_verdict(job), sampled = explained_verdict(*job.from_maps);
   const auto is_of_files = [](const Doubt& doubt) {
     return std::holds_alternative<doubt::MissingFiles>(doubt) ||
            std::holds_alternative<doubt::CutShort>(doubt) ||
+           std::holds_alternative<doubt::UnknownEnd>(doubt) ||
            std::holds_alternative<doubt::DroppedEvents>(doubt);
   };
   std::erase_if(sampled.doubts, is_of_files);
-  std::erase_if(sampled.findings, [](const Finding& finding) { return finding.as<Hang>(); });
+  std::erase_if(sampled.findings,
+                [](const Finding& finding) { return finding.as<Hang>() || finding.as<Crash>(); });
+  sampled.ending = whole.ending;
   if (!whole.findings.empty()) sampled.doubts.clear();
   std::ranges::copy_if(whole.doubts, std::back_inserter(sampled.doubts), is_of_files);
   for (Finding& finding : std::exchange(sampled.findings, whole.findings)) {
@@ -46,11 +51,40 @@ std::optional<Nanos> time_summarized(const Job& job) {
   return longest;
 }
 
-bool has_live_map(const Process& process) {
-  return std::ranges::any_of(process.captures, [](const CaptureHeader& capture) {
-    return capture.type == CaptureType::kMap && capture.reason != text_of(Liveness::kExited) &&
-           capture.reason != text_of(Liveness::kDead);
-  });
+// PyTorch's dumps may show a rank of which Ringside has no record.
+void add_flight_recorders_findings(const Job& job, Verdict& verdict) {
+  const auto names_a_rank = [](const Finding& finding) {
+    return finding.is_fatal() && (finding.rank.has_file || finding.as<Crash>());
+  };
+  if (!job.from_flight_recorder || std::ranges::any_of(verdict.findings, names_a_rank)) return;
+  std::vector<Finding> found = judge(*job.from_flight_recorder).findings;
+  std::erase_if(found, std::not_fn(names_a_rank));
+  if (!found.empty())
+    std::erase_if(verdict.findings, [](const Finding& finding) { return finding.is_fatal(); });
+  for (Finding& finding : found) {
+    const auto rank = std::ranges::find(job.ranks, finding.rank.number, &Rank::number);
+    if (rank != job.ranks.end()) finding.rank = named(*rank);
+    explain(job, finding);
+  }
+  verdict.findings.insert(verdict.findings.begin(), found.begin(), found.end());
+}
+
+Period time_of_progress(const Job& job) {
+  Period period{job.processes.front().identity().process_start, 0};
+  for (const Process& process : job.processes) period.end = std::max(period.end, last_progress_of(process));
+  return period;
+}
+
+// It is the start of another, if that has got its first communicator meanwhile.
+bool is_a_start_of_its_own(const Job& job, const std::deque<Job>& all) {
+  Period life{job.processes.front().identity().process_start, 0};
+  for (const Process& process : job.processes)
+    if (!process.readings_of(Measure::kStart).empty())
+      life.end = std::max(life.end, process.captures.back().end());
+  return life.end > 0 && std::ranges::none_of(all, [&](const Job& other) {
+           return other.name == job.name && !other.comms.empty() &&
+                  life.contains(other.processes.front().identity().process_start);
+         });
 }
 
 JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked, const CloserLook& look) {
@@ -78,12 +112,13 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked, const Clos
                    .rails = rail_rows(timed),
                    .exposures = exposure_rows(job),
                    .step_time = step_time_of(stepped, asked)};
+  add_flight_recorders_findings(job, report.verdict);
   std::erase_if(report.verdict.findings, [asked](const Finding& finding) {
-    return (finding.as<Hang>() || finding.as<Mismatch>()) && finding.period.start > asked.end;
+    return finding.is_fatal() && finding.period.start > asked.end;
   });
   add_episodes(timed, asked, look, report.verdict);
   report.coverage = coverage_of(timed, asked, report.verdict);
-  report.is_running = std::ranges::any_of(job.processes, has_live_map);
+  report.progress = time_of_progress(job);
   report.environment = CommonEnvironment(job.first_rank_of_each_process());
   report.without_gpu_timing = job.without_gpu_timing();
   if (heat_maps == HeatMaps::kInclude) report.lateness = lateness_over_time(timed);
@@ -102,12 +137,23 @@ std::vector<Report::JobsFinding> Report::findings() const {
   return all;
 }
 
+bool Report::has_restarts() const {
+  return std::ranges::any_of(jobs, [](const JobReport& job) { return job.attempt.has_value(); });
+}
+
+Nanos Report::time_in_restarts() const {
+  Nanos time = 0;
+  for (const JobReport& job : jobs) time += job.attempt.value_or(Attempt()).restart;
+  return time;
+}
+
 Report make_report(const std::deque<Job>& jobs, HeatMaps heat_maps, Period asked, const CloserLook& look) {
   const bool any_has_communicated = std::ranges::any_of(jobs, has_communicated);
   Report report;
   for (const Job& job : jobs)
-    if (has_communicated(job) || !any_has_communicated)
+    if (has_communicated(job) || !any_has_communicated || is_a_start_of_its_own(job, jobs))
       report.jobs.push_back(report_on(job, heat_maps, asked, look));
+  number_attempts(report.jobs);
   return report;
 }
 

@@ -15,6 +15,12 @@
 
 namespace ringside::analysis {
 
+// One of the runs of a job that was restarted.
+struct Attempt {
+  int number = 1;
+  Nanos restart = 0;  // from the last progress of the one before, to its own first communicator
+};
+
 struct JobReport {
   std::string name;
   Nanos started;
@@ -35,7 +41,10 @@ struct JobReport {
   CommonEnvironment environment{};
   std::map<GpuTimingState, std::vector<int>> without_gpu_timing{};
   Coverage coverage{};
-  bool is_running = false;  // by its maps
+  Period progress{};  // from its first communicator to the last progress of its work
+  std::optional<Attempt> attempt{};
+
+  bool is_running() const { return verdict.ending == JobEnding::kRunning; }
 };
 
 // A difference from a baseline. What is new has no value before, and what is gone none after.
@@ -63,6 +72,9 @@ struct Report {
   };
   // Those of the newest job first, and of each the worst.
   std::vector<JobsFinding> findings() const;
+  bool has_restarts() const;
+  // What all the restarts have cost.
+  Nanos time_in_restarts() const;
 };
 
 enum class HeatMaps { kLeaveOut, kInclude };

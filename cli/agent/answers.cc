@@ -23,8 +23,9 @@ Descriptor file_with(const std::string& bytes) {
 }  // namespace
 
 Answers::Answers(const Settings& settings, const AgentOptions& options, History* history,
-                 RecentReadings& readings)
+                 RecentReadings& readings, const StartRecords& starts)
     : host_{settings, options.history_dir, &readings}, history_(history) {
+  host_.starting_ranks = [&starts] { return starts.snapshots(); };
   if (history) host_.on_damaged_history = [history] { history->file().note_damage(); };
   const auto absolute = [](const std::string& path) { return path.empty() ? "" : resolve_path(path); };
   fixed_status_ = {.token_file = absolute(options.token_file),

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "cli/agent/history.h"
+#include "cli/agent/start_records.h"
 #include "cli/fleet/host_answer.h"
 #include "cli/fleet/local_agent.h"
 #include "cli/fleet/server.h"
@@ -16,7 +17,8 @@ namespace ringside::cli {
 class Answers {
  public:
   // `history` may be null.
-  Answers(const Settings& settings, const AgentOptions& options, History* history, RecentReadings& readings);
+  Answers(const Settings& settings, const AgentOptions& options, History* history, RecentReadings& readings,
+          const StartRecords& starts);
   Answers(const Answers&) = delete;
   Answers& operator=(const Answers&) = delete;
   ~Answers();

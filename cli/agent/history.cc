@@ -118,6 +118,15 @@ void History::take(const analysis::MapReading& reading) {
   if (!is_written && !reading.is_alive()) unwritten_.insert(reading.id);
 }
 
+void History::take_failed_start(const analysis::Snapshot& snapshot) {
+  const bool is_written = attempt([&] {
+    Database& database = file_.database();
+    counts_.bytes = keep_within_budget(database, file_.budget());
+    database.transact([&] { write_failed_start(snapshot, database); });
+  });
+  if (!is_written) ++counts_.lost_processes;
+}
+
 void History::end_round() {
   counts_.lost_processes += std::exchange(awaited_, {}).size();
   const Nanos now = monotonic_now();

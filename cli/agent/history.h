@@ -25,6 +25,7 @@ class History {
   // Returns whether this round must also bring the processes that have ended, which the file lacks.
   bool begin_round();
   void take(const analysis::MapReading& reading);
+  void take_failed_start(const analysis::Snapshot& snapshot);
   void end_round();
   // The next round writes every process.
   void write_soon() { is_due_ = true; }

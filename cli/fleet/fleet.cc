@@ -64,10 +64,35 @@ void add_to(Gaps& gaps, const std::string& host, const Outcome& outcome) {
   if (outcome.is_unreachable) gaps.unreachable.push_back(host);
 }
 
+// The others have failed as victims do, and no rank of theirs is the cause.
+void blame_lost_host(const std::string& host, analysis::JobReport& job) {
+  std::vector<analysis::Finding>& findings = job.verdict.findings;
+  const auto names_another = [](const analysis::Finding& one) {
+    const auto* hang = one.as<analysis::Hang>();
+    return one.is_fatal() && (!hang || (hang->cause != analysis::Hang::Cause::kMissing &&
+                                        hang->cause != analysis::Hang::Cause::kUnknown));
+  };
+  if (job.verdict.ending != analysis::JobEnding::kFailed || job.missing_ranks.empty() ||
+      std::ranges::any_of(findings, names_another))
+    return;
+  std::erase_if(findings, [](const analysis::Finding& one) { return one.is_fatal(); });
+  std::erase_if(job.verdict.doubts, [](const analysis::Doubt& doubt) {
+    return std::holds_alternative<analysis::doubt::UnknownEnd>(doubt);
+  });
+  findings.insert(
+      findings.begin(),
+      {.rank = {job.missing_ranks.size() == 1 ? job.missing_ranks.front() : -1, false, host},
+       .suspects = job.missing_ranks,
+       .period = {job.progress.end, job.progress.end},
+       .details = analysis::Crash{.how = analysis::Crash::How::kHostLost, .victims = job.coverage.ranks}});
+}
+
 // A host that has died leaves ranks with no record, for which the others wait.
 void add_silence(const Gaps& gaps, analysis::JobReport& job) {
   if (gaps.unanswered.empty()) return;
   job.verdict.add(analysis::doubt::SilentHosts{gaps.unanswered});
+  if (gaps.unanswered.size() == 1 && gaps.unreachable.size() == 1)
+    blame_lost_host(without_port(gaps.unreachable.front()), job);
   for (analysis::Finding& finding : job.verdict.findings) {
     auto* hang = std::get_if<analysis::Hang>(&finding.details);
     if (!hang || hang->cause != analysis::Hang::Cause::kMissing || finding.rank.has_file) continue;

@@ -4,6 +4,7 @@
 
 #include <set>
 #include <span>
+#include <thread>
 
 #include "cli/fleet/local_agent.h"
 #include "cli/fleet/turns.h"
@@ -11,6 +12,7 @@
 #include "cli/io/output.h"
 #include "cli/probes/processes.h"
 #include "cli/probes/stack.h"
+#include "cli/probes/starts.h"
 #include "common/base/text.h"
 #include "history/packing.h"
 #include "history/reader.h"
@@ -32,6 +34,13 @@ struct Recorded {
   Snapshot snapshot;
   const MapReader* map = nullptr;
   std::optional<history::Place> stored{};
+  bool is_whole = false;  // it has its summaries already
+};
+
+struct Mapped {
+  ringside_process process;
+  Nanos heartbeat;
+  bool is_alive;
 };
 
 class Answering {
@@ -52,6 +61,11 @@ class Answering {
     if (!question_.stacks_of.empty()) return answer_with_stacks();
     if (!host_.history_dir.empty()) with_history([this] { find_in_history(); });
     follower_.poll([this](const analysis::MapReading& reading) { note_map(reading); });
+    for (Snapshot& snapshot : host_.starting_ranks ? host_.starting_ranks() : look_for_starting_ranks()) {
+      const analysis::ProcessId id = snapshot.id();
+      if (is_asked_about(id, snapshot.process, is_alive(snapshot.liveness) ? kForever : snapshot.heartbeat))
+        recorded_[id] = {.snapshot = std::move(snapshot), .is_whole = true};
+    }
     std::vector<Recorded*> newest_first;
     for (auto& [id, recorded] : recorded_) newest_first.push_back(&recorded);
     std::ranges::sort(newest_first, std::greater(),
@@ -129,14 +143,44 @@ class Answering {
     for (std::string& loss : reader.losses_since(question_.period.start)) notes_.insert(std::move(loss));
   }
 
+  bool is_asked_about(const analysis::ProcessId& id, const ringside_process& process,
+                      Nanos lived_until) const {
+    return (id.start <= question_.period.end || id.start > now_ || recorded_.contains(id)) &&
+           lived_until >= question_.period.start && question_.user.value_or(id.user) == id.user &&
+           (!question_.job || *question_.job == text_of(process.job));
+  }
+
+  std::vector<Snapshot> look_for_starting_ranks() {
+    // A child that a rank has left behind still has its variables. Its start is known only to a second.
+    const auto is_left_out = [this](const ringside_process& process, uid_t user) {
+      const auto is_of = [&](const Mapped& rank) {
+        return rank.process.pid_namespace == process.pid_namespace &&
+               rank.process.start_ticks <= process.start_ticks &&
+               (rank.is_alive
+                    ? rank.process.pid == process.pid
+                    : rank.process.rank == process.rank && process.start_unix_ns + kSecond <= rank.heartbeat);
+      };
+      return !is_asked_about({user, process.pid, process.start_unix_ns}, process, kForever) ||
+             std::ranges::any_of(mapped_, is_of);
+    };
+    if (host_.settings.probes_off.has(ProbeKind::kExit) || question_.period.end < now_ - kPresent) return {};
+    Starts starts(host_.settings, is_left_out);
+    starts.look();
+    if (question_.records > 0 && !starts.ranks().empty()) {
+      std::this_thread::sleep_for(std::chrono::nanoseconds(kSecond));
+      starts.look();
+      if (std::string limit = starts.read_stacks_after(kSecond); !limit.empty())
+        notes_.insert(std::move(limit));
+    }
+    std::vector<Snapshot> snapshots;
+    for (StartingRank& rank : starts.ranks()) snapshots.push_back(std::move(rank.snapshot));
+    return snapshots;
+  }
+
   void note_map(const analysis::MapReading& reading) {
-    const bool is_of_period =
-        (reading.id.start <= question_.period.end || reading.id.start > now_ ||
-         recorded_.contains(reading.id)) &&
-        (reading.is_alive() || reading.header.heartbeat_unix_ns >= question_.period.start);
-    if (!is_of_period || question_.user.value_or(reading.id.user) != reading.id.user ||
-        (question_.job && *question_.job != text_of(reading.process.job)))
-      return;
+    const Nanos heartbeat = reading.header.heartbeat_unix_ns;
+    mapped_.push_back({reading.process, heartbeat, reading.is_alive()});
+    if (!is_asked_about(reading.id, reading.process, reading.is_alive() ? kForever : heartbeat)) return;
     Recorded& recorded = recorded_[reading.id];
     recorded.snapshot = snapshot_of(reading);
     recorded.map = &reading.map;
@@ -157,8 +201,11 @@ class Answering {
     if (question_.records == 0) {
       snapshot.state = {};
       snapshot.environment.clear();
+      snapshot.summaries.clear();
+      snapshot.ending = {};
       return snapshot;
     }
+    if (recorded.is_whole) return snapshot;
     if (!snapshot.has_summaries)
       notes_.insert("a process has a map of version 1, with no summaries, so only a hang of it can show");
     const history::Place stored = recorded.stored.value_or(history::Place());
@@ -183,6 +230,7 @@ class Answering {
   analysis::MapFollower follower_;
   std::optional<history::Reader> history_;
   std::map<analysis::ProcessId, Recorded> recorded_;
+  std::vector<Mapped> mapped_;  // all on this host
 };
 
 }  // namespace

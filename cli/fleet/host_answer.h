@@ -14,6 +14,8 @@ struct HostRecords {
   std::string history_dir{};           // empty for none
   RecentReadings* readings = nullptr;  // the agent's
   std::function<void()> on_damaged_history = [] {};
+  // The ranks that have no map. Without this they are looked for, which takes a second if there are any.
+  std::function<std::vector<analysis::Snapshot>()> starting_ranks{};
 
   // What cannot be read becomes a note.
   Answer answer(const Question& question) const;

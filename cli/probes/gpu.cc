@@ -117,6 +117,8 @@ class Gpus final : public Probe {
                            nvml_.call("nvmlEventSetWait_v2", events_, &event, 0U) == kNvmlSuccess;)
       events.push_back(event);
     for (Gpu& gpu : gpus_) {
+      // An Xid can have ended its process since.
+      const std::vector<pid_t> pids_before = gpu.pids;
       std::vector<Reading> readings = read_counters(gpu);
       read_state(gpu, round, readings);
       for (const GpuEvent& event : events)
@@ -125,7 +127,8 @@ class Gpus final : public Probe {
                               .name = fmt::format("the count of Xid {}", event.data),
                               .amount = 1});
       for (const Subject& subject : round.subjects) {
-        if (std::ranges::count(gpu.pids, subject.pid) == 0) continue;
+        if (std::ranges::count(gpu.pids, subject.pid) + std::ranges::count(pids_before, subject.pid) == 0)
+          continue;
         for (const Reading& reading : readings)
           round.add(subject, reading.measure, reading.name, reading.amount);
         add_other_processes(gpu, subject, round);

@@ -36,15 +36,18 @@ Probes::Probes(const ProbeOptions& options, ProbeSet off) : options_(options) {
   }
 }
 
-void Probes::end_round() {
+bool Probes::end_round() {
+  const bool has_let_go = subjects_.let_go_of_failed();
   std::vector<Subject> running = subjects_.end_round();
   readings_.forget_old();
   const std::lock_guard lock(mutex_);
   const bool has_newcomer = !std::ranges::includes(running_, running, {}, &Subject::id, &Subject::id);
   running_ = std::move(running);
-  if (!has_newcomer) return;
-  ++arrivals_;
-  changed_.notify_all();
+  if (has_newcomer) {
+    ++arrivals_;
+    changed_.notify_all();
+  }
+  return has_let_go;
 }
 
 std::vector<ProbeHealth> Probes::health() const {

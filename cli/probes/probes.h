@@ -20,7 +20,8 @@ class Probes {
   Probes(const ProbeOptions& options, ProbeSet off);
 
   void take(const analysis::MapReading& reading) { subjects_.take(reading); }
-  void end_round();
+  // Returns whether they have now made their last readings of a rank that failed.
+  bool end_round();
 
   RecentReadings& readings() { return readings_; }
   std::vector<ProbeHealth> health() const;

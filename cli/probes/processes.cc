@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "common/base/kernel_file.h"
 #include "common/base/process.h"
@@ -22,9 +23,7 @@ bool is_process(pid_t pid, const ringside_process& process, uid_t user) {
   if (!stat || stat->state == 'Z' || stat->start_ticks != process.start_ticks) return false;
   const std::optional<uid_t> owner = owner_of(pid);
   if (!owner || (*owner != user && user != 0)) return false;
-  const std::string status = kernel_text(folder + "/status");
-  const std::string_view pids = value_after("NSpid", status);
-  return leading_number(pids.substr(pids.rfind('\t') + 1)).value_or(pid) == std::uint64_t(process.pid);
+  return own_pid_of(pid) == process.pid;
 }
 
 }  // namespace
@@ -54,6 +53,34 @@ std::optional<uid_t> owner_of(pid_t pid) {
   // The folder itself is the user's even where the process has rights that the user lacks.
   const auto status = status_at(proc_folder(pid) + "/stat");
   return status ? std::optional(status->st_uid) : std::nullopt;
+}
+
+bool has_loaded_any_of(std::initializer_list<std::string_view> parts, pid_t pid) {
+  std::ifstream maps(proc_folder(pid) + "/maps");
+  for (std::string line; std::getline(maps, line);)
+    for (const std::string_view part : parts)
+      if (line.find(part, line.rfind('/')) != std::string::npos) return true;
+  return false;
+}
+
+std::set<std::uint64_t> socket_inodes_of(pid_t pid) {
+  std::set<std::uint64_t> inodes;
+  const std::string files = proc_folder(pid) + "/fd/";
+  for (const std::string& file : names_in(files))
+    if (const auto inode = leading_number(value_after("socket:[", link_target(files + file))))
+      inodes.insert(*inode);
+  return inodes;
+}
+
+pid_t own_pid_of(pid_t pid) {
+  const std::string status = kernel_text(proc_folder(pid) + "/status");
+  const std::string_view pids = value_after("NSpid", status);
+  return static_cast<pid_t>(leading_number(pids.substr(pids.rfind('\t') + 1)).value_or(pid));
+}
+
+bool descends_from(pid_t ancestor, pid_t pid) {
+  while (pid != ancestor && pid > 1) pid = read_proc_stat(proc_folder(pid)).value_or(ProcStat()).parent;
+  return pid == ancestor;
 }
 
 pid_t find_process(const ringside_process& process, uid_t user) {

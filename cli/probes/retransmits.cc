@@ -8,7 +8,6 @@
 #include "cli/probes/bpf_program.h"
 #include "cli/probes/probe.h"
 #include "cli/probes/processes.h"
-#include "common/base/kernel_file.h"
 
 namespace ringside::cli {
 namespace {
@@ -49,14 +48,9 @@ class Retransmits final : public Probe {
 
  private:
   void list_sockets(const std::vector<Subject>& subjects) {
-    constexpr std::string_view kSocket = "socket:[";
     owners_.clear();
-    for (const Subject& subject : subjects) {
-      const std::string files = proc_folder(subject.pid) + "/fd/";
-      for (const std::string& file : names_in(files))
-        if (const auto inode = leading_number(value_after(kSocket, link_target(files + file))))
-          owners_[*inode] = subject.pid;
-    }
+    for (const Subject& subject : subjects)
+      for (const std::uint64_t inode : socket_inodes_of(subject.pid)) owners_[inode] = subject.pid;
   }
 
   BpfProgram program_;

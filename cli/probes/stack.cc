@@ -2,14 +2,15 @@
 // unwinding one stops its thread, and a reader that is killed then can leave it so.
 #include "cli/probes/stack.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <fstream>
 #include <future>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <thread>
 
 #include "cli/io/command.h"
 #include "cli/probes/probe.h"
@@ -25,6 +26,14 @@ constexpr std::size_t kMostFrames = 32, kMostFramesOfOthers = 8, kMostKindsOfThr
                       kMostThreadsRead = 1024;
 constexpr Nanos kTimeForPySpy = 3 * kSecond;
 
+// Its mount and its name say most.
+std::string short_path(const std::string& path) {
+  constexpr std::size_t kHalf = sizeof(ringside_reading::name) / 2 - 2;
+  return path.size() < sizeof(ringside_reading::name)
+             ? path
+             : path.substr(0, kHalf) + "..." + path.substr(path.size() - kHalf);
+}
+
 std::string awaited_file(const std::string& thread, pid_t pid) {
   constexpr std::array<long, 10> kOnFiles{SYS_read,   SYS_write,  SYS_pread64, SYS_pwrite64,  SYS_readv,
                                           SYS_writev, SYS_preadv, SYS_fsync,   SYS_fdatasync, SYS_flock};
@@ -34,12 +43,7 @@ std::string awaited_file(const std::string& thread, pid_t pid) {
   if (!call || std::ranges::count(kOnFiles, static_cast<long>(*call)) == 0) return "";
   const std::string path = link_target(
       fmt::format("{}/fd/{}", proc_folder(pid), std::strtoul(std::string(fields).c_str(), nullptr, 16)));
-  if (!path.starts_with('/')) return "";
-  // Its mount and its name say most.
-  constexpr std::size_t kHalf = sizeof(ringside_reading::name) / 2 - 2;
-  return path.size() < sizeof(ringside_reading::name)
-             ? path
-             : path.substr(0, kHalf) + "..." + path.substr(path.size() - kHalf);
+  return path.starts_with('/') ? short_path(path) : "";
 }
 
 // It makes the collectives of the backward pass, while the main thread waits.
@@ -72,11 +76,34 @@ void add_threads(pid_t pid, Nanos now, std::vector<Reading>& readings) {
   if (!files.empty()) readings.push_back({Measure::kAwaitedFile, files.rbegin()->second, now, now});
 }
 
-bool may_run_python(pid_t pid) {
-  std::ifstream maps(proc_folder(pid) + "/maps");
-  for (std::string line; std::getline(maps, line);)
-    if (line.find("python", line.rfind('/')) != std::string::npos) return true;
-  return false;
+// The offset of each file that it has open for writing, but for logs.
+std::map<std::string, std::uint64_t> write_offsets_of(pid_t pid) {
+  std::map<std::string, std::uint64_t> offsets;
+  for (const int descriptor : pids_in(proc_folder(pid) + "/fd")) {
+    const std::string path = link_target(fmt::format("{}/fd/{}", proc_folder(pid), descriptor));
+    if (descriptor <= STDERR_FILENO || !path.starts_with('/') || path.starts_with("/dev/nvidia")) continue;
+    const std::string info = kernel_text(fmt::format("{}/fdinfo/{}", proc_folder(pid), descriptor));
+    const unsigned long flags = std::strtoul(std::string(value_after("flags", info)).c_str(), nullptr, 8);
+    if ((flags & O_ACCMODE) != O_RDONLY && (flags & O_APPEND) == 0)
+      offsets[path] = leading_number(value_after("pos", info)).value_or(0);
+  }
+  return offsets;
+}
+
+// The one that grows fastest, if that is as fast as a checkpoint does on slow storage.
+void add_written_file(pid_t pid, Nanos now, std::vector<Reading>& readings) {
+  constexpr Nanos kWatchedFor = 250 * kMillisecond;
+  constexpr std::uint64_t kLeastPerSecond = 1 << 20;
+  const std::map<std::string, std::uint64_t> before = write_offsets_of(pid);
+  if (std::ranges::all_of(before, [](const auto& file) { return file.second == 0; })) return;
+  std::this_thread::sleep_for(std::chrono::nanoseconds(kWatchedFor));
+  Reading fastest{Measure::kWrittenFile, "", now, now};
+  for (const auto& [path, offset] : write_offsets_of(pid)) {
+    const std::uint64_t grown = offset - (before.contains(path) ? std::min(before.at(path), offset) : 0);
+    if (grown * (kSecond / kWatchedFor) > fastest.amount)
+      std::tie(fastest.name, fastest.amount) = std::pair(short_path(path), grown * (kSecond / kWatchedFor));
+  }
+  if (fastest.amount >= kLeastPerSecond) readings.push_back(std::move(fastest));
 }
 
 void add_frames(const nlohmann::json& thread, std::uint64_t whose, Nanos now,
@@ -115,7 +142,8 @@ Stack read_stack(pid_t pid) {
   const Nanos now = unix_now();
   add_threads(pid, now, stack.readings);
   // A stack that changes while it is read can be torn.
-  for (int attempts = may_run_python(pid) ? 3 : 0; attempts > 0 && unix_now() - now < kSecond; --attempts)
+  for (int attempts = has_loaded_any_of({"python"}, pid) ? 3 : 0; attempts > 0 && unix_now() - now < kSecond;
+       --attempts)
     try {
       std::vector<Reading> frames;
       add_python_frames(pid, now, frames);
@@ -127,6 +155,7 @@ Stack read_stack(pid_t pid) {
           std::string("a Python stack needs py-spy on the PATH, with the right to read the process: ") +
           error.what();
     }
+  add_written_file(pid, now, stack.readings);
   return stack;
 }
 

@@ -5,6 +5,7 @@
 
 #include "cli/probes/processes.h"
 #include "common/base/text.h"
+#include "common/model/ending.h"
 #include "common/model/limits.h"
 
 namespace ringside::cli {
@@ -22,7 +23,13 @@ const ringside_position* position_in(std::uint64_t comm, const std::vector<rings
 }  // namespace
 
 void Subjects::take(const analysis::MapReading& reading) {
-  if (!reading.is_alive()) return;
+  if (!reading.is_alive()) {
+    const auto known = pids_.find(reading.id);
+    if (known != pids_.end() && known->second != 0 && end_of(reading.ending).status.code != 0)
+      failed_.emplace_back(Subject{reading.id, known->second, false, false, false},
+                           monotonic_now() + 3 * kReadingInterval / 2);
+    return;
+  }
   const auto [known, is_new] = pids_.try_emplace(reading.id);
   if (is_new) known->second = find_process(reading.process, reading.id.user);
   Running& own = running_.emplace_back(Running{
@@ -56,6 +63,10 @@ void Subjects::choose_for_stacks() {
   }
 }
 
+bool Subjects::let_go_of_failed() {
+  return std::erase_if(failed_, [now = monotonic_now()](const auto& one) { return one.second <= now; }) > 0;
+}
+
 std::vector<Subject> Subjects::end_round() {
   choose_for_stacks();
   std::vector<Subject> subjects;
@@ -68,6 +79,10 @@ std::vector<Subject> Subjects::end_round() {
                                                own.communicators.empty() ? 0 : own.communicators.front().comm)
                                       .second;
     subjects.push_back(own.subject);
+  }
+  for (auto [subject, until] : failed_) {
+    subject.speaks_for_host = subjects.empty();
+    subjects.push_back(subject);
   }
   std::ranges::sort(subjects, {}, &Subject::id);
   return subjects;

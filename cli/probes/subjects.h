@@ -10,6 +10,9 @@ class Subjects {
   void take(const analysis::MapReading& reading);
   // Those that were taken since the last call, in order.
   std::vector<Subject> end_round();
+  // A rank that has failed stays among them for a while, as its GPU's Xid is read only after its end. Returns
+  // whether any has now gone.
+  bool let_go_of_failed();
 
  private:
   struct Running {
@@ -23,7 +26,8 @@ class Subjects {
   void choose_for_stacks();
 
   std::vector<Running> running_;
-  std::map<analysis::ProcessId, pid_t> pids_;  // 0 for one that is not on this host
+  std::vector<std::pair<Subject, Nanos>> failed_;  // and until when
+  std::map<analysis::ProcessId, pid_t> pids_;      // 0 for one that is not on this host
 };
 
 }  // namespace ringside::cli

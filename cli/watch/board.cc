@@ -36,8 +36,10 @@ std::string html_text(std::string_view text) {
   return escaped;
 }
 
-// Which end of one slow link is at fault is not known.
+// Which end of one link is at fault is not known.
 std::string peer_host_of(const analysis::Finding& finding) {
+  if (const auto* crash = finding.as<analysis::Crash>(); crash && crash->peer)
+    return label_text(crash->peer->host);
   const auto* link = finding.as<analysis::SlowLink>();
   return link && link->scope == analysis::SlowLink::Scope::kLink ? label_text(link->receiver.host) : "";
 }
@@ -45,7 +47,7 @@ std::string peer_host_of(const analysis::Finding& finding) {
 // Fewer than three stops may be the first of a checkpoint's.
 std::string pattern_of(const analysis::Finding& finding) {
   const auto* stall = finding.as<analysis::Stall>();
-  if (!stall) return "";
+  if (!stall) return checkpoint_behind(finding) ? "checkpoint" : "";
   return stall->recurs_with_steps ? "with_steps" : stall->count() < 3 ? "few" : "repeated";
 }
 
@@ -100,8 +102,16 @@ bool Board::post(const std::string& job, const analysis::Report& report) {
     if (!posted.is_stale) ++posted.rounds_unseen;
   }
   bool has_new = false;
-  for (const auto& [index, finding] : findings_to_post(report))
-    has_new |= add(job, *finding, report.jobs[index]).second;
+  for (const auto& [index, finding] : findings_to_post(report)) {
+    const analysis::JobReport& own_report = report.jobs[index];
+    // What ended an earlier attempt stands as if the job had ended.
+    if (own_report.attempt && !own_report.is_running()) {
+      if (finding->is_fatal())
+        add(job, *finding, own_report).first.held_until = monotonic_now() + kHeldAfterEnd;
+    } else {
+      has_new |= add(job, *finding, own_report).second;
+    }
+  }
   std::erase_if(own, [](const auto& entry) {
     const Posted& posted = entry.second;
     return posted.rounds_unseen >= kRoundsToClear ||
@@ -113,7 +123,7 @@ bool Board::post(const std::string& job, const analysis::Report& report) {
 void Board::post_last(const std::string& job, const analysis::Report& report) {
   const std::lock_guard lock(mutex_);
   for (const auto& [index, finding] : findings_to_post(report))
-    if (finding->as<analysis::Hang>() || finding->as<analysis::Mismatch>())
+    if (finding->is_fatal())
       add(job, *finding, report.jobs[index]).first.held_until = monotonic_now() + kHeldAfterEnd;
   std::erase_if(jobs_[job], [](const auto& entry) { return entry.second.held_until == 0; });
 }

@@ -9,9 +9,20 @@
 
 namespace ringside {
 
-enum class ProbeKind : std::uint8_t { kRange, kGc, kStack, kCpu, kGpu, kNic, kRetransmits, kEnvironment };
-constexpr std::array<std::string_view, 8> kProbeNames{"range", "gc",  "stack",       "cpu",
-                                                      "gpu",   "nic", "retransmits", "environment"};
+enum class ProbeKind : std::uint8_t {
+  kRange,
+  kGc,
+  kStack,
+  kCpu,
+  kGpu,
+  kNic,
+  kRetransmits,
+  kEnvironment,
+  kException,
+  kExit
+};
+constexpr std::array<std::string_view, 10> kProbeNames{
+    "range", "gc", "stack", "cpu", "gpu", "nic", "retransmits", "environment", "exception", "exit"};
 
 constexpr std::string_view text_of(ProbeKind kind) { return kProbeNames[static_cast<std::size_t>(kind)]; }
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 #include <csignal>
-#include <cstdlib>
 #include <sstream>
 
 #include "common/base/clock.h"
@@ -16,20 +15,19 @@
 namespace ringside {
 namespace {
 
-std::string_view first_variable(std::initializer_list<const char*> names) {
-  for (const char* name : names)
-    if (const char* value = std::getenv(name); value && !trimmed(value).empty()) return trimmed(value);
-  return {};
-}
+// The kernel's PF_EXITING and PF_SIGNALED.
+constexpr std::uint64_t kExitingFlags = 0x4 | 0x400;
+
+bool has_signal(std::uint64_t set, int signal) { return (set >> (signal - 1) & 1) != 0; }
 
 int number_or(std::string_view text, int fallback) {
   std::from_chars(text.data(), text.data() + text.size(), fallback);
   return fallback;
 }
 
-std::uint64_t pid_namespace() {
+std::uint64_t pid_namespace(const std::string& folder = "/proc/self") {
   struct stat status {};
-  return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+  return stat((folder + "/ns/pid").c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
 // The pods of a job are named for it, with a role or a number after that.
@@ -42,8 +40,8 @@ std::string job_of_pod(std::string pod) {
 }
 
 // A JobSet's pod is SET-ROLE-JOB-POD in the subdomain SET, which the kubelet writes into /etc/hosts.
-std::string job_set_of_pod(const std::string& pod) {
-  const std::string hosts = kernel_text("/etc/hosts");
+std::string job_set_of_pod(const std::string& root, const std::string& pod) {
+  const std::string hosts = kernel_text(root + "/etc/hosts");
   const std::size_t found = hosts.find(pod + ".");
   if (pod.empty() || found == std::string::npos) return "";
   std::string_view rest = std::string_view(hosts).substr(found + pod.size() + 1);
@@ -52,19 +50,19 @@ std::string job_set_of_pod(const std::string& pod) {
   return pod.starts_with(set + "-") && std::ranges::count(numbers, '-') >= 2 ? set : "";
 }
 
-std::string job_from_launcher() {
-  if (const std::string_view id = first_variable({"SLURM_JOB_ID"}); !id.empty()) return std::string(id);
-  const bool in_pod = !first_variable({"KUBERNETES_SERVICE_HOST"}).empty();
+std::string job_from_launcher(const std::string& root, const Variables& variables) {
+  if (const std::string_view id = variables.first_of({"SLURM_JOB_ID"}); !id.empty()) return std::string(id);
+  const bool in_pod = !variables.first_of({"KUBERNETES_SERVICE_HOST"}).empty();
   if (in_pod) {
-    std::string name(first_variable({"JOBSET_NAME"}));
-    if (name.empty()) name = job_set_of_pod(std::string(first_variable({"HOSTNAME"})));
-    if (name.empty()) name = first_variable({"JOB_NAME"});
+    std::string name(variables.first_of({"JOBSET_NAME"}));
+    if (name.empty()) name = job_set_of_pod(root, std::string(variables.first_of({"HOSTNAME"})));
+    if (name.empty()) name = variables.first_of({"JOB_NAME"});
     if (!name.empty()) return name;
   }
   // torchrun says "none" when it was given no --rdzv-id.
-  if (const std::string_view id = first_variable({"TORCHELASTIC_RUN_ID"}); !id.empty() && id != "none")
+  if (const std::string_view id = variables.first_of({"TORCHELASTIC_RUN_ID"}); !id.empty() && id != "none")
     return std::string(id);
-  return in_pod ? job_of_pod(std::string(first_variable({"POD_NAME", "HOSTNAME"}))) : "";
+  return in_pod ? job_of_pod(std::string(variables.first_of({"POD_NAME", "HOSTNAME"}))) : "";
 }
 
 }  // namespace
@@ -78,6 +76,12 @@ std::optional<ProcStat> read_proc_stat(const std::string& folder) {
   ProcStat stat{text.substr(name_at + 1, name_end - name_at - 1), fields.empty() ? '?' : fields.front()};
   for (int field = 3; !fields.empty(); ++field) {
     const std::uint64_t number = leading_number(take_until(" ", fields)).value_or(0);
+    if (field == 4) stat.parent = static_cast<int>(number);
+    if (field == 9) stat.is_exiting = (number & kExitingFlags) != 0;
+    if (field == 10 || field == 12) stat.page_faults += number;
+    if (field == 31) stat.is_exiting |= has_signal(number, SIGKILL);
+    if (field == 33 || field == 34) stat.handles_sigterm |= has_signal(number, SIGTERM);
+    if (field == 52) stat.wait_status = static_cast<int>(number);
     if (field == 14 || field == 15) stat.cpu_ticks += number;
     if (field == 22) stat.start_ticks = number;
     if (field == 39) stat.core = static_cast<int>(number);
@@ -100,22 +104,31 @@ uid_t outer_uid() {
 }
 
 ringside_process identify_this_process(std::string_view job) {
-  ringside_process process{};
+  ringside_process process = identify_process("/proc/self", Variables::of_this_process(), job);
   process.start_unix_ns = unix_now();
-  process.start_ticks = read_proc_stat("/proc/self").value_or(ProcStat{}).start_ticks;
-  process.pid_namespace = pid_namespace();
   process.pid = getpid();
   process.uid = geteuid();
-  process.rank = number_or(first_variable({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}), -1);
+  return process;
+}
+
+ringside_process identify_process(const std::string& folder, const Variables& variables,
+                                  std::string_view job) {
+  ringside_process process{};
+  process.start_ticks = read_proc_stat(folder).value_or(ProcStat{}).start_ticks;
+  process.pid_namespace = pid_namespace(folder);
+  process.rank =
+      number_or(variables.first_of({"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}), -1);
   process.world_size =
-      number_or(first_variable({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"}), 0);
+      number_or(variables.first_of({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"}), 0);
   copy_text(process.host, host_name());
-  copy_text(process.job, job.empty() ? job_from_launcher() : job);
+  copy_text(process.job,
+            job.empty() ? job_from_launcher(folder == "/proc/self" ? "" : folder + "/root", variables) : job);
   return process;
 }
 
 bool is_slurm_job(const ringside_process& process) {
-  return process.job[0] != '\0' && text_of(process.job) == first_variable({"SLURM_JOB_ID"});
+  return process.job[0] != '\0' &&
+         text_of(process.job) == Variables::of_this_process().first_of({"SLURM_JOB_ID"});
 }
 
 std::optional<bool> is_running(const ringside_process& process) {

@@ -12,7 +12,7 @@ namespace ringside {
 struct Capacity {
   std::uint32_t samples = 0, summaries = 0;
 };
-// With the digests, that is as much as a BPF map can hold.
+// With the rest, that is as much as a BPF map can hold.
 constexpr Capacity kFullCapacity{RINGSIDE_MAP_SAMPLES, 11264};
 
 constexpr std::size_t summaries_offset(std::uint32_t sample_capacity) {
@@ -28,9 +28,14 @@ constexpr std::size_t digests_offset(Capacity capacity) {
   return environment_offset(capacity.samples, capacity.summaries) + sizeof(ringside_environment);
 }
 
+constexpr std::size_t ending_offset(Capacity capacity) {
+  return digests_offset(capacity) + sizeof(ringside_digests);
+}
+
 constexpr std::size_t map_bytes(Capacity capacity, std::uint32_t version = RINGSIDE_MAP_VERSION) {
   if (capacity.summaries == 0) return summaries_offset(capacity.samples);
-  return digests_offset(capacity) + (version >= 3 ? sizeof(ringside_digests) : 0);
+  if (version < 3) return digests_offset(capacity);
+  return ending_offset(capacity) + (version >= 4 ? sizeof(ringside_ending) : 0);
 }
 
 }  // namespace ringside

@@ -109,12 +109,13 @@ inline constexpr FieldType kSummariesOfMap{FieldType::kStruct, "ringside_summari
 
 // What later versions added comes after the fields of version 1, which keep their names.
 inline constexpr auto kFieldsOfWholeMap = [] {
-  std::array<Field, fields_of_ringside_map::kFields.size() + 3> fields{};
+  std::array<Field, fields_of_ringside_map::kFields.size() + 4> fields{};
   std::ranges::copy(fields_of_ringside_map::kFields, fields.begin());
-  fields.end()[-3] = {"summaries", sizeof(ringside_map), &kSummariesOfMap, 0};
+  fields.end()[-4] = {"summaries", sizeof(ringside_map), &kSummariesOfMap, 0};
   // As bytes: bpftool prints text that has a newline in a form that is not JSON.
-  fields.end()[-2] = {"environment", kEnvironmentAt, &kTypeOf<std::uint8_t>, sizeof(ringside_environment)};
-  fields.back() = {"digests", digests_offset(kFullCapacity), &kTypeOf<ringside_digests>, 0};
+  fields.end()[-3] = {"environment", kEnvironmentAt, &kTypeOf<std::uint8_t>, sizeof(ringside_environment)};
+  fields.end()[-2] = {"digests", digests_offset(kFullCapacity), &kTypeOf<ringside_digests>, 0};
+  fields.back() = {"ending", ending_offset(kFullCapacity), &kTypeOf<std::uint8_t>, sizeof(ringside_ending)};
   return fields;
 }();
 inline constexpr FieldType kWholeMap{FieldType::kStruct, "ringside_map", map_bytes(kFullCapacity),

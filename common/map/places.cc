@@ -72,6 +72,13 @@ std::vector<MapPlace> grant_places(const std::string& bpf_dir) {
   return places;
 }
 
+std::vector<MapPlace> places_of_host(const Settings& settings) {
+  std::vector<MapPlace> places{{settings.bpf_dir}};
+  std::ranges::move(grant_places(settings.bpf_dir), std::back_inserter(places));
+  std::ranges::move(run_places(settings), std::back_inserter(places));
+  return places;
+}
+
 bool is_safe_for_grants(const std::string& bpf_dir) {
   struct stat status {};
   if (stat(bpf_dir.c_str(), &status) != 0 || !is_trusted_user(status.st_uid)) return false;

@@ -23,6 +23,8 @@ MapPlace own_run_place(const Settings& settings);
 Folder make_run_folder(const Settings& settings);
 // This user's, and for root with the default setting, those of all users.
 std::vector<MapPlace> run_places(const Settings& settings);
+// Those, and the folders of BPF maps.
+std::vector<MapPlace> places_of_host(const Settings& settings);
 
 // Where the agent pins the maps that it has made for a user.
 std::string grant_folder_of(const std::string& bpf_dir, uid_t user);

@@ -44,9 +44,10 @@ MapReader::MapReader(const Folder& folder, const std::string& name)
 MapReader::MapReader(Descriptor file) {
   const struct stat status = status_of(file);
   if (bpf::is_on_bpffs(file)) {
-    const bpf::PinnedMap pinned = bpf::open_pinned(file.proc_path());
+    bpf::PinnedMap pinned = bpf::open_pinned(file.proc_path());
     bytes_ = pinned.bytes;
     mapping_ = map_shared(pinned.fd, bytes_, PROT_READ);
+    pin_ = std::move(pinned.fd);
   } else {
     // A file is read, not mapped: its owner could shrink it under us.
     file_ = std::move(file);
@@ -127,6 +128,7 @@ Liveness MapReader::liveness() const {
   if (now.exited) return Liveness::kExited;
   const auto is_beating = [&](Nanos within) { return now.heartbeat_unix_ns > unix_now() - within; };
   const std::optional<bool> exists = is_running(process_);
+  if (!exists && ending().observed.gone_unix_ns != 0) return Liveness::kDead;
   if (!exists) return is_beating(kSilence) ? Liveness::kRunning : Liveness::kDead;
   if (!*exists) return Liveness::kDead;
   if (is_stopped(process_)) return Liveness::kFrozen;
@@ -201,6 +203,28 @@ std::vector<ringside_digest> MapReader::digests() const {
                                           std::min<std::uint64_t>(count, RINGSIDE_MAP_DIGESTS));
   });
   return digests;
+}
+
+std::size_t MapReader::place_of_ending() const {
+  return has_summaries() && checked_header().version >= 4 ? ending_offset({capacity_, summary_capacity_}) : 0;
+}
+
+ringside_ending MapReader::ending() const {
+  const std::size_t at = place_of_ending();
+  return at > 0 ? read_one<ringside_ending>(at) : ringside_ending{};
+}
+
+void MapReader::write_observed_ending(const ringside_observed_ending& observed) const {
+  if (place_of_ending() == 0 || ending().observed.gone_unix_ns != 0) return;
+  const std::size_t at = place_of_ending() + offsetof(ringside_ending, observed);
+  if (is_bpf()) {
+    const Mapping memory = map_shared(pin_, bytes_, PROT_READ | PROT_WRITE);
+    std::memcpy(static_cast<std::byte*>(memory.get()) + at, &observed, sizeof observed);
+    return;
+  }
+  const Descriptor file = Descriptor::open(file_.proc_path(), O_WRONLY);
+  if (!file.valid() || pwrite(file.get(), &observed, sizeof observed, static_cast<off_t>(at)) < 0)
+    throw_error(errno, "cannot write it");
 }
 
 // A record of either kind begins with its `sequence`.

@@ -54,6 +54,10 @@ class MapReader {
   std::string environment() const;
   // Unchecked. A map before version 3 has none.
   std::vector<ringside_digest> digests() const;
+  // Zero in a map before version 4.
+  ringside_ending ending() const;
+  // For a process that has gone, unless that has been done. It is the one write that a reader makes.
+  void write_observed_ending(const ringside_observed_ending& observed) const;
 
   struct State {
     std::vector<ringside_communicator> communicators;
@@ -95,6 +99,8 @@ class MapReader {
 
   explicit MapReader(Descriptor file);
   void find_summaries();
+  // 0 if it has none.
+  std::size_t place_of_ending() const;
   template <typename Record>
   Records<Record> read_ring(Ring ring, std::uint64_t next) const;
   void read(std::size_t offset, void* target, std::size_t bytes) const;
@@ -106,7 +112,7 @@ class MapReader {
   template <typename Read>
   bool read_between_writes(std::size_t offset, int attempts, Read read) const;
 
-  Descriptor file_;
+  Descriptor file_, pin_;
   Mapping mapping_;
   std::size_t bytes_ = 0;
   uid_t owner_ = 0;

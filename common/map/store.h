@@ -20,6 +20,7 @@ struct StoredMap {
     return part_at<ringside_environment>(environment_offset(capacity.samples, capacity.summaries));
   }
   ringside_digests& digests() const { return part_at<ringside_digests>(digests_offset(capacity)); }
+  ringside_ending& ending() const { return part_at<ringside_ending>(ending_offset(capacity)); }
 
   template <typename Part>
   Part& part_at(std::size_t offset) const {

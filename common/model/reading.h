@@ -40,6 +40,8 @@ enum class Measure : std::uint8_t {
   kThreads,
   kAwaitedFile,
   kLullOfGpuInWait,
+  kWrittenFile,
+  kStart,
 };
 constexpr bool is_sum(Measure measure) { return measure < Measure::kProbed; }
 constexpr bool is_level(Measure measure) { return !is_sum(measure) && measure < Measure::kLullOfGpu; }
@@ -58,6 +60,8 @@ constexpr Nanos kLeastLull = 100 * kMillisecond;
 constexpr std::string_view kCallingThreads = "calling", kProxyThread = "proxy";
 // The amounts of kFrame.
 constexpr std::uint64_t kOfMainThread = 0, kOfGilHolder = 1, kOfAutograd = 2;
+// The amounts of kStart: how far a rank that has no communicator yet has come.
+enum class StartStage : std::uint8_t { kLaunched, kLoadedNccl, kRendezvous, kBootstrap };
 
 struct Reading {
   Measure measure{};

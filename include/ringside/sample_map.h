@@ -1,9 +1,9 @@
 /* The layout of a sample map: the one value of a BPF array, or the contents of a file.
  *
  *   header | process | totals | losses | recorder | names | state | samples |
- *   summaries | environment | digests
+ *   summaries | environment | digests | ending
  *
- * Version 2 lacks the digests, and version 1 the whole second line. They are otherwise the same.
+ * Version 3 lacks the ending, version 2 the digests too, and version 1 the whole second line.
  *
  * One thread of the job writes it and never relies on what is in it, so a reader cannot disturb the job. The
  * job can write anything, so a reader must check every count and string.
@@ -19,7 +19,7 @@
 #include <stdint.h>
 
 #define RINGSIDE_MAP_MAGIC 0x45444953474e4952ULL /* "RINGSIDE", little-endian */
-#define RINGSIDE_MAP_VERSION 3
+#define RINGSIDE_MAP_VERSION 4
 
 #define RINGSIDE_MAP_SAMPLES 16384   /* the most; a file may hold fewer */
 #define RINGSIDE_MAP_SUMMARIES 12288 /* the most; go by `capacity` */
@@ -304,6 +304,38 @@ struct ringside_digests {
   uint64_t sequence;
   uint64_t count;
   struct ringside_digest records[RINGSIDE_MAP_DIGESTS];
+};
+
+/* What the process knows of its end. Each part is there if its time is not 0. Python frames take a line each,
+ * innermost first. */
+struct ringside_own_ending {
+  char exception[2048];           /* lines: its type, its message, and its frames */
+  char stack[1464];               /* of Python's main thread, in the latest pause in NCCL calls */
+  char nccl_error[512];           /* the latest */
+  uint32_t exception_is_uncaught; /* or else it was being handled during that pause */
+  int32_t exit_status;
+  int64_t exception_unix_ns;
+  int64_t stack_unix_ns;
+  int64_t nccl_error_unix_ns;
+  int64_t aborted_unix_ns; /* the latest communicator that had work in flight */
+  int64_t exit_unix_ns;
+};
+
+/* What the agent or `ringside run` saw of it. They write this part, once the process has gone. */
+struct ringside_observed_ending {
+  int32_t wait_status; /* as from waitpid */
+  uint8_t has_wait_status;
+  uint8_t was_out_of_memory; /* the kernel killed it for that */
+  uint8_t handled_sigterm;   /* it caught or ignored that signal */
+  uint8_t reserved[1];
+  int64_t alive_unix_ns; /* it was still alive at this time, just after another process had gone; or 0 */
+  int64_t gone_unix_ns;
+};
+
+/* Directly after the digests. */
+struct ringside_ending {
+  struct ringside_own_ending own;
+  struct ringside_observed_ending observed;
 };
 
 #endif

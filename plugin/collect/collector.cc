@@ -94,6 +94,7 @@ Nanos Collector::collect() {
   probe_cpu(/*at_once=*/false);
   finish_closings(/*force=*/false);
   watch_for_hangs();
+  ending_.advance(last_record_at_ > 0 ? seen_until_ - last_record_at_ : 0);
   if (tracing_ && tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
   publish();
 
@@ -125,6 +126,11 @@ void Collector::set_environment(std::string text) {
   sample_writer_.write_environment(environment_);
 }
 
+void Collector::hear_from_python(const PythonReport& report) {
+  ending_.note(report);
+  publish_now();
+}
+
 // A thread that is just ending can be missed, and a counter must not fall.
 void Collector::read_own_cpu_time() {
   recorder_.cpu_ns = std::max<std::uint64_t>(recorder_.cpu_ns, background_cpu_time());
@@ -137,6 +143,7 @@ void Collector::publish() {
   }
   sample_writer_.advance(seen_until_, joiner_.tasks_emitted_until());
   sample_writer_.write_counters(losses(), recorder_);
+  if (const ringside_own_ending* ending = ending_.take_change()) sample_writer_.write_ending(*ending);
   if (state_changed_ && seen_until_ >= next_state_) {
     sample_writer_.write_state(joiner_, seen_until_);
     state_changed_ = false;
@@ -203,6 +210,7 @@ void Collector::finish_closings(bool force) {
       dumped = report_and_dump(describe_rank(comm.info.rank, comm.info) + " was aborted with work in flight.",
                                DumpReason::kAbort);
       watchdog_.forget_wait();
+      ending_.note_abort();
     }
     joiner_.abandon(seen_until_, closing.comm);
     if (tracing_) tracing_->introduce(comm.info);
@@ -417,7 +425,7 @@ void Collector::read_counters(ringside_counters& counters) {
   counters.bad_gpu_stamps = joiner_.bad_gpu_stamps();
 }
 
-std::vector<Collector::OutputPtr> Collector::finish() {
+std::vector<Collector::OutputPtr> Collector::finish(int exit_status) {
   finish_closings(/*force=*/true);
   tell_if_resumed();
   sample_writer_.write_state(joiner_,
@@ -427,6 +435,8 @@ std::vector<Collector::OutputPtr> Collector::finish() {
   close_trace();
   read_own_cpu_time();
   sample_writer_.write_counters(losses(), recorder_);
+  ending_.note_exit(exit_status);
+  sample_writer_.write_ending(*ending_.take_change());
   sample_writer_.mark_exited(seen_until_);
   return {last_trace_, last_dump_, last_resumption_};
 }

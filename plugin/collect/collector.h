@@ -10,6 +10,7 @@
 #include "plugin/collect/tracing.h"
 #include "plugin/collect/watchdog.h"
 #include "plugin/probes/cpu.h"
+#include "plugin/probes/own_ending.h"
 #include "plugin/sample/sample_writer.h"
 
 struct ringside_counters;
@@ -42,6 +43,8 @@ class Collector final : private EventSink {
   Nanos collect();
 
   void set_environment(std::string text);
+  void follow_nccl_errors(const char* buffer) { ending_.follow_nccl_errors(buffer); }
+  void hear_from_python(const PythonReport& report);
   // `always`: what is recorded with no trace running.
   void open_communicator(const Communicator& comm, EventSet always);
   // Calls `done` when its last events are out, with the dump if it was aborted with work in flight.
@@ -68,7 +71,7 @@ class Collector final : private EventSink {
 
   void read_counters(ringside_counters& counters);
   // At exit: ends everything, and returns the files that are still being written.
-  std::vector<OutputPtr> finish();
+  std::vector<OutputPtr> finish(int exit_status);
 
  private:
   struct Closing {
@@ -118,6 +121,7 @@ class Collector final : private EventSink {
   Watchdog watchdog_;
   CpuProbe cpu_;
   CpuProbe::Totals cpu_before_trace_;
+  OwnEnding ending_;
   std::string environment_;
 
   EventSet always_ = 0;

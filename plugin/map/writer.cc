@@ -53,6 +53,7 @@ void MapWriter::add(StoredMap stored) {
     put_summary(added, number, first.summaries().records[number % held]);
   summary_capacity_ = std::max(summary_capacity_, added.capacity.summaries);
   copy_text(added.environment().text, environment_);
+  publish(added.ending().own, ending_);
   offset_of_digests_.reset();
   const auto replaced = std::ranges::find(maps_, added.file, &StoredMap::file);
   if (!added.file.empty() && &*replaced != &added) maps_.erase(replaced);
@@ -153,6 +154,11 @@ void MapWriter::write_digests(std::span<const ringside_digest> digests, std::siz
     publish(table.sequence, digests_sequence_ + 2);
   }
   digests_sequence_ += 2;
+}
+
+void MapWriter::write_ending(const ringside_own_ending& ending) {
+  ending_ = ending;
+  for (const StoredMap& stored : maps_) publish(stored.ending().own, ending);
 }
 
 void MapWriter::mark_exited() {

@@ -35,6 +35,7 @@ class MapWriter {
                    std::span<const ringside_sample> open, std::size_t open_count);
   // The maps have those before `first_changed` already. `unix_offset` is added to their times.
   void write_digests(std::span<const ringside_digest> digests, std::size_t first_changed, Nanos unix_offset);
+  void write_ending(const ringside_own_ending& ending);
   void mark_exited();
 
  private:
@@ -43,6 +44,7 @@ class MapWriter {
 
   std::vector<StoredMap> maps_;
   std::string environment_;
+  ringside_own_ending ending_{};
   std::uint64_t written_ = 0, summarized_ = 0, state_sequence_ = 0, digests_sequence_ = 0;
   std::optional<Nanos> offset_of_digests_;  // with which all the maps have them
   std::uint32_t summary_capacity_ = 0;

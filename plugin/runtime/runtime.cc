@@ -6,6 +6,7 @@
 
 #include "common/base/text.h"
 #include "plugin/base/interned_names.h"
+#include "plugin/base/nccl_symbol.h"
 #include "plugin/base/thread.h"
 #include "plugin/capture/clues.h"
 #include "plugin/capture/current.h"
@@ -63,6 +64,12 @@ GpuTimingState gpu_timing_at_start(const Settings& settings, const Communicator&
   return shm_is_too_small(first, 1) ? GpuTimingState::kSmallShm : GpuTimingState::kOn;
 }
 
+// Every release has one for the whole process, and ignores the argument.
+const char* buffer_of_last_error(const void* of_nccl) {
+  const auto get = reinterpret_cast<const char* (*)(void*)>(nccl_symbol(of_nccl, "ncclGetLastError"));
+  return get ? get(nullptr) : nullptr;
+}
+
 std::string path_when_whole(Output& output) {
   if (const int error = output.wait_until_whole()) throw_error(error, "cannot write the file");
   return output.path();
@@ -91,7 +98,7 @@ Runtime& Runtime::get() {
   if (process.start_error) throw_error(process.start_error, "Ringside is off");
 
   static const bool hooked =
-      pthread_atfork(nullptr, nullptr, reset_in_child) == 0 && std::atexit(on_exit) == 0;
+      pthread_atfork(nullptr, nullptr, reset_in_child) == 0 && ::on_exit(on_exit, nullptr) == 0;
   Runtime* runtime = nullptr;
   try {
     if (!hooked) throw std::bad_alloc();
@@ -186,12 +193,16 @@ Handle Runtime::open_communicator(Communicator& comm, int* mask, Logger logger) 
 
   const bool describes = is_first && !settings_.probes_off.has(ProbeKind::kEnvironment);
   const std::string environment = describes ? describe_environment(mask) : "";
+  const char* nccl_errors = is_first ? buffer_of_last_error(mask) : nullptr;
+  if (is_first) watch_python(settings_.probes_off, hear_from_python);
   try {
-    worker_.ask<bool>(kAnswerTime, [comm, always, environment](Collector& collector, const auto& reply) {
-      if (!environment.empty()) collector.set_environment(environment);
-      collector.open_communicator(comm, always);
-      reply(true);
-    });
+    worker_.ask<bool>(kAnswerTime,
+                      [comm, always, environment, nccl_errors](Collector& collector, const auto& reply) {
+                        if (nccl_errors) collector.follow_nccl_errors(nccl_errors);
+                        if (!environment.empty()) collector.set_environment(environment);
+                        collector.open_communicator(comm, always);
+                        reply(true);
+                      });
   } catch (const std::system_error&) {
     // The collector will get to it, or has said why it cannot.
   }
@@ -308,6 +319,16 @@ void Runtime::hear_from_peer(const control::Request& request) {
   });
 }
 
+void Runtime::hear_from_python(const PythonReport& report) noexcept try {
+  if (Runtime* runtime = running())
+    runtime->worker_.ask<bool>(kAnswerTime, [report](Collector& collector, const auto& reply) {
+      collector.hear_from_python(report);
+      reply(true);
+    });
+} catch (const std::exception&) {
+  // The collector will get to it, or has said why it cannot.
+}
+
 ringside_counters Runtime::counters() {
   return worker_.ask<ringside_counters>(kAnswerTime, [](Collector& collector, const auto& reply) {
     ringside_counters counters{};
@@ -316,7 +337,7 @@ ringside_counters Runtime::counters() {
   });
 }
 
-void Runtime::on_exit() noexcept try {
+void Runtime::on_exit(int status, void* /*argument*/) noexcept try {
   Runtime* runtime = running();
   if (!runtime) return;
   std::unique_lock lock(runtime->mutex_);
@@ -326,9 +347,9 @@ void Runtime::on_exit() noexcept try {
   set_logger(nullptr);  // libnccl's own statics may be gone by now
   if (in_use) std::this_thread::sleep_for(kExitGrace);
   const auto outputs = runtime->worker_.ask<std::vector<OutputPtr>>(
-      kAnswerTime, [runtime](Collector& collector, const auto& reply) {
+      kAnswerTime, [runtime, status](Collector& collector, const auto& reply) {
         runtime->worker_.retire();
-        reply(collector.finish());
+        reply(collector.finish(status));
       });
   for (const OutputPtr& output : outputs)
     if (output && output->wait_until_whole() == ETIMEDOUT)

@@ -38,7 +38,8 @@ class Runtime {
 
  private:
   Runtime();
-  static void on_exit() noexcept;
+  static void on_exit(int status, void* argument) noexcept;
+  static void hear_from_python(const PythonReport& report) noexcept;
   static void reset_in_child();
   void open_to_outside();
   void want_extras(EventSet extras);

@@ -62,6 +62,7 @@ class SampleWriter {
     if (!paused_) map_.append(summary_of(reading, unix_offset_));
   }
   void write_environment(std::string_view text) { map_.write_environment(text); }
+  void write_ending(const ringside_own_ending& ending) { map_.write_ending(ending); }
   // Writes the readings that are still being made.
   void flush_readings();
 

@@ -84,12 +84,23 @@ groups:
         annotations:
           summary: "Job {{ $labels.job_id }} waits for a different rank in each step. No host is at fault."
           report: "{{ $labels.report }}"
+      # A checkpoint may take half an hour.
       - alert: RingsideHang
-        expr: ringside_finding{kind="hang"}
+        expr: >
+          ringside_finding{kind="hang", pattern!="checkpoint"}
+          or (ringside_finding{pattern="checkpoint"} and ringside_finding offset 30m)
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "Job {{ $labels.job_id }} hangs.{{ with $labels.host }} Look at {{ . }}.{{ end }}"
+          report: "{{ $labels.report }}"
+      - alert: RingsideCrash
+        expr: ringside_finding{kind="crash"}
+        for: 0m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            Job {{ $labels.job_id }} crashed.{{ with $labels.host }} Look at {{ . }}{{ with $labels.peer_host }} and its link to {{ . }}{{ end }}.{{ end }}
           report: "{{ $labels.report }}"
       - alert: RingsideMismatch
         expr: ringside_finding{kind="mismatch"}
@@ -104,7 +115,7 @@ groups:
         expr: >
           count by (host) (count by (host, job_id) (
             max_over_time(ALERTS{alertstate="firing", kind=~"late_rank|slow_link|stall"}[1d])
-            or label_replace(max_over_time(ALERTS{alertstate="firing", peer_host!=""}[1d]), "host", "$1", "peer_host", "(.*)")
+            or label_replace(max_over_time(ALERTS{alertstate="firing", kind="slow_link", peer_host!=""}[1d]), "host", "$1", "peer_host", "(.*)")
           )) >= 2
         labels: {severity: warning}
         annotations:

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional
+from typing import ClassVar, Optional
 
 SECOND, MILLISECOND = 10**9, 10**6
 # As include/ringside/sample_map.h has them.
@@ -18,6 +18,35 @@ COLL, PROXY_STEP, BY_PROXY, BY_GPU, WIRE, SEND, UNFINISHED = 0, 3, 1, 2, 2, 1, 2
 ALL_REDUCE, GAP = 7, 33
 ENVIRONMENT = b"NCCL version=2.32.3\nkernel=6.8.0\nNCCL_IB_HCA=mlx5\n"
 WIRE_TIME, BYTES = 200_000, 1 << 20
+
+
+@dataclass(frozen=True)
+class End:
+    """How a rank ends. It waits in the all-reduce after its last step until then."""
+
+    BYTES: ClassVar = 4096
+    ERROR: ClassVar = "NET/IB : Got completion with status=12"
+
+    after: int  # nanoseconds from that call; the other times are in milliseconds
+    wait_status: Optional[int] = None
+    exception: str = ""
+    raised: int = 0
+    error: Optional[int] = None  # of NCCL
+    alive: int = 0
+    handled_sigterm: bool = False
+
+    def pack(self, call: int) -> bytes:
+        def time_of(milliseconds: Optional[int]) -> int:
+            return 0 if milliseconds is None else call + milliseconds * MILLISECOND
+
+        is_observed = self.wait_status is not None
+        return struct.pack(
+            "2048s1464s512sIi5qi4B2q",
+            *(self.exception.encode(), b"", self.ERROR.encode() * (self.error is not None), 1, 0),
+            *(time_of(self.raised if self.exception else None), 0, time_of(self.error), 0, 0),
+            *(self.wait_status or 0, is_observed, 0, self.handled_sigterm, 0, time_of(self.alive or None)),
+            (call + self.after + 20 * MILLISECOND) * is_observed,
+        )
 
 
 @dataclass
@@ -38,6 +67,8 @@ class MappedJob:
     # Of a rank: each with its measure, name, start, end, amount, count and user.
     readings: Optional[Callable[[int], list[tuple[int, str, int, int, int, int, int]]]] = None
     digests: Optional[Callable[[int], list[bytes]]] = None  # of a rank; with none, its map is of version 2
+    ends: Optional[Callable[[int], End]] = None  # of a rank; then its map is of version 4
+    clock_offset: int = 0  # that is in `start`
 
     @property
     def ranks(self) -> int:
@@ -50,7 +81,7 @@ class MappedJob:
     def event(self, rank: int, seq: int, kind: int, start: int, end: int, **fields: int) -> bytes:
         get = fields.get
         return SAMPLE.pack(
-            *(get("number", 0), start, end - start, BYTES, self.start, seq),
+            *(get("number", 0), start, end - start, BYTES, self.start - self.clock_offset, seq),
             *(get("gpu", 0), 0, get("wire", 0), 0, 0, 1, 0, rank, self.ranks, get("peer", -1), 0),
             *(
                 -1 if kind == COLL else 0,
@@ -93,16 +124,21 @@ class MappedJob:
         finished = position.pack(last, self.steps - 1, -1, ALL_REDUCE, COLL)
         called = position.pack(self.end, self.steps, -1, ALL_REDUCE, COLL) if self.hangs_for else finished
         comm = (
-            struct.pack("QiiiI", self.start, rank, self.ranks, self.hosts, 0) + called + finished + bytes(56)
+            struct.pack("QiiiI", self.start - self.clock_offset, rank, self.ranks, self.hosts, 0)
+            + called
+            + finished
+            + bytes(56)
         )
         stuck = self.event(rank, self.steps, COLL, self.end, self.end + self.hangs_for, flags=UNFINISHED)
         return struct.pack("QII", 2, 1, bool(self.hangs_for)) + comm, stuck if self.hangs_for else b""
 
     def write_rank(self, rank: int, folder: Path) -> Path:
+        end = self.ends(rank) if self.ends else None
+        self.hangs_for = self.hangs_for if end is None else max(end.after, 1)
         records = self.summaries(rank)
         assert len(records) <= MOST_SUMMARIES
         image = bytearray(SAMPLES_AT + SAMPLE.size)
-        version, digests = (3, self.digests(rank)) if self.digests else (2, [])
+        version, digests = (3, self.digests(rank)) if self.digests else (4 if end else 2, [])
         struct.pack_into(
             "QIIQqII", image, 0, MAGIC, version, 1, 0, self.end + self.hangs_for, 100, not self.hangs_for
         )
@@ -128,11 +164,11 @@ class MappedJob:
         draft = folder / "draft"
         environment = ENVIRONMENT.ljust(4096, b"\0")
         image += struct.pack("QQ", len(records), len(records)) + b"".join(records) + environment
-        if self.digests:
+        if version >= 3:
             image += struct.pack("QQ", 0, len(digests)) + b"".join(digests).ljust(
                 MOST_DIGESTS * DIGEST.size, b"\0"
             )
-        draft.write_bytes(image)
+        draft.write_bytes(image + (end.pack(self.end) if end else b""))
         return draft.rename(folder / f"samples-{1000 + rank}-{self.start}")
 
     def write(self, folder: Path, host: Optional[int] = None) -> list[Path]:

@@ -37,10 +37,10 @@ std::vector<std::string> names_of_reasons(const Verdict& verdict) {
   for (const Reason& reason : verdict.findings.front().because)
     names.push_back(std::visit(
         []<typename Details>(const Details& details) {
-          if constexpr (std::is_same_v<Details, OtherStack>)
-            return std::string();
-          else
+          if constexpr (requires { details.name; })
             return details.name;
+          else
+            return std::string();
         },
         reason.details));
   return names;

@@ -65,6 +65,8 @@ tests:
       - {series: 'ringside_finding{kind="moving_straggler", job_id="6"}', values: 1+0x10 stale}
       - {series: 'ringside_finding{kind="hang", host="b", job_id="7"}', values: 1+0x10 stale}
       - {series: 'ringside_finding{kind="mismatch", host="b", job_id="8"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="crash", host="b", job_id="11"}', values: 1+0x10 stale}
+      - {series: 'ringside_finding{kind="hang", host="b", pattern="checkpoint", job_id="12"}', values: 1+0x40 stale}
       - {series: 'up{job="ringside", instance="c:9743"}', values: 1+0x99 0+0x10}
       - {series: 'ringside_watch_silent_host{host="d:9743"}', values: _x100 1+0x10}
     alert_rule_test:
@@ -83,6 +85,10 @@ tests:
           - {labels: '{alertname="RingsideMovingStraggler"}', value: 1}
           - {labels: '{alertname="RingsideHang"}', value: 1}
           - {labels: '{alertname="RingsideMismatch"}', value: 1}
+          - {labels: '{alertname="RingsideCrash"}', value: 1}
+      - expr: count by (alertname, job_id) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{alertname="RingsideHang", job_id="12"}', value: 1}]
       - {expr: ALERTS, eval_time: 50m, exp_samples: []}
       - expr: count by (alertname, host) (ALERTS{alertstate="firing"})
         eval_time: 108m

@@ -108,7 +108,7 @@ def test_maps_that_are_corrupt_shrunk_or_newer_are_skipped_and_counted(agent, sp
     for name in ("junk", "newer", "short", "shrinks"):
         shutil.copy(good, f"run/samples-{name}")
     patch("run/samples-junk", 0, b"x" * 64)
-    patch("run/samples-newer", VERSION_AT, struct.pack("I", 4))
+    patch("run/samples-newer", VERSION_AT, struct.pack("I", 5))
     os.truncate("run/samples-short", 5000)
     os.symlink(good.name, "run/samples-link")
     os.mkfifo("run/samples-fifo")

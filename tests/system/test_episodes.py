@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from fleet import named_by, patch, remove_maps, why
 from long_runs import ALL, Fault, LongJob, episode, stall
-from map_writer import DIGEST, MOST_DIGESTS, SECOND
+from map_writer import DIGEST, MOST_DIGESTS, SECOND, End
 from support import BUILD, RINGSIDE, analyze, run
 
 pytestmark = pytest.mark.one_thread
@@ -73,6 +73,13 @@ def test_episodes_are_found_where_step_time_wanders_by_as_much_as_they_cost(seed
 
 
 @pytest.mark.unsanitized
+@pytest.mark.parametrize("seed", range(4))
+def test_uneven_batches_give_no_rank_an_episode(seed):
+    played(300, 20, ranks=8, step=1, jitter=0.25, seed=seed)
+    assert [one["suspects"] for one in why()["findings"] if one["kind"] == "late_rank"] == []
+
+
+@pytest.mark.unsanitized
 def test_a_hiccup_in_the_summaries_names_nobody():
     played(100, 100, [episode(2, 90, length=1.6, cost=0.4)], step=0.04)
     assert why()["findings"] == []
@@ -134,7 +141,7 @@ def test_digests_that_hold_anything_crash_nothing(seed):
     played(300, 5, [stall(1, 60), episode(2, 120)], seed=seed)
     pick = random.Random(seed)
     for path in Path("run").glob("samples-*"):
-        first = path.stat().st_size - MOST_DIGESTS * DIGEST.size
+        first = path.stat().st_size - End.BYTES - MOST_DIGESTS * DIGEST.size
         for _ in range(300):
             wild = pick.choice(
                 [b"\xff" * 8, b"\xff" * 7 + b"\x7f", bytes(8), pick.randbytes(8), pick.randbytes(4)]

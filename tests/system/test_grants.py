@@ -135,8 +135,8 @@ def test_a_quota_holds_for_each_user_across_restarts_and_for_maps_that_are_only_
 
 def test_callers_that_say_nothing_or_nonsense_hold_up_nobody(users, agent):
     running = agent()
-    for version in (2, 4):
-        assert f"of version 3, not {version}" in ask(BOB, 1, version=version)[0]
+    for version in (3, 5):
+        assert f"of version 4, not {version}" in ask(BOB, 1, version=version)[0]
     with contextlib.ExitStack() as silent:
         for _ in range(40):
             silent.enter_context(connect_as(BOB))

@@ -63,7 +63,7 @@ def connect_as(user):
         yield connection
 
 
-def ask(user, start, version=3, process=None):
+def ask(user, start, version=4, process=None):
     """The refusal, and the descriptors."""
     with connect_as(user) as connection:
         connection.send(struct.pack("Q", version) + (process or struct.pack("q", start)))

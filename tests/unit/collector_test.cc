@@ -22,7 +22,7 @@ std::vector<Choice> sampled(bool tracing) {
     CHECK(rig.finish_trace(output).count("group") == 3000);
   } else {
     rig.collector.collect();
-    rig.collector.finish();
+    rig.collector.finish(0);
   }
   std::vector<Choice> choices;
   for (const int kind : {RINGSIDE_KIND_COLL, RINGSIDE_KIND_PROXY_STEP})
@@ -52,7 +52,7 @@ TEST_CASE("full rings drop steps first, count each one, and work again once drai
   rig.step(next, 0, 1000);
   rig.recorder.stop_op(next, false);
   rig.collector.collect();
-  rig.collector.finish();
+  rig.collector.finish(0);
 
   ringside_counters counters{};
   rig.collector.read_counters(counters);

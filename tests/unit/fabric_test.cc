@@ -75,7 +75,7 @@ TEST_CASE("posts that never complete are bounded, and the oldest go first") {
   ringside_counters counters{};
   rig.collector.read_counters(counters);
   CHECK(counters.fabric_operations == 1);
-  rig.collector.finish();
+  rig.collector.finish(0);
   CHECK(rig.output->wait_until_whole() == 0);
 }
 

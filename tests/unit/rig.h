@@ -34,7 +34,7 @@ struct Rig {
 
   Trace finish_trace(const Collector::OutputPtr& output) {
     collector.collect();
-    collector.finish();
+    collector.finish(0);
     REQUIRE(output->wait_until_whole() == 0);
     return Trace(output->path());
   }

@@ -25,6 +25,9 @@ KINDS = {
     "raise": (0, "it raises an exception"),
     "raise-then-destroy": (0, "it raises one, and its handler destroys the process group"),
     "kill": (0, "it gets SIGKILL"),
+    "segfault": (0, "it reads address 0"),
+    "exit": (3, "it calls sys.exit(AMOUNT)"),
+    "broken-link": (0, "its connection to --fault-peer breaks, with an error at both ends"),
     "never-starts": (0, "it never gets as far as init_process_group"),
     "frozen-gpu": (0, "its next kernel never ends"),
 }
@@ -49,7 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 class Fault:
     def __init__(self, options: argparse.Namespace, rank: int) -> None:
-        self._kind: str = options.fault
+        is_restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
+        self._kind: str = "none" if is_restart else options.fault
         self._amount: float = KINDS[self._kind][0] if options.amount is None else options.amount
         self._first_step: int = options.fault_from
         self._end_step: int = options.fault_until
@@ -58,6 +62,8 @@ class Fault:
         self._step = 0
         if self._kind == "slow-link":
             rig.rigPrepareSlowLink(options.fault_rank, options.fault_peer, ctypes.c_double(self._amount))
+        elif self._kind == "broken-link":
+            rig.rigPrepareSlowLink(options.fault_rank, options.fault_peer, ctypes.c_double(-1))
         elif self._kind == "never-starts" and self._is_here:
             time.sleep(1e6)
 
@@ -85,7 +91,7 @@ class Fault:
             rig.rigSetGpuSlowdown(ctypes.c_double(self._amount))
         elif self._strikes("frozen-gpu"):
             rig.rigSetGpuSlowdown(ctypes.c_double(1e8))
-        elif self._strikes("slow-link"):
+        elif self._strikes("slow-link") or self._strikes("broken-link"):
             rig.rigSetLinkSlow(True)
         elif self._strikes("extra"):
             dist.barrier(device_ids=[torch.cuda.current_device()])
@@ -100,6 +106,10 @@ class Fault:
                 dist.destroy_process_group()
         elif self._strikes("kill"):
             os.kill(os.getpid(), signal.SIGKILL)
+        elif self._strikes("segfault"):
+            ctypes.string_at(0)
+        elif self._strikes("exit"):
+            sys.exit(int(self._amount))
 
     def batch_size(self, usual: int) -> int:
         spread = self._amount if self._lasts("uneven") else 0

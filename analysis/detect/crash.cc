@@ -1,0 +1,255 @@
+// Which rank failed first, and how the job ended. docs/crashes.md has the model.
+#include <algorithm>
+#include <csignal>
+
+#include "analysis/detect/detectors.h"
+#include "analysis/detect/rank_ends.h"
+#include "analysis/detect/thresholds.h"
+
+namespace ringside::analysis {
+namespace {
+
+using RankEnds = std::vector<const RankEnd*>;
+
+Crash::How how_of(const RankEnd& end) {
+  using enum Crash::How;
+  const ProcessEnd& record = end.record();
+  if (end.kind == RankEnd::Kind::kLost) return kHostLost;
+  if (record.status.is_out_of_memory) return kOutOfMemory;
+  if (record.exception && (record.exception->is_uncaught || record.status.code)) return kException;
+  return record.status.signal != 0 ? kSignal : record.status.code ? kExit : kUnknown;
+}
+
+bool have_failed_alike(const RankEnd& one, const RankEnd& other) {
+  const auto terms_of = [](const RankEnd& end) {
+    const PythonException exception = end.record().exception.value_or(PythonException());
+    return how_of(end) == Crash::How::kException
+               ? std::tuple(exception.type, exception.frames.empty() ? "" : exception.frames.front(), 0, 0)
+               : std::tuple(std::string(), std::string(), end.record().status.signal,
+                            end.record().status.code.value_or(0));
+  };
+  return one.kind == other.kind && terms_of(one) == terms_of(other);
+}
+
+std::size_t hosts_among(const RankEnds& ends) {
+  std::set<std::string_view> hosts;
+  for (const RankEnd* end : ends) hosts.insert(end->host());
+  return hosts.size();
+}
+
+// By a signal from outside, or in a way that is not known.
+bool was_ended_by_others(const RankEnd& end) {
+  const ExitStatus& status = end.record().status;
+  return !end.rank->process->is_alive() &&
+         (!status.is_known() || status.signal == SIGKILL || status.signal == SIGTERM ||
+          end.kind == RankEnd::Kind::kStopped || end.kind == RankEnd::Kind::kKilled);
+}
+
+class CrashSearch {
+ public:
+  using enum RankEnd::Kind;
+
+  CrashSearch(const Job& job, Verdict& verdict)
+      : job_(job), verdict_(verdict), ends_(ends_of_ranks(job)), firsts_(first_failures(ends_)) {
+    for (const RankEnd& end : ends_) by_host_[end.host()].push_back(&end);
+  }
+
+  void judge() {
+    // Of those that cannot be put in order, the earlier kinds can cause the later ones.
+    using Rule = RankEnds (CrashSearch::*)() const;
+    RankEnds culprits;
+    for (const Rule rule :
+         {&CrashSearch::failed_by_themselves, &CrashSearch::killed_alone, &CrashSearch::stopped_alone,
+          &CrashSearch::lost, &CrashSearch::first_with_nccl_errors})
+      if (culprits.empty()) culprits = (this->*rule)();
+    if (!culprits.empty()) add_crash(culprits);
+    verdict_.ending = ending(!culprits.empty());
+    if (verdict_.ending == JobEnding::kUnknown ||
+        (verdict_.ending == JobEnding::kFailed && verdict_.findings.empty()))
+      doubt_the_end();
+  }
+
+ private:
+  RankEnds firsts_of(RankEnd::Kind kind) const {
+    RankEnds found;
+    std::ranges::copy_if(firsts_, std::back_inserter(found),
+                         [kind](const RankEnd* end) { return end->kind == kind; });
+    return found;
+  }
+  bool has(RankEnd::Kind kind) const { return std::ranges::count(ends_, kind, &RankEnd::kind) > 0; }
+
+  // A fault of the program strikes many ranks, and which of them was first is chance.
+  RankEnds failed_by_themselves() const {
+    const RankEnds firsts = firsts_of(kFailed);
+    if (firsts.empty()) return {};
+    const RankEnd& first = *firsts.front();
+    const bool tells_its_place = how_of(first) == Crash::How::kException;
+    RankEnds alike{&first};
+    for (const RankEnd& end : ends_)
+      if (&end != &first && have_failed_alike(first, end) && (tells_its_place || !first.was_before(end)))
+        alike.push_back(&end);
+    return alike;
+  }
+
+  // A job that is cancelled ends on each host in a moment, and on all within a few seconds. A launcher that
+  // has asked in vain kills its ranks one by one.
+  static bool went_on_without(const RankEnd& killed, const RankEnd& other) {
+    if (other.kind == kUnseen || other.kind == kLost || &other == &killed) return false;
+    const bool is_known = killed.record().status.is_known();
+    if (!is_known && !wait_at_end_of(*other.rank->process) && other.kind != kNetworkError) return false;
+    const Nanos later = other.last_alive - killed.latest;
+    if (other.host() == killed.host() && !killed.record().handled_sigterm) return later >= 0;
+    const Nanos error = other.host() == killed.host() ? 0 : killed.clock_error + other.clock_error;
+    return later >=
+           error + (was_ended_by_others(other) || other.kind == kFinished ? threshold::kClockDoubt : 0);
+  }
+
+  RankEnds killed_alone() const {
+    const RankEnds killed = firsts_of(kKilled);
+    RankEnds before_siblings;
+    for (const RankEnd* end : killed)
+      if (std::ranges::any_of(by_host_.at(end->host()), [end](const RankEnd* sibling) {
+            // A launcher sends SIGKILL only long after SIGTERM.
+            return went_on_without(*end, *sibling) ||
+                   (sibling->kind == kStopped && end->record().status.is_known());
+          }))
+        before_siblings.push_back(end);
+    if (!before_siblings.empty() && (hosts_among(before_siblings) == 1 || is_outlived(before_siblings)))
+      return before_siblings;
+    return !killed.empty() && firsts_of(kStopped).empty() && is_outlived(killed) ? killed : RankEnds();
+  }
+
+  // By a rank on another host.
+  bool is_outlived(const RankEnds& killed) const {
+    std::set<std::string_view> hosts;
+    for (const RankEnd* end : killed) hosts.insert(end->host());
+    return std::ranges::any_of(ends_, [&](const RankEnd& other) {
+      return !hosts.contains(other.host()) && went_on_without(*killed.back(), other);
+    });
+  }
+
+  // As when one pod is evicted. Every other host then has to find out by itself.
+  RankEnds stopped_alone() const {
+    const RankEnds stopped = firsts_of(kStopped);
+    if (stopped.empty() || hosts_among(stopped) > 1 || by_host_.size() < 2 ||
+        stopped.front()->record().status.signal != SIGTERM)
+      return {};
+    const auto has_found_out = [&](const RankEnd* end) {
+      return (end->kind == kGaveUp || end->kind == kNetworkError) && !end->rank->process->is_alive() &&
+             !was_ended_by_others(*end) && end->last_alive - stopped.back()->latest >= threshold::kLeastQuiet;
+    };
+    const bool were_others_left = std::ranges::all_of(by_host_, [&](const auto& host) {
+      return host.first == stopped.front()->host() || std::ranges::any_of(host.second, has_found_out);
+    });
+    return were_others_left ? stopped : RankEnds();
+  }
+
+  RankEnds lost() const {
+    return firsts_of(kStopped).empty() && (has(kGaveUp) || has(kNetworkError)) ? firsts_of(kLost)
+                                                                               : RankEnds();
+  }
+
+  // NCCL also has an error when a peer closes its connections, so no peer may have gone or be unseen.
+  RankEnds first_with_nccl_errors() const {
+    const auto may_be_the_cause = [](const RankEnd& end) {
+      return end.kind == kUnseen || end.kind == kFinished ||
+             (end.kind != kNetworkError && has_closed_all(*end.rank->process));
+    };
+    const auto has_gone = [](const RankEnd& end) { return !end.rank->process->is_alive(); };
+    const RankEnds erring = firsts_of(kNetworkError);
+    if (erring.empty() || erring.size() < firsts_.size() || !job_.missing_ranks().empty() ||
+        std::ranges::any_of(ends_, may_be_the_cause) || std::ranges::none_of(ends_, has_gone) ||
+        std::ranges::any_of(verdict_.findings, &Finding::as<Mismatch>))
+      return {};
+    // The two ends of a link each time out by themselves, before any rank has gone.
+    Nanos until = erring.front()->latest + threshold::kClockDoubt;
+    for (const RankEnd& end : ends_)
+      if (has_gone(end)) until = std::min(until, end.last_alive);
+    RankEnds together = erring;
+    for (const RankEnd& end : ends_)
+      if (end.kind == kNetworkError && end.latest < until && std::ranges::count(erring, &end) == 0)
+        together.push_back(&end);
+    return hosts_among(together) <= 2 ? together : RankEnds();
+  }
+
+  void add_crash(const RankEnds& culprits) {
+    const RankEnd& first = *culprits.front();
+    Crash crash{how_of(first), first.record()};
+    crash.hosts = hosts_among(culprits);
+    if (first.kind == kNetworkError && crash.hosts == 2)
+      crash.peer = named(*(*std::ranges::find_if(culprits, [&](const RankEnd* end) {
+                            return end->host() != first.host();
+                          }))->rank);
+    Finding finding;
+    if (culprits.size() == 1 || crash.peer) finding.rank = named(*first.rank);
+    if (crash.hosts == 1) finding.rank.host = first.host();
+    if (!job_.comms.empty()) finding.comm = named(job_.world ? *job_.world : job_.comms.front());
+    std::set<const Process*> guilty;
+    for (const RankEnd* end : culprits) guilty.insert(end->rank->process);
+    for (const Rank& rank : job_.ranks) {
+      const RankEnd& end = ends_[rank.process->index];
+      if (guilty.contains(rank.process)) {
+        finding.suspects.push_back(rank.number);
+      } else if (end.is_failure()) {
+        crash.victims.push_back(rank.number);
+      }
+    }
+    std::ranges::sort(finding.suspects);
+    std::ranges::sort(crash.victims);
+    const Nanos last = std::ranges::max(ends_, {}, &RankEnd::last_alive).last_alive;
+    finding.period = {first.earliest + first.clock_offset, std::max(last, first.latest) + first.clock_offset};
+    finding.cost_ns = static_cast<double>(finding.period.length());
+    finding.details = std::move(crash);
+    drop_what_followed(finding, first);
+    verdict_.findings.insert(std::ranges::find_if_not(verdict_.findings, &Finding::as<Mismatch>),
+                             std::move(finding));
+  }
+
+  // A hang stays if the crashed rank was waiting in it too, or while others still wait for that rank.
+  void drop_what_followed(const Finding& crash, const RankEnd& first) {
+    const bool had_waited = wait_at_end_of(*first.rank->process) >= threshold::kLeastQuiet;
+    const bool do_others_wait = has(kAlive);
+    std::erase_if(verdict_.findings, [&](const Finding& other) {
+      if (!other.as<Hang>()) return false;
+      const bool is_of_crash = std::ranges::includes(crash.suspects, other.suspects);
+      return is_of_crash ? !do_others_wait || first.rank->process->is_alive() : !had_waited;
+    });
+    std::erase_if(verdict_.doubts, [](const Doubt& doubt) {
+      return std::holds_alternative<doubt::Standstill>(doubt) ||
+             std::holds_alternative<doubt::StillStarting>(doubt);
+    });
+  }
+
+  JobEnding ending(bool has_crashed) const {
+    if (std::ranges::any_of(job_.processes, &Process::is_alive)) return JobEnding::kRunning;
+    if (has_crashed) return JobEnding::kFailed;
+    const auto is_cancelled = [](const RankEnd* end) {
+      return end->kind == kStopped || (end->kind == kKilled && end->record().status.is_known());
+    };
+    if (std::ranges::any_of(firsts_, is_cancelled)) return JobEnding::kCancelled;
+    if (!firsts_of(kGaveUp).empty() || !firsts_of(kNetworkError).empty()) return JobEnding::kFailed;
+    return firsts_.empty() && !has(kUnseen) ? JobEnding::kFinished : JobEnding::kUnknown;
+  }
+
+  void doubt_the_end() {
+    doubt::UnknownEnd doubt;
+    for (const RankEnd* end : firsts_)
+      if (end->kind != kLost) doubt.ranks.push_back(end->rank->number);
+    std::ranges::sort(doubt.ranks);
+    if (!doubt.ranks.empty()) verdict_.add(std::move(doubt));
+  }
+
+  const Job& job_;
+  Verdict& verdict_;
+  const std::vector<RankEnd> ends_;  // by process
+  const RankEnds firsts_;
+  std::map<std::string_view, RankEnds> by_host_;
+};
+
+}  // namespace
+
+void find_crash(const Job& job, Verdict& verdict) {
+  if (!job.is_sampled()) CrashSearch(job, verdict).judge();
+}
+
+}  // namespace ringside::analysis

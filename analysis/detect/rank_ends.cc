@@ -1,0 +1,179 @@
+#include "analysis/detect/rank_ends.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "analysis/detect/thresholds.h"
+#include "analysis/job/clocks.h"
+#include "analysis/read/python_text.h"
+#include "common/map/reader.h"
+
+namespace ringside::analysis {
+namespace {
+
+using EndKind = RankEnd::Kind;
+
+// A history is written every few seconds, and a power cut loses what the kernel had not written of it.
+constexpr Nanos kLostWithHost = 40 * kSecond;
+
+EndKind kind_of(const PythonException& exception) {
+  if (is_request_to_stop(exception)) return EndKind::kStopped;
+  return is_error_of_communication(exception) ? EndKind::kGaveUp : EndKind::kFailed;
+}
+
+bool asks_to_stop(int signal) {
+  constexpr std::array kRequests{SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU};
+  return std::ranges::count(kRequests, signal) > 0;
+}
+
+// A few peers will do, as all that wait for it have made the call.
+bool is_behind_a_peer(const Process& process) {
+  constexpr std::size_t kPeersAsked = 8;
+  for (const CommMember& member : process.members) {
+    const std::span peers(member.communicator->members);
+    for (const CommMember* peer : peers.first(std::min(peers.size(), kPeersAsked)))
+      if (!peer->ops.empty())
+        if (const Op& last = *std::ranges::max_element(peer->ops, {}, &Op::call);
+            !last.shape->is_p2p() && !member.has_reached(last.key()))
+          return true;
+  }
+  return false;
+}
+
+// A wait on NVLink can show as nothing but a pause.
+bool had_waited_for_others(const Process& process, Nanos end) {
+  for (const Reading& start : process.readings_of(Measure::kStart))
+    return StartStage(start.amount) >= StartStage::kRendezvous &&
+           start.end - start.start >= threshold::kLeastQuiet;
+  if (end - last_progress_of(process) < threshold::kLeastQuiet) return false;
+  return wait_at_end_of(process) || !is_behind_a_peer(process);
+}
+
+EndKind kind_by_status(const Process& process, Nanos end) {
+  constexpr int kShellsSignals = 128;
+  const ProcessEnd& record = process.ending;
+  const auto& [code, signal, is_out_of_memory] = record.status;
+  if (!record.status.is_known()) {
+    if (process.map()->reason == text_of(Liveness::kExited)) return EndKind::kUnseen;
+    return has_closed_all(process) && record.aborted == 0 ? EndKind::kFinished : EndKind::kKilled;
+  }
+  if (is_out_of_memory) return EndKind::kFailed;
+  if (signal == SIGKILL) return EndKind::kKilled;
+  if (asks_to_stop(code ? *code - kShellsSignals : signal)) return EndKind::kStopped;
+  if ((code || signal == SIGABRT) && had_waited_for_others(process, end)) return EndKind::kGaveUp;
+  // A handler of SIGTERM may exit with any status.
+  return code && record.handled_sigterm ? EndKind::kKilled : EndKind::kFailed;
+}
+
+// By its own clock.
+RankEnd own_end_of(const Rank& rank) {
+  const Process& process = *rank.process;
+  const CaptureHeader* map = process.map();
+  if (!map) return {&rank};
+  const ProcessEnd& record = process.ending;
+  const Nanos alive = std::max(map->stopped, record.seen_alive), progress = last_progress_of(process);
+  const Nanos silent = std::min(record.gone != 0 ? record.gone : kForever, alive + threshold::kSilentAfter);
+  RankEnd end{&rank, EndKind::kAlive, alive, std::max(alive, record.exited != 0 ? record.exited : silent),
+              alive};
+  if (record.status.code == 0) {
+    end.kind = EndKind::kFinished;
+    return end;
+  }
+  if (map->is_cut_off) {
+    end.kind = EndKind::kLost;
+    end.latest = alive + kLostWithHost;
+  } else if (!process.is_alive()) {
+    end.kind = kind_by_status(process, alive);
+  }
+  // What it did before that counts, unless it went on working afterwards.
+  if (const auto& exception = record.exception; exception && (exception->is_uncaught || record.status.code) &&
+                                                exception->time >= progress - threshold::kClockDoubt) {
+    end.kind = kind_of(*exception);
+    end.earliest = end.latest = exception->time;
+  }
+  if (record.nccl_error_time >= progress - threshold::kLeastQuiet && record.nccl_error_time != 0 &&
+      record.nccl_error_time <= end.latest && end.kind != EndKind::kUnseen &&
+      !(end.kind == EndKind::kFailed && record.exception)) {
+    end.kind = EndKind::kNetworkError;
+    end.earliest = record.nccl_error_time - threshold::kSilentAfter;
+    end.latest = record.nccl_error_time;
+  }
+  return end;
+}
+
+// Messages bound the clocks closely. Failing that, all ranks leave NCCL's bootstrap together.
+void put_on_one_clock(const Job& job, std::vector<RankEnd>& ends) {
+  const Clocks clocks = estimate_clocks(job);
+  const Rank& first = *std::ranges::min_element(job.ranks, {}, &Rank::number);
+  std::map<std::string_view, Nanos> by_start;
+  for (RankEnd& end : ends) {
+    const ClockEstimate& clock = clocks.of(*end.rank->process);
+    const Nanos started_later =
+        end.rank->process->identity().process_start - first.process->identity().process_start;
+    end.clock_offset =
+        clock.error ? clock.offset : by_start.try_emplace(end.host(), started_later).first->second;
+    end.clock_error = clock.error.value_or(threshold::kClockDoubt);
+    for (Nanos* time : {&end.earliest, &end.latest, &end.last_alive}) *time -= end.clock_offset;
+  }
+}
+
+}  // namespace
+
+Nanos last_progress_of(const Process& process) {
+  Nanos last = process.identity().process_start;
+  for (const CommMember& member : process.members) {
+    last = std::max(last, member.last_progress);
+    for (const Op& op : member.ops)
+      if (!op.shape->is_open()) last = std::max(last, op.end());
+  }
+  return last;
+}
+
+std::optional<double> wait_at_end_of(const Process& process) {
+  std::optional<double> longest;
+  for (const CommMember& member : process.members)
+    for (const Op& op : member.ops)
+      if (op.shape->is_open())
+        longest =
+            std::max(longest.value_or(0),
+                     std::min<double>(op.duration, static_cast<double>(op.end() - member.last_progress)));
+  return longest;
+}
+
+bool has_closed_all(const Process& process) {
+  return !process.members.empty() && std::ranges::all_of(process.members, &CommMember::is_closed);
+}
+
+std::vector<RankEnd> ends_of_ranks(const Job& job) {
+  std::vector<RankEnd> ends;
+  for (const Rank* rank : job.first_rank_of_each_process()) ends.push_back(own_end_of(*rank));
+  if (std::ranges::none_of(ends, &RankEnd::is_failure)) return ends;
+  put_on_one_clock(job, ends);
+  Nanos progress = 0;
+  for (const RankEnd& end : ends)
+    progress = std::max(progress, last_progress_of(*end.rank->process) - end.clock_offset);
+  // If the job went on, only that host's agent had stopped.
+  for (RankEnd& end : ends)
+    if (end.kind == EndKind::kLost && progress > end.latest) end.kind = EndKind::kUnseen;
+  return ends;
+}
+
+std::vector<const RankEnd*> first_failures(const std::vector<RankEnd>& ends) {
+  std::map<std::string_view, const RankEnd*> first_of_host;
+  const RankEnd* first = nullptr;
+  for (const RankEnd& end : ends) {
+    if (!end.is_failure()) continue;
+    const RankEnd*& of_host = first_of_host[end.host()];
+    if (!of_host || end.latest < of_host->latest) of_host = &end;
+    if (!first || end.latest + end.clock_error < first->latest + first->clock_error) first = &end;
+  }
+  std::vector<const RankEnd*> firsts;
+  for (const RankEnd& end : ends) {
+    const auto follows = [&end](const RankEnd* other) { return other != &end && other->was_before(end); };
+    if (end.is_failure() && !follows(first) && !follows(first_of_host.at(end.host()))) firsts.push_back(&end);
+  }
+  std::ranges::stable_sort(firsts, {}, &RankEnd::latest);
+  return firsts;
+}
+
+}  // namespace ringside::analysis
