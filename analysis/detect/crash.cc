@@ -149,6 +149,19 @@ class CrashSearch {
                                                                                : RankEnds();
   }
 
+  // A mismatch, or a rank that is absent and had no error.
+  bool has_another_cause() const {
+    const auto is_absent = [this](const RankEnd& end) {
+      return end.kind != kNetworkError && std::ranges::any_of(verdict_.findings, [&](const Finding& finding) {
+               const auto* hang = finding.as<Hang>();
+               return hang && finding.rank.number == end.rank->number &&
+                      (hang->cause == Hang::Cause::kNeverCalled || hang->cause == Hang::Cause::kLeft);
+             });
+    };
+    return std::ranges::any_of(verdict_.findings, &Finding::as<Mismatch>) ||
+           std::ranges::any_of(ends_, is_absent);
+  }
+
   // NCCL also has an error when a peer closes its connections, so no peer may have gone or be unseen.
   RankEnds first_with_nccl_errors() const {
     const auto may_be_the_cause = [](const RankEnd& end) {
@@ -159,7 +172,7 @@ class CrashSearch {
     const RankEnds erring = firsts_of(kNetworkError);
     if (erring.empty() || erring.size() < firsts_.size() || !job_.missing_ranks().empty() ||
         std::ranges::any_of(ends_, may_be_the_cause) || std::ranges::none_of(ends_, has_gone) ||
-        std::ranges::any_of(verdict_.findings, &Finding::as<Mismatch>))
+        has_another_cause())
       return {};
     // The two ends of a link each time out by themselves, before any rank has gone.
     Nanos until = erring.front()->latest + threshold::kClockDoubt;
@@ -207,7 +220,8 @@ class CrashSearch {
 
   // A hang stays if the crashed rank was waiting in it too, or while others still wait for that rank.
   void drop_what_followed(const Finding& crash, const RankEnd& first) {
-    const bool had_waited = wait_at_end_of(*first.rank->process) >= threshold::kLeastQuiet;
+    const bool had_waited =
+        first.kind != kNetworkError && wait_at_end_of(*first.rank->process) >= threshold::kLeastQuiet;
     const bool do_others_wait = has(kAlive);
     std::erase_if(verdict_.findings, [&](const Finding& other) {
       if (!other.as<Hang>()) return false;

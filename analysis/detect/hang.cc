@@ -138,7 +138,9 @@ class HangSearch {
         first.cause == kLinkStopped)
       return nullptr;
     const auto found = std::ranges::find(suspects_, cause, &Suspect::cause);
-    if (found == suspects_.end() || (cause == kGpuStuck && !has_open_kernel(*found->stuck))) return nullptr;
+    if (found == suspects_.end() ||
+        (cause == kGpuStuck ? !has_open_kernel(*found->stuck) : waits_for_peers_.contains(found->rank)))
+      return nullptr;
     const bool stands_alone = std::ranges::none_of(suspects_, [&](const Suspect& one) {
       return one.rank == found->rank ? one.cause < cause : one.cause == cause;
     });
@@ -449,7 +451,9 @@ void find_hang(const Job& job, Verdict& verdict) {
     return;
   }
   const auto explains_it = [&](const Finding& other) {
-    return other.as<Mismatch>() && other.comm.hash == hangs.front().comm.hash;
+    const auto is_there = [&](const Hang::Wait& wait) { return wait.comm.hash == other.comm.hash; };
+    return other.as<Mismatch>() && (other.comm.hash == hangs.front().comm.hash ||
+                                    std::ranges::any_of(hangs.front().as<Hang>()->waits, is_there));
   };
   if (std::ranges::any_of(verdict.findings, explains_it)) return;
   for (Finding& hang : hangs) verdict.add(std::move(hang));

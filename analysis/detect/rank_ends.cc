@@ -40,11 +40,22 @@ bool is_behind_a_peer(const Process& process) {
   return false;
 }
 
+// PyTorch may abort one communicator at its timeout, and then work moves again for a moment.
+bool had_long_wait_before(Nanos end, const Process& process) {
+  return std::ranges::any_of(process.members, [end](const CommMember& member) {
+    return std::ranges::any_of(member.ops, [end](const Op& op) {
+      return op.shape->arrival_known && op.blocked >= threshold::kLeastQuiet &&
+             op.end() >= end - threshold::kClockDoubt;
+    });
+  });
+}
+
 // A wait on NVLink can show as nothing but a pause.
 bool had_waited_for_others(const Process& process, Nanos end) {
   for (const Reading& start : process.readings_of(Measure::kStart))
     return StartStage(start.amount) >= StartStage::kRendezvous &&
            start.end - start.start >= threshold::kLeastQuiet;
+  if (process.ending.aborted != 0 || had_long_wait_before(end, process)) return true;
   if (end - last_progress_of(process) < threshold::kLeastQuiet) return false;
   return wait_at_end_of(process) || !is_behind_a_peer(process);
 }
@@ -63,6 +74,17 @@ EndKind kind_by_status(const Process& process, Nanos end) {
   if ((code || signal == SIGABRT) && had_waited_for_others(process, end)) return EndKind::kGaveUp;
   // A handler of SIGTERM may exit with any status.
   return code && record.handled_sigterm ? EndKind::kKilled : EndKind::kFailed;
+}
+
+// A mere warning is followed by more work. After an error, a rank stands still or gives up.
+bool was_stopped_by_nccl_error(const RankEnd& end, Nanos progress) {
+  const ProcessEnd& record = end.record();
+  const Nanos error = record.nccl_error_time;
+  if (error == 0 || error < progress - threshold::kLeastQuiet || error > end.latest ||
+      end.kind == EndKind::kUnseen || (end.kind == EndKind::kFailed && record.exception))
+    return false;
+  const bool gave_up = end.kind == EndKind::kGaveUp || record.status.code || record.status.signal == SIGABRT;
+  return gave_up || end.last_alive - error >= threshold::kLeastQuiet;
 }
 
 // By its own clock.
@@ -91,9 +113,7 @@ RankEnd own_end_of(const Rank& rank) {
     end.kind = kind_of(*exception);
     end.earliest = end.latest = exception->time;
   }
-  if (record.nccl_error_time >= progress - threshold::kLeastQuiet && record.nccl_error_time != 0 &&
-      record.nccl_error_time <= end.latest && end.kind != EndKind::kUnseen &&
-      !(end.kind == EndKind::kFailed && record.exception)) {
+  if (was_stopped_by_nccl_error(end, progress)) {
     end.kind = EndKind::kNetworkError;
     end.earliest = record.nccl_error_time - threshold::kSilentAfter;
     end.latest = record.nccl_error_time;
@@ -124,7 +144,7 @@ Nanos last_progress_of(const Process& process) {
   for (const CommMember& member : process.members) {
     last = std::max(last, member.last_progress);
     for (const Op& op : member.ops)
-      if (!op.shape->is_open()) last = std::max(last, op.end());
+      if (!op.shape->is_open()) last = std::max(last, op.shape->is_timed() ? op.end() : op.call);
   }
   return last;
 }

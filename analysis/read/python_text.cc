@@ -28,7 +28,8 @@ bool is_frame_of_torch_distributed(std::string_view frame) {
 }
 
 bool is_frame_of_leaving(std::string_view frame) {
-  return frame.starts_with("destroy_process_group") || frame.starts_with("_abort_process_group");
+  return frame.starts_with("destroy_process_group") || frame.starts_with("_abort_process_group") ||
+         frame.starts_with("Py_Finalize");
 }
 
 // "checkpoint" alone would also be the recomputing of activations.

@@ -8,7 +8,7 @@ namespace {
 
 constexpr Nanos kFindMapsEvery = 250 * kMillisecond;
 constexpr std::chrono::seconds kLookAtStartsEvery(1), kRanksOutliveLauncher(60);
-constexpr Nanos kStandstillForStack = 2 * kSecond;
+constexpr Nanos kStandstillForStack = 2 * kSecond, kTimeToExit = 10 * kSecond;
 constexpr std::size_t kMostProcessesWatched = 512;
 
 }  // namespace
@@ -85,7 +85,9 @@ void Lookout::record(const EndWatcher::Ended& ended) {
     }
   }
   if (!has_map && starting && (ended.observed.has_wait_status == 0 || ended.observed.wait_status != 0)) {
-    analysis::Snapshot& snapshot = starting.mapped();
+    auto& [latest, still] = starting.mapped();
+    analysis::Snapshot& snapshot =
+        still && ended.observed.gone_unix_ns - still->heartbeat < kTimeToExit ? *still : latest;
     snapshot.liveness = Liveness::kDead;
     snapshot.ending.observed = ended.observed;
     // It has no heartbeat, and takes no longer than this to exit.
@@ -115,15 +117,17 @@ void Lookout::watch_starts(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     starts.look();
     starts.read_stacks_after(kStandstillForStack);
-    std::map<pid_t, analysis::Snapshot> starting;
-    for (auto& [pid, snapshot] : starts.ranks()) {
-      watch(pid, key_of(snapshot.process, snapshot.user));
-      starting.emplace(pid, std::move(snapshot));
-    }
+    std::vector<StartingRank> ranks = starts.ranks();
+    for (const StartingRank& rank : ranks) watch(rank.pid, key_of(rank.snapshot.process, rank.snapshot.user));
     std::unique_lock lock(mutex_);
+    std::map<pid_t, Starting> starting;
+    for (auto& [pid, snapshot, stands_still] : ranks) {
+      std::optional<analysis::Snapshot> still = stands_still ? snapshot : std::move(starting_[pid].still);
+      starting.emplace(pid, Starting{std::move(snapshot), std::move(still)});
+    }
     // The end of one that has just gone is yet to be recorded, and that of another may have been.
-    for (auto& [pid, snapshot] : starting_)
-      if (!owner_of(pid)) starting.try_emplace(pid, std::move(snapshot));
+    for (auto& [pid, known] : starting_)
+      if (!owner_of(pid)) starting.try_emplace(pid, std::move(known));
     std::erase_if(starting, [this](const auto& rank) { return !keys_.contains(rank.first); });
     starting_ = std::move(starting);
     changed_.wait_for(lock, stop, kLookAtStartsEvery, [] { return false; });
@@ -134,7 +138,7 @@ std::vector<analysis::Snapshot> Lookout::starting_ranks() const {
   const std::lock_guard lock(mutex_);
   std::vector<analysis::Snapshot> snapshots;
   snapshots.reserve(starting_.size());
-  for (const auto& [pid, snapshot] : starting_) snapshots.push_back(snapshot);
+  for (const auto& [pid, known] : starting_) snapshots.push_back(known.latest);
   return snapshots;
 }
 

@@ -33,6 +33,12 @@ class Lookout {
     Key key;
   };
 
+  struct Starting {
+    analysis::Snapshot latest;
+    // A rank that gives up waiting is busy with its exit when it is last seen.
+    std::optional<analysis::Snapshot> still;
+  };
+
   static Key key_of(const ringside_process& process, uid_t user);
   void watch(pid_t pid, const Key& key);
   void find_maps();
@@ -49,7 +55,7 @@ class Lookout {
   std::condition_variable_any changed_;
   std::map<std::string, KnownMap> maps_;  // by path
   std::map<pid_t, Key> keys_;
-  std::map<pid_t, analysis::Snapshot> starting_;
+  std::map<pid_t, Starting> starting_;
   std::set<pid_t> of_job_;  // the ancestor and those of its descendants that are watched
 
   std::jthread ends_thread_, starts_thread_;

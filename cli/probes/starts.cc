@@ -224,7 +224,7 @@ std::vector<StartingRank> Starts::ranks() const {
                            static_cast<std::uint64_t>(rank.progress.stage)}));
     for (const Reading& reading : rank.stack.value_or(std::vector<Reading>()))
       snapshot.summaries.push_back(summary_of(reading));
-    ranks.push_back({rank.pid, std::move(snapshot)});
+    ranks.push_back({rank.pid, std::move(snapshot), rank.still_since < rank.last_look});
   }
   return ranks;
 }

@@ -13,6 +13,7 @@ namespace ringside::cli {
 struct StartingRank {
   pid_t pid;  // as we know it
   analysis::Snapshot snapshot;
+  bool stands_still;
 };
 
 class Starts {

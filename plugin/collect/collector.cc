@@ -94,7 +94,8 @@ Nanos Collector::collect() {
   probe_cpu(/*at_once=*/false);
   finish_closings(/*force=*/false);
   watch_for_hangs();
-  ending_.advance(last_record_at_ > 0 ? seen_until_ - last_record_at_ : 0);
+  ending_.advance(last_record_at_ > 0 ? seen_until_ - last_record_at_ : 0,
+                  sample_writer_.total(Kind::kColl).count + sample_writer_.total(Kind::kP2p).count);
   if (tracing_ && tracing_->advance(seen_until_, joiner_, capture_.losses.dropped_events())) close_trace();
   publish();
 
@@ -171,6 +172,7 @@ void Collector::set_recording(Recording recording) {
 
 void Collector::open_communicator(const Communicator& comm, EventSet always) {
   joiner_.communicators().open(comm);
+  ending_.note_new_communicator();
   state_changed_ = true;
   last_active_ = seen_until_;
   const std::uint32_t gpu_plus_one = comm.gpu + 1;

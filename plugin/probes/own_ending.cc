@@ -13,7 +13,7 @@ void OwnEnding::note(const PythonReport& report) {
   }
   has_changed_ = true;
   // A process can hang on its way out.
-  if (record_.exception_is_uncaught != 0 && !report.is_uncaught) return;
+  if (report.is_exiting || (record_.exception_is_uncaught != 0 && !report.is_uncaught)) return;
   copy_text(record_.exception, report.exception);
   record_.exception_is_uncaught = report.is_uncaught ? 1 : 0;
   record_.exception_unix_ns = report.exception.empty() ? 0 : unix_now();
@@ -34,17 +34,20 @@ void OwnEnding::note_exit(int status) {
 void OwnEnding::read_nccl_error() {
   if (!nccl_error_) return;
   const std::string_view error(nccl_error_, strnlen(nccl_error_, sizeof record_.nccl_error - 1));
-  // Our own warnings go through NCCL's logger too.
-  if (error.empty() || error == record_.nccl_error || error.starts_with("Ringside:")) return;
+  if (error == last_seen_) return;
+  last_seen_ = error;
+  // The buffer also gets our own warnings, and NCCL's harmless ones while it sets up a communicator.
+  if (error.starts_with("Ringside:") || tasks_ == tasks_at_set_up_) return;
   copy_text(record_.nccl_error, error);
   record_.nccl_error_unix_ns = unix_now();
   has_changed_ = true;
 }
 
 // A pause that comes in every step is not worth the GIL, so the first question waits for a longer one.
-void OwnEnding::advance(Nanos pause) {
+void OwnEnding::advance(Nanos pause, std::uint64_t tasks) {
   constexpr Nanos kLatestFirstQuestion = 8 * kSecond, kMostBetweenQuestions = 60 * kSecond;
   read_nccl_error();
+  tasks_ = tasks;
   if (pause < pause_) {
     // The shorter of the last two, so that one checkpoint or compilation does not count.
     if (2 * pause_ > kLeastPause) usual_pause_ = std::min(pause_, std::exchange(last_pause_, pause_));

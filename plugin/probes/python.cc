@@ -134,6 +134,8 @@ PyObject stop_asking(PyObject /*module*/, PyObject /*none*/) noexcept {
       const std::lock_guard lock(watch->in_use);
       watch->where = nullptr;
     }
+    // PyTorch can wait for its peers from here on.
+    watch->report({.stack = "Py_Finalize", .is_exiting = true});
     python_call<void>("PyEval_RestoreThread", state);
   }
   return python_bool(true);

@@ -12,7 +12,7 @@ namespace ringside {
 // Both texts are as in a map, and either may be empty.
 struct PythonReport {
   std::string exception, stack;
-  bool is_uncaught = false;
+  bool is_uncaught = false, is_exiting = false;
 };
 
 // The hooks go in when Python's main thread next runs. `report` is called on any thread, and must not throw.

@@ -32,6 +32,7 @@ class End:
     exception: str = ""
     raised: int = 0
     error: Optional[int] = None  # of NCCL
+    aborted: Optional[int] = None
     alive: int = 0
     handled_sigterm: bool = False
 
@@ -43,7 +44,13 @@ class End:
         return struct.pack(
             "2048s1464s512sIi5qi4B2q",
             *(self.exception.encode(), b"", self.ERROR.encode() * (self.error is not None), 1, 0),
-            *(time_of(self.raised if self.exception else None), 0, time_of(self.error), 0, 0),
+            *(
+                time_of(self.raised if self.exception else None),
+                0,
+                time_of(self.error),
+                time_of(self.aborted),
+                0,
+            ),
             *(self.wait_status or 0, is_observed, 0, self.handled_sigterm, 0, time_of(self.alive or None)),
             (call + self.after + 20 * MILLISECOND) * is_observed,
         )

@@ -277,7 +277,7 @@ def nccl(monkeypatch, spawn):
             return run(*command, code=code)
         process = spawn(list(map(str, command)))
         try:
-            if torch and "--fault" in workload.split() and "never-starts" not in workload:
+            if torch and "--fault" in workload.split():
                 assert any("the fault begins" in line for line in process.stdout), "it ended too soon"
             return eventually(until)
         finally:

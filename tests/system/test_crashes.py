@@ -265,7 +265,11 @@ def test_ranks_that_are_all_in_the_bootstrap_show_their_addresses_and_settings(f
 @pytest.mark.parametrize("recorder", ["run", "agent"])
 def test_a_job_that_never_started_is_on_record_after_its_end(failing_job, agent, recorder):
     running = agent("--history-dir", "history") if recorder == "agent" else None
-    gives_up = "if rank == 0: import threading; threading.Timer(5, os._exit, [1]).start()"
+    gives_up = "if rank == 0: import threading; threading.Timer(4, exit_slowly).start()"
+    exits = (
+        "def exit_slowly():\n    until = time.time() + 1.5\n    while time.time() < until: bytearray(2**26)\n"
+    )
+    gives_up = f"{exits}    os._exit(1)\n{gives_up}"
     failing_job("time.sleep(100)", step=-1, always=gives_up, prefix=() if running else RUN)
     eventually(
         lambda: first_finding() and why()["jobs"][0]["ending"] == "failed" and why()["jobs"][0]["ranks"] == 2

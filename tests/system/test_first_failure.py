@@ -81,6 +81,11 @@ CASES = {
         "cancelled",
     ),
     "handlers exit with 1": ({}, after(0, wait_status=1 << 8, handled_sigterm=True), "cancelled"),
+    "a timeout that first aborts": (
+        dict.fromkeys([0, 1], killed(300, signal.SIGABRT, aborted=200)),
+        VICTIM,
+        "failed",
+    ),
     "timeouts": ({0: VICTIM, 2: VICTIM, 4: VICTIM}, ENDED_BY_LAUNCHER, "failed"),
     "all end at once, with no signal on record": ({}, after(0), "unknown"),
     "a clean end": ({0: after(60_000, wait_status=0)}, after(0, wait_status=0), "finished"),

@@ -65,6 +65,7 @@ class Fault:
         elif self._kind == "broken-link":
             rig.rigPrepareSlowLink(options.fault_rank, options.fault_peer, ctypes.c_double(-1))
         elif self._kind == "never-starts" and self._is_here:
+            print("the fault begins before any step: never-starts", flush=True)
             time.sleep(1e6)
 
     def _lasts(self, kind: str) -> bool:
