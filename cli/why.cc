@@ -30,11 +30,12 @@ struct JudgedJob {
 
 std::vector<JudgedJob> judge_each(const std::vector<SeenJob>& jobs, const Fleet& fleet, Question question) {
   constexpr std::size_t kMostJobsJudged = 32;
+  const Nanos deadline = monotonic_now() + 10 * kSecond;
   std::vector<JudgedJob> all;
   for (const SeenJob& job : jobs) {
     JudgedJob& judged = all.emplace_back(
         JudgedJob{job, job.is_running ? analysis::JobEnding::kRunning : analysis::JobEnding::kUnknown});
-    if (all.size() > kMostJobsJudged) continue;
+    if (all.size() > kMostJobsJudged || monotonic_now() > deadline) continue;
     question.job = job.name;
     question.user = job.user;
     Gaps gaps;

@@ -174,10 +174,14 @@ class CrashSearch {
         std::ranges::any_of(ends_, may_be_the_cause) || std::ranges::none_of(ends_, has_gone) ||
         has_another_cause())
       return {};
-    // The two ends of a link each time out by themselves, before any rank has gone.
+    // The two ends of a link each time out by themselves, before any rank has aborted or gone.
     Nanos until = erring.front()->latest + threshold::kClockDoubt;
-    for (const RankEnd& end : ends_)
+    for (const RankEnd& end : ends_) {
       if (has_gone(end)) until = std::min(until, end.last_alive);
+      // An abort is on record only after it has closed the connections.
+      if (const Nanos aborted = end.record().aborted)
+        until = std::min(until, aborted - end.clock_offset - threshold::kSilentAfter);
+    }
     RankEnds together = erring;
     for (const RankEnd& end : ends_)
       if (end.kind == kNetworkError && end.latest < until && std::ranges::count(erring, &end) == 0)

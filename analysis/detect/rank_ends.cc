@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "analysis/detect/stuck_ops.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/job/clocks.h"
 #include "analysis/read/python_text.h"
@@ -40,24 +41,16 @@ bool is_behind_a_peer(const Process& process) {
   return false;
 }
 
-// PyTorch may abort one communicator at its timeout, and then work moves again for a moment.
-bool had_long_wait_before(Nanos end, const Process& process) {
-  return std::ranges::any_of(process.members, [end](const CommMember& member) {
-    return std::ranges::any_of(member.ops, [end](const Op& op) {
-      return op.shape->arrival_known && op.blocked >= threshold::kLeastQuiet &&
-             op.end() >= end - threshold::kClockDoubt;
-    });
-  });
+// PyTorch's watchdog gives up with SIGABRT, and other frameworks with a status.
+bool may_have_given_up(const ProcessEnd& record) {
+  return record.status.code || record.status.signal == SIGABRT;
 }
 
-// A wait on NVLink can show as nothing but a pause.
-bool had_waited_for_others(const Process& process, Nanos end) {
+// A wait at the start or on NVLink can show as nothing but a pause.
+bool had_paused_for_others(const Process& process, Nanos end) {
   for (const Reading& start : process.readings_of(Measure::kStart))
-    return StartStage(start.amount) >= StartStage::kRendezvous &&
-           start.end - start.start >= threshold::kLeastQuiet;
-  if (process.ending.aborted != 0 || had_long_wait_before(end, process)) return true;
-  if (end - last_progress_of(process) < threshold::kLeastQuiet) return false;
-  return wait_at_end_of(process) || !is_behind_a_peer(process);
+    return start.end - start.start >= threshold::kLeastQuiet;
+  return end - last_progress_of(process) >= threshold::kLeastQuiet && !is_behind_a_peer(process);
 }
 
 EndKind kind_by_status(const Process& process, Nanos end) {
@@ -71,7 +64,10 @@ EndKind kind_by_status(const Process& process, Nanos end) {
   if (is_out_of_memory) return EndKind::kFailed;
   if (signal == SIGKILL) return EndKind::kKilled;
   if (asks_to_stop(code ? *code - kShellsSignals : signal)) return EndKind::kStopped;
-  if ((code || signal == SIGABRT) && had_waited_for_others(process, end)) return EndKind::kGaveUp;
+  if (may_have_given_up(record) &&
+      ((record.aborted != 0 && record.aborted <= end + threshold::kSilentAfter) ||
+       had_paused_for_others(process, end)))
+    return EndKind::kGaveUp;
   // A handler of SIGTERM may exit with any status.
   return code && record.handled_sigterm ? EndKind::kKilled : EndKind::kFailed;
 }
@@ -83,7 +79,7 @@ bool was_stopped_by_nccl_error(const RankEnd& end, Nanos progress) {
   if (error == 0 || error < progress - threshold::kLeastQuiet || error > end.latest ||
       end.kind == EndKind::kUnseen || (end.kind == EndKind::kFailed && record.exception))
     return false;
-  const bool gave_up = end.kind == EndKind::kGaveUp || record.status.code || record.status.signal == SIGABRT;
+  const bool gave_up = end.kind == EndKind::kGaveUp || may_have_given_up(record);
   return gave_up || end.last_alive - error >= threshold::kLeastQuiet;
 }
 
@@ -105,7 +101,10 @@ RankEnd own_end_of(const Rank& rank) {
     end.kind = EndKind::kLost;
     end.latest = alive + kLostWithHost;
   } else if (!process.is_alive()) {
-    end.kind = kind_by_status(process, alive);
+    // Python can take long from sys.exit to its exit status.
+    if (record.status.code && std::ranges::any_of(record.stack, is_frame_of_shutdown))
+      end.earliest = end.latest = record.stack_time;
+    end.kind = kind_by_status(process, end.earliest);
   }
   // What it did before that counts, unless it went on working afterwards.
   if (const auto& exception = record.exception; exception && (exception->is_uncaught || record.status.code) &&
@@ -135,6 +134,17 @@ void put_on_one_clock(const Job& job, std::vector<RankEnd>& ends) {
     end.clock_error = clock.error.value_or(threshold::kClockDoubt);
     for (Nanos* time : {&end.earliest, &end.latest, &end.last_alive}) *time -= end.clock_offset;
   }
+}
+
+// Since when any rank had been stuck.
+Nanos start_of_standstill(const Job& job, const std::vector<RankEnd>& ends) {
+  Nanos start = kForever;
+  for (const Comm& comm : job.comms)
+    for (const StuckOp& stuck : stuck_ops_of(comm))
+      if (stuck.on_gpu)
+        start = std::min(start, stuck.rank_op.op->end() - static_cast<Nanos>(stuck.quiet) -
+                                    ends[stuck.rank_op.member->owner->process->index].clock_offset);
+  return start;
 }
 
 }  // namespace
@@ -172,9 +182,14 @@ std::vector<RankEnd> ends_of_ranks(const Job& job) {
   Nanos progress = 0;
   for (const RankEnd& end : ends)
     progress = std::max(progress, last_progress_of(*end.rank->process) - end.clock_offset);
-  // If the job went on, only that host's agent had stopped.
-  for (RankEnd& end : ends)
+  const Nanos standstill = start_of_standstill(job, ends);
+  for (RankEnd& end : ends) {
+    // If the job went on, only that host's agent had stopped.
     if (end.kind == EndKind::kLost && progress > end.latest) end.kind = EndKind::kUnseen;
+    if (end.kind <= EndKind::kKilled && may_have_given_up(end.record()) && !end.record().exception &&
+        end.earliest - standstill >= threshold::kLeastQuiet)
+      end.kind = EndKind::kGaveUp;
+  }
   return ends;
 }
 

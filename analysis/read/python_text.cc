@@ -27,9 +27,11 @@ bool is_frame_of_torch_distributed(std::string_view frame) {
   return has_any_of({"(distributed_c10d.py:", "(rendezvous.py:"}, frame);
 }
 
+bool is_frame_of_shutdown(std::string_view frame) { return frame == "Py_Finalize"; }
+
 bool is_frame_of_leaving(std::string_view frame) {
   return frame.starts_with("destroy_process_group") || frame.starts_with("_abort_process_group") ||
-         frame.starts_with("Py_Finalize");
+         is_frame_of_shutdown(frame);
 }
 
 // "checkpoint" alone would also be the recomputing of activations.

@@ -12,6 +12,8 @@ bool is_request_to_stop(const PythonException& exception);
 bool is_error_of_communication(const PythonException& exception);
 
 bool is_frame_of_torch_distributed(std::string_view frame);
+// The plugin notes one as the interpreter begins to shut down.
+bool is_frame_of_shutdown(std::string_view frame);
 bool is_frame_of_leaving(std::string_view frame);
 bool is_frame_of_saving(std::string_view frame);
 

@@ -11,6 +11,18 @@ constexpr std::chrono::seconds kLookAtStartsEvery(1), kRanksOutliveLauncher(60);
 constexpr Nanos kStandstillForStack = 2 * kSecond, kTimeToExit = 10 * kSecond;
 constexpr std::size_t kMostProcessesWatched = 512;
 
+// A round can fail for lack of threads or memory, which must not end the agent.
+template <typename Round>
+void repeat_until(const std::stop_token& stop, Round round) {
+  while (!stop.stop_requested()) {
+    try {
+      round();
+    } catch (const std::exception&) {
+      std::this_thread::sleep_for(kLookAtStartsEvery);
+    }
+  }
+}
+
 }  // namespace
 
 Lookout::Lookout(Settings settings, OnFailedStart on_failed_start, pid_t ancestor)
@@ -100,11 +112,11 @@ void Lookout::record(const EndWatcher::Ended& ended) {
 }
 
 void Lookout::watch_ends(const std::stop_token& stop) {
-  while (!stop.stop_requested()) {
+  repeat_until(stop, [this] {
     const std::vector<EndWatcher::Ended> ended = watcher_.wait(kFindMapsEvery);
     find_maps();
     for (const EndWatcher::Ended& one : ended) record(one);
-  }
+  });
 }
 
 void Lookout::watch_starts(const std::stop_token& stop) {
@@ -114,7 +126,7 @@ void Lookout::watch_starts(const std::stop_token& stop) {
         maps_, [key = key_of(process, user)](const auto& map) { return map.second.key == key; });
   };
   Starts starts(settings_, has_map, ancestor_);
-  while (!stop.stop_requested()) {
+  repeat_until(stop, [&] {
     starts.look();
     starts.read_stacks_after(kStandstillForStack);
     std::vector<StartingRank> ranks = starts.ranks();
@@ -131,7 +143,7 @@ void Lookout::watch_starts(const std::stop_token& stop) {
     std::erase_if(starting, [this](const auto& rank) { return !keys_.contains(rank.first); });
     starting_ = std::move(starting);
     changed_.wait_for(lock, stop, kLookAtStartsEvery, [] { return false; });
-  }
+  });
 }
 
 std::vector<analysis::Snapshot> Lookout::starting_ranks() const {

@@ -272,12 +272,13 @@ def nccl(monkeypatch, spawn):
                 "TSAN_OPTIONS", f"{TSAN_OPTIONS} ignore_noninstrumented_modules=1 report_thread_leaks=0"
             )
             monkeypatch.setenv("ASAN_OPTIONS", f"{EXIT_OPTION} detect_leaks=0")
-        command = [*prefix, *RIG, *options, "--", *workload.split()]
+        words = workload.split() if isinstance(workload, str) else workload
+        command = [*prefix, *RIG, *options, "--", *words]
         if not until:
             return run(*command, code=code)
         process = spawn(list(map(str, command)))
         try:
-            if torch and "--fault" in workload.split():
+            if torch and "--fault" in words:
                 assert any("the fault begins" in line for line in process.stdout), "it ended too soon"
             return eventually(until)
         finally:

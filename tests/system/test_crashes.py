@@ -56,6 +56,11 @@ def reason_of(kind, finding):
         ("os.kill(os.getpid(), signal.SIGKILL)", "signal", {"signal": "SIGKILL", "out_of_memory": False}),
         ("ctypes.string_at(0)", "signal", {"signal": "SIGSEGV"}),
         ("os._exit(5)", "exit", {"status": 5}),
+        (
+            "class Slow: __del__ = lambda _, nap=time.sleep: nap(1.5)\nsys.slow = Slow(); sys.exit(3)",
+            "exit",
+            {"status": 3},
+        ),
     ],
 )
 def test_the_rank_that_failed_first_is_named_where_the_launcher_ends_all(

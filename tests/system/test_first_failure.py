@@ -66,6 +66,11 @@ CASES = {
         killed(9000, signal.SIGABRT, error=8500),
         ("signal", [1, 2]),
     ),
+    "errors that follow the abort at one end of a link": (
+        dict.fromkeys([1, 2], killed(4000, signal.SIGABRT, error=0, aborted=1800)),
+        killed(9000, signal.SIGABRT, error=1700),
+        ("signal", [1, 2]),
+    ),
     "errors that follow a death": ({5: killed(0)}, killed(900, signal.SIGABRT, error=30), ("signal", [5])),
     "scancel": ({0: killed(0, signal.SIGTERM)}, killed(700, signal.SIGTERM), "cancelled"),
     "scancel reaches one host first": (

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import BUILD, PLUGIN, RINGSIDE, SOURCE, Trace, run
+from support import BUILD, HERE, PLUGIN, RINGSIDE, SOURCE, Trace, run
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 RIG = shlex.join(
@@ -87,6 +87,19 @@ def test_my_job_hung():
     torchrun("--bytes 256K --iters 60 --compute-us 2000 --hang-rank 2 --hang-at 20")
     all_dumps = """until_true '[ "$(ls ringside-traces/dump-*.json | wc -l)" -ge 3 ]'; sleep 1"""
     follow("hung.md", {"ringside why": all_dumps, "ringside status": "kill $(jobs -p); wait"})
+
+
+def test_my_job_crashed_or_never_started():
+    """The first job is 4242, and the second 4243."""
+    Path("4242.py").write_text("if rank == 1 and step == 20: raise RuntimeError('a bad batch')")
+    Path("4243.py").write_text("if rank == 1: time.sleep(100)")
+    rank = f"LD_PRELOAD=libcpugpu.so {sys.executable} -B {HERE}/failing_rank.py $SLURM_JOB_ID.py"
+    stand_in("torchrun", f'exec {RIG} --ranks "$2" --gpus-per-node 1 --timeout 100 --program env -- {rank}')
+    before = {
+        "ringside run": "[ ! -e ran ] || export SLURM_JOB_ID=4243; touch ran",
+        "ringside why --job": """until_true 'ringside why --job 4243 | grep "bootstrap.*0, 2-3"'""",
+    }
+    follow("crashed.md", before)
 
 
 def test_trace_a_few_steps(monkeypatch):

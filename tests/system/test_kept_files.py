@@ -113,3 +113,12 @@ def test_a_version_2_history(kept):
     with contextlib.closing(sqlite3.connect("history.sqlite")) as database, database:
         database.execute("DELETE FROM summaries")
     assert_has_the_kept_stall(why("--history-dir", "."), has_summaries=False)
+
+
+def test_the_crash_in_version_4_maps_and_in_a_history(kept):
+    kept("history-v2-crash.sqlite").rename("history.sqlite")
+    for report in (analyze(SOURCE / "tests/kept/maps-v4.tar.gz"), why("--history-dir", ".")):
+        crash = report["findings"][0]
+        assert (crash["kind"], crash["suspects"], crash["victims"]) == ("crash", [1], [0])
+        raised, exited = crash["because"]
+        assert (raised["type"], raised["message"], exited["status"]) == ("ValueError", "kept", 1)

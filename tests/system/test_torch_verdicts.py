@@ -82,3 +82,34 @@ for step in range(6):
 
     (frames,) = torch_job("", ranks=2, gpus_per_node=2, program=program, until=autograd_frames)
     assert frames[0].startswith("reduce_gradient (hooked.py")
+
+
+@pytest.mark.parametrize(
+    ("training", "second", "expected"),
+    [
+        ("--parallel ddp", "frozen-gpu", [("never_joined", [1]), ("gpu_stuck", [2])]),
+        ("--parallel tp+fsdp", "stuck-loader", [("never_joined", [1, 2])]),
+        ("--parallel ep --experts 2", "stuck-loader", [("never_joined", [1, 2])]),
+        ("--parallel pp --stages 2 --microbatches 2", "stuck-loader", [("never_joined", [1, 2])]),
+    ],
+)
+def test_several_culprits_of_one_hang_are_all_named(torch_job, training, second, expected):
+    def once_all_are_stuck():
+        stuck = [one for one in why()["findings"] if one["kind"] == "hang" and one["cost_ns"] > 4e9]
+        return stuck and hangs()
+
+    faults = ["--fault", "stuck-loader", "--fault-from", "5"]
+    faults += [f"--second-fault=--fault {second} --fault-rank 2 --fault-from 5"]
+    arguments = [*training.split(), "--layers", "2", "--gflops", "50", *faults]
+    assert torch_job(arguments, gpus_per_node=2, until=once_all_are_stuck) == expected
+
+
+def test_torchrun_restarts_a_killed_rank_and_each_attempt_has_its_verdict(torch_job):
+    training = "--max-restarts=1 --layers 2 --gflops 50 --steps 8 --fault kill --fault-from 4"
+    launcher = SOURCE / "tests/rig/torch/torchrun.py"
+    torch_job(training, ranks=2, gpus_per_node=2, program=launcher, prefix=[RINGSIDE, "run", "--"])
+    report = why()
+    assert [(job["attempt"], job["ending"]) for job in report["jobs"]] == [(1, "failed"), (2, "finished")]
+    assert [(one["job"], one["suspects"]) for one in report["findings"] if one["kind"] == "crash"] == [
+        (0, [1])
+    ]
