@@ -97,8 +97,13 @@ class CrashSearch {
     if (other.kind == kUnseen || other.kind == kLost || &other == &killed) return false;
     const bool is_known = killed.record().status.is_known();
     if (!is_known && !wait_at_end_of(*other.rank->process) && other.kind != kNetworkError) return false;
+    // Handlers of SIGTERM end all ranks alike, though not at once.
+    const std::optional<int> code = killed.record().status.code;
+    if (code && code == other.record().status.code) return false;
     const Nanos later = other.last_alive - killed.latest;
-    if (other.host() == killed.host() && !killed.record().handled_sigterm) return later >= 0;
+    if (other.host() == killed.host() &&
+        (code ? other.kind != kFinished && other.kind != kAlive : !killed.record().handled_sigterm))
+      return later >= 0;
     const Nanos error = other.host() == killed.host() ? 0 : killed.clock_error + other.clock_error;
     return later >=
            error + (was_ended_by_others(other) || other.kind == kFinished ? threshold::kClockDoubt : 0);
@@ -106,16 +111,18 @@ class CrashSearch {
 
   RankEnds killed_alone() const {
     const RankEnds killed = firsts_of(kKilled);
-    RankEnds before_siblings;
-    for (const RankEnd* end : killed)
-      if (std::ranges::any_of(by_host_.at(end->host()), [end](const RankEnd* sibling) {
-            // A launcher sends SIGKILL only long after SIGTERM.
-            return went_on_without(*end, *sibling) ||
-                   (sibling->kind == kStopped && end->record().status.is_known());
+    const bool were_others_stopped = has(kStopped);
+    RankEnds alone;
+    for (const RankEnd* end : killed) {
+      // A cancellation would have sent it SIGTERM too, and that first.
+      const bool was_singled_out =
+          were_others_stopped && end->record().status.signal == SIGKILL && !end->record().handled_sigterm;
+      if (was_singled_out || std::ranges::any_of(by_host_.at(end->host()), [end](const RankEnd* sibling) {
+            return went_on_without(*end, *sibling);
           }))
-        before_siblings.push_back(end);
-    if (!before_siblings.empty() && (hosts_among(before_siblings) == 1 || is_outlived(before_siblings)))
-      return before_siblings;
+        alone.push_back(end);
+    }
+    if (!alone.empty() && (hosts_among(alone) == 1 || is_outlived(alone))) return alone;
     return !killed.empty() && firsts_of(kStopped).empty() && is_outlived(killed) ? killed : RankEnds();
   }
 

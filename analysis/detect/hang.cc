@@ -62,6 +62,11 @@ bool has_left(const Rank& rank) {
           std::ranges::any_of(process.ending.stack, is_frame_of_leaving));
 }
 
+bool has_gpu_timing(const Rank& rank) {
+  return std::ranges::all_of(
+      rank.members, [](const CommMember* member) { return member->gpu_timing == GpuTimingState::kOn; });
+}
+
 class HangSearch {
  public:
   explicit HangSearch(const Job& job) : job_(job), missing_(job.missing_ranks()) {}
@@ -96,8 +101,10 @@ class HangSearch {
     look_for_unseen_extra_calls();
     if (begun_.empty()) look_for_absent_ranks();
     if (begun_.empty() && suspects_.empty()) look_at_calls();
+    look_for_more_absent_ranks();
     forget_gpus_behind_broadcasts();
     note_waits();
+    const std::vector<Suspect> seen_directly = suspects_;
     follow_unseen_waits();
     tell_calls_from_absences();
     for (const StuckOp& stuck : stuck_ops_) {
@@ -112,6 +119,10 @@ class HangSearch {
     for (Suspect& one : suspects_)
       if (one.cause == kNeverCalled && has_left(*one.rank)) one.cause = kLeft;
     std::vector<Finding> findings{finding_for(likeliest())};
+    // With stamps, a GPU that has begun no kernel is not waiting on NVLink.
+    std::ranges::copy_if(seen_directly, std::back_inserter(suspects_), [this](const Suspect& one) {
+      return one.cause == kGpuStuck && waiting_unseen_.contains(one.rank) && has_gpu_timing(*one.rank);
+    });
     for (const Cause cause : {kDied, kLeft, kNeverCalled, kGpuStuck})
       if (const Suspect* further = further_culprit(cause)) findings.push_back(finding_for(*further));
     return findings;
@@ -246,6 +257,21 @@ class HangSearch {
       if (!stuck.reported || op->shape->is_p2p() || !asked.insert(member->communicator).second) continue;
       for (const CommMember* other : member->communicator->members)
         if (!other->has_reached(op->key()) && fault_of(*other, op->key(), stuck) == kNeverCalled)
+          suspects_.push_back({kNeverCalled, other->owner, other->owner->number, &stuck});
+    }
+  }
+
+  // What waits for a second absent rank can be queued behind what waits for the first.
+  void look_for_more_absent_ranks() {
+    if (std::ranges::count(suspects_, kNeverCalled, &Suspect::cause) == 0) return;
+    std::set<const Comm*> asked;
+    for (const StuckOp& stuck : stuck_ops_) {
+      const auto [member, op] = stuck.rank_op;
+      if (stuck.on_gpu || op->shape->is_p2p() || !asked.insert(member->communicator).second) continue;
+      for (const CommMember* other : member->communicator->members)
+        if (!is_off(other->gpu_timing) && !waits_for_peers_.contains(other->owner) &&
+            !calls_.contains(other->owner) && fault_of(*other, op->key(), stuck) == kNeverCalled &&
+            !wait_at_end_of(*other->owner->process))
           suspects_.push_back({kNeverCalled, other->owner, other->owner->number, &stuck});
     }
   }

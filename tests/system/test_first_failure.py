@@ -57,6 +57,16 @@ CASES = {
         ("signal", [3]),
     ),
     "SIGKILL, and then SIGTERM for all": ({2: killed(0)}, killed(10, signal.SIGTERM), ("signal", [2])),
+    "SIGKILL on a host, and SIGTERM for the others": (
+        dict.fromkeys([2, 3], killed(0)),
+        killed(10, signal.SIGTERM, error=5),
+        ("signal", [2, 3]),
+    ),
+    "an exit, where all handle SIGTERM": (
+        {2: after(0, wait_status=3 << 8, handled_sigterm=True)},
+        after(200, wait_status=143 << 8, handled_sigterm=True),
+        ("exit", [2]),
+    ),
     "SIGKILL, and then for all": ({2: killed(0), 3: killed(30, alive=25)}, killed(30), ("signal", [2])),
     "SIGKILL on a whole host": ({2: killed(0), 3: killed(0)}, VICTIM, ("signal", [2, 3])),
     "one pod is evicted": (dict.fromkeys([4, 5], killed(0, signal.SIGTERM)), VICTIM, ("signal", [4, 5])),
@@ -85,7 +95,11 @@ CASES = {
         None,
         "cancelled",
     ),
-    "handlers exit with 1": ({}, after(0, wait_status=1 << 8, handled_sigterm=True), "cancelled"),
+    "handlers exit with 1": (
+        {1: after(20_000, wait_status=1 << 8, handled_sigterm=True)},
+        after(0, wait_status=1 << 8, handled_sigterm=True),
+        "cancelled",
+    ),
     "a timeout that first aborts": (
         dict.fromkeys([0, 1], killed(300, signal.SIGABRT, aborted=200)),
         VICTIM,

@@ -17,6 +17,9 @@ def become_launcher() -> None:
     options += [f"--node-rank={os.environ['GROUP_RANK']}", "--rdzv-id=train", "--local-addr=127.0.0.1"]
     options += ["--master-addr=127.0.0.1", f"--master-port={os.environ['MASTER_PORT']}"]
     restarts = [word for word in sys.argv[1:] if word.startswith("--max-restarts=")]
+    if restarts:  # in a store that outlives an attempt, ranks can find the old communicator's id
+        options += ["--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{os.environ['MASTER_PORT']}"]
+        os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
     training = [str(Path(__file__).with_name("train.py")), *sys.argv[1 + len(restarts) :]]
     environment = {name: value for name, value in os.environ.items() if name not in OF_A_RANK}
     os.execve(sys.executable, [sys.executable, __file__, *options, *restarts, *training], environment)
