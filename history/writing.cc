@@ -34,7 +34,7 @@ std::int64_t write_state(analysis::Snapshot snapshot, Nanos heard, std::uint64_t
                          {user, pid, start});
 }
 
-void write_blocks(Blocks blocks, std::int64_t process, std::int64_t user, Database& database) {
+void write_blocks(Blocks&& blocks, std::int64_t process, std::int64_t user, Database& database) {
   for (auto& [block, own] : blocks) {
     const std::int64_t count = std::ssize(own);
     const std::string packed = pack_summaries(std::move(own));

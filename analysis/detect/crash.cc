@@ -62,7 +62,7 @@ class CrashSearch {
          {&CrashSearch::failed_by_themselves, &CrashSearch::killed_alone, &CrashSearch::stopped_alone,
           &CrashSearch::lost, &CrashSearch::first_with_nccl_errors})
       if (culprits.empty()) culprits = (this->*rule)();
-    if (!culprits.empty()) add_crash(culprits);
+    culprits.empty() ? drop_waits_for_stopped_ranks() : add_crash(culprits);
     verdict_.ending = ending(!culprits.empty());
     if (verdict_.ending == JobEnding::kUnknown ||
         (verdict_.ending == JobEnding::kFailed && verdict_.findings.empty()))
@@ -242,6 +242,19 @@ class CrashSearch {
     std::erase_if(verdict_.doubts, [](const Doubt& doubt) {
       return std::holds_alternative<doubt::Standstill>(doubt) ||
              std::holds_alternative<doubt::StillStarting>(doubt);
+    });
+  }
+
+  // Ranks that are blocked in NCCL cannot act on an interrupt, and go on waiting for one that has.
+  void drop_waits_for_stopped_ranks() {
+    std::set<int> stopped_at_work;
+    for (const RankEnd* end : firsts_of(kStopped))
+      if (end->earliest + end->clock_offset - last_progress_of(*end->rank->process) < threshold::kLeastQuiet)
+        stopped_at_work.insert(end->rank->number);
+    std::erase_if(verdict_.findings, [&](const Finding& finding) {
+      const auto* hang = finding.as<Hang>();
+      return hang && hang->cause <= Hang::Cause::kDiedWaiting &&
+             stopped_at_work.contains(finding.rank.number);
     });
   }
 

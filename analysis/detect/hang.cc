@@ -85,6 +85,7 @@ class HangSearch {
   }
 
   std::vector<Finding> explain() {
+    if (!stuck_ops_.empty() || !calls_.empty()) clocks_ = estimate_clocks(job_);
     std::set<std::pair<const Comm*, OpKey>> asked;
     for (const StuckOp& stuck : stuck_ops_) {
       const auto [member, op] = stuck.rank_op;
@@ -263,15 +264,18 @@ class HangSearch {
 
   // What waits for a second absent rank can be queued behind what waits for the first.
   void look_for_more_absent_ranks() {
-    if (std::ranges::count(suspects_, kNeverCalled, &Suspect::cause) == 0) return;
+    std::set<const Rank*> absent;
+    for (const Suspect& one : suspects_)
+      if (one.cause == kNeverCalled) absent.insert(one.rank);
+    if (absent.empty()) return;
     std::set<const Comm*> asked;
     for (const StuckOp& stuck : stuck_ops_) {
       const auto [member, op] = stuck.rank_op;
       if (stuck.on_gpu || op->shape->is_p2p() || !asked.insert(member->communicator).second) continue;
       for (const CommMember* other : member->communicator->members)
-        if (!is_off(other->gpu_timing) && !waits_for_peers_.contains(other->owner) &&
-            !calls_.contains(other->owner) && fault_of(*other, op->key(), stuck) == kNeverCalled &&
-            !wait_at_end_of(*other->owner->process))
+        if (!absent.contains(other->owner) && !is_off(other->gpu_timing) &&
+            !waits_for_peers_.contains(other->owner) && !calls_.contains(other->owner) &&
+            fault_of(*other, op->key(), stuck) == kNeverCalled && !wait_at_end_of(*other->owner->process))
           suspects_.push_back({kNeverCalled, other->owner, other->owner->number, &stuck});
     }
   }
@@ -342,18 +346,18 @@ class HangSearch {
     if (is_frozen(process, stuck)) return kFrozen;
     if (const auto also_stuck = waits_for_peers_.find(member.owner); also_stuck != waits_for_peers_.end()) {
       const bool waits_for_peers = also_stuck->second;
-      if (has_fallen_silent(process, stuck) && process.captures.back().reason != "running")
+      if (has_fallen_silent(process, stuck, clocks_) && process.captures.back().reason != "running")
         return kDiedWaiting;
       if (!waits_for_peers && is_open && has_surely_not_begun(member, *op, stuck)) return kGpuStuck;
       if (waits_for_peers && (!may_have_joined || (is_open && !begun_.contains(op)))) return kDeadlock;
       return std::nullopt;
     }
-    if (has_fallen_silent(process, stuck)) return kDied;
+    if (has_fallen_silent(process, stuck, clocks_)) return kDied;
     if (op && was_given_up_unbegun(*op) && has_open_kernel(stuck)) return kGpuStuck;
     if (joined && !is_open) return std::nullopt;
-    if (!has_record_of(process, stuck)) return kMissing;
+    if (!has_record_of(process, stuck, clocks_)) return kMissing;
     // One that is still heard from merely waits too, with more patience or with later progress.
-    if (joined) return was_heard_from_lately(process, stuck) ? std::nullopt : std::optional(kDied);
+    if (joined) return was_heard_from_lately(process, stuck, clocks_) ? std::nullopt : std::optional(kDied);
     return may_have_joined ? std::nullopt : std::optional(kNeverCalled);
   }
 
@@ -448,6 +452,7 @@ class HangSearch {
 
   const Job& job_;
   const std::vector<int> missing_;
+  Clocks clocks_;
   std::vector<StuckOp> stuck_ops_;
   std::map<const Rank*, bool> waits_for_peers_;  // has every rank that is stuck
   std::map<const Rank*, StuckOp> calls_;         // but those that are inside a call

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/detect/stuck_ops.h"
+#include "analysis/job/clocks.h"
 
 namespace ringside::analysis {
 
@@ -9,9 +10,9 @@ namespace ringside::analysis {
 bool is_frozen(const Process& process, const StuckOp& stuck);
 // Its map fell silent well before the wait's end. The ranks of a job that is killed for hanging are all dead,
 // but they lived through the hang.
-bool has_fallen_silent(const Process& process, const StuckOp& stuck);
-bool has_record_of(const Process& process, const StuckOp& stuck);
+bool has_fallen_silent(const Process& process, const StuckOp& stuck, const Clocks& clocks);
+bool has_record_of(const Process& process, const StuckOp& stuck, const Clocks& clocks);
 // Whether its last record is from the later half of that wait.
-bool was_heard_from_lately(const Process& process, const StuckOp& stuck);
+bool was_heard_from_lately(const Process& process, const StuckOp& stuck, const Clocks& clocks);
 
 }  // namespace ringside::analysis

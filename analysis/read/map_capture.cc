@@ -141,7 +141,7 @@ Capture capture_of(const Snapshot& snapshot) {
   add_map_state(snapshot.state, capture);
   capture.readings = readings_in(snapshot);
   capture.digests = snapshot.digests;
-  capture.ending = end_of(snapshot.ending);
+  capture.ending = ringside::end_of(snapshot.ending);
   capture.is_cut_off = snapshot.is_cut_off;
   if (snapshot.has_summaries) capture.summaries.push_back(summaries_capture(snapshot, capture));
   return capture;

@@ -1,16 +1,12 @@
 #include <span>
 
-#include "analysis/render/wording.h"
+#include "analysis/render/start.h"
 #include "common/base/text.h"
 
 namespace ringside::analysis {
 namespace {
 
 constexpr std::size_t kWaitsShown = 4;
-
-struct CauseText {
-  std::string_view name, predicate, check_next;
-};
 
 CauseText cause_text(Hang::Cause cause) {
   using enum Hang::Cause;
@@ -128,55 +124,6 @@ std::string call_text(const Hang::Call& call) {
   return fmt::format("{} in {}", op_text(call.op), comm_text(call.comm));
 }
 
-std::pair<std::string_view, std::string_view> stage_text(StartStage stage) {
-  switch (stage) {
-    case StartStage::kLaunched: return {"launched", "Has not loaded NCCL"};
-    case StartStage::kLoadedNccl: return {"loaded_nccl", "Has loaded NCCL, and connected to nothing"};
-    case StartStage::kRendezvous: return {"rendezvous", "At PyTorch's rendezvous"};
-    case StartStage::kBootstrap: break;
-  }
-  return {"bootstrap", "In NCCL's bootstrap"};
-}
-
-Wording wording_of_start(const Finding& finding, const Hang& hang) {
-  constexpr std::size_t kLinesShown = 16;
-  const CauseText cause = cause_text(hang.cause);
-  const std::string who = hang.cause == Hang::Cause::kConnecting
-                              ? fmt::format("{} {}", list_of("rank", hang.waiting), cause.predicate)
-                          : hang.cause == Hang::Cause::kMissing
-                              ? "no process is seen for " + list_of("rank", finding.suspects)
-                              : fmt::format("{} {}", rank_text(finding.rank), cause.predicate);
-  Wording wording{
-      .summary = fmt::format("{}, so the job has not started for {}", who, span_text(finding.cost_ns)),
-      .check_next = std::string(hang.cause == Hang::Cause::kMissing
-                                    ? "that those ranks were launched, and that their hosts were asked."
-                                    : cause.check_next),
-      .fields = {{"cause", cause.name},
-                 {"function", ""},
-                 {"seq", 0},
-                 {"waits", Json::array()},
-                 {"settings", Json::array()}}};
-  if (finding.suspects.size() > 1 && hang.cause == Hang::Cause::kNeverStarted)
-    wording.evidence.push_back(
-        fmt::format("The same holds for each of {}.", list_of("rank", finding.suspects)));
-  if (!hang.silent_hosts.empty())
-    wording.summary += ", and no answer comes from " + list_of_hosts(hang.silent_hosts);
-  for (const auto& [ranks, stage, address] : hang.starts) {
-    const auto [name, text] = stage_text(stage);
-    if (wording.fields["starts"].size() < kLinesShown)
-      wording.evidence.push_back(
-          fmt::format("{}{}{}: {}.", text, address.empty() ? "" : ", on ", address, list_of("rank", ranks)));
-    wording.fields["starts"].push_back({{"ranks", ranks}, {"stage", name}, {"address", address}});
-  }
-  for (const auto& [ranks, name, value] : hang.settings) {
-    if (wording.fields["settings"].size() < kLinesShown)
-      wording.evidence.push_back(
-          fmt::format("{} is {} on {}.", name, setting_text(value), list_of("rank", ranks)));
-    wording.fields["settings"].push_back({{"ranks", ranks}, {"name", name}, {"value", value}});
-  }
-  return wording;
-}
-
 }  // namespace
 
 const OtherStack* checkpoint_behind(const Finding& finding) {
@@ -189,8 +136,8 @@ const OtherStack* checkpoint_behind(const Finding& finding) {
 }
 
 Wording wording_of(const Finding& finding, const Hang& hang) {
-  if (!hang.starts.empty()) return wording_of_start(finding, hang);
   CauseText cause = cause_text(hang.cause);
+  if (!hang.starts.empty()) return wording_of_start(finding, hang, cause);
   const bool is_saving = checkpoint_behind(finding) != nullptr;
   if (is_saving) {
     cause.predicate = "is busy writing a checkpoint, and has not yet called";

@@ -25,7 +25,7 @@ from torch_runs import RELEASES, RIG, TIMEOUT_SECONDS
 
 CONDA_PACKAGE = RIG.parent.parent.parent / "scripts/conda-package"
 # What the first finding's kind must be. Their number shares no factor with that of the kinds of parallelism.
-OUTCOMES = {
+OUTCOMES: dict[str, set[str]] = {
     "kill": {"crash"},
     "raise": {"crash"},
     "stuck-loader": {"hang"},
@@ -124,7 +124,7 @@ def flight_recorders_culprits(dumps: Path, torch: str, tabulate: str) -> set[int
     environment = os.environ | {"PYTHONPATH": str(next(Path(tabulate).rglob("tabulate-*-info")).parent)}
     said = subprocess.run(command, env=environment, capture_output=True, text=True, check=False).stderr
     # Its first complaint is of the earliest collective, and the rest follow from that.
-    first = re.search(r"missing ranks: \{(.*?)}|error msg: (.*)", said)
+    first = re.search(r"(?:missing ranks: |missed FR dumps from ranks \()\{(.*?)}|error msg: (.*)", said)
     if not first:
         return set()
     return set(

@@ -156,3 +156,11 @@ def test_an_ending_that_holds_anything_crashes_nothing(seed):
         )
     assert analyze("run", "--html", "page.html")["jobs"]
     run(RINGSIDE, "status", "run")
+
+
+def test_ranks_that_wait_for_an_interrupted_one_are_no_hang():
+    assert ended_job({3: after(50, exception="KeyboardInterrupt", wait_status=signal.SIGINT)}, VICTIM) == (
+        "cancelled",
+        [],
+    )
+    assert [one["suspects"] for one in analyze("run")["findings"] if one["rank"] is not None] == []
