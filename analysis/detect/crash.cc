@@ -45,6 +45,8 @@ bool was_ended_by_others(const RankEnd& end) {
           end.kind == RankEnd::Kind::kStopped || end.kind == RankEnd::Kind::kKilled);
 }
 
+bool has_waited(const RankEnd& end) { return wait_at_end_of(*end.rank->process) >= threshold::kLeastQuiet; }
+
 class CrashSearch {
  public:
   using enum RankEnd::Kind;
@@ -111,6 +113,10 @@ class CrashSearch {
 
   RankEnds killed_alone() const {
     const RankEnds killed = firsts_of(kKilled);
+    // With no signal on record, one that had long waited has most likely timed out.
+    if (std::ranges::any_of(
+            killed, [](const RankEnd* end) { return !end->record().status.is_known() && has_waited(*end); }))
+      return {};
     const bool were_others_stopped = has(kStopped);
     RankEnds alone;
     for (const RankEnd* end : killed) {
@@ -206,7 +212,7 @@ class CrashSearch {
                           }))->rank);
     Finding finding;
     if (culprits.size() == 1 || crash.peer) finding.rank = named(*first.rank);
-    if (crash.hosts == 1) finding.rank.host = first.host();
+    if (crash.hosts == 1 && culprits.size() < ends_.size()) finding.rank.host = first.host();
     if (!job_.comms.empty()) finding.comm = named(job_.world ? *job_.world : job_.comms.front());
     std::set<const Process*> guilty;
     for (const RankEnd* end : culprits) guilty.insert(end->rank->process);
@@ -231,8 +237,7 @@ class CrashSearch {
 
   // A hang stays if the crashed rank was waiting in it too, or while others still wait for that rank.
   void drop_what_followed(const Finding& crash, const RankEnd& first) {
-    const bool had_waited =
-        first.kind != kNetworkError && wait_at_end_of(*first.rank->process) >= threshold::kLeastQuiet;
+    const bool had_waited = first.kind != kNetworkError && has_waited(first);
     const bool do_others_wait = has(kAlive);
     std::erase_if(verdict_.findings, [&](const Finding& other) {
       if (!other.as<Hang>()) return false;
@@ -264,7 +269,9 @@ class CrashSearch {
     const auto is_cancelled = [](const RankEnd* end) {
       return end->kind == kStopped || (end->kind == kKilled && end->record().status.is_known());
     };
-    if (std::ranges::any_of(firsts_, is_cancelled)) return JobEnding::kCancelled;
+    // A launcher also ends the ranks after one that is not seen has failed.
+    if (std::ranges::any_of(firsts_, is_cancelled))
+      return job_.missing_ranks().empty() ? JobEnding::kCancelled : JobEnding::kUnknown;
     if (!firsts_of(kGaveUp).empty() || !firsts_of(kNetworkError).empty()) return JobEnding::kFailed;
     return firsts_.empty() && !has(kUnseen) ? JobEnding::kFinished : JobEnding::kUnknown;
   }

@@ -92,15 +92,17 @@ std::vector<Period> periods_of_more_work(const Process& process, std::span<const
         static_cast<std::uint64_t>(static_cast<double>(digest.steps) * step_time_in(longest) * (1 + beyond));
   }
   if (most - least < threshold::kLeastEpisodeCost) return {};
-  std::vector<Period> periods = Pace(steadied, Pace::Of::kSteps).slow_periods();
-  // Uneven batches give each rank a few heavy steps in a row by chance.
+  const Pace pace(steadied, Pace::Of::kSteps);
+  std::vector<Period> periods = pace.slow_periods();
+  // Uneven batches give each rank a few heavy steps in a row by chance. A few digests may also agree by
+  // chance, so their spread counts only where it is more than the jitter of the steps gives.
   std::erase_if(periods, [&](Period period) {
     const Comparison own(steadied, period);
     return !own.is_seen() || own.inside.steps < threshold::kLeastEpisodeSteps ||
            !Loss{.time = own.inside.time,
                  .steps = own.inside.steps,
                  .lost = own.growth_of(&Work::time),
-                 .variance = own.variance()}
+                 .variance = std::max(own.variance(), pace.loss_in(period).variance)}
                 .is_episode();
   });
   return periods;

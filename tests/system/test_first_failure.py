@@ -106,6 +106,7 @@ CASES = {
         "failed",
     ),
     "timeouts": ({0: VICTIM, 2: VICTIM, 4: VICTIM}, ENDED_BY_LAUNCHER, "failed"),
+    "timeouts, with no signal on record": (dict.fromkeys([0, 1], after(8000)), after(13_000), "unknown"),
     "all end at once, with no signal on record": ({}, after(0), "unknown"),
     "a clean end": ({0: after(60_000, wait_status=0)}, after(0, wait_status=0), "finished"),
 }
@@ -164,3 +165,17 @@ def test_ranks_that_wait_for_an_interrupted_one_are_no_hang():
         [],
     )
     assert [one["suspects"] for one in analyze("run")["findings"] if one["rank"] is not None] == []
+
+
+def test_a_job_is_not_called_cancelled_if_a_rank_is_unseen():
+    ended_job({}, killed(0, signal.SIGTERM))
+    next(Path("run").glob("samples-1005-*")).unlink()
+    assert analyze("run")["jobs"][0]["ending"] == "unknown"
+
+
+def test_an_exception_of_all_the_ranks_of_a_job_on_one_host_names_no_host():
+    raised = after(900, exception="KeyError", wait_status=1 << 8)
+    MappedJob(time.time_ns() - 600 * SECOND, steps=20, hosts=1, gpus=2, ends=lambda _: raised).write(
+        Path("run")
+    )
+    assert named_by(analyze("run"))[0] == ("crash", None, [0, 1])

@@ -103,7 +103,7 @@ def test_one_user_can_neither_read_nor_spoil_nor_trigger_anothers(users, agent):
     assert "recording" in users.ringside(ALICE, "set", run_dir=shared).stdout
 
     # Bob claims to be her process, and gets a blank map under his own name.
-    claim = struct.pack("Q", 3) + file.read_bytes()[40:224]
+    claim = struct.pack("Q", 4) + file.read_bytes()[40:224]
     with connect_as(BOB) as connection:
         connection.send(claim)
         (granted,) = socket.recv_fds(connection, 256, 1)[1]
