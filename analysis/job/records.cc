@@ -42,7 +42,8 @@ class Rehoming {
 
 // Of the records of one operation, the one that knows most stays.
 void order_ops(std::vector<Op>& ops) {
-  std::sort(ops.begin(), ops.end(), [](const Op& left, const Op& right) {
+  // Calls that come in turn are a worst case of std::sort.
+  std::stable_sort(ops.begin(), ops.end(), [](const Op& left, const Op& right) {
     if (const auto order = left.key() <=> right.key(); std::is_neq(order)) return std::is_lt(order);
     const auto ignorance = [](const Op& op) {
       return std::tuple(op.shape->only_position, op.shape->is_open(), -op.end());

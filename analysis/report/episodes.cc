@@ -7,7 +7,6 @@
 #include "analysis/detect/thresholds.h"
 #include "analysis/explain/explain.h"
 #include "analysis/observe/step_times.h"
-#include "analysis/pace/episodes.h"
 #include "analysis/report/coverage.h"
 #include "analysis/report/step_time.h"
 
@@ -90,8 +89,9 @@ void drop_hiccups(const Job& job, Period asked, Verdict& verdict) {
 
 class EpisodeJoiner {
  public:
-  EpisodeJoiner(const Job& job, Period asked, const CloserLook& look, Verdict& verdict)
-      : job_(job), look_(look), verdict_(verdict), episodes_(find_episodes(job, asked)) {
+  EpisodeJoiner(const Job& job, Period asked, std::vector<Episode> episodes, const CloserLook& look,
+                Verdict& verdict)
+      : job_(job), look_(look), verdict_(verdict), episodes_(std::move(episodes)) {
     if (episodes_.empty()) return;
     recorded_ = time_summarized_by_all(job);
     const Process& witness = *pace_witnesses(job).front();
@@ -328,8 +328,9 @@ class EpisodeJoiner {
 
 }  // namespace
 
-void add_episodes(const Job& job, Period asked, const CloserLook& look, Verdict& verdict) {
-  EpisodeJoiner(job, asked, look, verdict).join();
+void add_episodes(const Job& job, Period asked, std::vector<Episode> episodes, const CloserLook& look,
+                  Verdict& verdict) {
+  EpisodeJoiner(job, asked, std::move(episodes), look, verdict).join();
   drop_hiccups(job, asked, verdict);
   for (Doubt& doubt : verdict.doubts) note_if_it_recurs(job, asked, doubt);
 }

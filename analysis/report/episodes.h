@@ -4,7 +4,7 @@
 #pragma once
 
 #include "analysis/detect/findings.h"
-#include "analysis/job/job.h"
+#include "analysis/pace/episodes.h"
 
 namespace ringside::analysis {
 
@@ -13,6 +13,7 @@ namespace ringside::analysis {
 using CloserLook = std::function<std::deque<Job>(Period, const std::vector<const Process*>&)>;
 
 // `look` may be null.
-void add_episodes(const Job& job, Period asked, const CloserLook& look, Verdict& verdict);
+void add_episodes(const Job& job, Period asked, std::vector<Episode> episodes, const CloserLook& look,
+                  Verdict& verdict);
 
 }  // namespace ringside::analysis

@@ -1,6 +1,7 @@
 #include "analysis/report/report.h"
 
 #include <algorithm>
+#include <future>
 
 #include "analysis/detect/detectors.h"
 #include "analysis/detect/rank_ends.h"
@@ -96,6 +97,10 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked, const Clos
   for (auto& [host, ranks] : ranks_by_host) std::ranges::sort(ranks);
   const Job& timed = job.from_maps ? *job.from_maps : job;
   const Job& stepped = timed.is_sampled() ? job : timed;
+  // These take about as long as the verdict, and need nothing of it.
+  auto episodes = std::async([&] { return find_episodes(timed, asked); });
+  auto operations = std::async([&] { return operation_rows(timed); });
+  auto step_time = std::async([&] { return step_time_of(stepped, asked); });
   JobReport report{.name = job.name,
                    .started = job.processes.front().identity().process_start,
                    .ranks = job.ranks.size(),
@@ -105,18 +110,18 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked, const Clos
                    .from_samples = timed.is_sampled(),
                    .summarized = time_summarized(timed),
                    .verdict = job.from_maps ? verdict_with_maps(job) : explained_verdict(job),
-                   .operations = operation_rows(timed),
+                   .operations = operations.get(),
                    .links = link_rows(timed),
                    .waits = wait_rows(timed),
                    .steps = step_rows(stepped),
                    .rails = rail_rows(timed),
                    .exposures = exposure_rows(job),
-                   .step_time = step_time_of(stepped, asked)};
+                   .step_time = step_time.get()};
   add_flight_recorders_findings(job, report.verdict);
   std::erase_if(report.verdict.findings, [asked](const Finding& finding) {
     return finding.is_fatal() && finding.period.start > asked.end;
   });
-  add_episodes(timed, asked, look, report.verdict);
+  add_episodes(timed, asked, episodes.get(), look, report.verdict);
   report.coverage = coverage_of(timed, asked, report.verdict);
   report.progress = time_of_progress(job);
   report.environment = CommonEnvironment(job.first_rank_of_each_process());
