@@ -114,7 +114,7 @@ class Agent {
     if (history_ && history_->begin_round()) follower_.visit_ended_again();
     follower_.poll([this](const analysis::MapReading& reading) {
       catcher_.note_read(reading.path);
-      metrics_->take(reading);
+      metrics_->take(reading, probes_.readings());
       probes_.take(reading);
       if (log_) log_->take(reading);
       if (history_) history_->take(reading);
@@ -150,7 +150,7 @@ class Agent {
   std::string last_error_;
   analysis::MapFollower follower_;
   MapCatcher catcher_{settings_};
-  Probes probes_{{options_.sysfs}, settings_.probes_off};
+  Probes probes_{{options_.sysfs, options_.node}, settings_.probes_off};
   StartRecords starts_{settings_};
   std::optional<SampleLog> log_;
   std::optional<Grants> grants_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "analysis/text/phrases.h"
+#include "cli/fleet/topology.h"
 #include "cli/io/inputs.h"
 #include "cli/io/output.h"
 #include "cli/io/verdict.h"
@@ -47,12 +48,13 @@ void keep_within(Period period, std::deque<Job>& jobs) {
   jobs = std::move(kept);
 }
 
-Report report_on(Inputs& inputs, const AnalyzeOptions& options) {
+Report report_on(Inputs& inputs, const AnalyzeOptions& options, const Topology& topology) {
   std::deque<Job> jobs = assemble_jobs(std::move(inputs.captures));
   if (jobs.empty())
     throw std::runtime_error("these are all PyTorch's traces, which only `ringside merge` takes");
   if (!options.job.empty()) keep_only(options.job, jobs);
   if (options.from != -kForever || options.to != kForever) keep_within({options.from, options.to}, jobs);
+  topology.place(jobs);
   Report report = make_report(jobs, heat_maps_for(options), {options.from, options.to});
   report.file_problems = inputs.problems;
   return report;
@@ -69,15 +71,16 @@ void compare(Report& report, const Report& baseline) {
 }  // namespace
 
 int analyze(const AnalyzeOptions& options) {
+  const Topology topology(options.topology);
   std::optional<Report> baseline;
   bool failed = false;
   if (!options.baseline.empty()) {
     Inputs inputs = load_inputs(options.baseline, SampleFiles::kRead);
-    baseline = report_on(inputs, {});
+    baseline = report_on(inputs, {}, topology);
     failed = inputs.failed;
   }
   Inputs inputs = load_inputs(options.paths, SampleFiles::kRead);
-  Report report = report_on(inputs, options);
+  Report report = report_on(inputs, options, topology);
   if (baseline) compare(report, *baseline);
   const int code = give_verdict(report, options, inputs.paths);
   return code != kFound && (failed || inputs.failed) ? kFailed : code;

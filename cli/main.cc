@@ -31,7 +31,9 @@ int dispatch(int argc, char** argv) {
                             add_top(app),
                             add_agent(app),
                             add_watch(app),
+                            add_fleet(app),
                             add_credentials(app),
+                            add_password(app),
                             add_doctor(app),
                             add_recover(app),
                             add_settings(app)};

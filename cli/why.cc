@@ -100,6 +100,25 @@ void print_jobs_as_json(const std::vector<JudgedJob>& jobs, const Gaps& gaps) {
       " that this user may see. For other hosts, give --hosts; to record a job, see `ringside run`");
 }
 
+std::optional<std::string> job_named(const std::string& text) {
+  const std::string name(trimmed(text).substr(0, sizeof(ringside_process::job) - 1));
+  return name.empty() ? std::nullopt : std::optional(name == kNoName ? "" : name);
+}
+
+// With the job's own name, it is the run before.
+void compare_with(const std::string& name, const Fleet& fleet, analysis::Report& report) {
+  const analysis::JobReport& job = report.jobs.back();
+  Question question{.job = name};
+  Gaps gaps;
+  const std::vector<std::string> hosts = fleet.hosts_for(question, gaps);
+  if (question.job == job.name) question.period.end = job.started - kSecond;
+  const analysis::Report baseline = fleet.report_on(hosts, question, analysis::HeatMaps::kLeaveOut, gaps);
+  if (baseline.jobs.empty()) throw_no_job(question, hosts, gaps);
+  complain_of(gaps.problems);
+  report.changes = changes_between(baseline, report);
+  explain_by(baseline, report);
+}
+
 // The asker does the waiting, as its --timeout would end a wait on this side.
 std::string exported_answer(const std::string& question) try {
   return ask_this_host(Question::parse(question), "").bytes();
@@ -116,11 +135,11 @@ int why(const WhyOptions& options) {
   }
   const Fleet fleet(options.fleet, Fleet::Asker::kPerson);
   Question question{{std::max<Nanos>(options.from, 0), options.to}};
-  const std::string name(trimmed(options.job).substr(0, sizeof(ringside_process::job) - 1));
-  if (!name.empty()) question.job = name == kNoName ? "" : name;
-  const std::vector<std::string> hosts = fleet.hosts_for(question);
+  question.job = job_named(options.job);
+  Gaps of_list;
+  const std::vector<std::string> hosts = fleet.hosts_for(question, of_list);
   if (!question.job) {
-    Gaps gaps;
+    Gaps gaps = of_list;
     const std::vector<SeenJob> jobs = fleet.jobs_on(hosts, question, gaps);
     if (jobs.empty()) throw_no_job(question, hosts, gaps);
     if (jobs.size() > 1) {
@@ -132,10 +151,12 @@ int why(const WhyOptions& options) {
     }
     question.job = jobs.front().name;
   }
-  Gaps gaps;
-  const analysis::Report report = fleet.report_on(hosts, question, heat_maps_for(options), gaps);
+  Gaps gaps = of_list;
+  analysis::Report report = fleet.report_on(hosts, question, heat_maps_for(options), gaps);
   if (report.jobs.empty()) throw_no_job(question, hosts, gaps);
   complain_of(gaps.problems);
+  if (const std::optional<std::string> baseline = job_named(options.baseline))
+    compare_with(*baseline, fleet, report);
   return give_verdict(report, options, {});
 }
 

@@ -35,6 +35,7 @@ LateRank details_of(const Graph& graph, Index timeline, const Candidate& candida
 
 void add_starved_rank(const Graph& graph, Candidates& candidates);
 void add_slow_links(const Graph& graph, const Excess& excess, Candidates& candidates);
+void add_slow_network(const Graph& graph, Candidates& candidates);
 void add_stalls(const Graph& graph, const Excess& excess, Candidates& candidates);
 void add_late_ranks(const Graph& graph, const Excess& excess, Candidates& candidates);
 void add_heavy_stages(const Graph& graph, const Excess& excess, Candidates& candidates);

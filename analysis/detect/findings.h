@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/detect/reasons.h"
+#include "analysis/observe/hardware.h"
 #include "analysis/replay/step_views.h"
 
 namespace ringside::analysis {
@@ -205,7 +206,7 @@ struct Stall {
 struct SlowLink {
   static constexpr std::string_view kKind = "slow_link";
 
-  enum class Scope { kLink, kNic, kHost };
+  enum class Scope { kLink, kNic, kHost, kSwitch };
 
   Scope scope;
   std::size_t pairs;               // of ranks, whose links are slow
@@ -218,6 +219,29 @@ struct SlowLink {
   std::size_t like_links, messages;
   double wire_ns;
   bool are_ends_paired;
+  std::string shared_switch{};  // for that scope
+};
+
+struct SlowNetwork {
+  static constexpr std::string_view kKind = "slow_network";
+  struct Host {
+    std::string name;
+    double bytes;         // that it sent
+    std::size_t senders;  // its ranks that did
+  };
+
+  std::vector<Host> slow_hosts;
+  std::size_t hosts;  // that send
+  // Of a typical slow one.
+  double gbs;
+  std::optional<double> rated_gbs;
+};
+
+// Where a finding's suspects are. What is not known is empty.
+struct Hardware {
+  std::optional<Gpu> gpu;
+  std::string nic;
+  std::string node, peer_node;  // the second is at the far end of a link
 };
 
 // What is known of a cost besides its likely size. All are shares of the run, but the last.
@@ -235,7 +259,9 @@ struct Finding {
   double cost_share = 1, cost_ns = 0;
   CostDetails cost{};
   Period period{};  // by the clock of a host that saw it
-  std::variant<Mismatch, Hang, LateRank, SlowLink, Imbalance, MovingStraggler, Stall, Crash> details;
+  std::variant<Mismatch, Hang, LateRank, SlowLink, Imbalance, MovingStraggler, Stall, Crash, SlowNetwork>
+      details;
+  Hardware hardware{};
   std::vector<Reason> because{};     // the strongest first
   ProbeSet checked{}, unrecorded{};  // of those that can explain this kind
 
@@ -244,6 +270,8 @@ struct Finding {
   std::string_view kind() const {
     return std::visit([](const auto& own) { return own.kKind; }, details);
   }
+  // The other end, if it is about one link, of which either end may be at fault. Otherwise null.
+  const NamedRank* far_end() const;
   // Whether it stops the job, and does not only slow it.
   bool is_fatal() const { return as<Hang>() || as<Mismatch>() || as<Crash>(); }
   template <typename Details>

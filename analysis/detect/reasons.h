@@ -15,7 +15,7 @@ namespace ringside::analysis {
 // least.
 constexpr double kLeastWaitForCore = 300'000;
 
-enum class Against { kPeers, kTimeBefore, kBaseline };
+enum class Against { kPeers, kTimeBefore, kBaseline, kRating };
 
 // A share of the time, a count or a level, as the measure has it.
 struct Figure {
@@ -69,6 +69,16 @@ struct Exit {
   std::string nccl_error;
 };
 
+// Why NCCL gets less from the network than its ports could give.
+struct Transport {
+  enum class Cause { kSockets, kNoGpuDirect, kFewPorts, kSlowPort, kSlowPcie };
+
+  Cause cause;
+  std::vector<std::string> hosts{};  // of which it is true; the rest is of the first
+  std::string ports{}, setting{};
+  double own = 0, most = 0;  // ports in use, GB/s or GT/s
+};
+
 struct Reason {
   ProbeKind kind;
   int rank;  // -1 for the whole job
@@ -76,7 +86,7 @@ struct Reason {
   Against against;
   std::optional<double> explains;  // the part of the lateness, where that can be told
   double strength;
-  std::variant<Difference, OtherSetting, OtherStack, PythonException, Exit> details;
+  std::variant<Difference, OtherSetting, OtherStack, PythonException, Exit, Transport> details;
 };
 
 }  // namespace ringside::analysis

@@ -1,7 +1,8 @@
-// Links that take longer than their like, and the host or NIC that several of them share.
+// Links that take longer than their like, and the switch, host or NIC that several of them share.
 #include "analysis/detect/candidates.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/graph/like_links.h"
+#include "analysis/graph/switches.h"
 
 namespace ringside::analysis {
 namespace {
@@ -99,6 +100,7 @@ class SlowLinkFinder {
       return taken_.contains({from, to}) || from->number == starved_rank_ || to->number == starved_rank_;
     });
     std::ranges::stable_sort(links, std::greater(), &Comparison::excess);
+    add_switches(links, period);
     const auto may_be_slow = [](const Comparison& one) {
       return one.wire > threshold::kSlowLinkRatio * one.usual;
     };
@@ -149,21 +151,16 @@ class SlowLinkFinder {
   }
 
  private:
-  // Those of the receiver that the link's messages are for.
-  std::vector<Index> kernels_over(const Link& link, Stretch stretch) const {
-    const Index sender = seen_.timeline_of(*link.sender->owner);
-    std::vector<Index> kernels;
-    for_each_edge(
-        graph_, seen_.timeline_of(*link.receiver->owner), stretch, [&](Index index, const Edge& /*edge*/) {
-          const Kernel& kernel = seen_.kernels[index];
-          if (kernel.member && (kernel.member != link.receiver || kernel.op->shape->is_p2p() != link.is_p2p))
-            return;
-          const auto is_of_sender = [&](Index other) { return seen_.kernels[other].timeline == sender; };
-          if (!link.is_p2p || (kernel.meeting != kNoIndex &&
-                               std::ranges::any_of(seen_.kernels_in(kernel.meeting), is_of_sender)))
-            kernels.push_back(index);
-        });
-    return kernels;
+  // Takes their links away.
+  void add_switches(Links& links, Period period) {
+    for (SharedSwitch& shared : switches_of_slow_links(links, threshold::kSlowLinkRatio)) {
+      const auto is_taken = [this](const Comparison& one) { return taken_.contains(pair_of(*one.link)); };
+      if (std::ranges::any_of(shared.links, is_taken)) continue;
+      std::vector<Index> below;
+      for (const Rank* rank : shared.ranks) below.push_back(seen_.timeline_of(*rank));
+      add(shared.links, SlowLink::Scope::kSwitch, below, period, shared.name);
+      std::erase_if(links, is_taken);
+    }
   }
 
   // Where the two ends' waits are of different messages, a late sender lengthens both.
@@ -173,7 +170,8 @@ class SlowLinkFinder {
     return lateness && lateness->is_beyond_chance && lateness->total > link.excess() / link.link->overlap;
   }
 
-  void add(const Links& slow, SlowLink::Scope scope, const std::vector<Index>& suspects, Period period) {
+  void add(const Links& slow, SlowLink::Scope scope, const std::vector<Index>& suspects, Period period,
+           const std::string& shared_switch = "") {
     const Comparison& worst = slow.front();
     if (may_be_late_sender(worst) ||
         slowness_of(worst) < kDraggedPart * slowest_[worst.link->sender->communicator])
@@ -193,7 +191,7 @@ class SlowLinkFinder {
     for (const Comparison& one : slow) {
       if (!counted.emplace(one.link->sender->communicator, one.link->is_p2p).second) continue;
       excess += one.excess() / one.link->overlap;
-      mend_transfers(graph_, kernels_over(*one.link, stretch), time_to_save(seen_, one, period),
+      mend_transfers(graph_, kernels_over(graph_, *one.link, stretch), time_to_save(seen_, one, period),
                      candidate.mend);
     }
     if (excess < candidate.least_cost_ns * allowance_for_noise(worst)) return;
@@ -201,9 +199,11 @@ class SlowLinkFinder {
     for (const Comparison& one : slow) taken_.insert(pair_of(*one.link));
     double& slowest = slowest_[worst.link->sender->communicator];
     slowest = std::max(slowest, slowness_of(worst));
-    const SlowLink link = details_of(slow, scope);
+    SlowLink link = details_of(slow, scope);
+    link.shared_switch = shared_switch;
     blame(seen_, suspects, candidate.finding);
     if (scope == SlowLink::Scope::kLink) candidate.finding.rank = link.sender;
+    if (scope == SlowLink::Scope::kSwitch) candidate.finding.rank = {};
     candidate.finding.comm = named(*worst.link->sender->communicator);
     candidate.finding.details = link;
     candidates_.all.push_back(std::move(candidate));

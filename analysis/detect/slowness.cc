@@ -23,8 +23,9 @@ void keep_largest(std::vector<Candidate>& candidates) {
   if (candidates.size() <= kMostCandidates) return;
   std::ranges::stable_sort(candidates, std::greater(), [](const Candidate& one) {
     return std::transform_reduce(
-        one.mend.begin(), one.mend.end(), one.unrecorded_ns, std::plus(),
-        [](const Saving& saving) { return static_cast<double>(saving.work + saving.transfer); });
+        one.mend.begin(), one.mend.end(), one.unrecorded_ns, std::plus(), [](const Saving& saving) {
+          return static_cast<double>(saving.work + saving.transfer + saving.hidden_transfer);
+        });
   });
   Candidate& rest = candidates[kMostCandidates];
   for (const Candidate& one : std::span(candidates).subspan(kMostCandidates + 1))
@@ -96,6 +97,7 @@ void find_slowness(const Job& job, Verdict& verdict) {
   Candidates candidates;
   add_starved_rank(graph, candidates);
   add_slow_links(graph, excess, candidates);
+  add_slow_network(graph, candidates);
   add_stalls(graph, excess, candidates);
   add_late_ranks(graph, excess, candidates);
   add_heavy_stages(graph, excess, candidates);

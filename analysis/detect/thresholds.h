@@ -37,6 +37,9 @@ constexpr Nanos kLongStop = kSecond;
 
 // A link is slow if it takes this many times as long as is still normal for its like.
 constexpr double kSlowLinkRatio = 1.5;
+// A host sends slowly if its ports are rated for this many times as much. With no rating, if it is below the
+// slowest port of any GPU host, 1 Gb/s.
+constexpr double kSlowNetworkRatio = 3, kSlowestPortGbs = 0.125;
 // A proxy is starved if it waits this many times as long for a core as its peers.
 constexpr double kStarvedRatio = 10;
 // The replay must give back the real time to within this share.

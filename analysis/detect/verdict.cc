@@ -30,6 +30,13 @@ std::vector<std::string> Finding::kinds() {
   }(static_cast<const decltype(details)*>(nullptr));
 }
 
+const NamedRank* Finding::far_end() const {
+  if (const auto* crash = as<Crash>(); crash && crash->peer) return &*crash->peer;
+  if (const auto* hang = as<Hang>(); hang && hang->link) return &hang->link->receiver;
+  const auto* link = as<SlowLink>();
+  return link && link->scope == SlowLink::Scope::kLink ? &link->receiver : nullptr;
+}
+
 bool OtherStack::is_saving() const {
   return !own.written_file.empty() || std::ranges::any_of(own.frames, is_frame_of_saving);
 }

@@ -103,8 +103,8 @@ void add_reason(Reason reason, Finding& finding) {
 void explain(const Job& job, Finding& finding) {
   const Inquiry inquiry(job, finding);
   Evidence evidence;
-  for (const auto compare :
-       {compare_measures, compare_pauses, compare_endings, compare_stacks, compare_environments})
+  for (const auto compare : {compare_measures, compare_pauses, compare_endings, compare_stacks,
+                             compare_transports, compare_environments})
     compare(inquiry, evidence);
   finding.because.clear();
   for (Reason& reason : evidence.reasons) add_reason(std::move(reason), finding);

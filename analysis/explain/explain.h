@@ -13,5 +13,7 @@ Verdict explained_verdict(const Job& job);
 void explain(const Job& job, Finding& finding);
 
 void add_reason(Reason reason, Finding& finding);
+// It needs the finding's reasons.
+void name_hardware(const Job& job, Finding& finding);
 
 }  // namespace ringside::analysis

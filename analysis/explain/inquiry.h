@@ -29,6 +29,7 @@ void compare_measures(const Inquiry& inquiry, Evidence& evidence);
 void compare_pauses(const Inquiry& inquiry, Evidence& evidence);
 void compare_endings(const Inquiry& inquiry, Evidence& evidence);
 void compare_stacks(const Inquiry& inquiry, Evidence& evidence);
+void compare_transports(const Inquiry& inquiry, Evidence& evidence);
 void compare_environments(const Inquiry& inquiry, Evidence& evidence);
 
 inline const std::string& host_of(const Rank& rank) { return rank.process->identity().host; }

@@ -13,6 +13,7 @@ enum class Form {
   kState,   // a share of the time, at a cost that is not known
   kFaults,  // one is enough
   kErrors,
+  kFull,   // a counter that has stopped at its maximum
   kLevel,  // lower is worse
 };
 enum Concern : unsigned { kOfLateness = 1, kOfLinks = 2, kOfHangs = 4, kOfStuckLinks = 8, kOfRoles = 16 };
@@ -25,7 +26,7 @@ struct MeasureRule {
   double strength = 0;  // where it explains no known part
 };
 
-constexpr std::array<MeasureRule, 15> kMeasureRules{{
+constexpr std::array<MeasureRule, 16> kMeasureRules{{
     {Measure::kRange, ProbeKind::kRange, Form::kTime, kOfLateness | kOfRoles},
     {Measure::kGc, ProbeKind::kGc, Form::kTime, kOfLateness | kOfRoles},
     {Measure::kCoreWait, ProbeKind::kCpu, Form::kTime, kOfLateness | kOfRoles | kOfLinks},
@@ -33,6 +34,7 @@ constexpr std::array<MeasureRule, 15> kMeasureRules{{
     {Measure::kCores, ProbeKind::kCpu, Form::kLevel, kOfLateness | kOfLinks, 0.1},
     {Measure::kNicFaults, ProbeKind::kNic, Form::kFaults, kOfLinks | kOfHangs | kOfStuckLinks, 1.2},
     {Measure::kNicErrors, ProbeKind::kNic, Form::kErrors, kOfLinks | kOfStuckLinks, 0.7},
+    {Measure::kFullCounter, ProbeKind::kNic, Form::kFull, kOfLinks | kOfStuckLinks, 0.05},
     {Measure::kNicRate, ProbeKind::kNic, Form::kLevel, kOfLinks, 0.9},
     {Measure::kPcieRate, ProbeKind::kNic, Form::kLevel, kOfLinks, 0.8},
     {Measure::kRetransmits, ProbeKind::kRetransmits, Form::kErrors, kOfLinks | kOfStuckLinks, 0.6},
@@ -55,7 +57,7 @@ unsigned concerns_of(const Finding& finding) {
 }
 
 Figures figures_of(const Holder& holder, const MeasureRule& rule, Period period) {
-  if (rule.form == Form::kLevel) return levels_of(holder, rule.measure, period);
+  if (rule.form == Form::kLevel || rule.form == Form::kFull) return levels_of(holder, rule.measure, period);
   if (rule.form == Form::kTime || rule.form == Form::kState)
     return shares_of_time(*holder.front(), rule.measure, period);
   return counts_of(holder, rule.measure, period);
@@ -96,8 +98,13 @@ class MeasureComparison {
     for (const Rank* suspect : inquiry.suspects) hosts.insert(host_of(*suspect));
     for (const Rank* peer : inquiry.peers) {
       if (is_of_host() && !hosts.insert(host_of(*peer)).second) continue;
-      if (const Holder holder = holder_of(*peer); is_recorded(holder, rule.kind, period_))
-        of_peers_.push_back(figures_of(holder, rule, period_));
+      const Holder holder = holder_of(*peer);
+      if (!is_recorded(holder, rule.kind, period_)) continue;
+      Figures& figures = of_peers_.emplace_back(figures_of(holder, rule, period_));
+      // A counter that has stopped would pass for one that has nothing to count.
+      if (rule.measure == Measure::kNicErrors || rule.measure == Measure::kNicFaults)
+        for (const auto& [name, figure] : levels_of(holder, Measure::kFullCounter, period_))
+          figures[name].value = HUGE_VAL;
     }
   }
 
@@ -170,6 +177,7 @@ class MeasureComparison {
         return own.value >= threshold::kLeastTimeRatio * (own.value - excess_of(own, usual)) &&
                excess_of(own, usual) >= threshold::kLeastPartExplained * inquiry_.lateness;
       case Form::kState: return own.value - usual.value >= threshold::kLeastShareThrottled;
+      case Form::kFull: return usual.value == 0;
       case Form::kFaults: return own.value > threshold::kErrorsRatio * usual.value;
       case Form::kErrors:
         return own.value >= std::max(threshold::kLeastErrors, threshold::kErrorsRatio * usual.value);

@@ -18,6 +18,8 @@ constexpr double kLeastPartOfRival = 0.2;
 constexpr double kLeastErrors = 10, kErrorsRatio = 4;
 // Healthy GPUs' clocks differ by less, and so do the times for which they are throttled or shared.
 constexpr double kLowLevelPart = 0.9, kLeastShareThrottled = 0.25;
+// Ports are idle if they sent less than this part of what their host did.
+constexpr double kIdlePortsPart = 0.01;
 // Ranks' sets of cores differ somewhat by design.
 constexpr double kFewCoresPart = 0.5;
 // A fault is counted up to this long before or after what it causes.

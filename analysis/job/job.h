@@ -44,6 +44,7 @@ struct Process {
   std::vector<ringside_digest> digests;  // of its whole life, whatever period the job keeps to
   std::string environment;
   ProcessEnd ending;
+  std::vector<std::string> switches;  // above its host, from the leaf up
   std::uint64_t dropped = 0;
 
   const CaptureHeader& identity() const { return captures.front(); }

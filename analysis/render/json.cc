@@ -15,8 +15,11 @@ Json json_of(const Report::JobsFinding& found) {
   const Wording wording = wording_of(finding);
   Json json = {{"kind", finding.kind()},
                {"rank", finding.rank.number >= 0 ? Json(finding.rank.number) : Json()},
-               {"host", !finding.rank.host.empty() ? Json(finding.rank.host) : Json()},
+               {"host", text_or_null(finding.rank.host)},
                {"pid", finding.rank.has_file && !finding.rank.host.empty() ? Json(finding.rank.pid) : Json()},
+               {"node", text_or_null(finding.hardware.node)},
+               {"gpu", gpu_json(finding.hardware.gpu)},
+               {"nic", text_or_null(finding.hardware.nic)},
                {"job", found.job},
                {"comm", hex(finding.comm.hash)},
                {"summary", wording.summary},
@@ -192,6 +195,8 @@ Json array_of(const std::vector<Row>& rows) {
 }
 
 Json json_of(const JobReport& job) {
+  Json ranks_by_host = Json::object();
+  for (const auto& [name, host] : job.hosts) ranks_by_host[name] = host.ranks;
   Json json = {{"name", job.name},
                {"start_unix_ns", job.started},
                {"ending", ending_text(job.verdict.ending)},
@@ -199,8 +204,8 @@ Json json_of(const JobReport& job) {
                {"restart_ns", job.attempt.value_or(Attempt()).restart},
                {"ranks", job.ranks},
                {"missing_ranks", job.missing_ranks},
-               {"hosts", job.ranks_by_host.size()},
-               {"ranks_by_host", job.ranks_by_host},
+               {"hosts", job.hosts.size()},
+               {"ranks_by_host", std::move(ranks_by_host)},
                {"files", job.files},
                {"from_samples", job.from_samples},
                {"from_summaries", job.summarized.has_value()},

@@ -76,6 +76,9 @@ std::string difference_text(const Reason& reason, const Difference& difference) 
     case Measure::kNicFaults:
     case Measure::kNicErrors:
       return fmt::format("on host {}, {} rose by {}", reason.host, name, both(whole_text));
+    case Measure::kFullCounter:
+      return fmt::format("on host {}, {} has stopped at its maximum, and needs a reset to count again",
+                         reason.host, name);
     case Measure::kNicRate:
       return fmt::format("on host {}, {} runs at {}", reason.host, name, both(in_unit("Gb/s", 1000)));
     case Measure::kPcieRate:
@@ -189,6 +192,10 @@ ReasonWording reason_wording(const Reason& reason, const Exit& exit) {
   return {fmt::format("rank {} {}", reason.rank, joined(parts, ", and ")), exit_json(exit)};
 }
 
+ReasonWording reason_wording(const Reason& /*reason*/, const Transport& transport) {
+  return {transport_text(transport), transport_json(transport)};
+}
+
 ReasonWording reason_wording(const Reason& reason) {
   ReasonWording wording =
       std::visit([&](const auto& details) { return reason_wording(reason, details); }, reason.details);
@@ -209,7 +216,7 @@ std::vector<std::string> probe_names(ProbeSet probes) {
 }
 
 Json because_json(const Finding& finding) {
-  constexpr std::array<std::string_view, 3> kAgainst{"peers", "before", "baseline"};
+  constexpr std::array<std::string_view, 4> kAgainst{"peers", "before", "baseline", "rating"};
   Json all = Json::array();
   for (const Reason& reason : finding.because) {
     const ReasonWording wording = reason_wording(reason);

@@ -15,13 +15,14 @@ std::string subject_text(const Finding& finding, const SlowLink& link) {
   switch (link.scope) {
     case SlowLink::Scope::kHost: return fmt::format("the links of {} are", host_text(finding));
     case SlowLink::Scope::kNic: return fmt::format("the links of the NIC of {} are", rank_text(finding.rank));
+    case SlowLink::Scope::kSwitch: return fmt::format("the links through switch {} are", link.shared_switch);
     case SlowLink::Scope::kLink: break;
   }
   return fmt::format("the link from {} to {} is", rank_text(link.sender), rank_text(link.receiver));
 }
 
 std::string_view scope_text(SlowLink::Scope scope) {
-  return scope == SlowLink::Scope::kHost ? "host" : scope == SlowLink::Scope::kNic ? "nic" : "link";
+  return std::array{"link", "nic", "host", "switch"}[static_cast<std::size_t>(scope)];
 }
 
 }  // namespace
@@ -49,7 +50,11 @@ Wording wording_of(const Finding& finding, const SlowLink& link) {
   if (link.pairs > 1)
     wording.check_next =
         "the NICs there: their link speed, error counters, PCIe links, cables and switch ports.";
+  if (link.scope == SlowLink::Scope::kSwitch)
+    wording.check_next =
+        "that switch and the cables between switches: their rates, error counters and congestion.";
   wording.fields = {{"scope", scope_text(link.scope)},
+                    {"switch", text_or_null(link.shared_switch)},
                     {"sender", link.sender.number},
                     {"sender_host", link.sender.host},
                     {"peer", link.receiver.number},

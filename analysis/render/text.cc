@@ -178,8 +178,7 @@ class TextReport {
 
   void add_job(const JobReport& job, const std::string& label) {
     add_line();
-    const std::string hosts =
-        job.ranks_by_host.contains("") ? "" : " on " + count_of(job.ranks_by_host.size(), "host");
+    const std::string hosts = job.hosts.contains("") ? "" : " on " + count_of(job.hosts.size(), "host");
     add_line(fmt::format("{}{}{}{}, started at {}, from {}", label, job.name.empty() ? "" : job.name + ", ",
                          count_of(job.ranks, "rank"), hosts, moment_text(job.started), origin_text(job)));
     if (job.verdict.ending > JobEnding::kRunning)

@@ -20,11 +20,20 @@ void add_cost(const Finding& finding, Wording& wording) {
                     percent_text(cost.share_alone)));
 }
 
+void add_hardware(const Hardware& hardware, Wording& wording) {
+  std::vector<std::string> parts;
+  if (hardware.gpu) parts.push_back(gpu_text(*hardware.gpu));
+  if (!hardware.nic.empty()) parts.push_back("port " + hardware.nic);
+  if (!hardware.node.empty()) parts.push_back("node " + hardware.node);
+  if (!parts.empty()) wording.evidence.push_back(fmt::format("Its hardware: {}.", joined(parts, ", ")));
+}
+
 }  // namespace
 
 Wording wording_of(const Finding& finding) {
   Wording wording =
       std::visit([&](const auto& details) { return wording_of(finding, details); }, finding.details);
+  add_hardware(finding.hardware, wording);
   if (!finding.is_fatal()) add_cost(finding, wording);
   return wording;
 }
@@ -32,6 +41,14 @@ Wording wording_of(const Finding& finding) {
 std::string rank_text(const NamedRank& rank) {
   if (!rank.has_file || rank.host.empty()) return fmt::format("rank {}", rank.number);
   return fmt::format("rank {} on host {}", rank.number, rank.host);
+}
+
+std::string gpu_text(const Gpu& gpu) {
+  return fmt::format("GPU {} ({}, at PCI {})", gpu.index, gpu.uuid, gpu.pci);
+}
+
+Json gpu_json(const std::optional<Gpu>& gpu) {
+  return gpu ? Json{{"uuid", gpu->uuid}, {"index", gpu->index}, {"pci", gpu->pci}} : Json();
 }
 
 std::string gpu_timing_text(GpuTimingState reason, const std::vector<int>& ranks) {
@@ -53,6 +70,8 @@ std::string who_text(const ListedEpisode& episode) {
   const Finding* finding = episode.finding;
   if (!finding) return "unknown";
   if (finding->suspects.empty()) return "no one rank";
+  if (const auto* link = finding->as<SlowLink>(); link && !link->shared_switch.empty())
+    return "switch " + link->shared_switch;
   return finding->suspects.size() > 1 && (!finding->rank.has_file || finding->as<SlowLink>())
              ? list_of("rank", finding->suspects)
              : suspects_text(*finding);

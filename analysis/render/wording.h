@@ -26,6 +26,7 @@ Wording wording_of(const Finding& finding, const Imbalance& imbalance);
 Wording wording_of(const Finding& finding, const MovingStraggler& moving);
 Wording wording_of(const Finding& finding, const Stall& stall);
 Wording wording_of(const Finding& finding, const Crash& crash);
+Wording wording_of(const Finding& finding, const SlowNetwork& network);
 
 Json because_json(const Finding& finding);
 std::vector<std::string> because_lines(const Finding& finding);
@@ -50,6 +51,12 @@ std::string_view ending_text(JobEnding ending);
 std::string exit_text(const ExitStatus& status);
 Json exit_json(const Exit& exit);
 Json exception_json(const PythonException& exception);
+std::string transport_text(const Transport& transport);
+Json transport_json(const Transport& transport);
+Json gpu_json(const std::optional<Gpu>& gpu);
+inline Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+// A few words that stay the same while the finding stands, and hold none of a user's data.
+std::string cause_text(const Finding& finding);
 // Null unless the suspect of that hang is saving a checkpoint.
 const OtherStack* checkpoint_behind(const Finding& finding);
 
@@ -66,6 +73,8 @@ ChangeWording wording_of(const Change& change);
 std::string rank_text(const NamedRank& rank);
 // Such as "host gpu-1 (ranks 0-7)", for a finding whose suspects are all there.
 std::string host_text(const Finding& finding);
+// Such as "GPU 2 (GPU-8f6e..., at PCI 0000:3b:00.0)".
+std::string gpu_text(const Gpu& gpu);
 std::string gpu_timing_text(GpuTimingState reason, const std::vector<int>& ranks);
 // The host, or the rank if it is the only suspect.
 std::string suspects_text(const Finding& finding);

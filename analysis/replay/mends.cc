@@ -37,6 +37,23 @@ void mend_work(const Graph& graph, Index timeline, Stretch stretch,
   });
 }
 
+std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch) {
+  const Observations& seen = graph.seen;
+  const Index sender = seen.timeline_of(*link.sender->owner);
+  std::vector<Index> kernels;
+  for_each_edge(
+      graph, seen.timeline_of(*link.receiver->owner), stretch, [&](Index index, const Edge& /*edge*/) {
+        const Kernel& kernel = seen.kernels[index];
+        if (kernel.member && (kernel.member != link.receiver || kernel.op->shape->is_p2p() != link.is_p2p))
+          return;
+        const auto is_of_sender = [&](Index other) { return seen.kernels[other].timeline == sender; };
+        if (!link.is_p2p || (kernel.meeting != kNoIndex &&
+                             std::ranges::any_of(seen.kernels_in(kernel.meeting), is_of_sender)))
+          kernels.push_back(index);
+      });
+  return kernels;
+}
+
 void mend_transfers(const Graph& graph, std::span<const Index> kernels, double nanoseconds, Mend& mend) {
   const Observations& seen = graph.seen;
   double total = 0;

@@ -18,6 +18,9 @@ void for_each_edge(const Graph& graph, Index timeline, Stretch stretch, Visit vi
 void mend_work(const Graph& graph, Index timeline, Stretch stretch,
                const std::function<double(Index)>& excess, Mend& mend);
 
+// Those of the receiver that the link's messages are for.
+std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch);
+
 // Takes that many nanoseconds off the transfers of those kernels, and of all that end with them.
 void mend_transfers(const Graph& graph, std::span<const Index> kernels, double nanoseconds, Mend& mend);
 

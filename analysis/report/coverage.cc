@@ -21,7 +21,7 @@ enum Kinds : unsigned {
 Kinds kinds_with(std::string_view kind) {
   if (kind == Crash::kKind) return kCrashKind;
   if (kind == Hang::kKind || kind == Mismatch::kKind) return kStandstillKinds;
-  return kind == SlowLink::kKind ? kLinkKinds : kRankKinds;
+  return kind == SlowLink::kKind || kind == SlowNetwork::kKind ? kLinkKinds : kRankKinds;
 }
 
 // What a doubt may hide.

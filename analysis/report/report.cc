@@ -88,13 +88,26 @@ bool is_a_start_of_its_own(const Job& job, const std::deque<Job>& all) {
          });
 }
 
+std::map<std::string, UsedHost> hosts_used_by(const Job& job, const Job& timed) {
+  std::map<std::string, UsedHost> hosts;
+  for (const Rank& rank : job.ranks) {
+    const std::string& name = rank.process->identity().host;
+    UsedHost& host = hosts.try_emplace(name, UsedHost{name}).first->second;
+    host.ranks.push_back(rank.number);
+    if (std::string node = node_of(*rank.process); !node.empty()) host.machine = std::move(node);
+    if (const std::optional<Gpu> gpu = gpu_of(*rank.process)) host.gpus.insert(gpu->index);
+  }
+  for (const Link& link : timed.links)
+    for (const CommMember* end : {link.sender, link.receiver})
+      if (hosts.contains(end->host())) hosts.at(end->host()).uses_network = true;
+  for (auto& [name, host] : hosts) std::ranges::sort(host.ranks);
+  return hosts;
+}
+
 JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked, const CloserLook& look) {
   std::set<std::string> files;
   for (const Process& process : job.processes)
     for (const CaptureHeader& capture : process.captures) files.insert(capture.path);
-  std::map<std::string, std::vector<int>> ranks_by_host;
-  for (const Rank& rank : job.ranks) ranks_by_host[rank.process->identity().host].push_back(rank.number);
-  for (auto& [host, ranks] : ranks_by_host) std::ranges::sort(ranks);
   const Job& timed = job.from_maps ? *job.from_maps : job;
   const Job& stepped = timed.is_sampled() ? job : timed;
   // These take about as long as the verdict, and need nothing of it.
@@ -105,7 +118,7 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked, const Clos
                    .started = job.processes.front().identity().process_start,
                    .ranks = job.ranks.size(),
                    .files = files.size(),
-                   .ranks_by_host = std::move(ranks_by_host),
+                   .hosts = hosts_used_by(job, timed),
                    .missing_ranks = job.missing_ranks(),
                    .from_samples = timed.is_sampled(),
                    .summarized = time_summarized(timed),
@@ -122,6 +135,8 @@ JobReport report_on(const Job& job, HeatMaps heat_maps, Period asked, const Clos
     return finding.is_fatal() && finding.period.start > asked.end;
   });
   add_episodes(timed, asked, episodes.get(), look, report.verdict);
+  for (Finding& finding : report.verdict.findings) name_hardware(timed, finding);
+  if (const CaptureHeader* map = job.processes.front().map()) report.user = map->map_user;
   report.coverage = coverage_of(timed, asked, report.verdict);
   report.progress = time_of_progress(job);
   report.environment = CommonEnvironment(job.first_rank_of_each_process());

@@ -21,11 +21,19 @@ struct Attempt {
   Nanos restart = 0;  // from the last progress of the one before, to its own first communicator
 };
 
+// What a job used of a host.
+struct UsedHost {
+  std::string machine;  // the node, where the host is a pod
+  std::vector<int> ranks{};
+  std::set<int> gpus{};  // by their indexes, where those are known
+  bool uses_network = false;
+};
+
 struct JobReport {
   std::string name;
   Nanos started;
   std::size_t ranks, files;
-  std::map<std::string, std::vector<int>> ranks_by_host;
+  std::map<std::string, UsedHost> hosts;
   std::vector<int> missing_ranks;
   bool from_samples;
   std::optional<Nanos> summarized;  // the time that the summaries of all its ranks have, if it is from those
@@ -43,6 +51,7 @@ struct JobReport {
   Coverage coverage{};
   Period progress{};  // from its first communicator to the last progress of its work
   std::optional<Attempt> attempt{};
+  uid_t user = 0;  // known only from maps
 
   bool is_running() const { return verdict.ending == JobEnding::kRunning; }
 };

@@ -62,15 +62,16 @@ Response Answers::trace(const Question& question) {
 }
 
 Response Answers::respond(const Request& request) {
-  if (request.method == "POST" && request.path.starts_with(kTracePath))
+  if (request.method == "POST" && request.path.starts_with(kTracePath) && !request.owner)
     return trace(Question::parse(request.path.substr(kTracePath.size())));
   if (request.method != "GET" || !request.path.starts_with(kSnapshotsPath))
     return {404, "there is no such page\n"};
-  const Question question = Question::parse(request.path.substr(kSnapshotsPath.size()));
-  const bool is_watch = request.parameter(kFromWatch) == "1";
+  Question question = Question::parse(request.path.substr(kSnapshotsPath.size()));
+  if (request.owner) question.user = request.owner;
+  const bool is_watch = !request.owner && request.parameter(kFromWatch) == "1";
   if (is_watch) watch_asked_at_ = monotonic_now();
   Response response;
-  (is_watch ? turns_of_watch_ : turns_).take(Turns::kTokenHolder, [&] {
+  (is_watch ? turns_of_watch_ : turns_).take(request.owner.value_or(Turns::kTokenHolder), [&] {
     response = {200, answer(question), "application/octet-stream"};
   });
   return response;

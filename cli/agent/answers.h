@@ -1,4 +1,5 @@
-// The agent's answers to `why` and `watch`: over HTTP to the token, and on a local socket to each user.
+// The agent's answers to `why` and `watch`: over HTTP, and on a local socket. A user who lacks the token sees
+// only their own jobs.
 #pragma once
 
 #include <atomic>
@@ -23,7 +24,6 @@ class Answers {
   Answers& operator=(const Answers&) = delete;
   ~Answers();
 
-  // For one who has the token.
   Response respond(const Request& request);
   // `server` may be null. Throws std::runtime_error.
   void listen_locally(const Server* server);

@@ -3,6 +3,8 @@
 #include <ctime>
 #include <span>
 
+#include "common/base/process.h"
+
 namespace ringside::cli {
 namespace {
 
@@ -10,7 +12,8 @@ namespace {
 constexpr std::size_t kUsersPart = 2, kProcessPart = 16;
 constexpr std::size_t kMostForwardedHeld = RINGSIDE_MAP_SAMPLES;
 
-constexpr Metric kAgentMaps{"ringside_agent_maps", kGauge, "Sample maps that the agent has open."},
+constexpr Metric kAgentInfo{"ringside_agent_info", kGauge, "1, with the name of its machine."},
+    kAgentMaps{"ringside_agent_maps", kGauge, "Sample maps that the agent has open."},
     kAgentSkips{"ringside_agent_skipped_maps_total", kCounter, "Maps that it would not read."},
     kAgentRequests{"ringside_agent_map_requests_total", kCounter, "Requests for a BPF map."},
     kAgentSeries{"ringside_agent_series", kGauge, "Series that count against --max-series."},
@@ -33,7 +36,7 @@ constexpr Metric kAgentMaps{"ringside_agent_maps", kGauge, "Sample maps that the
 }  // namespace
 
 Metrics::Metrics(const AgentOptions& options)
-    : node_(label_text(options.node)),
+    : node_(label_text(options.node.empty() ? host_name() : options.node)),
       expiry_(options.expire),
       most_series_(options.max_series),
       budget_(most_series_, nullptr, [this] { return forget_oldest_ended_of_all(); }) {}
@@ -55,7 +58,7 @@ bool Metrics::forget_oldest_ended_of_all() {
   return oldest && forget_oldest_ended(*oldest);
 }
 
-void Metrics::take(const analysis::MapReading& reading) {
+void Metrics::take(const analysis::MapReading& reading, const RecentReadings& probed) {
   const std::lock_guard lock(mutex_);
   auto known = processes_.find(reading.id);
   const bool has_expired = !reading.is_alive() && reading.header.heartbeat_unix_ns < unix_now() - expiry_;
@@ -74,6 +77,7 @@ void Metrics::take(const analysis::MapReading& reading) {
   ProcessMetrics& process = *known->second;
   user.ended.erase({process.last_read(), reading.id});  // it must not give way to itself
   homeless_samples_ += process.take(reading, monotonic_now(), expiry_);
+  process.take_place(reading, probed, monotonic_now());
   if (!reading.is_alive()) user.ended.emplace(process.last_read(), reading.id);
   for (const ringside_sample& sample : reading.samples)
     if (is_forwarded_step(sample) && !reading.joined_late) forwarded_.emplace_back(reading.id, sample);
@@ -140,6 +144,7 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
   for (std::size_t cause = 0; cause < kCauses.size(); ++cause)
     add(kAgentSkips, counts_.skipped_maps[cause], {{"cause", kCauses[cause]}});
   add(kAgentSkips, counts_.removed_maps, {{"cause", "removed"}});
+  add(kAgentInfo, 1, {{"host", node_}});
   add(kAgentMaps, counts_.maps);
   add(kAgentRequests, counts_.maps_granted, {{"result", "granted"}});
   add(kAgentRequests, counts_.maps_refused, {{"result", "refused"}});

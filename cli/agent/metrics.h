@@ -24,7 +24,7 @@ class Metrics final : public prometheus::Collectable {
  public:
   explicit Metrics(const AgentOptions& options);
 
-  void take(const analysis::MapReading& reading);
+  void take(const analysis::MapReading& reading, const RecentReadings& probed);
   // After each round of readings. Also lets go of the processes that have expired.
   void end_round(const AgentCounts& counts);
 

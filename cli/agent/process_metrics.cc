@@ -25,6 +25,8 @@ constexpr Metric kOperations{"ringside_operations_total", kCounter, "Finished op
     kOldestOpen{"ringside_oldest_open_operation_age_seconds", kGauge, "The age of the oldest of them, or 0."},
     kHeartbeatAge{"ringside_heartbeat_age_seconds", kGauge, "Time since the process last wrote its map."},
     kStepTime{"ringside_step_seconds", kGauge, "The median time of the latest steps."},
+    kWirePace{"ringside_wire_seconds_per_byte", kGauge,
+              "The recent time on the wire of what it sends, estimated."},
     kCommInfo{"ringside_communicator_info", kGauge,
               "The process's place in a communicator, by which peers are numbered."};
 
@@ -93,6 +95,15 @@ void ProcessMetrics::take_step_time(const analysis::MapReading& reading, Nanos n
   step_time_ = latest_step_time(reading);
 }
 
+void ProcessMetrics::take_place(const analysis::MapReading& reading, const RecentReadings& probed,
+                                Nanos now) {
+  if (now < next_place_) return;
+  next_place_ = now + std::clamp((now - first_read_) / 2, kSecond, 60 * kSecond);
+  const std::string node = probed.name_in(reading.id, Measure::kNode);
+  place_ = {{"host", label_text(node.empty() ? text_of(reading.process.host) : node)},
+            {"nic", label_text(probed.name_in(reading.id, Measure::kNearestPort))}};
+}
+
 std::uint64_t ProcessMetrics::take(const analysis::MapReading& reading, Nanos now, Nanos expiry) {
   last_read_ = now;
   take_totals(reading);
@@ -103,6 +114,7 @@ std::uint64_t ProcessMetrics::take(const analysis::MapReading& reading, Nanos no
   // reset.
   if (reading.joined_late) return 0;
   missed_samples_ += static_cast<double>(reading.overwritten + reading.damaged);
+  wire_.add(reading.samples, now);
   const std::uint64_t homeless = estimates_.take(reading, now);
   estimates_.forget_unused_since(now - expiry * (homeless > 0 ? 1 : kIdleExpiries));
   return homeless;
@@ -124,6 +136,8 @@ void ProcessMetrics::collect(Nanos since, Families& families, InspectorMerger& i
   families.add(kRunning, labels_, running_);
   comms_.for_each([&](const CommRow& row) { families.add(kCommInfo, labels_ + row.labels, 1); });
   estimates_.collect(labels_, since, families, inspector);
+  if (const std::optional<double> pace = wire_.seconds_for_byte())
+    families.add(kWirePace, labels_ + place_, *pace);
   if (!running_) return;
   const auto age_of = [now = unix_now()](Nanos time) { return in_seconds(std::max<Nanos>(now - time, 0)); };
   if (step_time_) families.add(kStepTime, labels_, in_seconds(*step_time_));

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "cli/agent/estimates.h"
+#include "cli/agent/wire_pace.h"
+#include "cli/probes/recent_readings.h"
 
 namespace ringside::cli {
 
 class ProcessMetrics {
  public:
   // Those that every process has.
-  static constexpr std::size_t kOwnSeries = 3 * kOperationKinds + 15;
+  static constexpr std::size_t kOwnSeries = 3 * kOperationKinds + 16;
 
   ProcessMetrics(const analysis::MapReading& first, std::size_t most_series, SeriesBudget& users_budget);
 
@@ -16,6 +18,8 @@ class ProcessMetrics {
   bool has_room() const { return has_room_; }
   // Returns how many samples found no room for a series.
   std::uint64_t take(const analysis::MapReading& reading, Nanos now, Nanos expiry);
+  // Its machine and its port, as far as the probes have found them.
+  void take_place(const analysis::MapReading& reading, const RecentReadings& probed, Nanos now);
   bool has_rank(std::uint64_t comm, int rank) const { return comms_.contains({comm, rank}); }
   // False if it found no room for a series.
   bool take_forwarded(const ringside_sample& step, Nanos now) {
@@ -40,6 +44,9 @@ class ProcessMetrics {
   bool has_room_;
   Estimates estimates_{budget_};
   SeriesTable<CommRow> comms_{budget_};
+  WirePace wire_;
+  Labels place_;
+  Nanos next_place_ = 0;
 
   // The highest values seen, so that a map which is spoilt cannot make a counter run backwards.
   std::array<ringside_total, kOperationKinds> totals_{};

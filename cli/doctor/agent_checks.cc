@@ -21,10 +21,8 @@ constexpr const char* kMakeToken =
     "make one with `umask 077; openssl rand -hex 32`, and copy it to every host";
 
 // Over TLS, which only a server that has the token can take.
-std::string page_of(std::string url, const std::string& path, const Token& token) {
-  if (const std::size_t scheme = url.find("://"); scheme != std::string::npos) url.erase(0, scheme + 3);
-  while (url.ends_with('/')) url.pop_back();
-  return fetch({.url = "https://" + url + (without_port(url) == url ? ":9744" : "") + path,
+std::string page_of(const std::string& url, const std::string& path, const Token& token) {
+  return fetch({.url = url_of_watch(url) + path,
                 .token = token.for_metrics(),
                 .token_authority = token.authority_certificate(),
                 .timeout = kTimeToAnswer,

@@ -56,7 +56,11 @@ std::string fetch(const HttpRequest& request) {
   set(CURLOPT_WRITEFUNCTION, add_to_body);
   set(CURLOPT_WRITEDATA, &body);
   set(CURLOPT_PROXY, "");  // these are all inside the cluster
-  if (request.posts) set(CURLOPT_POSTFIELDS, "");
+  if (request.posts) set(CURLOPT_POSTFIELDS, request.form.c_str());
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr, curl_slist_free_all);
+  for (const std::string& header : request.headers)
+    headers.reset(curl_slist_append(headers.release(), header.c_str()));
+  set(CURLOPT_HTTPHEADER, headers.get());
   const bool trusts_token = !request.token_authority.empty();
   if (trusts_token) {
     curl_blob authority{const_cast<char*>(request.token_authority.data()), request.token_authority.size(),

@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "common/base/clock.h"
 
@@ -20,6 +21,8 @@ struct HttpRequest {
   Nanos timeout;
   std::size_t most_bytes;
   bool posts = false;
+  std::string form{};  // that it posts
+  std::vector<std::string> headers{};
 };
 
 // The body. Throws Unreachable, Busy, or another std::runtime_error for any answer but 200. For any thread.

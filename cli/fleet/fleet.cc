@@ -11,8 +11,8 @@
 #include "cli/fleet/client.h"
 #include "cli/fleet/host_answer.h"
 #include "cli/fleet/hosts.h"
-#include "cli/fleet/prometheus.h"
-#include "cli/fleet/token.h"
+#include "cli/fleet/job_lists.h"
+#include "cli/fleet/slurm.h"
 #include "cli/fleet/turns.h"
 #include "cli/io/command.h"
 #include "cli/io/output.h"
@@ -132,24 +132,45 @@ std::vector<const analysis::Process*> wanted_for_stacks(const analysis::Job& job
 
 }  // namespace
 
-Fleet::Fleet(FleetOptions options, Asker asker) : options_(std::move(options)), asker_(asker) {
-  allow_most_open_files();
-  if (options_.token_file.empty()) return;
-  const Token token(options_.token_file);
-  token_ = token.text();
-  if (!options_.tls && options_.tls_ca.empty()) token_authority_ = token.authority_certificate();
+void note_warnings(const Prometheus& database, Gaps& gaps) {
+  for (const std::string& warning : database.take_warnings())
+    gaps.problems.push_back({"--prometheus", "its answer may be partial: " + warning, false});
 }
 
-std::vector<std::string> Fleet::hosts_for(const Question& question) const {
+Fleet::Fleet(FleetOptions options, Asker asker) : options_(std::move(options)), asker_(asker) {
+  allow_most_open_files();
+}
+
+std::vector<std::string> Fleet::hosts_for(Question& question, Gaps& gaps) const {
+  const std::string name = question.job.value_or("");
+  const bool has_hosts =
+      !options_.hosts.empty() || !options_.prometheus.url.empty() || !options_.history_dir.empty();
+  const std::optional<SlurmJob> slurm =
+      has_hosts && name.find_first_of("_+") == std::string::npos ? std::nullopt : slurm_job(name);
+  std::vector<std::string> hosts;
+  for (const std::string& id : slurm ? slurm->ids : std::vector<std::string>()) {
+    question.job = id;
+    hosts = hosts_of(question, slurm->hosts, gaps);
+    if (Gaps ignored; slurm->ids.size() == 1 || !jobs_on(hosts, question, ignored).empty()) break;
+  }
+  return slurm ? hosts : hosts_of(question, {}, gaps);
+}
+
+std::vector<std::string> Fleet::hosts_of(const Question& question, std::vector<std::string> in_slurm,
+                                         Gaps& gaps) const {
   if (!options_.hosts.empty()) return options_.hosts;
-  if (!options_.prometheus.empty()) return hosts_from_prometheus(options_, question);
-  std::vector<std::string> hosts =
-      hosts_from_slurm(options_.history_dir.empty() ? question.job.value_or("") : "");
-  if (hosts.empty() && !options_.exec.empty())
+  if (!options_.prometheus.url.empty()) {
+    const Prometheus database(options_);
+    std::vector<std::string> hosts = hosts_from(database, question);
+    note_warnings(database, gaps);
+    return hosts;
+  }
+  if (in_slurm.empty() && !options_.exec.empty())
     throw std::runtime_error("--exec needs the hosts, from --hosts, --prometheus or a job that Slurm knows");
-  if (hosts.empty()) return {kThisHost};
-  if (token_.empty() && options_.exec.empty()) std::ranges::replace_if(hosts, is_this_host, kThisHost);
-  return hosts;
+  if (in_slurm.empty() || !options_.history_dir.empty()) return {kThisHost};
+  if (!credentials_.has_secret() && options_.exec.empty())
+    std::ranges::replace_if(in_slurm, is_this_host, kThisHost);
+  return in_slurm;
 }
 
 std::string Fleet::bytes_from(const std::string& host, std::string_view path,
@@ -159,16 +180,14 @@ std::string Fleet::bytes_from(const std::string& host, std::string_view path,
   if (!options_.exec.empty())
     return unless_busy(output_of({"sh", "-c", command_for(options_.exec, host, question)}, options_.timeout,
                                  2 * question.most_answer_bytes()));
-  if (token_.empty()) throw std::runtime_error("it needs the token: give its --token-file, or use --exec");
-  return fetch(
-      {.url = fmt::format("https://{}{}{}{}?{}={:d}", host, without_port(host) == host ? ":9743" : "", path,
-                          question.text(), kFromWatch, asker_ == Asker::kWatch),
-       .token = token_,
-       .tls_ca = options_.tls_ca,
-       .token_authority = token_authority_,
-       .timeout = options_.timeout,
-       .most_bytes = question.most_answer_bytes(),
-       .posts = path == kTracePath});
+  HttpRequest request{
+      .url = fmt::format("https://{}{}{}{}?{}={:d}", host, without_port(host) == host ? ":9743" : "", path,
+                         question.text(), kFromWatch, asker_ == Asker::kWatch),
+      .timeout = options_.timeout,
+      .most_bytes = question.most_answer_bytes(),
+      .posts = path == kTracePath};
+  credentials_.add_to(request);
+  return fetch(request);
 }
 
 void Fleet::tell_of_wait(const std::string& host) const {
@@ -254,7 +273,7 @@ std::vector<SeenJob> Fleet::jobs_on(const std::vector<std::string>& hosts, Quest
 void Fleet::add_stacks(analysis::Job& job, const HostsOfProcesses& hosts, const Question& question,
                        analysis::Finding& hang, Gaps& gaps) const {
   constexpr std::size_t kRecordsForStacks = 1024;
-  Question further{.records = kRecordsForStacks, .job = question.job};
+  Question further{.records = kRecordsForStacks, .user = question.user, .job = question.job};
   std::map<std::string, std::vector<std::int32_t>> pids;
   for (const analysis::Process* process : wanted_for_stacks(job, hang))
     pids[hosts.at(process->identity().process())].push_back(
@@ -296,34 +315,37 @@ std::deque<analysis::Job> Fleet::jobs_from(const std::vector<std::string>& hosts
   std::vector<analysis::Capture> captures;
   captures.reserve(found.size());
   while (!found.empty()) captures.push_back(std::move(found.extract(found.begin()).mapped()));
-  return assemble_jobs(std::move(captures));
+  std::deque<analysis::Job> jobs = assemble_jobs(std::move(captures));
+  topology_.place(jobs);
+  return jobs;
 }
 
 // A host that fails to answer now leaves a hole, and the episode keeps what its digests say.
 analysis::CloserLook Fleet::closer_look(const HostsOfProcesses& hosts_of_processes,
                                         const Question& question) const {
-  return
-      [this, &hosts_of_processes, job = question.job, looks = std::size_t{0}, hosts_asked = std::size_t{0}](
-          analysis::Period period, const std::vector<const analysis::Process*>& processes) mutable {
-        std::set<std::string> hosts;
-        for (const analysis::Process* process : processes)
-          hosts.insert(hosts_of_processes.at(process->identity().process()));
-        if (looks == kMostLooks || hosts_asked + hosts.size() > kMostHostsLookedAt)
-          return std::deque<analysis::Job>();
-        ++looks;
-        hosts_asked += hosts.size();
-        const std::size_t records = std::max(kRecordsOfLook / hosts.size(), kLeastRecordsOfHostInLook);
-        HostsOfProcesses answered;
-        Gaps gaps;
-        return jobs_from({hosts.begin(), hosts.end()}, {.period = period, .records = records, .job = job},
-                         answered, gaps);
-      };
+  return [this, &hosts_of_processes, user = question.user, job = question.job, looks = std::size_t{0},
+          hosts_asked = std::size_t{0}](analysis::Period period,
+                                        const std::vector<const analysis::Process*>& processes) mutable {
+    std::set<std::string> hosts;
+    for (const analysis::Process* process : processes)
+      hosts.insert(hosts_of_processes.at(process->identity().process()));
+    if (looks == kMostLooks || hosts_asked + hosts.size() > kMostHostsLookedAt)
+      return std::deque<analysis::Job>();
+    ++looks;
+    hosts_asked += hosts.size();
+    const std::size_t records = std::max(kRecordsOfLook / hosts.size(), kLeastRecordsOfHostInLook);
+    HostsOfProcesses answered;
+    Gaps gaps;
+    return jobs_from({hosts.begin(), hosts.end()},
+                     {.period = period, .records = records, .user = user, .job = job}, answered, gaps);
+  };
 }
 
 analysis::Report Fleet::report_on(const std::vector<std::string>& hosts, Question question,
                                   analysis::HeatMaps heat_maps, Gaps& gaps) const {
   const std::size_t sharing = std::max<std::size_t>(hosts.size(), 1);
-  question.records = std::clamp(kMostRecords / sharing, kLeastRecordsOfHost, kMostRecordsOfHost);
+  question.records = std::clamp((question.records > 0 ? question.records : kMostRecords) / sharing,
+                                kLeastRecordsOfHost, kMostRecordsOfHost);
   question.digests = std::clamp(kMostDigests / sharing, kLeastDigestsOfHost, kMostDigestsOfHost);
   const analysis::Period asked = question.period;
   const Nanos asked_at = unix_now();

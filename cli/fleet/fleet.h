@@ -7,8 +7,10 @@
 
 #include "analysis/read/snapshot.h"
 #include "analysis/report/report.h"
-#include "cli/fleet/options.h"
+#include "cli/fleet/credentials.h"
+#include "cli/fleet/prometheus.h"
 #include "cli/fleet/question.h"
+#include "cli/fleet/topology.h"
 #include "common/base/settings.h"
 
 namespace ringside::cli {
@@ -18,6 +20,8 @@ struct Gaps {
   std::vector<std::string> unanswered;
   std::vector<std::string> unreachable;  // those of them that may be down
 };
+
+void note_warnings(const Prometheus& database, Gaps& gaps);
 
 struct SeenJob {
   std::string name;
@@ -35,14 +39,15 @@ class Fleet {
 
   enum class Asker { kPerson, kWatch };
 
-  // Throws std::runtime_error if the token cannot be read.
+  // Throws std::runtime_error if the token or the topology cannot be read.
   Fleet(FleetOptions options, Asker asker);
 
-  // From the options, or Slurm, or else this host.
-  std::vector<std::string> hosts_for(const Question& question) const;
+  // From the options, or Slurm, or else this host. A job that Slurm knows by another name, such as 4242_7,
+  // gets the one that its processes have.
+  std::vector<std::string> hosts_for(Question& question, Gaps& gaps) const;
   // The latest first.
   std::vector<SeenJob> jobs_on(const std::vector<std::string>& hosts, Question question, Gaps& gaps) const;
-  // It has no job if no host has a record of one.
+  // It has no job if no host has a record of one. The question's `records`, if it has any, are for all hosts.
   analysis::Report report_on(const std::vector<std::string>& hosts, Question question,
                              analysis::HeatMaps heat_maps, Gaps& gaps) const;
   // Has the agents trace the job for a moment, all at one time.
@@ -53,6 +58,8 @@ class Fleet {
   using Take = std::function<void(std::size_t host, const analysis::Snapshot&)>;
   using HostsOfProcesses = std::map<analysis::ProcessKey, std::string>;  // as they were asked
 
+  std::vector<std::string> hosts_of(const Question& question, std::vector<std::string> in_slurm,
+                                    Gaps& gaps) const;
   std::string bytes_from(const std::string& host, std::string_view path, const Question& question) const;
   void tell_of_wait(const std::string& host) const;
   void ask(const std::vector<std::string>& hosts, std::string_view path, const Question& question,
@@ -69,7 +76,8 @@ class Fleet {
 
   FleetOptions options_;
   Asker asker_;
-  std::string token_, token_authority_;
+  Credentials credentials_{options_};
+  Topology topology_{options_.topology};
   mutable std::atomic<bool> has_told_of_wait_ = false;
   ProbeSet probes_off_ = read_settings().probes_off;
 };

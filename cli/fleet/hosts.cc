@@ -4,9 +4,9 @@
 
 #include <charconv>
 #include <set>
+#include <stdexcept>
 #include <utility>
 
-#include "cli/io/command.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
@@ -101,20 +101,11 @@ std::vector<std::string> hosts_in(std::string_view list) {
   return hosts;
 }
 
-std::vector<std::string> hosts_from_slurm(const std::string& job) {
-  if (job.empty() || job.find_first_not_of("0123456789") != std::string::npos) return {};
-  const std::vector<std::vector<std::string>> commands{
-      {"squeue", "--noheader", "--states=all", "--format=%N", "--jobs=" + job},
-      {"sacct", "--noheader", "--allocations", "--parsable2", "--format=NodeList", "--jobs=" + job}};
-  for (const std::vector<std::string>& command : commands) {
-    try {
-      const std::string list = output_of(command, 10 * kSecond, 1 << 20);
-      if (!trimmed(list).empty() && !list.starts_with("None assigned")) return hosts_in(list);
-    } catch (const std::runtime_error&) {
-      continue;  // squeue forgets a job soon after its end
-    }
-  }
-  return {};
+std::string url_of_watch(std::string_view place) {
+  std::string host(trimmed(place));
+  if (const std::size_t scheme = host.find("://"); scheme != std::string::npos) host.erase(0, scheme + 3);
+  while (host.ends_with('/')) host.pop_back();
+  return "https://" + host + (without_port(host) == host ? ":9744" : "");
 }
 
 std::string without_port(const std::string& host) {

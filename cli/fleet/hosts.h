@@ -8,9 +8,9 @@ namespace ringside::cli {
 
 // From a list such as "gpu[01-16,20],login:9000", without repeats. Throws std::runtime_error.
 std::vector<std::string> hosts_in(std::string_view list);
-// Empty if there is no Slurm here, or it knows no such job.
-std::vector<std::string> hosts_from_slurm(const std::string& job);
 
 std::string without_port(const std::string& host);
+// From its host, with a port or without, or from any URL of its root.
+std::string url_of_watch(std::string_view place);
 
 }  // namespace ringside::cli

@@ -3,97 +3,122 @@
 #include <fmt/core.h>
 #include <simdjson.h>
 
+#include <cmath>
+
 #include "cli/fleet/client.h"
-#include "cli/fleet/hosts.h"
+#include "cli/fleet/token.h"
 #include "cli/io/families.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {
 
-constexpr std::size_t kLargestResult = 256 << 20;
-constexpr Nanos kLongestLookBack = 7 * 24 * 3600 * kSecond, kScrapeMargin = 300 * kSecond;
+constexpr std::size_t kLargestResult = 256 << 20, kMostWarnings = 8, kLongestWarning = 300;
 
-constexpr const char* kLooksWrong =
-    "max by (job_id) (ringside_oldest_open_operation_age_seconds > 5 or ringside_heartbeat_age_seconds > 5)"
-    " or max by (job_id) (ringside_step_seconds > 1.05 * min_over_time(ringside_step_seconds[1h]))"
-    " or max by (job_id) (rate(ringside_blocked_seconds_total[2m]))"
-    " - min by (job_id) (rate(ringside_blocked_seconds_total[2m])) > 0.08";
+std::string seconds_text(Nanos time) {
+  return fmt::format("{}.{:03}", time / kSecond, time % kSecond / kMillisecond);
+}
 
-struct Series {
-  std::string job, instance;
-  std::int64_t count = 0;
-};
+void add_point(simdjson::dom::element pair, Series& series) {
+  constexpr double kLatestSecond = 9e9;
+  double time = 0;
+  const char* text = nullptr;
+  if (pair.at(0).get(time) || pair.at(1).get(text) || time < 0 || time > kLatestSecond) return;
+  if (const double value = std::strtod(text, nullptr); std::isfinite(value))
+    series.points.push_back({std::llround(time * 1000) * kMillisecond, value});
+}
 
-std::vector<Series> query(const FleetOptions& options, const std::string& expression, Nanos time) try {
-  std::string base(trimmed(options.prometheus));
-  while (base.ends_with('/')) base.pop_back();
-  const std::string body = fetch({.url = fmt::format("{}/api/v1/query?time={}&query={}", base,
-                                                     time / kSecond + 1, url_encoded(expression)),
-                                  .tls_ca = options.tls_ca,
-                                  .timeout = options.timeout,
-                                  .most_bytes = kLargestResult});
+Series series_in(simdjson::dom::element result) {
+  Series series;
+  if (simdjson::dom::object labels; !result["metric"].get(labels))
+    for (const auto [name, value] : labels)
+      if (std::string_view text; !value.get(text)) series.labels.emplace_back(name, text);
+  if (simdjson::dom::element pair; !result["value"].get(pair)) add_point(pair, series);
+  if (simdjson::dom::array pairs; !result["values"].get(pairs))
+    for (const simdjson::dom::element pair : pairs) add_point(pair, series);
+  return series;
+}
+
+}  // namespace
+
+std::string Series::label(std::string_view name) const {
+  const auto found = std::ranges::find_if(labels, [name](const auto& one) { return one.first == name; });
+  return found == labels.end() ? "" : found->second;
+}
+
+Prometheus::Prometheus(const FleetOptions& options) : options_(options) {
+  std::string& url = options_.prometheus.url = std::string(trimmed(options.prometheus.url));
+  while (url.ends_with('/')) url.pop_back();
+  if (!options.prometheus.token_file.empty()) token_ = read_secret(options.prometheus.token_file);
+}
+
+// With `nocache`, VictoriaMetrics neither hides its latest samples nor moves a range's times.
+std::vector<Series> Prometheus::ask(std::string_view path, const std::string& form) const try {
+  const std::string body = fetch({.url = options_.prometheus.url + std::string(path),
+                                  .token = token_,
+                                  .tls_ca = options_.tls_ca,
+                                  .timeout = options_.timeout,
+                                  .most_bytes = kLargestResult,
+                                  .posts = true,
+                                  .form = "nocache=1&" + form,
+                                  .headers = options_.prometheus.headers});
   simdjson::dom::parser parser;
+  simdjson::dom::element answer;
   simdjson::dom::array results;
-  if (parser.parse(body)["data"]["result"].get(results))
+  if (parser.parse(body).get(answer) || answer["data"]["result"].get(results))
     throw std::runtime_error("its answer is not the result of a query");
   std::vector<Series> found;
-  for (const simdjson::dom::element series : results) {
-    const auto label = [&](const char* name) {
-      std::string_view text;
-      return series["metric"][name].get(text) ? std::string() : std::string(text);
-    };
-    const char* value = nullptr;
-    found.push_back({label("job_id"), label("instance"),
-                     series["value"].at(1).get(value) ? 0 : std::strtoll(value, nullptr, 10)});
-  }
+  for (const simdjson::dom::element result : results)
+    if (Series series = series_in(result); !series.points.empty()) found.push_back(std::move(series));
+  const std::lock_guard lock(mutex_);
+  if (simdjson::dom::array warnings; !answer["warnings"].get(warnings))
+    for (const simdjson::dom::element warning : warnings)
+      if (std::string_view text; !warning.get(text) && warnings_.size() < kMostWarnings)
+        warnings_.emplace(text.substr(0, kLongestWarning));
+  if (bool is_partial = false; !answer["isPartial"].get(is_partial) && is_partial)
+    warnings_.insert("some of its storage did not answer");
   return found;
 } catch (const std::runtime_error& error) {
   throw std::runtime_error(std::string("cannot query --prometheus: ") + error.what());
 }
 
-std::string as_string_literal(const std::string& text) {
+std::vector<Series> Prometheus::query(const std::string& expression, Nanos time) const {
+  return ask("/api/v1/query", fmt::format("time={}&query={}", seconds_text(time), url_encoded(expression)));
+}
+
+std::vector<Series> Prometheus::query(const std::string& expression, analysis::Period period,
+                                      Nanos step) const {
+  return ask("/api/v1/query_range",
+             fmt::format("start={}&end={}&step={}&query={}", seconds_text(period.start),
+                         seconds_text(period.end), duration_literal(step), url_encoded(expression)));
+}
+
+std::vector<std::string> Prometheus::take_warnings() const {
+  const std::lock_guard lock(mutex_);
+  const std::set<std::string> taken = std::exchange(warnings_, {});
+  return {taken.begin(), taken.end()};
+}
+
+std::string string_literal(const std::string& text) {
   std::string literal;
   for (const char letter : label_text(text))
     literal.append(letter == '"' || letter == '\\', '\\').push_back(letter);
   return '"' + literal + '"';
 }
 
-}  // namespace
-
-std::vector<std::string> hosts_from_prometheus(const FleetOptions& options, const Question& question) {
-  const Nanos until = std::min(question.period.end + kScrapeMargin, unix_now());
-  const Nanos span = std::clamp<Nanos>(until - question.period.start, 0, kLongestLookBack) + kScrapeMargin;
-  const std::string selector = question.job ? "{job_id=" + as_string_literal(*question.job) + "}" : "";
-  std::string list;
-  for (const Series& series :
-       query(options,
-             fmt::format("count by (instance) (last_over_time(ringside_running{}[{}s]))", selector,
-                         span / kSecond),
-             until))
-    list += series.instance + ",";
-  return hosts_in(list);
-}
-
-std::map<std::string, ListedJob> jobs_in_prometheus(const FleetOptions& options) {
-  std::map<std::string, ListedJob> jobs;
-  for (const bool is_running : {true, false}) {
-    for (const Series& series :
-         query(options, fmt::format("count by (job_id, instance) (ringside_running == {:d})", is_running),
-               unix_now())) {
-      ListedJob& job = jobs[series.job];
-      for (std::string& host : hosts_in(series.instance)) job.hosts.insert(std::move(host));
-      job.is_running |= is_running;
-      if (!is_running) job.endings += series.count;
-    }
+std::string regex_of_any(const std::set<std::string>& texts) {
+  std::string pattern;
+  for (const std::string& text : texts) {
+    if (&text != &*texts.begin()) pattern += '|';
+    for (const char letter : text)
+      pattern.append(std::string_view("\\.+*?()|[]{}^$").find(letter) != std::string_view::npos, '\\')
+          .push_back(letter);
   }
-  return jobs;
+  return pattern;
 }
 
-std::set<std::string> jobs_that_look_wrong(const FleetOptions& options) {
-  std::set<std::string> jobs;
-  for (const Series& series : query(options, kLooksWrong, unix_now())) jobs.insert(series.job);
-  return jobs;
+std::string duration_literal(Nanos duration) {
+  return fmt::format("{}ms", std::max<Nanos>(duration / kMillisecond, 1));
 }
 
 }  // namespace ringside::cli

@@ -1,25 +1,52 @@
-// Asks the fleet's Prometheus or VictoriaMetrics about jobs. Each throws std::runtime_error.
+// Queries the fleet's Prometheus, or anything with its API.
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <set>
 
+#include "analysis/read/periods.h"
 #include "cli/fleet/options.h"
-#include "cli/fleet/question.h"
 
 namespace ringside::cli {
 
-struct ListedJob {
-  std::set<std::string> hosts;
-  bool is_running = false;
-  std::int64_t endings = 0;  // it grows when more of the name's processes end
+struct Series {
+  struct Point {
+    Nanos time;
+    double value;
+  };
+
+  // Empty if it has none.
+  std::string label(std::string_view name) const;
+  double value() const { return points.back().value; }
+
+  std::vector<std::pair<std::string, std::string>> labels;
+  std::vector<Point> points;  // finite, and at least one
 };
 
-// The agents that had a process of the job in the period, or of any job.
-std::vector<std::string> hosts_from_prometheus(const FleetOptions& options, const Question& question);
-// Those that run, and those whose series have yet to expire.
-std::map<std::string, ListedJob> jobs_in_prometheus(const FleetOptions& options);
-// Those that stand still, have slowed down, or whose ranks wait unevenly.
-std::set<std::string> jobs_that_look_wrong(const FleetOptions& options);
+// Any thread may call it. Its constructor and its queries throw std::runtime_error.
+class Prometheus {
+ public:
+  explicit Prometheus(const FleetOptions& options);
+
+  std::vector<Series> query(const std::string& expression, Nanos time) const;
+  // At the period's start, and after each step.
+  std::vector<Series> query(const std::string& expression, analysis::Period period, Nanos step) const;
+  // Each means that an answer since the last call may have been partial.
+  std::vector<std::string> take_warnings() const;
+
+ private:
+  std::vector<Series> ask(std::string_view path, const std::string& form) const;
+
+  FleetOptions options_;
+  std::string token_;
+  mutable std::mutex mutex_;
+  mutable std::set<std::string> warnings_;
+};
+
+// For PromQL.
+std::string string_literal(const std::string& text);
+std::string regex_of_any(const std::set<std::string>& texts);
+std::string duration_literal(Nanos duration);
 
 }  // namespace ringside::cli

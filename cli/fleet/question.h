@@ -16,7 +16,8 @@ namespace ringside::cli {
 constexpr std::size_t kMostRecordsOfHost = 1 << 20, kMostDigestsOfHost = 1 << 16;
 using history::kMostRecordsOfProcess;
 constexpr std::size_t kMostStacksOfHost = 8;
-constexpr std::string_view kSnapshotsPath = "/v1/snapshots/", kTracePath = "/v1/trace/";
+constexpr std::string_view kSnapshotsPath = "/v1/snapshots/", kTracePath = "/v1/trace/",
+                           kPasswordPath = "/v1/password";
 // A request's parameter. `watch` has a share of an agent's time that people cannot use up.
 constexpr const char* kFromWatch = "watch";
 

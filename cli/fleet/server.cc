@@ -10,6 +10,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "cli/fleet/munge.h"
+#include "cli/fleet/question.h"
 #include "cli/fleet/turns.h"
 #include "cli/io/output.h"
 #include "common/base/descriptor.h"
@@ -64,7 +66,7 @@ MHD_Result send_response(MHD_Connection* connection, Response response) {
   if (response.is_gzipped) MHD_add_response_header(reply.get(), "Content-Encoding", "gzip");
   if (response.status == MHD_HTTP_UNAUTHORIZED)
     MHD_add_response_header(reply.get(), "WWW-Authenticate",
-                            "Basic realm=\"Ringside: the token is the password\"");
+                            "Basic realm=\"Ringside: give what `ringside password` prints, or the token\"");
   // A browser then waits its turn too.
   if (response.status == MHD_HTTP_TOO_MANY_REQUESTS) MHD_add_response_header(reply.get(), "Refresh", "2");
   return MHD_queue_response(connection, response.status, reply.get());
@@ -89,7 +91,10 @@ std::optional<std::string> Request::parameter(const char* name) const {
 
 Server::Server(const ServerOptions& options, std::shared_ptr<const prometheus::Collectable> metrics,
                Handler handler)
-    : metrics_(std::move(metrics)), handler_(std::move(handler)), listener_(options.listen) {
+    : metrics_(std::move(metrics)),
+      handler_(std::move(handler)),
+      munge_socket_(options.munge_socket),
+      listener_(options.listen) {
   if (!options.token_file.empty()) metrics_token_ = token_.emplace(options.token_file).for_metrics();
   if (!options.tls_certificate.empty()) {
     certificate_ = text_in_file(options.tls_certificate);
@@ -151,6 +156,24 @@ Response Server::scrape(const Request& request) {
   return {.body = takes_gzip ? gzipped(std::move(text)) : std::move(text), .is_gzipped = takes_gzip};
 }
 
+Response Server::respond_to_owner(const Token& token, Request request, const std::string& given) {
+  const bool is_munge = given.starts_with(kMungePrefix);
+  try {
+    request.owner = is_munge ? user_of_munge_credential(given, munge_socket_) : token.user_of_password(given);
+  } catch (const std::runtime_error& error) {
+    return {MHD_HTTP_UNAUTHORIZED, fmt::format("it cannot tell who asks: {}\n", error.what())};
+  }
+  if (!request.owner)
+    return {MHD_HTTP_UNAUTHORIZED,
+            is_password(given)
+                ? "that password has expired, or is of another token; run `ringside password`\n"
+                : "it needs the token: give its --token-file, or use --exec\n"};
+  // A password must not renew itself.
+  if (request.path == kPasswordPath && is_munge)
+    return {MHD_HTTP_OK, token.password_for(*request.owner) + "\n"};
+  return handler_(request);
+}
+
 Response Server::respond(const Request& request) {
   if (request.path == "/healthy") return {MHD_HTTP_OK, "yes\n"};
   const bool is_local = is_loopback(*info_of(request, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr);
@@ -169,8 +192,7 @@ Response Server::respond(const Request& request) {
   }
   if (!token_)
     return {MHD_HTTP_FORBIDDEN, "it serves only /metrics, as it was started with no --token-file\n"};
-  if (has_token) return handler_(request);
-  return {MHD_HTTP_UNAUTHORIZED, "it needs the token: give its --token-file, or use --exec\n"};
+  return has_token ? handler_(request) : respond_to_owner(*token_, request, given);
 }
 
 }  // namespace ringside::cli

@@ -20,6 +20,7 @@ namespace ringside::cli {
 struct Request {
   MHD_Connection* connection;
   std::string method, path;
+  std::optional<uid_t> owner{};  // an asker who lacks the token, and may see only that user's jobs
 
   std::optional<std::string> parameter(const char* name) const;
 };
@@ -33,8 +34,8 @@ struct Response {
 
 class Server {
  public:
-  // It is called on the server's threads, for one who has the token. If it throws Busy, the asker is told to
-  // come back. Anything else that it throws is the asker's fault.
+  // It is called on the server's threads, for one who has the token or is an `owner`. If it throws Busy, the
+  // asker is told to come back. Anything else that it throws is the asker's fault.
   using Handler = std::function<Response(const Request&)>;
 
   // Says where it listens. Throws std::runtime_error.
@@ -54,12 +55,13 @@ class Server {
 
   Daemon start_daemon(bool is_tls);
   Response respond(const Request& request);
+  Response respond_to_owner(const Token& token, Request request, const std::string& given);
   Response scrape(const Request& request);
 
   std::shared_ptr<const prometheus::Collectable> metrics_;
   Handler handler_;
   std::optional<Token> token_;
-  std::string metrics_token_, certificate_, url_;
+  std::string metrics_token_, certificate_, url_, munge_socket_;
   std::mutex scraping_;
   Listener listener_;
   Daemon plain_{nullptr, nullptr}, tls_{nullptr, nullptr};

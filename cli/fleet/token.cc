@@ -11,13 +11,17 @@
 #include <span>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "common/base/descriptor.h"
+#include "common/base/kernel_file.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
 namespace {
 
-constexpr std::size_t kLongestToken = 1024;
+constexpr std::size_t kLongestToken = 8192;
+constexpr std::string_view kPasswordPrefix = "ringside-user.";
+constexpr Nanos kPasswordLasts = 7 * 24 * 3600 * kSecond;
 // Anyone who can connect sees a certificate, and can try guesses against it.
 constexpr int kStretchingRounds = 100'000;
 constexpr std::string_view kSalt = "ringside token 1";
@@ -36,22 +40,6 @@ void expect_success(bool has_succeeded) {
 
 const unsigned char* bytes_of(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
-}
-
-std::string read_token(const std::string& path) {
-  const Descriptor file = Descriptor::open(path, O_RDONLY);
-  std::string text(2 * kLongestToken, '\0');
-  const ssize_t bytes = file.valid() ? read(file.get(), text.data(), text.size()) : -1;
-  if (bytes < 0) throw_error(errno, "cannot read the token in " + path);
-  text.resize(bytes);
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  const std::string_view token =
-      trimmed(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
-  if (token.empty() || token.size() > kLongestToken ||
-      !std::ranges::all_of(token, [](char letter) { return letter >= ' ' && letter <= '~'; }))
-    throw std::runtime_error(path +
-                             " must hold the token alone: one line of ASCII, of up to 1024 characters");
-  return std::string(token);
 }
 
 // Browsers take P-256, and not Ed25519. Given RFC 5915's form with no public key, OpenSSL computes that.
@@ -119,7 +107,26 @@ bool is_dns_name(const std::string& host) {
 
 }  // namespace
 
-Token::Token(const std::string& path) : text_(read_token(path)) {
+std::string read_secret(const std::string& path) {
+  const Descriptor file = Descriptor::open(path, O_RDONLY);
+  std::string text(2 * kLongestToken, '\0');
+  const ssize_t bytes = file.valid() ? read(file.get(), text.data(), text.size()) : -1;
+  if (bytes < 0) throw_error(errno, "cannot read the token in " + path);
+  text.resize(bytes);
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  const std::string_view token =
+      trimmed(std::string_view(text).substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+  if (token.empty() || token.size() > kLongestToken ||
+      !std::ranges::all_of(token, [](char letter) { return letter >= ' ' && letter <= '~'; }))
+    throw std::runtime_error(fmt::format(
+        "{} must hold the token alone: one line of ASCII, of up to {} characters", path, kLongestToken));
+  return std::string(token);
+}
+
+bool is_password(std::string_view secret) { return secret.starts_with(kPasswordPrefix); }
+
+Token::Token(const std::string& path) : text_(read_secret(path)) {
+  if (is_password(text_)) throw std::runtime_error(path + " holds one user's password, and not the token");
   expect_success(PKCS5_PBKDF2_HMAC(text_.data(), std::ssize(text_), bytes_of(kSalt), kSalt.size(),
                                    kStretchingRounds, EVP_sha256(), stretched_.size(), stretched_.data()));
 }
@@ -131,10 +138,28 @@ Token::Secret Token::derive(std::string_view purpose) const {
   return secret;
 }
 
-std::string Token::for_metrics() const {
+std::string Token::derive_digits(std::string_view purpose) const {
   std::string digits;
-  for (const unsigned char byte : derive("metrics")) digits += fmt::format("{:02x}", byte);
+  for (const unsigned char byte : derive(purpose)) digits += fmt::format("{:02x}", byte);
   return digits;
+}
+
+std::string Token::for_metrics() const { return derive_digits("metrics"); }
+
+std::string Token::password_for(uid_t user) const {
+  const std::string claim =
+      fmt::format("{}{}.{}.", kPasswordPrefix, user, (unix_now() + kPasswordLasts) / kSecond);
+  return claim + derive_digits(claim);
+}
+
+std::optional<uid_t> Token::user_of_password(std::string_view password) const {
+  std::string_view claim = password.substr(0, password.rfind('.') + 1);
+  if (!is_password(claim) || !is_same_secret(password.substr(claim.size()), derive_digits(claim)))
+    return std::nullopt;
+  claim.remove_prefix(kPasswordPrefix.size());
+  const std::optional<std::uint64_t> user = leading_number(take_until(".", claim));
+  if (!user || leading_number(claim) <= static_cast<std::uint64_t>(unix_now() / kSecond)) return std::nullopt;
+  return static_cast<uid_t>(*user);
 }
 
 std::string Token::authority_certificate(const std::string& only_for_host) const {

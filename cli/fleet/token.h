@@ -5,7 +5,10 @@
 // it.
 #pragma once
 
+#include <sys/types.h>
+
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,6 +26,11 @@ class Token {
   // It opens /metrics and nothing else, and tells nothing of the token.
   std::string for_metrics() const;
 
+  // It opens that user's jobs alone, for a week.
+  std::string password_for(uid_t user) const;
+  // None if it is not this token's, or has expired.
+  std::optional<uid_t> user_of_password(std::string_view password) const;
+
   // As PEM. Given a host, the authority can vouch for no other, which makes it fit for a browser.
   std::string authority_certificate(const std::string& only_for_host = "") const;
   // A new key and its certificate, as PEM. `host` is the name by which browsers reach the server.
@@ -31,11 +39,15 @@ class Token {
  private:
   using Secret = std::array<unsigned char, 32>;
   Secret derive(std::string_view purpose) const;
+  std::string derive_digits(std::string_view purpose) const;
 
   std::string text_;
   Secret stretched_{};
 };
 
+// One line of ASCII. Throws std::runtime_error.
+std::string read_secret(const std::string& path);
+bool is_password(std::string_view secret);
 // It takes as long wherever they differ.
 bool is_same_secret(std::string_view given, std::string_view secret);
 

@@ -1,5 +1,4 @@
 #include "cli/options/shared.h"
-#include "common/base/process.h"
 #include "common/base/settings.h"
 #include "history/budget.h"
 
@@ -36,8 +35,8 @@ Command add_agent(CLI::App& app) {
   command.add_option("--sysfs", options.sysfs, "Where the host's NICs are described. Default: /sys")
       ->check(CLI::ExistingDirectory.description(""))
       ->type_name("FOLDER");
-  options.node = host_name();
-  command.add_option("--node", options.node, "This node's name. Default: its host name");
+  command.add_option("--node", options.node,
+                     "This machine's name, as its scheduler has it. Default: its host name");
   add_period_option(command, "--expire", options.expire, kSecond,
                     "How long series outlast their process. Default: 5m");
   command.add_option("--max-series", options.max_series, "A user may have half, and a process a sixteenth")

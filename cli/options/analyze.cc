@@ -15,6 +15,7 @@ Command add_analyze(CLI::App& app) {
       ->type_name("PATH")
       ->allow_extra_args(false);
   add_verdict_options(command, options);
+  add_topology_option(command, options.topology);
   command.footer("Example:\n  ringside analyze ringside-traces --html report.html");
   return {&command, [parsed] { return analyze(*parsed); }};
 }

@@ -1,6 +1,7 @@
 // The subcommands. Each returns the exit code, or throws std::exception for a failure.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,10 +29,12 @@ struct SamplesOptions : MapOptions {
 
 struct AnalyzeOptions : VerdictOptions {
   std::vector<std::string> paths, baseline;
+  std::string topology;
 };
 
 struct WhyOptions : VerdictOptions {
   FleetOptions fleet;
+  std::string baseline;
   std::string exported;  // the question, on the far side of --exec
 };
 
@@ -42,10 +45,29 @@ struct Shard {
 struct WatchOptions {
   FleetOptions fleet;
   ServerOptions server;
-  std::string url;
+  std::string url, reports_dir;
   Nanos interval = 5 * kSecond, window = 30 * kSecond;
   Shard shard;
   bool traces = false;
+};
+
+struct HostLimit {
+  double amount = 1e9;
+  bool is_share = false;
+};
+
+struct RankingOptions {
+  FleetOptions fleet;
+  std::optional<Nanos> from;  // Unix times
+  Nanos to = kForever, repaired = 0;
+  std::string host, html, fail_on;
+  HostLimit most_out;
+  bool json = false, lists_hosts = false;
+};
+
+struct PasswordOptions {
+  FleetOptions fleet;
+  std::string watch, user;
 };
 
 struct MergeOptions {
@@ -82,6 +104,8 @@ int trigger(const TriggerOptions& options);
 int analyze(const AnalyzeOptions& options);
 int why(const WhyOptions& options);
 int watch(const WatchOptions& options);
+int rank_fleet(const RankingOptions& options);
+int print_password(const PasswordOptions& options);
 int merge(const MergeOptions& options);
 int run(const std::vector<std::string>& command, bool trace, bool fabric);
 int print_samples(const SamplesOptions& options);

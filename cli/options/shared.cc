@@ -2,7 +2,6 @@
 
 #include "analysis/detect/findings.h"
 #include "cli/fleet/hosts.h"
-#include "cli/io/values.h"
 #include "common/base/settings.h"
 
 namespace ringside::cli {
@@ -42,12 +41,9 @@ void add_map_options(CLI::App& command, MapOptions& options) {
 void add_verdict_options(CLI::App& command, VerdictOptions& options) {
   command.add_option("--html", options.html, "Also write a page with charts")->type_name("FILE");
   command.add_option("--job", options.job, "Only the jobs of this name")->type_name("NAME");
-  const std::string past =
-      "a time, such as 03:10, 15m for that long ago, 2026-01-31T14:30:05Z or Unix seconds";
-  add_parsed(command, "--from", options.from, parse_past_moment, past,
-             "Only from this time of day, date and time, Unix second, or this long ago")
-      ->type_name("TIME");
-  add_parsed(command, "--to", options.to, parse_past_moment, past, "Only up to then")->type_name("TIME");
+  add_moment_option(command, "--from", options.from,
+                    "Only from this time of day, date and time, Unix second, or this long ago");
+  add_moment_option(command, "--to", options.to, "Only up to then");
   command.final_callback([&options] {
     if (options.from >= options.to) throw CLI::ValidationError("--from", "it must be before --to");
   });
@@ -62,6 +58,50 @@ void add_verdict_options(CLI::App& command, VerdictOptions& options) {
   command.add_flag("--json", options.json, "Print one JSON object");
 }
 
+void add_topology_option(CLI::App& command, std::string& path) {
+  command
+      .add_option("--topology", path,
+                  "Name switches, from a topology.conf or `kubectl get nodes -o json`. Default: Slurm's")
+      ->type_name("FILE");
+}
+
+CLI::Option* add_prometheus_options(CLI::App& command, FleetOptions& options, const std::string& help) {
+  CLI::Option* url = command.add_option("--prometheus", options.prometheus.url, help)->type_name("URL");
+  command.add_option("--prometheus-token-file", options.prometheus.token_file, "Its bearer token")
+      ->type_name("FILE")
+      ->needs(url);
+  const auto check_header = [](const std::string& header) {
+    const bool is_header = header.find(':') != std::string::npos && printable(header) == header;
+    return is_header ? "" : "it is not a header, such as 'X-Scope-OrgID: training'";
+  };
+  command
+      .add_option("--prometheus-header", options.prometheus.headers,
+                  "Such as 'X-Scope-OrgID: training', for a tenant")
+      ->type_name("'NAME: VALUE'")
+      ->allow_extra_args(false)
+      ->check(check_header)
+      ->needs(url);
+  return url;
+}
+
+void add_tls_options(CLI::App& command, FleetOptions& options) {
+  command.add_flag("--tls", options.tls,
+                   "The agents have --tls-certificate, from an authority that this host trusts");
+  command.add_option("--tls-ca", options.tls_ca, "The same, and this PEM file vouches for them")
+      ->check(CLI::ExistingFile.description(""))
+      ->type_name("FILE");
+}
+
+void add_owner_options(CLI::App& command, FleetOptions& options) {
+  command
+      .add_option("--authority", options.authority,
+                  "To ask as yourself, with no token. Default: " + options.authority)
+      ->check(CLI::ExistingFile.description(""))
+      ->type_name("FILE");
+  command.add_option("--munge-socket", options.munge_socket, "If it is not MUNGE's default")
+      ->type_name("FILE");
+}
+
 CLI::Option* add_fleet_options(CLI::App& command, FleetOptions& options) {
   const auto take_hosts = [&options](const std::vector<std::string>& lists) {
     try {
@@ -71,19 +111,13 @@ CLI::Option* add_fleet_options(CLI::App& command, FleetOptions& options) {
     }
     if (options.hosts.empty()) throw CLI::ValidationError("--hosts", "the list is empty");
   };
-  CLI::Option* hosts = command
-                           .add_option_function<std::vector<std::string>>(
-                               "--hosts", take_hosts, "Their agents are asked, such as gpu[01-16],login:9743")
-                           ->type_name("HOST[:PORT],...");
   command
-      .add_option("--prometheus", options.prometheus, "Find the hosts in this Prometheus or VictoriaMetrics")
-      ->type_name("URL")
-      ->excludes(hosts);
-  command.add_flag("--tls", options.tls,
-                   "The agents have --tls-certificate, from an authority that this host trusts");
-  command.add_option("--tls-ca", options.tls_ca, "The same, and this PEM file vouches for them")
-      ->check(CLI::ExistingFile.description(""))
-      ->type_name("FILE");
+      .add_option_function<std::vector<std::string>>("--hosts", take_hosts,
+                                                     "Their agents are asked, such as gpu[01-16],login:9743")
+      ->type_name("HOST[:PORT],...");
+  add_prometheus_options(command, options, "Find the hosts in this Prometheus or VictoriaMetrics");
+  add_tls_options(command, options);
+  add_topology_option(command, options.topology);
   add_period_option(command, "--timeout", options.timeout, 100 * kMillisecond,
                     "How long a host may take to answer. Default: 10s");
   return command.add_option("--token-file", options.token_file, "The agents' token")->type_name("FILE");
@@ -96,6 +130,8 @@ void add_server_options(CLI::App& command, ServerOptions& options, const std::st
   command
       .add_option("--tls-certificate", options.tls_certificate,
                   "Use the certificate and key in this PEM file, and not one made from the token")
+      ->type_name("FILE");
+  command.add_option("--munge-socket", options.munge_socket, "If it is not MUNGE's default")
       ->type_name("FILE");
 }
 

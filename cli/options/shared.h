@@ -1,6 +1,7 @@
 // Options that several commands have.
 #pragma once
 
+#include "cli/io/values.h"
 #include "cli/options/parsers.h"
 #include "common/base/text.h"
 
@@ -20,6 +21,14 @@ CLI::Option* add_parsed(CLI::App& command, const std::string& name, Value& value
   return command.add_option_function<std::string>(name, take, help);
 }
 
+template <typename Value>
+CLI::Option* add_moment_option(CLI::App& command, const std::string& name, Value& unix_time,
+                               const std::string& help) {
+  return add_parsed(command, name, unix_time, parse_past_moment,
+                    "a time, such as 03:10, 15m for that long ago, 2026-01-31T14:30:05Z or Unix seconds",
+                    help)
+      ->type_name("TIME");
+}
 void add_time_option(CLI::App& command, const std::string& name, Nanos& time, const std::string& help);
 // From `least` to kLongestWait.
 void add_period_option(CLI::App& command, const std::string& name, Nanos& time, Nanos least,
@@ -29,6 +38,11 @@ void add_size_option(CLI::App& command, const std::string& name, std::uint64_t& 
 
 void add_map_options(CLI::App& command, MapOptions& options);
 void add_verdict_options(CLI::App& command, VerdictOptions& options);
+void add_topology_option(CLI::App& command, std::string& path);
+// Returns --prometheus.
+CLI::Option* add_prometheus_options(CLI::App& command, FleetOptions& options, const std::string& help);
+void add_tls_options(CLI::App& command, FleetOptions& options);
+void add_owner_options(CLI::App& command, FleetOptions& options);
 // Returns --token-file.
 CLI::Option* add_fleet_options(CLI::App& command, FleetOptions& options);
 void add_server_options(CLI::App& command, ServerOptions& options, const std::string& default_address);

@@ -24,6 +24,8 @@ Command add_watch(CLI::App& app) {
   add_server_options(command, options.server, options.server.listen);
   command.add_option("--url", options.url, "Where users reach this server, for the links in alerts")
       ->type_name("URL");
+  command.add_option("--reports-dir", options.reports_dir, "Keep each finding's report here, for 30 days")
+      ->type_name("FOLDER");
   add_period_option(command, "--interval", options.interval, 100 * kMillisecond,
                     "Between rounds. Default: 5s");
   add_period_option(command, "--window", options.window, 2 * kSecond,
@@ -33,7 +35,7 @@ Command add_watch(CLI::App& app) {
       ->type_name("I/N");
   command.add_flag("--trace", options.traces, "Trace a job for 2 s at each new finding");
   command.final_callback([&options] {
-    if (options.fleet.hosts.empty() && options.fleet.prometheus.empty())
+    if (options.fleet.hosts.empty() && options.fleet.prometheus.url.empty())
       throw CLI::RequiredError("--hosts or --prometheus");
     options.server.token_file = options.fleet.token_file;
   });

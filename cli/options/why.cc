@@ -8,7 +8,11 @@ Command add_why(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("why", "Say why a job is or was slow or stuck, with no trace; or list the jobs");
   add_verdict_options(command, options);
+  command.add_option("--baseline", options.baseline, "Also show what changed from this earlier job")
+      ->type_name("NAME");
   add_fleet_options(command, options.fleet);
+  command.get_option("--prometheus")->excludes("--hosts");
+  add_owner_options(command, options.fleet);
   command
       .add_option("--exec", options.fleet.exec,
                   "Reach each host with this command, such as 'ssh {host}', and no token")

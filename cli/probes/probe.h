@@ -16,6 +16,7 @@ struct Subject {
   bool speaks_for_host;  // one of each job does, and gets what is true of all
   bool waits_for_core;
   bool wants_stack;  // its siblings wait for it, or it is one of them
+  std::size_t gpus = 1;
 };
 
 // One reading of a probe, which is of the time since its last.
@@ -32,6 +33,7 @@ struct Round {
 
 struct ProbeOptions {
   std::string sysfs = "/sys";
+  std::string node{};  // if the agent was given its name
 };
 
 // This host has no such source, which is no fault.
@@ -53,6 +55,7 @@ class Probe {
 std::unique_ptr<Probe> make_cpu_probe(const ProbeOptions& options);
 std::unique_ptr<Probe> make_gpu_probe(const ProbeOptions& options);
 std::unique_ptr<Probe> make_nic_probe(const ProbeOptions& options);
+std::unique_ptr<Probe> make_node_probe(const ProbeOptions& options);
 std::unique_ptr<Probe> make_retransmits_probe(const ProbeOptions& options);
 std::unique_ptr<Probe> make_stack_probe(const ProbeOptions& options);
 

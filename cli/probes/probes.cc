@@ -26,6 +26,7 @@ Probes::Probes(const ProbeOptions& options, ProbeSet off) : options_(options) {
       {ProbeKind::kCpu, make_cpu_probe},
       {ProbeKind::kGpu, make_gpu_probe},
       {ProbeKind::kNic, make_nic_probe},
+      {ProbeKind::kNode, make_node_probe},
       {ProbeKind::kRetransmits, make_retransmits_probe},
       {ProbeKind::kStack, make_stack_probe}};
   for (const auto& [kind, make] : all) {

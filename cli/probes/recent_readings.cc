@@ -1,5 +1,7 @@
 #include "cli/probes/recent_readings.h"
 
+#include <bit>
+
 #include "common/model/summary.h"
 
 namespace ringside::cli {
@@ -23,6 +25,18 @@ std::vector<ringside_summary> RecentReadings::of(const analysis::ProcessId& proc
   const auto found = kept_.find(process);
   if (found == kept_.end()) return {};
   return {found->second.readings.begin(), found->second.readings.end()};
+}
+
+std::string RecentReadings::name_in(const analysis::ProcessId& process, Measure measure) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = kept_.find(process);
+  if (found == kept_.end()) return "";
+  const std::deque<ringside_summary>& readings = found->second.readings;
+  const auto latest =
+      std::find_if(readings.rbegin(), readings.rend(), [measure](const ringside_summary& one) {
+        return Measure{std::bit_cast<ringside_reading>(one).measure} == measure;
+      });
+  return latest == readings.rend() ? "" : reading_of(*latest).name;
 }
 
 std::pair<std::vector<ringside_summary>, std::uint64_t> RecentReadings::unstored(

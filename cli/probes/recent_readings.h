@@ -13,6 +13,8 @@ class RecentReadings {
  public:
   void add(const analysis::ProcessId& process, const Reading& reading);
   std::vector<ringside_summary> of(const analysis::ProcessId& process) const;
+  // That of its latest such reading; empty if it has none.
+  std::string name_in(const analysis::ProcessId& process, Measure measure) const;
 
   // Those that the history lacks, and the number to give once it has them.
   std::pair<std::vector<ringside_summary>, std::uint64_t> unstored(const analysis::ProcessId& process) const;

@@ -36,6 +36,11 @@ void Subjects::take(const analysis::MapReading& reading) {
       {reading.id, known->second, false, reading.recorder.core_wait_percent >= kLeastWaitPercent, false},
       text_of(reading.process.host),
       reading.state.communicators});
+  std::map<std::uint64_t, std::set<int>> ranks;
+  for (const ringside_communicator& comm : own.communicators) {
+    ranks[comm.comm].insert(comm.rank);
+    own.subject.gpus = std::max(own.subject.gpus, ranks[comm.comm].size());
+  }
   for (const ringside_sample& open : reading.state.open) {
     if (!is_task(Kind{open.kind}) || !is_open(open.flags)) continue;
     own.has_open_work = true;

@@ -1,8 +1,10 @@
 #include "cli/watch/board.h"
 
+#include "analysis/ledger/losses.h"
 #include "analysis/render/wording.h"
 #include "cli/fleet/client.h"
-#include "cli/io/families.h"
+#include "cli/host/users.h"
+#include "cli/watch/kept_reports.h"
 #include "common/base/text.h"
 
 namespace ringside::cli {
@@ -10,8 +12,6 @@ namespace {
 
 // A finding near its threshold comes and goes, and would flap.
 constexpr int kRoundsToClear = 3;
-// Any job stands still for a moment, as at a checkpoint.
-constexpr Nanos kLeastHang = 15 * kSecond;
 // Long enough for a scrape, and for an alert's wait.
 constexpr Nanos kHeldAfterEnd = 300 * kSecond;
 // A host may never come back.
@@ -22,6 +22,7 @@ constexpr Metric kFinding{"ringside_finding", kGauge,
     kFindingStale{"ringside_finding_stale", kGauge,
                   "1 if the last round could not have shown it, and it is held."},
     kFindingCost{"ringside_finding_cost_ratio", kGauge, "The share of the job's recent time that it costs."},
+    kFindingInfo{"ringside_finding_info", kGauge, "1, with its cause and what to check, for alerts."},
     kSilentHost{"ringside_watch_silent_host", kGauge,
                 "1 for each agent that gave no answer in the last round."},
     kWatchedJobs{"ringside_watch_jobs", kGauge, "Running jobs in this shard."},
@@ -36,14 +37,6 @@ std::string html_text(std::string_view text) {
   return escaped;
 }
 
-// Which end of one link is at fault is not known.
-std::string peer_host_of(const analysis::Finding& finding) {
-  if (const auto* crash = finding.as<analysis::Crash>(); crash && crash->peer)
-    return label_text(crash->peer->host);
-  const auto* link = finding.as<analysis::SlowLink>();
-  return link && link->scope == analysis::SlowLink::Scope::kLink ? label_text(link->receiver.host) : "";
-}
-
 // Fewer than three stops may be the first of a checkpoint's.
 std::string pattern_of(const analysis::Finding& finding) {
   const auto* stall = finding.as<analysis::Stall>();
@@ -55,7 +48,7 @@ std::string pattern_of(const analysis::Finding& finding) {
 std::vector<analysis::Report::JobsFinding> findings_to_post(const analysis::Report& report) {
   std::vector<analysis::Report::JobsFinding> all = report.findings();
   std::erase_if(all, [](const analysis::Report::JobsFinding& one) {
-    return one.finding->as<analysis::Hang>() && one.finding->period.length() < kLeastHang;
+    return one.finding->as<analysis::Hang>() && one.finding->period.length() < analysis::kLeastHang;
   });
   std::ranges::reverse(all);
   return all;
@@ -67,7 +60,9 @@ std::vector<int> ranks_that_show(const analysis::Finding& finding, const analysi
   return ranks.empty() ? report.coverage.ranks : ranks;
 }
 
-std::string report_path(const std::string& job) { return "report?job=" + url_encoded(job); }
+std::string report_path(const std::string& job, const std::string& id) {
+  return fmt::format("report?job={}&finding={}", url_encoded(job), id);
+}
 
 }  // namespace
 
@@ -79,11 +74,18 @@ void Board::set_url(std::string url) {
 
 std::pair<Board::Posted&, bool> Board::add(const std::string& job, const analysis::Finding& finding,
                                            const analysis::JobReport& report) {
-  const auto [place, is_new] = jobs_[job].try_emplace(
-      {std::string(finding.kind()), label_text(finding.rank.host), peer_host_of(finding)});
+  const analysis::Part part = blame_of(finding).part;
+  const auto [place, is_new] =
+      jobs_[job].try_emplace({report.user, std::string(finding.kind()), label_text(part.host),
+                              label_text(part.peer_host), label_text(part.shared_switch)});
   Posted& posted = place->second;
-  posted = {.summary = wording_of(finding).summary,
+  const analysis::Wording wording = wording_of(finding);
+  posted = {.id = is_new ? finding_id(report, finding) : posted.id,
+            .user_name = is_new ? label_text(user_name(report.user)) : posted.user_name,
+            .summary = wording.summary,
             .pattern = pattern_of(finding),
+            .cause = label_text(cause_text(finding)),
+            .check_next = label_text(wording.check_next),
             .cost_share = finding.cost_share,
             .since = is_new ? finding.period.start : posted.since,
             .ranks = ranks_that_show(finding, report),
@@ -153,14 +155,18 @@ bool Board::has_findings(const std::string& job) const {
          std::ranges::any_of(jobs_.at(job), [](const auto& entry) { return entry.second.held_until == 0; });
 }
 
-std::vector<prometheus::MetricFamily> Board::Collect() const {
+void Board::collect(Families& families) const {
   const std::lock_guard lock(mutex_);
-  Families families;
   for (const auto& [job, findings] : jobs_) {
     for (const auto& [key, posted] : findings) {
-      const Labels labels{{"job_id", label_text(job)}, {"kind", key.kind},
-                          {"host", key.host},          {"peer_host", key.peer_host},
-                          {"pattern", posted.pattern}, {"report", label_text(url_ + "/" + report_path(job))}};
+      const Labels report{{"report", label_text(url_ + "/" + report_path(job, posted.id))}};
+      const Labels labels =
+          Labels{{"job_id", label_text(job)}, {"user", posted.user_name},   {"kind", key.kind},
+                 {"host", key.host},          {"peer_host", key.peer_host}, {"switch", key.shared_switch},
+                 {"pattern", posted.pattern}} +
+          report;
+      // Apart from the rest, as an alert begins anew when its labels change.
+      families.add(kFindingInfo, report + Labels{{"cause", posted.cause}, {"check", posted.check_next}}, 1);
       families.add(kFinding, labels, 1);
       families.add(kFindingStale, labels, posted.is_stale);
       families.add(kFindingCost, labels, posted.cost_share);
@@ -170,34 +176,35 @@ std::vector<prometheus::MetricFamily> Board::Collect() const {
   families.add(kWatchedJobs, {}, static_cast<double>(running_));
   families.add(kWatchRounds, {{"result", "done"}}, static_cast<double>(rounds_));
   families.add(kWatchRounds, {{"result", "failed"}}, static_cast<double>(failed_rounds_));
-  return std::move(families).take();
 }
 
-std::string Board::page() const {
+std::string Board::page(std::optional<uid_t> owner) const {
   const std::lock_guard lock(mutex_);
   std::string items;
   std::set<std::string> running_with_findings;
   for (const auto& [job, findings] : jobs_) {
     for (const auto& [key, posted] : findings) {
+      if (owner.value_or(key.user) != key.user) continue;
       const std::string state =
           posted.held_until != 0 ? " The job has ended."
           : posted.is_stale
               ? " Stale: no round since " + date_and_time_text(posted.confirmed) + " has confirmed it."
               : "";
-      items += fmt::format("<li><a href=\"{}\">Job {}</a>, since {}: {}.{}</li>\n", report_path(job),
-                           html_text(job.empty() ? "with no name" : job), date_and_time_text(posted.since),
-                           html_text(posted.summary), state);
+      items +=
+          fmt::format("<li><a href=\"{}\">Job {}</a>, since {}: {}.{}</li>\n",
+                      html_text(report_path(job, posted.id)), html_text(job.empty() ? "with no name" : job),
+                      date_and_time_text(posted.since), html_text(posted.summary), state);
       if (posted.held_until == 0) running_with_findings.insert(job);
     }
   }
   for (const std::string& host : silent_hosts_)
-    items += fmt::format("<li>The agent on {} does not answer.</li>\n", html_text(host));
+    if (!owner) items += fmt::format("<li>The agent on {} does not answer.</li>\n", html_text(host));
   return fmt::format(
       "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\"><meta http-equiv=\"refresh\" "
       "content=\"10\">"
       "<title>Ringside</title>\n<body style=\"font-family: sans-serif\"><h1>{} of {} with a "
       "finding</h1>\n<ul>\n{}</ul></body></html>\n",
-      running_with_findings.size(), count_of(running_, "running job"), items);
+      running_with_findings.size(), owner ? "your running jobs" : count_of(running_, "running job"), items);
 }
 
 }  // namespace ringside::cli

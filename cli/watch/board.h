@@ -1,17 +1,16 @@
 // The findings that stand, as metrics and as a page. One thread changes it while the server's read it.
 #pragma once
 
-#include <prometheus/collectable.h>
-
 #include <map>
 #include <mutex>
 #include <set>
 
 #include "analysis/report/report.h"
+#include "cli/io/families.h"
 
 namespace ringside::cli {
 
-class Board final : public prometheus::Collectable {
+class Board {
  public:
   // Where its pages are, for the links in metrics.
   void set_url(std::string url);
@@ -24,12 +23,13 @@ class Board final : public prometheus::Collectable {
   // Not counting those that it ended with.
   bool has_findings(const std::string& job) const;
 
-  std::vector<prometheus::MetricFamily> Collect() const override;
-  std::string page() const;
+  void collect(Families& families) const;
+  // Given an `owner`, of that user's jobs alone.
+  std::string page(std::optional<uid_t> owner) const;
 
  private:
   struct Posted {
-    std::string summary, pattern;
+    std::string id, user_name, summary, pattern, cause, check_next;
     double cost_share = 0;
     Nanos since = 0;
     std::vector<int> ranks{};  // that showed it
@@ -40,7 +40,8 @@ class Board final : public prometheus::Collectable {
   };
   // A host's ranks may take turns as the worst, so the rank is no part of it.
   struct Key {
-    std::string kind, host, peer_host;
+    uid_t user;
+    std::string kind, host, peer_host, shared_switch;
     auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 

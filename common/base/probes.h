@@ -19,10 +19,13 @@ enum class ProbeKind : std::uint8_t {
   kRetransmits,
   kEnvironment,
   kException,
-  kExit
+  kExit,
+  kTransport,
+  kNode
 };
-constexpr std::array<std::string_view, 10> kProbeNames{
-    "range", "gc", "stack", "cpu", "gpu", "nic", "retransmits", "environment", "exception", "exit"};
+constexpr std::array<std::string_view, 12> kProbeNames{"range",     "gc",   "stack",       "cpu",
+                                                       "gpu",       "nic",  "retransmits", "environment",
+                                                       "exception", "exit", "transport",   "node"};
 
 constexpr std::string_view text_of(ProbeKind kind) { return kProbeNames[static_cast<std::size_t>(kind)]; }
 

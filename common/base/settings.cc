@@ -173,8 +173,9 @@ std::string default_bpf_dir() { return kDefaultBpfDir; }
 std::string default_run_dir() { return std::string(kRunDirPrefix) + std::to_string(outer_uid()); }
 
 std::optional<Nanos> parse_duration(std::string_view text) {
-  return parse_quantity(text,
-                        {{"ms", 1e6}, {"s", 1e9}, {"sec", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}});
+  return parse_quantity(
+      text,
+      {{"ms", 1e6}, {"s", 1e9}, {"sec", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}, {"d", 86400e9}});
 }
 
 std::optional<std::uint64_t> parse_size(std::string_view text) {

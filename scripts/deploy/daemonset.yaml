@@ -15,6 +15,8 @@ spec:
         prometheus.io/port: "9743"
         prometheus.io/scheme: https
     spec:
+      # Only NVIDIA's runtime gives the pod NVML. Remove this where that is the default, and has no class.
+      runtimeClassName: nvidia
       nodeSelector: {nvidia.com/gpu.present: "true"}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

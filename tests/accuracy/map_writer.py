@@ -75,6 +75,8 @@ class MappedJob:
     readings: Optional[Callable[[int], list[tuple[int, str, int, int, int, int, int]]]] = None
     digests: Optional[Callable[[int], list[bytes]]] = None  # of a rank; with none, its map is of version 2
     ends: Optional[Callable[[int], End]] = None  # of a rank; then its map is of version 4
+    wire_time: Optional[Callable[[int, int], int]] = None  # of a sender and a receiver
+    environment: bytes = ENVIRONMENT
     clock_offset: int = 0  # that is in `start`
 
     @property
@@ -114,9 +116,9 @@ class MappedJob:
             end = self.start + (seq + 1) * self.step_time
             is_late = rank == self.late_rank and seq in self.late_steps
             arrival = end - self.step_time // (20 if is_late else 2) - jitter.randrange(self.step_time // 100)
-            posted = end - WIRE_TIME
             after, before = (rank + self.gpus) % self.ranks, (rank - self.gpus) % self.ranks
-            add(seq, PROXY_STEP, arrival, end, gpu=posted - arrival, wire=WIRE_TIME, peer=after, flags=SEND)
+            wire = self.wire_time(rank, after) if self.wire_time else WIRE_TIME
+            add(seq, PROXY_STEP, arrival, end, gpu=end - wire - arrival, wire=wire, peer=after, flags=SEND)
             add(seq, PROXY_STEP, arrival, end, wire=end - arrival, peer=before)
             add(seq, COLL, arrival, end)
         for measure, name, start, end, amount, count, user in self.readings(rank) if self.readings else []:
@@ -169,7 +171,7 @@ class MappedJob:
         folder.mkdir(parents=True, exist_ok=True)
         # Whole or not at all, as an agent may be looking.
         draft = folder / "draft"
-        environment = ENVIRONMENT.ljust(4096, b"\0")
+        environment = self.environment.ljust(4096, b"\0")
         image += struct.pack("QQ", len(records), len(records)) + b"".join(records) + environment
         if version >= 3:
             image += struct.pack("QQ", 0, len(digests)) + b"".join(digests).ljust(

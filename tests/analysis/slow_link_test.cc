@@ -117,3 +117,24 @@ TEST_CASE("one post that is noted late makes no other message look slow", "[slow
 TEST_CASE("the operation that makes the connections does not count", "[slow_link]") {
   CHECK(judge(PretendJob(4).run(1, {.link_slowdowns = {{0, 400}}}).run(20).take_job()).findings.empty());
 }
+
+TEST_CASE("a switch is named only if no host explains its slow links as well", "[slow_link]") {
+  const auto places_named = [](const std::vector<int>& slow_senders) {
+    Collective collective;
+    for (const int sender : slow_senders) collective.link_slowdowns[sender] = 20;
+    Job job = PretendJob(12).run(20, collective).take_job();
+    for (Process& process : job.processes)
+      process.switches = {"leaf" + std::to_string(process.members.front().rank / 4), "spine"};
+    std::set<std::string> places;
+    for (const Finding& finding : judge(job).findings)
+      places.insert(finding.rank.host + std::get<SlowLink>(finding.details).shared_switch);
+    return places;
+  };
+  using Places = std::set<std::string>;
+  CHECK(places_named({3, 4, 5, 6, 7}) == Places{"leaf1"});
+  CHECK(places_named({3, 7}) == Places{"leaf1"});
+  CHECK(places_named({3, 7, 11}) == Places{"spine"});
+  CHECK(places_named({3, 4, 5, 6, 7, 9, 10}) == Places{"leaf1", "gpu-10"});
+  CHECK(places_named({3, 4}) == Places{"gpu-4"});
+  CHECK(places_named({3, 4, 11, 0}) == Places{"gpu-0", "gpu-4"});
+}

@@ -34,6 +34,8 @@ bench-why: all
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/why.py --build . $(BENCH_FLAGS)
 bench-week: all test-bin/long-job
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/week.py --build . $(BENCH_FLAGS)
+bench-fleet: all
+	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/ledger.py --build . $(BENCH_FLAGS)
 bench-probes: all test-bin/bench
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/probes.py --build . $(BENCH_FLAGS)
-.PHONY: bench bench-analyze bench-agent bench-why bench-week bench-probes
+.PHONY: bench bench-analyze bench-agent bench-why bench-week bench-fleet bench-probes

@@ -1,5 +1,5 @@
 /* NVML for the agent's GPU probe, built on NVIDIA's header. GPU N is the folder $NVML_STAND_IN/N, with a file
- * of numbers for each of pids, clock, hot, xid, ecc and replays. */
+ * of numbers for each of pids, memory (of each pid), clock, hot, xid, ecc and replays (of each link). */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <stdint.h>
@@ -39,6 +39,16 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* gpu) {
   return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t gpu, char* uuid, unsigned room) {
+  snprintf(uuid, room, "GPU-00000000-0000-0000-0000-%012x", (unsigned)(uintptr_t)gpu - 1);
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t gpu, nvmlPciInfo_t* pci) {
+  *pci = (nvmlPciInfo_t){.bus = 0x10 * (unsigned)(uintptr_t)gpu + 0xb};
+  return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t gpu, nvmlClockType_t type, unsigned* clock) {
   unsigned long long value = 0;
   if (type != NVML_CLOCK_SM || numbers_in(gpu, "clock", &value, 1) == 0) return NVML_ERROR_NOT_SUPPORTED;
@@ -55,12 +65,13 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t gpu, unsigne
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t gpu, unsigned* count,
                                                      nvmlProcessInfo_t* processes) {
-  unsigned long long pids[8];
+  unsigned long long pids[8], memory[8] = {0};
+  numbers_in(gpu, "memory", memory, 8);
   const unsigned room = *count;
   *count = numbers_in(gpu, "pids", pids, 8);
   if (*count > room) return NVML_ERROR_INSUFFICIENT_SIZE;
   for (unsigned index = 0; index < *count; ++index)
-    processes[index] = (nvmlProcessInfo_t){.pid = (unsigned)pids[index]};
+    processes[index] = (nvmlProcessInfo_t){.pid = (unsigned)pids[index], .usedGpuMemory = memory[index]};
   return NVML_SUCCESS;
 }
 
@@ -70,8 +81,10 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t gpu, int count, nvmlFieldValu
                        : field->fieldId == NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY ? "replays"
                                                                               : "other";
     field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
-    field->nvmlReturn =
-        numbers_in(gpu, name, &field->value.ullVal, 1) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+    unsigned long long by_link[NVML_NVLINK_MAX_LINKS];
+    const unsigned links = numbers_in(gpu, name, by_link, NVML_NVLINK_MAX_LINKS);
+    field->nvmlReturn = field->scopeId < links ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+    if (field->scopeId < links) field->value.ullVal = by_link[field->scopeId];
   }
   return NVML_SUCCESS;
 }

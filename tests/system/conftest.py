@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from fleet import Agent
+import remote_write
+from fleet import Agent, need
 from support import (
     BUILD,
     HERE,
@@ -62,7 +63,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "one_thread: tests code that TSan has nothing to say of")
     config.addinivalue_line("markers", "every_build: CI runs it unsanitized too, for the optimiser's sake")
     config.addinivalue_line("markers", "downloads: needs NCCL, or another package from conda-forge")
-    config.addinivalue_line("markers", "builds_anew: too slow for CI; scripts/check-builds runs it")
+    config.addinivalue_line("markers", "beyond_ci: too slow for CI; scripts/check-builds runs it")
     config.addinivalue_line("markers", "torch: needs PyTorch's CUDA build; only `make check-torch` runs it")
     config.addinivalue_line("markers", "torch_in_ci: one of the few of those that CI runs")
     config.addinivalue_line("markers", "slow: left out of `make check-quick`")
@@ -209,6 +210,30 @@ def agent():
     yield start
     for one in agents:
         one.stop()
+
+
+@pytest.fixture
+def prometheus(tmp_path):
+    """The URL of one that takes made-up series."""
+    with remote_write.running(need("prometheus"), tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
+def munge(spawn, monkeypatch):
+    """The socket of a MUNGE of the test's own, which any user can reach."""
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:/usr/sbin")
+    with tempfile.TemporaryDirectory(prefix="ringside-munge-") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        (folder / "key-file").touch(0o600)
+        (folder / "key-file").write_bytes(os.urandom(64))
+        files = [
+            f"--{option}={folder / option}" for option in ("socket", "key-file", "pid-file", "seed-file")
+        ]
+        spawn([need("munged"), "--foreground", "--force", *files])
+        eventually((folder / "socket").exists)
+        yield folder / "socket"
 
 
 @functools.cache

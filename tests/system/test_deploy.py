@@ -27,10 +27,16 @@ def start_prometheus(spawn, agent_url):
         "target_label": "instance",
         "replacement": "node$1",
     }
+    agent_is_on_node_2 = {
+        **as_hosts,
+        "source_labels": ["__name__"],
+        "regex": "ringside_agent_info",
+        "replacement": "node2",
+    }
     scrape = {
         "job_name": "ringside",
         "static_configs": [{"targets": [urllib.parse.urlparse(agent_url).netloc]}],
-        "metric_relabel_configs": [as_hosts],
+        "metric_relabel_configs": [as_hosts, agent_is_on_node_2],
     }
     times = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
     Path("prometheus.yml").write_text(
@@ -59,7 +65,7 @@ def start_prometheus(spawn, agent_url):
 
 
 def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spawn, monkeypatch, hook):
-    running = agent()
+    running = agent("--node", "gpu-2")
     query = start_prometheus(spawn, running.url)
     monkeypatch.setenv("RINGSIDE_SAMPLE_WEIGHT", "1")
     slow = "--no-check --bytes 256K --compute-us 5000 --slow-rank 2 --slow-us 30000"
@@ -81,8 +87,8 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
     assert query("ALERTS") == []
 
     dashboard = json.loads((DEPLOY / "grafana-dashboard.json").read_text())
-    # test_watch.py has the first panel, and `watch`'s metrics.
-    empty_panels = [target["expr"] for panel in dashboard["panels"][1:] for target in panel["targets"]]
+    # test_watch.py has the first panels, and `watch`'s metrics.
+    empty_panels = [target["expr"] for panel in dashboard["panels"][3:] for target in panel["targets"]]
 
     def has_data(panel):
         found = query(panel.replace("$__rate_interval", "5m").replace("$job", ".*"))
@@ -97,9 +103,9 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
     monkeypatch.setenv("SLURM_JOB_ID", "2")
     alerts, metrics = nccl(f"{slow} --op mixed --iters 20 --hang-rank 1 --hang-at 12", ranks=3, until=firing)
     assert sorted(alerts) == ["RingsideHostSlowAcrossJobs", "RingsideJobStuck"]
-    assert (alerts["RingsideJobStuck"]["job_id"], alerts["RingsideHostSlowAcrossJobs"]["instance"]) == (
+    assert (alerts["RingsideJobStuck"]["job_id"], alerts["RingsideHostSlowAcrossJobs"]["host"]) == (
         "2",
-        "node2",
+        "gpu-2",
     )
 
     variable = re.fullmatch(r"label_values\((\w+), (\w+)\)", dashboard["templating"]["list"][1]["query"])
@@ -111,7 +117,10 @@ def test_prometheus_sees_real_jobs_with_a_slow_host_and_a_hang(nccl, agent, spaw
     ours = [line for line in metrics.text.splitlines() if re.match(r"(# \w+ )?ringside_", line)]
     run("promtool", "check", "metrics", input="\n".join(ours) + "\n")
     documented = set(
-        re.findall(r"`((?:ringside|nccl)_(?!finding|watch)\w+)`", (SOURCE / "docs/metrics.md").read_text())
+        re.findall(
+            r"`((?:ringside|nccl)_(?!finding|watch|judged|lost_gpu|last_lost|clean)\w+)`",
+            (SOURCE / "docs/metrics.md").read_text(),
+        )
     )
     assert documented == set(re.findall(r"# TYPE ((?:ringside|nccl)_\w+)", metrics.text))
 
@@ -152,6 +161,7 @@ def test_the_daemonsets_command_serves_the_port_that_it_declares(agent):
         place = rest.index(option) + 1
         assert any(rest[place].startswith(mount["mountPath"] + "/") for mount in container["volumeMounts"])
         rest[place] = Path(rest[place]).name
+    assert pod["spec"]["runtimeClassName"] == "nvidia"
     with_token()
     assert fetch(f"http://{agent(*rest).address}{container['livenessProbe']['httpGet']['path']}")
 
@@ -167,7 +177,7 @@ def test_the_slurm_recipe_against_stand_ins_for_slurm(spawn, monkeypatch, tmp_pa
     read_until(spawn(job_command("init work-forever wait")), "work-forever")
 
     for name, body in {
-        "squeue": "echo 1",
+        "squeue": "echo 77 77 1",
         "srun": 'while [ "$1" != ringside ]; do shift; done; exec "$@"',
     }.items():
         Path(name).write_text(f"#!/bin/sh\n{body}\n")

@@ -51,7 +51,7 @@ def test_a_wheel(nccl, venv):
     assert_has_all_three(nccl, venv)
 
 
-@pytest.mark.builds_anew
+@pytest.mark.beyond_ci
 def test_a_git_url_built_by_clang_with_nothing_optional(nccl, venv, monkeypatch):
     listed = run("git", "-C", SOURCE, "ls-files", "--cached", "--others", "--exclude-standard", code=None)
     if "configure.ac" not in listed.stdout.splitlines():

@@ -12,7 +12,7 @@ import pytest
 from fleet import need
 from support import BUILD, SOURCE, conda_package, eventually, job_command, run, traces
 
-pytestmark = [pytest.mark.unsanitized, pytest.mark.slow, pytest.mark.builds_anew]
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow, pytest.mark.beyond_ci]
 PLUGIN = "lib/libnccl-profiler-ringside.so"
 GLIBC = re.compile(r"lib(c|m|dl|rt|pthread|resolv|util)\.so|ld-linux")
 

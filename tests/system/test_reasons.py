@@ -204,11 +204,13 @@ def test_each_probe_tells_its_health_and_runs_only_beside_a_job(agent, spawn, mo
         },
     )
     server = agent("--sysfs", "sys")
-    idle = {"cpu": "off", "retransmits": "off", "gpu": "idle", "nic": "idle", "stack": "idle"}
+    idle = {"cpu": "off", "retransmits": "off", "gpu": "idle", "nic": "idle", "node": "idle", "stack": "idle"}
     assert probe_states(server.metrics()) == idle
     process = spawn("init work wait")
     server.when(
-        lambda metrics: probe_states(metrics) == {**idle, "gpu": "absent", "nic": "ok", "stack": "ok"}
+        lambda metrics: (
+            probe_states(metrics) == {**idle, "gpu": "absent", "nic": "ok", "node": "ok", "stack": "ok"}
+        )
     )
     assert "the gpu probe is absent" in server.said()
     process.kill()

@@ -1,31 +1,22 @@
 """The page that `analyze --html` writes, as a real browser draws it."""
 
 import html
-import os
 import re
-import shutil
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
-from support import analyze, rewrite, run, simulate
+from browser import elements_of
+from support import analyze, rewrite, simulate
 from written_dumps import PAIR, Dump
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
 def drawn(*arguments):
     """The page's elements once its script has run, and the report."""
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser:
-        pytest.skip("Chromium is not installed")
     report = analyze(*arguments, "--html", "page.html")
-    flags = ["--headless", "--disable-gpu", "--user-data-dir=profile", "--enable-logging=stderr", *QUIET]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", *["--no-sandbox"] * (os.geteuid() == 0)]
-    done = run(browser, *flags, "--dump-dom", Path("page.html").resolve().as_uri())
-    assert "CONSOLE" not in done.stderr  # where errors and refused requests go
-    return done.stdout.rsplit("</script>", 1)[1], report
+    return elements_of("page.html"), report
 
 
 def hints(page, chart):

@@ -1,73 +1,39 @@
-"""The Slurm recipes and `why --job`, under a real Slurm of one node."""
+"""The Slurm recipes and `why --job`, under a real Slurm."""
 
+import functools
 import os
+import shlex
 import shutil
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
-from fleet import free_address, named_by, need, why
-from support import BUILD, PLUGIN, RINGSIDE, SOURCE, Trace, eventually, run
+from databases import MadeUpLedger
+from fleet import named_by, why
+from slurm import start_slurm
+from support import BUILD, PLUGIN, RINGSIDE, SOURCE, Trace, eventually, job_command, run
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 DEPLOY = SOURCE / "scripts/deploy"
 
 
 @pytest.fixture
-def _slurm(spawn, tmp_path, monkeypatch):
+def slurm(spawn, munge, tmp_path, monkeypatch):
+    """slurm(nodes, ...) starts one."""
     if os.getuid() != 0:
         pytest.skip("slurmd needs root")
-    monkeypatch.setenv("PATH", f"{RINGSIDE.parent}:{os.environ['PATH']}:/usr/sbin")
-    host = socket.gethostname().split(".")[0]
-    settings = {
-        "ClusterName": "test",
-        "SlurmctldHost": f"{host}(127.0.0.1)",
-        "SlurmctldPort": free_address().split(":")[1],
-        "SlurmdPort": free_address().split(":")[1],
-        "CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny",
-        "AuthType": "auth/munge",
-        "AuthInfo": f"socket={tmp_path}/munge.socket",
-        "SlurmUser": "root",
-        "ProctrackType": "proctrack/linuxproc",
-        "TaskPlugin": "task/none",
-        "MpiDefault": "none",
-        "MailProg": shutil.which("true"),
-        "SlurmdParameters": "config_overrides",
-        "TaskProlog": DEPLOY / "slurm-task-prolog",
-        "StateSaveLocation": tmp_path / "state",
-        "SlurmdSpoolDir": tmp_path / "spool",
-        "SlurmctldPidFile": tmp_path / "slurmctld.pid",
-        "SlurmdPidFile": tmp_path / "slurmd.pid",
-        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=4",
-        "PartitionName": "all Nodes=ALL Default=YES",
-    }
-    Path("slurm.conf").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    monkeypatch.setenv("PATH", str(RINGSIDE.parent), prepend=":")
     monkeypatch.setenv("SLURM_CONF", str(tmp_path / "slurm.conf"))
-    Path("munge.key").write_bytes(os.urandom(64))
-    Path("munge.key").chmod(0o600)
-    files = [
-        f"--{option}={tmp_path}/munge.{name}"
-        for option, name in (
-            ("socket", "socket"),
-            ("key-file", "key"),
-            ("pid-file", "pid"),
-            ("seed-file", "seed"),
-        )
-    ]
-    spawn([need("munged"), "--foreground", "--force", *files])
-    eventually(Path("munge.socket").exists)
-    for daemon in ("slurmctld", "slurmd"):
-        spawn([need(daemon), "-D"])
-    eventually(lambda: run("sinfo", "--noheader", "--format=%T", code=None).stdout.strip() == "idle")
-    yield
-    run("scancel", "--user=root", "--signal=KILL", "--full")
-    run("scontrol", "shutdown")
+    yield functools.partial(start_slurm, spawn, munge)
+    if Path("slurmctld.pid").exists():
+        run("scancel", "--user=root", "--signal=KILL", "--full")
+        run("scontrol", "shutdown")
 
 
-@pytest.mark.usefixtures("_slurm")
-def test_a_job_gets_the_plugin_is_found_by_its_number_and_is_traced(nccl, monkeypatch):
+def test_a_job_gets_the_plugin_is_found_by_its_number_and_is_traced(nccl, slurm, monkeypatch):
     nccl("--help")  # skips if there is none
+    slurm([socket.gethostname().split(".")[0]], TaskProlog=DEPLOY / "slurm-task-prolog")
     monkeypatch.delenv("RINGSIDE_OUTPUT_DIR")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(PLUGIN.parent))
     rig = [
@@ -100,3 +66,88 @@ def test_a_job_gets_the_plugin_is_found_by_its_number_and_is_traced(nccl, monkey
         finally:
             srun.terminate()
     assert all(Trace(path).slices("coll") for path in Path("ringside-traces", number).glob("trace-*.json"))
+
+
+def test_the_health_check_drains_no_more_than_its_share_and_spares_a_repaired_node(
+    slurm, prometheus, tmp_path
+):
+    ledger = MadeUpLedger(prometheus)
+    for number, host in enumerate(["gpu1", "gpu2", "gpu3"] * 2 + ["gpu4"]):
+        ledger.job(str(number), 30 - number, lost=100, host=f"{host}.example.org")
+    ledger.write()
+    check = shutil.copy(DEPLOY / "slurm-health-check", tmp_path)
+    # Slurm gives it almost no environment. The second line lets the test count the checks that have ended.
+    Path("health-check.env").write_text(
+        f"PROMETHEUS={prometheus} MOST_PERCENT=40 STATE_DIR={tmp_path} PATH={os.environ['PATH']}\n"
+        f"export SLURM_CONF={tmp_path}/slurm.conf; trap 'echo $node >>{tmp_path}/checked' EXIT\n"
+    )
+    slurm([f"gpu{number}" for number in range(5)], HealthCheckProgram=check, HealthCheckInterval=1)
+
+    def drained():
+        lines = run("sinfo", "--Node", "--noheader", "--states=drain", "--format=%N %E").stdout.splitlines()
+        return dict(line.split(" ", 1) for line in lines)
+
+    def after_more_checks():
+        Path("checked").write_text("")
+        eventually(lambda: len(Path("checked").read_text().split()) >= 10)
+        return drained()
+
+    eventually(lambda: len(list(Path().glob("drained-*"))) == 2)
+    first = eventually(lambda: len(now := drained()) == 2 and now)
+    (spared,) = {"gpu1", "gpu2", "gpu3"} - set(first)
+    for node, reason in first.items():
+        assert reason.startswith(f"Ringside: {node}.example.org should stay out: it was blamed in 2 jobs")
+    assert after_more_checks() == first
+    run("scontrol", "update", f"NodeName={','.join(first)}", "State=RESUME")
+    eventually(lambda: spared in drained())
+    assert list(after_more_checks()) == [spared]
+
+
+@pytest.mark.beyond_ci
+def test_requeued_array_and_heterogeneous_jobs_are_traced_and_found_in_a_real_slurmdbd(slurm, monkeypatch, tmp_path):
+    slurm([f"gpu{number}" for number in range(4)], accounting=True, MinJobAge=2)
+    # Each node has maps of its own.
+    Path("on").write_text(f'#!/bin/sh\nexport RINGSIDE_RUN_DIR={tmp_path}/run-$1; shift; exec "$@"\n')
+    Path("ringside").write_text(f'#!/bin/sh\nexec {tmp_path}/on $SLURMD_NODENAME {RINGSIDE} "$@"\n')
+    pretend_job = shlex.join(map(str, job_command("init work-forever wait")))
+    Path("rank").write_text(f"#!/bin/sh\nsleep 600 | ./on $SLURMD_NODENAME {pretend_job} >>started\n")
+    run("chmod", "+x", "on", "ringside", "rank")
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+    def start(command, processes):
+        Path("started").write_text("")
+        output = run(*shlex.split(command)).stdout
+        eventually(lambda: Path("started").read_text().count("work-forever") == processes)
+        return output.strip()
+
+    def traced(job):
+        return run(DEPLOY / "slurm-trace-job", job, "200ms").stdout.count("/trace-")
+
+    def end(job):
+        run("scancel", job)
+        eventually(lambda: not run("squeue", "--noheader", "--states=all").stdout)
+
+    def found(job):
+        report = why("--job", job, "--exec", "./on {host}")
+        assert report["file_problems"] == []
+        return sum(one["files"] for one in report["jobs"]), {one["name"] for one in report["jobs"]}
+
+    requeued = start("sbatch --parsable --nodelist=gpu0 --wrap 'srun ./rank'", 1)
+    run("scontrol", "requeuehold", requeued)
+    eventually(lambda: run("squeue", "--noheader", "--states=pending").stdout)
+    run("scontrol", "update", f"JobId={requeued}", "ReqNodeList=gpu1", "StartTime=now")
+    start(f"scontrol release {requeued}", 1)
+    end(requeued)
+    assert found(requeued) == (2, {requeued})
+
+    array = start("sbatch --parsable --array=6-7 --nodes=2 --wrap 'srun ./rank'", 4)
+    number = run("squeue", "--noheader", "--format=%A", f"--jobs={array}_6").stdout.strip()
+    assert number != array
+    assert (traced(f"{array}_6"), found(f"{array}_6")) == (2, (2, {number}))
+    end(array)
+    assert [found(f"{array}_{task}") for task in (6, 7)] == [(2, {number}), (2, {array})]
+
+    parts = start("sbatch --parsable --nodes=1 : --nodes=2 --wrap 'srun --het-group=0,1 ./rank'", 3)
+    assert (traced(f"{parts}+1"), found(f"{parts}+1")) == (3, (3, {parts}))
+    end(parts)
+    assert found(f"{parts}+1") == found(parts) == (3, {parts})

@@ -1,5 +1,6 @@
 """`ringside watch`, from a fault under real NCCL to an alert."""
 
+import getpass
 import http.server
 import json
 import math
@@ -10,7 +11,9 @@ import urllib.parse
 from pathlib import Path
 
 import pytest
+from databases import start_database
 from fleet import TOKEN, answer_of, as_host, fetch, free_address, named_by, need, status_of, why, with_token
+from remote_write import scrape_config
 from support import BUILD, RINGSIDE, SOURCE, eventually, read_until, run, traces
 
 DEPLOY = SOURCE / "scripts/deploy"
@@ -173,16 +176,6 @@ def start_alertmanager(spawn, hook_url):
     return address
 
 
-def scrape_config(agent_address, watch_address):
-    jobs = {"ringside": agent_address, "ringside-watch": watch_address}
-    return {
-        "global": {"scrape_interval": "1s"},
-        "scrape_configs": [
-            {"job_name": name, "static_configs": [{"targets": [target]}]} for name, target in jobs.items()
-        ],
-    }
-
-
 def start_prometheus(spawn, address, config, alertmanager):
     """Only the rules' times are changed."""
     Path("rules.yml").write_text(re.sub(r"for: [12]m", "for: 1s", (DEPLOY / "alerts.yml").read_text()))
@@ -191,20 +184,14 @@ def start_prometheus(spawn, address, config, alertmanager):
         "rule_files": ["rules.yml"],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
     }
-    Path("prometheus.yml").write_text(json.dumps(config))
-    options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=warn"]
-    spawn([need("prometheus"), *options, f"--web.listen-address={address}"])
-
-
-def start_victoria_metrics(spawn, address, config):
-    Path("victoria.yml").write_text(json.dumps(config))
-    options = ["-promscrape.config=victoria.yml", "-storageDataPath=victoria", "-search.latencyOffset=1s"]
-    spawn([need("victoria-metrics"), *options, f"-httpListenAddr={address}", "-loggerLevel=ERROR"])
+    start_database(spawn, "prometheus", address, config)
 
 
 def has_values(address, expression):
-    filled = expression.replace("$__rate_interval", "5m").replace("$job", ".*")
-    found = json.loads(fetch(f"http://{address}/api/v1/query?" + urllib.parse.urlencode({"query": filled})))
+    filled = expression.replace("$__rate_interval", "5m").replace("$job", ".*").replace("$__range", "1h")
+    found = json.loads(
+        fetch(f"http://{address}/api/v1/query?" + urllib.parse.urlencode({"query": filled, "nocache": 1}))
+    )
     return any(math.isfinite(float(one["value"][1])) for one in found["data"]["result"])
 
 
@@ -219,7 +206,7 @@ def test_a_fault_reaches_a_webhook_with_its_host_and_a_report(
     prometheus, victoria = free_address(), free_address()
     running = agent(*with_token())
     watches = [watch("--prometheus", f"http://{address}/") for address in (prometheus, victoria)]
-    start_victoria_metrics(spawn, victoria, scrape_config(running.address, watches[1].address))
+    start_database(spawn, "victoria-metrics", victoria, scrape_config(running.address, watches[1].address))
     start_prometheus(
         spawn,
         prometheus,
@@ -227,8 +214,8 @@ def test_a_fault_reaches_a_webhook_with_its_host_and_a_report(
         start_alertmanager(spawn, hook_url),
     )
     dashboard = json.loads((DEPLOY / "grafana-dashboard.json").read_text())
-    queries = [target["expr"] for panel in dashboard["panels"][:2] for target in panel["targets"]]
-    assert "ringside_finding" in queries[0]
+    queries = [target["expr"] for panel in dashboard["panels"][:4] for target in panel["targets"]]
+    assert "ringside_lost_gpu_seconds_total" in queries[0]
 
     def is_told():
         are_stored = alerts and all(
@@ -244,6 +231,11 @@ def test_a_fault_reaches_a_webhook_with_its_host_and_a_report(
         "4242",
     ]
     assert "node2" in alert["annotations"]["summary"]
+    assert re.fullmatch(
+        rf"Cause: \w.+\. Cost: [\d.]+% of the job's time. Owner: {getpass.getuser()}.",
+        alert["annotations"]["description"],
+    )
+    assert alert["annotations"]["next"].startswith("Check that process's data loader")
     assert "rank 2 on host node2" in fetch(alert["annotations"]["report"], Authorization=BEARER)
     for address, metrics in zip((prometheus, victoria), served):
         assert metrics.find("ringside_finding", host="node2")
@@ -254,8 +246,15 @@ def test_a_fault_reaches_a_webhook_with_its_host_and_a_report(
         ):
             has_values(address, "".join(expression))  # raises if it is refused
     run("promtool", "check", "metrics", input=served[0].text)
-    documented = re.findall(r"`(ringside_(?:finding|watch)\w*)`", (SOURCE / "docs/metrics.md").read_text())
-    assert set(documented) == {*re.findall(r"# TYPE (\w+)", served[0].text), "ringside_watch_silent_host"}
+    documented = re.findall(
+        r"`(ringside_(?:finding|watch|judged|l\w+_(?:gpu|timestamp)|clean)\w*)`",
+        (SOURCE / "docs/metrics.md").read_text(),
+    )
+    assert set(documented) == {
+        *re.findall(r"# TYPE (\w+)", served[0].text),
+        "ringside_watch_silent_host",
+        "ringside_clean_since_timestamp_seconds",
+    }
 
     monkeypatch.setenv("RINGSIDE_JOB", "4243")
     nccl(MISMATCH, ranks=3, gpus_per_node=1)
