@@ -153,7 +153,9 @@ class SlowLinkFinder {
  private:
   // Takes their links away.
   void add_switches(Links& links, Period period) {
-    for (SharedSwitch& shared : switches_of_slow_links(links, threshold::kSlowLinkRatio)) {
+    const std::vector<SharedSwitch> switches = switches_of_slow_links(links, threshold::kSlowLinkRatio);
+    if (!switches.empty()) hold_against_quick_links(links, threshold::kSlowLinkRatio);
+    for (const SharedSwitch& shared : switches) {
       const auto is_taken = [this](const Comparison& one) { return taken_.contains(pair_of(*one.link)); };
       if (std::ranges::any_of(shared.links, is_taken)) continue;
       std::vector<Index> below;

@@ -15,4 +15,7 @@ struct SharedSwitch {
 // which no one host accounts. The one with the most comes first. They may overlap.
 std::vector<SharedSwitch> switches_of_slow_links(std::vector<Comparison> links, double ratio);
 
+// A switch can carry most of a small job's links, and then the typical link is a slow one.
+void hold_against_quick_links(std::vector<Comparison>& links, double ratio);
+
 }  // namespace ringside::analysis

@@ -29,10 +29,9 @@ Gains gains_of(Replay& replay, std::span<const Fault* const> faults, Guess guess
   const double as_it_is = sum_of(gains.of_all);
   for (std::size_t step = 0; step < best.size(); ++step) gains.of_all[step] -= best[step];
   for (const Fault* const& fault : faults) {
-    const bool is_alone = faults.size() == 1;
-    gains.first.push_back(as_it_is - sum_of(is_alone ? best : replay.run(mends_of({&fault, 1}), guess)));
-    gains.last.push_back((is_alone ? as_it_is : sum_of(replay.run(mends_of(faults, fault), guess))) -
-                         sum_of(best));
+    const std::vector<const Mend*> own = mends_of({&fault, 1}), others = mends_of(faults, fault);
+    gains.first.push_back(as_it_is - sum_of(others.empty() ? best : replay.run(own, guess, others)));
+    gains.last.push_back((others.empty() ? as_it_is : sum_of(replay.run(others, guess, own))) - sum_of(best));
   }
   return gains;
 }
@@ -101,9 +100,9 @@ std::vector<double> least_costs(Replay& replay, std::span<const Fault* const> fa
   for (const Fault* fault : faults) {
     const Guess guess = fault->is_certain ? Guess::kLikely : Guess::kLeastGain;
     if (!best.contains(guess)) best[guess] = sum_of(replay.run(mends_of(faults), guess));
-    costs.push_back(
-        sum_of(faults.size() == 1 ? replay.as_it_ran(guess) : replay.run(mends_of(faults, fault), guess)) -
-        best[guess]);
+    const std::vector<const Mend*> own = mends_of({&fault, 1}), others = mends_of(faults, fault);
+    costs.push_back(sum_of(others.empty() ? replay.as_it_ran(guess) : replay.run(others, guess, own)) -
+                    best[guess]);
   }
   return costs;
 }

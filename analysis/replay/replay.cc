@@ -52,7 +52,33 @@ const std::vector<double>& Replay::as_it_ran(Guess guess) {
   return as_it_ran_[guess];
 }
 
-std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess) {
+// A transfer's links run side by side, so it takes as long as the slowest that is left.
+void Replay::save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended,
+                  float hidden_part) {
+  const auto transfer_of = [this](const Saving& saving) {
+    return static_cast<float>(graph_.seen.kernels[saving.kernel].transfer());
+  };
+  for (const Mend* mend : mends) {
+    for (const Saving& saving : *mend) {
+      Replayed& kernel = kernels_[saving.kernel];
+      kernel.work -= std::min(saving.work + hidden_part * saving.hidden_work, std::max(kernel.work, 0.0F));
+      if (const float saved = saving.transfer + hidden_part * saving.hidden_transfer; saved > 0)
+        kernel.transfer = std::min(kernel.transfer, std::max(transfer_of(saving) - saved, 0.0F));
+    }
+  }
+  for (const Mend* mend : unmended) {
+    for (const Saving& saving : *mend) {
+      Replayed& kernel = kernels_[saving.kernel];
+      const float more = saving.transfer + hidden_part * saving.hidden_transfer - kernel.unmended_transfer;
+      if (more <= 0) continue;
+      kernel.unmended_transfer += more;
+      kernel.transfer = std::min(kernel.transfer + more, transfer_of(saving));
+    }
+  }
+}
+
+std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess,
+                                std::span<const Mend* const> unmended) {
   const float part = static_cast<float>(guess) / static_cast<float>(Guess::kMostGain);
   const std::vector<Kernel>& seen = graph_.seen.kernels;
   for (Index index = 0; index < kernels_.size(); ++index) {
@@ -67,13 +93,7 @@ std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess)
                        .queued_behind = edge.queued_behind,
                        .follows_hole = seen[index].follows_hole};
   }
-  for (const Mend* mend : mends) {
-    for (const Saving& saving : *mend) {
-      Replayed& kernel = kernels_[saving.kernel];
-      kernel.work -= std::min(saving.work + part * saving.hidden_work, std::max(kernel.work, 0.0F));
-      kernel.transfer -= std::min(saving.transfer + part * saving.hidden_transfer, kernel.transfer);
-    }
-  }
+  save(mends, unmended, part);
   gained_ = 0;
   for (const Graph::Node& node : graph_.order) node.is_meeting ? meet(node.index) : arrive(node.index);
   std::vector<double> times;

@@ -20,8 +20,9 @@ class Replay {
  public:
   explicit Replay(const Graph& graph);
 
-  // The time of each step.
-  std::vector<double> run(std::span<const Mend* const> mends, Guess guess = Guess::kLikely);
+  // The time of each step. What is `unmended` still holds up the transfers that it shares with those.
+  std::vector<double> run(std::span<const Mend* const> mends, Guess guess = Guess::kLikely,
+                          std::span<const Mend* const> unmended = {});
   // With nothing mended.
   const std::vector<double>& as_it_ran(Guess guess = Guess::kLikely);
   // Whether the guess can matter.
@@ -34,7 +35,7 @@ class Replay {
  private:
   struct Replayed {
     double arrival, end;
-    float work, transfer, launch;
+    float work, transfer, launch, unmended_transfer;
     Index meeting;
     Events after;
     std::uint8_t queued_behind;
@@ -42,6 +43,7 @@ class Replay {
   };
 
   double real(Nanos time) const { return static_cast<double>(time - graph_.seen.kernels.front().end); }
+  void save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended, float hidden_part);
   void arrive(Index index);
   void meet(Index meeting);
 

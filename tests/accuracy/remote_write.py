@@ -64,17 +64,23 @@ def scrape_config(*targets: str) -> dict[str, object]:
     return {"global": {"scrape_interval": "1s"}, "scrape_configs": [scrape]}
 
 
+def options_for(database: str, address: str) -> list[str]:
+    """Its settings are in DATABASE.yml, and its data beside that."""
+    options = {
+        "prometheus": f"--config.file={database}.yml --web.listen-address={address} --log.level=warn "
+        "--storage.tsdb.path=prometheus --web.enable-remote-write-receiver",
+        "victoria-metrics": f"-promscrape.config={database}.yml -httpListenAddr={address} -loggerLevel=ERROR "
+        "-storageDataPath=victoria -search.latencyOffset=1s",
+    }
+    return options[database].split()
+
+
 @contextlib.contextmanager
 def running(database: str, folder: Path, scraped: Iterable[str] = ()) -> Iterator[str]:
     """Its URL."""
     address = free_address()
-    (folder / "scrapes.yml").write_text(json.dumps(scrape_config(*scraped)))
-    options = {
-        "prometheus": f"--config.file=scrapes.yml --web.listen-address={address} --log.level=warn "
-        "--web.enable-remote-write-receiver",
-        "victoria-metrics": f"-promscrape.config=scrapes.yml -httpListenAddr={address} -loggerLevel=ERROR",
-    }
-    with subprocess.Popen([database, *options[database].split()], cwd=folder) as process:
+    (folder / f"{database}.yml").write_text(json.dumps(scrape_config(*scraped)))
+    with subprocess.Popen([database, *options_for(database, address)], cwd=folder) as process:
         try:
             while process.poll() is None:
                 with contextlib.suppress(ConnectionError, urllib.error.URLError):

@@ -118,6 +118,20 @@ TEST_CASE("the operation that makes the connections does not count", "[slow_link
   CHECK(judge(PretendJob(4).run(1, {.link_slowdowns = {{0, 400}}}).run(20).take_job()).findings.empty());
 }
 
+TEST_CASE("equally slow links of one ring are all found, and together cost what one does", "[slow_link]") {
+  const auto cost_of = [](std::size_t slow_links) {
+    Collective collective;
+    for (std::size_t link = 0; link < slow_links; ++link) collective.link_slowdowns[3 * link] = 20;
+    const Verdict verdict = judge(PretendJob(15).run(20, collective).take_job());
+    CHECK(verdict.findings.size() == slow_links);
+    double cost = 0;
+    for (const Finding& finding : verdict.findings) cost += finding.cost_share;
+    return cost;
+  };
+  for (const std::size_t slow_links : {2, 3, 5})
+    CHECK(cost_of(slow_links) == Approx(cost_of(1)).margin(0.02));
+}
+
 TEST_CASE("a switch is named only if no host explains its slow links as well", "[slow_link]") {
   const auto places_named = [](const std::vector<int>& slow_senders) {
     Collective collective;

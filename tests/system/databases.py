@@ -11,11 +11,7 @@ from support import RINGSIDE, eventually, run
 
 def start_database(spawn, name, address, config):
     Path(f"{name}.yml").write_text(json.dumps(config))
-    options = {
-        "prometheus": f"--config.file={name}.yml --web.listen-address={address} --log.level=warn",
-        "victoria-metrics": f"-promscrape.config={name}.yml -httpListenAddr={address} -loggerLevel=ERROR",
-    }
-    spawn([need(name), *options[name].split()])
+    spawn([need(name), *remote_write.options_for(name, address)])
     eventually(lambda: answer_of(f"http://{address}/api/v1/query?query=1"))
 
 

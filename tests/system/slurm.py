@@ -78,4 +78,5 @@ def start_slurm(spawn, munge, nodes, accounting=False, **more):
     spawn([need("slurmctld"), "-D"])
     for node in nodes:
         spawn([need("slurmd"), "-D", "-N", node])
-    eventually(lambda: run("sinfo", "--noheader", "--format=%T", code=None).stdout.strip() == "idle")
+    states = ["sinfo", "--noheader", "--Node", "--states=idle", "--responding", "--format=%N"]
+    eventually(lambda: len(run(*states, code=None).stdout.split()) == len(nodes))

@@ -94,7 +94,7 @@ def test_sockets_beside_idle_rdma_ports_are_a_slow_network_under_real_nccl(nccl,
 
     def is_explained():
         found = json.loads(run(RINGSIDE, "why", "--json", code=None).stdout or "{}").get("findings")
-        return found and found[0]["because"] and found
+        return found and "up and idle (mlx5_0/1, mlx5_1/1)" in json.dumps(found[0]["because"]) and found
 
     workload = (
         f"--no-check --bytes 256K --compute-us 5000 --slow-nics {slow_hosts} --link-mbs 15 --iters 10000"
@@ -106,7 +106,7 @@ def test_sockets_beside_idle_rdma_ports_are_a_slow_network_under_real_nccl(nccl,
         None,
         50,
     )
-    assert finding["because"][0]["text"].endswith("up and idle (mlx5_0/1, mlx5_1/1)")
+    assert [one["name"] for one in finding["because"]] == ["sockets"]
     assert finding["cost_share"] > 0.5
 
 

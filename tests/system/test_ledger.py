@@ -9,7 +9,7 @@ from databases import fleet, start_database
 from fleet import TOKEN, fetch, free_address, status_of, with_token
 from ledger_runs import LedgerRun
 from map_writer import SECOND, MappedJob
-from remote_write import DATABASES, scrape_config
+from remote_write import scrape_config
 from support import BUILD, RINGSIDE, eventually, run
 
 pytestmark = pytest.mark.slow
@@ -32,7 +32,9 @@ def gpu_seconds(report):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("database", DATABASES)
+@pytest.mark.parametrize(
+    "database", ["prometheus", pytest.param("victoria-metrics", marks=pytest.mark.beyond_ci)]
+)
 def test_short_jobs_count_in_full_and_once_across_restarts_and_shards(agent, spawn, database):
     write_job("first", 90, late_rank=1)
     write_job("second", 70, late_rank=1)
