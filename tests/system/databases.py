@@ -20,7 +20,7 @@ def fleet(url, *arguments, code=0):
 
 
 class MadeUpLedger:
-    """Jobs of 8 GPUs that run for a minute, some minutes ago."""
+    """Jobs that run for a minute, some minutes ago."""
 
     def __init__(self, url, database="prometheus", hosts=()):
         self.url, self.database, self.now, self.series = url, database, int(time.time()), []
@@ -32,10 +32,10 @@ class MadeUpLedger:
         samples = [(self.now - 60 * (minutes_ago - place), value) for place, value in enumerate(values)]
         self.series.append(remote_write.series(remote_write.labels(name, **labels), samples))
 
-    def job(self, name, minutes_ago, user="alice", lost=0, clean=(), **part):
+    def job(self, name, minutes_ago, user="alice", lost=0, clean=(), gpus=8, **part):
         own, end = {"job_id": name, "user": user}, self.now - 60 * minutes_ago
-        account = {**own, "gpus": 8, "counted_from": end - 60}
-        self.add("ringside_judged_gpu_seconds_total", minutes_ago, 480, **account)
+        account = {**own, "gpus": gpus, "counted_from": end - 60}
+        self.add("ringside_judged_gpu_seconds_total", minutes_ago, 60 * gpus, **account)
         if part:
             blame = {**account, "kind": "late_rank", "blames": "part", **part}
             self.add("ringside_lost_gpu_seconds_total", minutes_ago, lost, **blame)

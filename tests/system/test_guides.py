@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from databases import MadeUpLedger
 from support import BUILD, HERE, PLUGIN, RINGSIDE, SOURCE, Trace, run
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
@@ -171,6 +172,23 @@ $(sed -n "s/^ExecStart=//p" "$unit" | sed "s/.OPTIONS/$OPTIONS/") >"$3.log" 2>&1
         },
         prefix=own_host,
     )
+
+
+def test_find_the_bad_hardware(prometheus, monkeypatch):
+    ledger = MadeUpLedger(prometheus, hosts=[f"gpu{number}" for number in range(100)])
+    gpu = {"gpu": "GPU-5e1f", "gpu_index": 3, "gpu_pci": "0000:3b:00.0"}
+    ledger.job("4242", 50, "vision", 90_000, gpus=4096, host="gpu17", **gpu)
+    ledger.job("4250", 40, "speech", 30_000, gpus=2048, host="gpu17", **gpu)
+    ledger.job("4251", 30, "search", 9_000, gpus=1024, kind="slow_link", host="gpu42", nic="mlx5_2/1")
+    ledger.job("4260", 20, gpus=4096, clean=["gpu5"])
+    for host in range(5):
+        pace = 8e-11 if host == 4 else 2e-11
+        ledger.add("ringside_wire_seconds_per_byte", 20, pace, job_id=4260, host=f"gpu{host}", nic="mlx5_0/1")
+    ledger.write()
+    monkeypatch.setenv("PROMETHEUS", prometheus)
+    stand_in("sbatch", 'echo "$1" >submitted')
+    follow("hardware.md", {})
+    assert Path("submitted").read_text() == "--exclude=gpu17\n"
 
 
 def test_every_link_of_the_manual_leads_somewhere():
