@@ -59,6 +59,7 @@ std::string finding_id(const analysis::JobReport& job, const analysis::Finding& 
 
 KeptReports::KeptReports(const std::string& folder) : folder_(folder) {
   try {
+    fs::create_directories((fs::absolute(folder) / "").parent_path().parent_path());
     Folder::make_private(folder);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("--reports-dir {}: {}", folder, error.what()));

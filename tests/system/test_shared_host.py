@@ -252,7 +252,7 @@ def test_a_users_ended_processes_give_their_series_to_the_living(users, agent, m
     running = agent("--max-series", "16000")
     eventually(lambda: not ancient.exists())  # the agent will not tidy again for a minute
 
-    # Her share is 8,000 series, and each process takes 34. Only 256 of a user's maps are open at once.
+    # Her share is 8,000 series, and each process takes 35. Only 256 of a user's maps are open at once.
     for first in range(10**6, 10**6 + 300, 100):
         for pid in range(first, first + 100):
             struct.pack_into("i", ended, PID_AT, pid)
@@ -267,5 +267,5 @@ def test_a_users_ended_processes_give_their_series_to_the_living(users, agent, m
     metrics = running.when_total("ringside_collective_operations_total", 100, user=str(ALICE))
     assert metrics.total("ringside_agent_over_limit_processes") == 0
     assert metrics.total("ringside_agent_over_limit_samples_total") == 0
-    assert 230 < len(metrics.find("ringside_running", user=str(ALICE))) < 243
+    assert 223 < len(metrics.find("ringside_running", user=str(ALICE))) < 236
     assert len(metrics.find("ringside_running", user=str(BOB))) == 1
