@@ -1,11 +1,10 @@
 // Makes a whole trace from the .partial file of a process that was killed, or whose disk filled up.
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <filesystem>
-#include <memory>
 #include <nlohmann/json.hpp>
 
+#include "analysis/read/trace_text.h"
 #include "cli/io/output.h"
 #include "cli/options/commands.h"
 #include "common/base/atomic_file.h"
@@ -21,28 +20,31 @@ namespace fs = std::filesystem;
 constexpr std::size_t kLongestLine = 8 << 10;
 constexpr std::size_t kWriteBytes = 1 << 20;
 
-// Of a plain or gzipped file.
 class Lines {
  public:
-  explicit Lines(const fs::path& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
-    if (!file_) throw_error(errno, "cannot open it");
-  }
+  explicit Lines(const fs::path& path) : text_(path) {}
 
   // Empty at the end, and at a line that has no end or is too long.
   std::string_view next() {
-    const bool has_read = gzgets(file_.get(), line_.data(), kLongestLine) != nullptr;
-    int error = Z_OK;
-    gzerror(file_.get(), &error);
-    if (error == Z_ERRNO) throw_error(errno, "cannot read it");
-    const std::string_view line = has_read ? line_.data() : "";
-    return line.ends_with('\n') ? trimmed(line) : "";
+    if (unread_.size() < kLongestLine) read_more();
+    const std::size_t end = unread_.substr(0, kLongestLine).find('\n');
+    last_ = unread_.substr(0, std::min(end, kLongestLine - 1) + 1);
+    unread_.remove_prefix(last_.size());
+    return last_.ends_with('\n') ? trimmed(last_) : "";
   }
-  bool at_end() { return gzgetc(file_.get()) == -1; }
-  bool last_was(std::string_view start) const { return std::string_view(line_.data()).starts_with(start); }
+  // Once it has given a line that is no event.
+  bool is_damaged() const { return !text_.damage().empty() || (!unread_.empty() && !last_.starts_with(']')); }
 
  private:
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-  std::array<char, kLongestLine> line_{};
+  void read_more() {
+    const std::size_t kept = unread_.size();
+    std::memmove(buffer_.data(), unread_.data(), kept);
+    unread_ = {buffer_.data(), kept + text_.read(&buffer_[kept], buffer_.size() - kept)};
+  }
+
+  analysis::TraceText text_;
+  std::string buffer_ = std::string(kWriteBytes, '\0');
+  std::string_view unread_{buffer_.data(), 0}, last_;
 };
 
 void absorb_metadata(Json& metadata, std::string_view event_text) {
@@ -94,7 +96,7 @@ Recovered recover_one(const fs::path& input) {
     ++result.events;
     if (pending.size() >= kWriteBytes) output.write(std::exchange(pending, {}));
   }
-  if (!lines.at_end() && !lines.last_was("]"))
+  if (lines.is_damaged())
     complain(fmt::format("{}: line {} is damaged, so the trace ends before it", input.string(),
                          result.events + 3));
   metadata["reason"] = "cut_short";

@@ -67,8 +67,9 @@ void take_reply(Call& call, const control::Request& request, Nanos timeout) {
   const bool is_first = !std::exchange(call.reply, reply);
   if (reply->is_final) {
     call.end(reply->failed ? text_of(reply->text) : "");
-  } else if (is_first) {
-    call.deadline = monotonic_now() + request.duration + kDefaultStopTimeout + timeout;
+  } else {
+    const Nanos to_its_end = is_first ? request.duration + kDefaultStopTimeout : 0;
+    call.deadline = std::max(call.deadline, monotonic_now() + to_its_end + timeout);
   }
 }
 

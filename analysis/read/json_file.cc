@@ -74,9 +74,7 @@ std::size_t first_object(std::string_view text) {
 
 }  // namespace
 
-JsonFile::JsonFile(const std::string& path, Progress& progress)
-    : file_(gzopen(path.c_str(), "rbe"), gzclose), progress_(progress) {
-  if (!file_) throw_error(errno, "cannot open it");
+JsonFile::JsonFile(const std::string& path, Progress& progress) : text_(path), progress_(progress) {
   if (parser_.allocate(kBatchBytes + 2, kMaxDepth + 1)) throw std::bad_alloc();
 }
 
@@ -84,15 +82,11 @@ bool JsonFile::read_more() {
   const std::size_t kept = unread().size(), wanted = std::max(kReadBytes, kept);
   buffer_.resize(std::max(buffer_.size(), 1 + kept + wanted + simdjson::SIMDJSON_PADDING + 1));
   std::memmove(&buffer_[1], &buffer_[begin_], kept);
-  const int got = std::max(gzread(file_.get(), &buffer_[1 + kept], wanted), 0);
-  int error = Z_OK;
-  gzerror(file_.get(), &error);
-  if (error == Z_ERRNO) throw_error(errno, "cannot read it");
-  if (error == Z_DATA_ERROR) read_error_ = "its gzip data is damaged";
+  const std::size_t got = text_.read(&buffer_[1 + kept], wanted);
   begin_ = 1;
   end_ = 1 + kept + got;
   bytes_read_ += got;
-  const auto on_disk = static_cast<std::uint64_t>(std::max<z_off_t>(gzoffset(file_.get()), 0));
+  const std::uint64_t on_disk = text_.bytes_from_disk();
   progress_.add(on_disk - std::exchange(bytes_reported_, on_disk));
   return got > 0;
 }
@@ -172,7 +166,8 @@ void JsonFile::read_members(const OnMember& on_member, const OnEvent& on_event) 
 }
 
 void JsonFile::expect_text() {
-  if (bytes_read_ == 0 && !read_more()) throw NotATrace(read_error_.empty() ? "it is empty" : read_error_);
+  if (bytes_read_ == 0 && !read_more())
+    throw NotATrace(text_.damage().empty() ? "it is empty" : text_.damage());
   if (unread().starts_with("\xef\xbb\xbf")) begin_ += 3;
   if (unread().starts_with("\xff\xfe") || unread().starts_with("\xfe\xff"))
     throw NotATrace("it is saved as UTF-16; save it as UTF-8");
@@ -221,14 +216,14 @@ std::vector<std::string> JsonFile::read_lines(const OnEvent& on_object) {
       if (Object object; element && !element->get(object)) on_object(object);
     }
   } catch (const Stop& stop) {
-    if (in_line || !read_error_.empty()) problems.push_back(problem_text(stop));
+    if (in_line || !text_.damage().empty()) problems.push_back(problem_text(stop));
   }
   note_damage(problems);
   return problems;
 }
 
 std::string JsonFile::problem_text(const Stop& stop) const {
-  return fmt::format("{} at byte {}", read_error_.empty() ? stop.why : read_error_, offset());
+  return fmt::format("{} at byte {}", text_.damage().empty() ? stop.why : text_.damage(), offset());
 }
 
 void JsonFile::note_damage(std::vector<std::string>& problems) const {
@@ -247,7 +242,7 @@ std::vector<std::string> JsonFile::read(const OnMember& on_member, const OnEvent
     peek();
     problems.push_back(fmt::format("more follows the trace at byte {}, and is not read", offset()));
   } catch (const Stop& stop) {
-    if (!is_whole || !read_error_.empty()) problems.push_back(problem_text(stop));
+    if (!is_whole || !text_.damage().empty()) problems.push_back(problem_text(stop));
   }
   note_damage(problems);
   return problems;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <simdjson.h>
-#include <zlib.h>
 
 #include <functional>
 #include <memory>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "analysis/read/progress.h"
+#include "analysis/read/trace_text.h"
 
 namespace ringside::analysis {
 
@@ -25,8 +25,6 @@ constexpr std::size_t kMaxDepth = 64;
 struct NotATrace : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
-
-using GzipFile = std::unique_ptr<gzFile_s, decltype(&gzclose)>;
 
 class JsonFile {
  public:
@@ -64,14 +62,13 @@ class JsonFile {
   void read_events(const OnEvent& on_event);
   void read_members(const OnMember& on_member, const OnEvent& on_event);
 
-  GzipFile file_;
+  TraceText text_;
   Progress& progress_;
   simdjson::dom::parser parser_;
   std::vector<char> buffer_{'['};  // a batch puts a bracket before its first byte
   std::size_t begin_ = 1, end_ = 1;
   std::uint64_t bytes_read_ = 0, bytes_reported_ = 0, one_by_one_until_ = 0;
   std::uint64_t damaged_ = 0, first_damage_ = 0;
-  std::string read_error_;
 };
 
 }  // namespace ringside::analysis

@@ -31,7 +31,7 @@ AtomicFile::AtomicFile(std::string wanted, IfTaken if_taken, std::string_view dr
       draft_ = path_ + "." + std::to_string(getpid()) + next_number();
     }
     draft_ += draft_suffix;
-    file_ = Descriptor::open(draft_, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    file_ = Descriptor::open(draft_, O_RDWR | O_CREAT | O_EXCL, 0666);
     if (!file_.valid() && errno != EEXIST) throw_error(errno, "cannot create " + draft_);
   }
 }

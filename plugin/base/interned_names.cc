@@ -83,6 +83,12 @@ void trust_constants_beside(const void* variable) {
   dl_iterate_phdr(visit, const_cast<void*>(variable));
 }
 
+std::vector<std::string> learned_names() {
+  std::vector<std::string> names(learned_count.load(std::memory_order_relaxed));
+  for (unsigned index = 0; index < names.size(); ++index) names[index] = c_string(kKnownNames + index);
+  return names;
+}
+
 std::string_view text_of(Name name) { return c_string(static_cast<unsigned>(name)); }
 
 }  // namespace ringside

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <atomic>
+#include <string>
+#include <vector>
 
 #include "common/model/names.h"
 
@@ -32,5 +34,7 @@ inline Name intern(const char* text) {
 void trust_constants_beside(const void* variable);
 
 std::string_view text_of(Name name);
+// From Name::kFirstLearned on.
+std::vector<std::string> learned_names();
 
 }  // namespace ringside

@@ -14,8 +14,8 @@ static_assert(std::is_trivial_v<Capture>, "a constructor would touch every page"
 namespace {
 
 constexpr std::size_t kHugePage = 2 << 20, kPage = 4096;
-// The threads' states, and as many of the pool's pages as a healthy job uses.
-constexpr std::size_t kWarmBytes = 2 * kHugePage;
+// As many of the pool's pages as a healthy job uses.
+constexpr std::size_t kWarmBytes = kHugePage;
 
 char* map_aligned_to_huge_page(std::size_t bytes) {
   void* mapped = mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE,

@@ -67,8 +67,8 @@ struct Capture {
   Losses losses;
   IndexPool<kMaxThreads> free_threads;
   IndexPool<kOpSlots> free_slots;
-  std::array<ThreadState, kMaxThreads> threads;
   PagePool pool;
+  std::array<ThreadState, kMaxThreads> threads;
   std::array<OpSlot, kOpSlots> slots;
   IndexPool<kTickets> free_tickets;
   std::array<Ticket, kTickets> tickets;

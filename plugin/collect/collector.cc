@@ -47,7 +47,7 @@ void Collector::on_event(const Event& event, const Communicator& comm) {
                                                       const Communicator& comm) {
   sample_writer_.on_step(op, step, comm);
   history_.on_step(op_handle, op, step);
-  if (tracing_) tracing_->on_event(step.event(op), comm);
+  if (tracing_) tracing_->on_step(op_handle, op, step, comm);
 }
 
 void Collector::on_annotation(const Annotation& annotation) {
@@ -400,8 +400,7 @@ Collector::OutputPtr Collector::dump(const std::string& path, DumpReason reason)
   show_latest(*dump);
   StepChunks steps = history_.steps().chunks(/*only_latest=*/reason != DumpReason::kRequest);
   for (const auto& chunk : steps)
-    for (const StepChunk::Shared& op : chunk->used_shared())
-      dump->introduce(joiner_.communicators()[op.comm].info);
+    for (const CommId comm : chunk->comms) dump->introduce(joiner_.communicators()[comm].info);
   dump->add_steps(std::move(steps));
   return last_dump_ = write_out(dump, path, reason);
 }

@@ -4,7 +4,7 @@
 #include "common/base/settings.h"
 #include "plugin/cupti/overlay.h"
 #include "plugin/join/joiner.h"
-#include "plugin/trace/output.h"
+#include "plugin/trace/output_feed.h"
 
 namespace ringside {
 
@@ -16,6 +16,9 @@ class Tracing {
   void on_event(const Event& event, const Communicator& comm) {
     if (!window_.holds(event)) return;
     kernels_ ? kernels_->on_event(event, comm) : feed_.on_event(event, comm);
+  }
+  void on_step(Handle op_handle, const Event& op, const Step& step, const Communicator& comm) {
+    if (window_.holds(op)) feed_.on_step(op_handle, op, step, comm);
   }
   // Null unless it has asked for CUPTI.
   cupti::Overlay* kernels() { return kernels_.get(); }

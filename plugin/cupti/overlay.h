@@ -6,9 +6,9 @@
 #include <map>
 #include <unordered_map>
 
+#include "common/trace/metadata.h"
 #include "plugin/cupti/session.h"
 #include "plugin/join/context.h"
-#include "plugin/trace/metadata.h"
 
 namespace ringside::cupti {
 

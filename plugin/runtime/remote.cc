@@ -26,10 +26,16 @@ void trace_on_request(Runtime& runtime, const control::Request& request, control
   copy_text(reply.text, output->path());
   send();
   const Nanos latest_end = monotonic_now() + request.duration + kDefaultStopTimeout;
-  int error = output->wait_until_whole();
+  // Making its JSON can take longer than the caller's patience.
+  const auto tell_of_progress = [&send, next = monotonic_now() + request.duration]() mutable {
+    if (monotonic_now() < next) return;
+    next = monotonic_now() + kSecond;
+    send();
+  };
+  int error = output->wait_until_whole(tell_of_progress);
   // Until its end, a trace that writes nothing may just be of an idle job.
   while (error == ETIMEDOUT && !output->status().over && monotonic_now() < latest_end)
-    error = output->wait_until_whole();
+    error = output->wait_until_whole(tell_of_progress);
   if (error != 0) throw_error(error, "cannot write " + output->path());
   copy_text(reply.text, output->path());
 }

@@ -28,11 +28,15 @@ std::optional<std::uint64_t> free_bytes_in(const std::string& folder) {
   return disk.f_blocks == 0 ? std::nullopt : std::optional(free_bytes_of(disk));
 }
 
-std::uint64_t writers_on_host(const Settings& settings) try {
+std::uint64_t ranks_on_host(const Settings& settings) try {
   const std::optional<Folder> folder = own_run_place(settings).open();
-  return std::max(kUsualRanksOfHost, folder ? folder->list(control::kSocketPrefix, kMostEntries).size() : 0);
+  return std::max<std::uint64_t>(1, folder ? folder->list(control::kSocketPrefix, kMostEntries).size() : 0);
 } catch (const std::runtime_error&) {
-  return kUsualRanksOfHost;
+  return 1;
+}
+
+std::uint64_t writers_on_host(const Settings& settings) {
+  return std::max(kUsualRanksOfHost, ranks_on_host(settings));
 }
 
 std::uint64_t writers_in_job(const Settings& settings, const ringside_process& process) {
@@ -58,6 +62,14 @@ void TraceRoom::look(std::uint64_t size, std::uint64_t unwritten) {
   const std::uint64_t free = free_bytes_of(disk), promised = kUsualRanksOfHost * unwritten;
   is_low_ |= free < low_ + promised;
   is_used_up_ |= free < used_up_ + promised;
+  was_short_ |= is_low_;
+}
+
+void TraceRoom::look_ahead(std::uint64_t needed) {
+  struct statvfs disk {};
+  if (low_ == 0 || fstatvfs(file_.get(), &disk) != 0) return;
+  is_used_up_ |= free_bytes_of(disk) < used_up_;
+  was_short_ |= free_bytes_of(disk) < low_ + needed;
 }
 
 }  // namespace ringside

@@ -1,6 +1,6 @@
 #include "plugin/trace/dump.h"
 
-#include "plugin/trace/chrome_writer.h"
+#include "common/trace/chrome_writer.h"
 
 namespace ringside {
 namespace {
@@ -136,8 +136,7 @@ void Dump::write(ChromeWriter& writer, const std::function<void()>& on_progress)
                 add);
   std::uint64_t steps = 0;
   for (const auto& chunk : steps_) {
-    chunk->for_each([&](Event step) {
-      if (!writer.knows(step.comm)) step.comm = 0;
+    unpack_steps(chunk->used(), [&](const Event& step) {
       if (++steps > steps_left_out_) add(step);
     });
   }

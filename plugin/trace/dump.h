@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 
-#include "plugin/trace/metadata.h"
-#include "plugin/trace/step_chunk.h"
+#include "common/trace/metadata.h"
+#include "common/trace/step_chunk.h"
 
 namespace ringside {
 

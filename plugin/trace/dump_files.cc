@@ -3,10 +3,12 @@
 #include <filesystem>
 
 #include "common/map/places.h"
+#include "common/trace/chrome_writer.h"
 #include "common/trace/format.h"
-#include "plugin/trace/chrome_writer.h"
+#include "plugin/base/interned_names.h"
 #include "plugin/trace/disk_room.h"
 #include "plugin/trace/file_names.h"
+#include "plugin/trace/trace_file.h"
 #include "plugin/trace/write_behind.h"
 
 namespace ringside {
@@ -100,7 +102,8 @@ DumpFiles::Written DumpFiles::write_within(Dump::Room room, const DumpRequest& r
       AtomicFile::IfTaken::kNumberIt, trace_format::kPartialSuffix);
   try {
     TraceFile text(file);
-    ChromeWriter writer(text, request.info);
+    const NameTable names(learned_names());
+    ChromeWriter writer([&](std::string_view part) { text.write(part); }, request.info, names);
     WriteBehind write_behind(file);
     dump.write(writer, [&] {
       write_behind.follow(file.size());

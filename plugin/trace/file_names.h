@@ -1,7 +1,7 @@
 // What traces and dumps are called.
 #pragma once
 
-#include "plugin/trace/metadata.h"
+#include "common/trace/metadata.h"
 
 namespace ringside {
 

@@ -58,7 +58,6 @@ TraceFile::~TraceFile() {
 void TraceFile::write(std::string_view text) {
   if (text.empty()) return;
   stream_ ? compress(text, Z_SYNC_FLUSH) : file_.write(text);
-  size_ += text.size();
 }
 
 void TraceFile::finish() {

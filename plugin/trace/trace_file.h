@@ -25,15 +25,11 @@ class TraceFile {
   void write(std::string_view text);
   void finish();
 
-  // Of the text.
-  std::uint64_t size() const { return size_; }
-
  private:
   void compress(std::string_view text, int flush);
 
   AtomicFile& file_;
   std::unique_ptr<z_stream_s> stream_;  // null for plain text
-  std::uint64_t size_ = 0;
 };
 
 }  // namespace ringside

@@ -19,6 +19,8 @@ class WriteBehind {
 
   // Never waits or fails: where the disk is slow, the cache takes the rest as it otherwise would.
   void follow(std::uint64_t size);
+  // For a file that was written faster than a disk can take it: goes on for some seconds.
+  void catch_up();
 
  private:
   std::shared_ptr<Descriptor> own_;  // shared with the thread, while one is at work

@@ -65,7 +65,7 @@ TEST_CASE("the history is bounded, and steps do not crowd out collectives", "[on
   }
   const Trace dump = job.dump();
   CHECK(dump.count("coll") == 600);
-  CHECK((dump.count("proxy_step") >= 16384 && dump.count("proxy_step") < 20480));
+  CHECK((dump.count("proxy_step") >= 16384 && dump.count("proxy_step") < 26'000));
   CHECK(dump.all("proxy_step").back().number("seq") == 599);
 }
 

@@ -14,6 +14,11 @@ test_bin_bench_SOURCES = %D%/abi.h %D%/bench.cc %D%/latency.h %D%/options.cc %D%
 test_bin_bench_CPPFLAGS = $(AM_CPPFLAGS) $(CLI11_CPPFLAGS)
 tests/bench/%-options.o: override CXXFLAGS += -O0 -g1
 
+# Only `make bench` builds it.
+EXTRA_PROGRAMS = test-bin/training-bench
+test_bin_training_bench_SOURCES = %D%/training.cc
+test_bin_training_bench_LDADD = libtest-driver.la
+
 test_bin_floor_la_SOURCES = %D%/baseline.h %D%/floor.cc
 test_bin_floor_la_LDFLAGS = $(TEST_MODULE)
 test_bin_locked_queue_la_SOURCES = %D%/locked_queue.cc
@@ -24,7 +29,7 @@ test_bin_stopwatch_la_SOURCES = %D%/stopwatch.cc
 test_bin_stopwatch_la_LDFLAGS = $(TEST_MODULE)
 
 # make bench PEERS="path/to/other-plugin.so" BENCH_FLAGS=--costs-only
-bench: all test-bin/bench test-bin/job $(BASELINES) $(FABRIC_BENCH)
+bench: all test-bin/bench test-bin/training-bench test-bin/job $(BASELINES) $(FABRIC_BENCH)
 	python3 $(srcdir)/%D%/report.py --build . $(BENCH_FLAGS) $(PEERS)
 bench-analyze: all
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/analyze.py --build . $(BENCH_FLAGS)

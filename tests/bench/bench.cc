@@ -193,6 +193,7 @@ int main(int argc, char** argv) {
   for (std::thread& thread : threads) thread.join();
   const double wall_ns = cpu_ns(CLOCK_MONOTONIC) - began;
   const double idle = idle_share_of_a_core(options.idle_seconds);
+  const double running_ns = cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - before;
   if (options.trace) call_api(library, "ringside_trace_stop");
   if (options.dump) call_api(library, "ringside_dump");
   for (Rank& rank : ranks) plugin.finalize(rank.context);
@@ -208,9 +209,11 @@ int main(int argc, char** argv) {
   const double total = static_cast<double>(options.collectives) * options.threads;
   std::printf(
       "{\"mask\": %d, \"calls\": %.0f, \"null_handles\": %ld, \"dropped\": %ld, \"ns_per_call\": %.2f, "
-      "\"ns_per_collective\": %.0f, \"process_ns_per_collective\": %.0f, \"calls_per_second\": %.0f, "
+      "\"ns_per_collective\": %.0f, \"process_ns_per_collective\": %.0f, \"running_ns_per_collective\": "
+      "%.0f, "
+      "\"calls_per_second\": %.0f, "
       "\"p999_ns\": %.0f, \"idle_core_percent\": %.3f, \"peak_rss_mib\": %.1f}\n",
       mask_in_run, calls, refused, dropped_events(library), calls > 0 ? busy_ns / calls : 0.0,
-      busy_ns / total, process_ns / total, calls / wall_ns * 1e9, latency::percentile_ns(0.999), idle * 100,
-      peak_rss_mib());
+      busy_ns / total, process_ns / total, running_ns / total, calls / wall_ns * 1e9,
+      latency::percentile_ns(0.999), idle * 100, peak_rss_mib());
 }

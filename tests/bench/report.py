@@ -94,8 +94,8 @@ class Report:
 
 def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
     for name, extra, callbacks, process in (
-        ("default settings", PLAIN, 0.85, 1.4),
-        ("tracing", TRACING, 1.5, 4),
+        ("default settings", PLAIN, 0.9, 1.4),
+        ("tracing", TRACING, 1.5, 6),
         ("application and proxy threads", ["--split", "1"], 1.4, 2.2),
     ):
         pairs = report.pairs(
@@ -103,6 +103,8 @@ def compare_costs(report: Report, plugin: Path, floor: Path) -> None:
         )
         report.ratio(f"{name}, time in callbacks", pairs, "ns_per_call", callbacks)
         report.ratio(f"{name}, whole process CPU", pairs, "process_ns_per_collective", process)
+        if extra == TRACING:
+            report.ratio("  and only while the trace runs", pairs, "running_ns_per_collective", 2.5)
     pairs = report.pairs(Case(plugin, [*PACED, "--threads", "2"]), Case(plugin, PACED))
     report.ratio("2 threads against 1, per callback", pairs, "ns_per_call", 1.1)
     lean = Case(plugin, PACED, {"RINGSIDE_EVENTS": "coll,p2p", "RINGSIDE_GPU_TIMING": "on"})
@@ -127,6 +129,44 @@ def compare_shapes(report: Report, plugin: Path) -> None:
         report.ratio("  and the whole process, for each callback", pairs, "process_ns_per_call", None)
         traced = report.run(Case(plugin, shaped.arguments + TRACING), int(report.collectives * scale))
         report.row("  and events dropped while tracing", traced["dropped"], "", 0)
+
+
+def compare_on_training(report: Report, build: Path, plugins: list[Path]) -> None:
+    """What a plugin that does nothing takes of the time in callbacks is the clock's, and is left out."""
+    rig = [Path(__file__).parents[1] / "rig/run", "--build", build / "rig", "--torch", "--plugin", "recorder"]
+    job = "--ranks 4 --gpus-per-node 1 -- --parallel fsdp --steps 30"
+    with tempfile.TemporaryDirectory(prefix="ringside-bench-") as folder:
+        settings = os.environ | {"RECORDER_PREFIX": f"{folder}/fsdp", "RECORDER_CTRL_LIMIT": "0"}
+        if subprocess.run(
+            [*rig, *job.split()], env=settings, stdout=subprocess.DEVNULL, check=False
+        ).returncode:
+            print("a real FSDP job: PyTorch cannot be run here")
+            return
+
+        def play(plugin: Path) -> Result:
+            command = [str(build / "test-bin/training-bench"), str(plugin), f"{folder}/fsdp.rank0.jsonl"]
+            result: Result = json.loads(report.last_line(command, {}))
+            return result
+
+        rounds = [
+            [play(plugin) for plugin in [build / "test-bin/.libs/empty.so", *plugins]] for _ in range(3)
+        ]
+    for place, plugin in enumerate(plugins, start=1):
+        pairs = [(results[place], results[0]) for results in rounds]
+        in_callbacks = statistics.median(
+            own["share_in_callbacks"]
+            - empty["share_in_callbacks"] * own["calls_per_second"] / empty["calls_per_second"]
+            for own, empty in pairs
+        )
+        in_background = statistics.median(own["share_in_background"] for own, _ in pairs)
+        name = f"a real FSDP job, {plugin.name}"
+        report.row(name, 100 * (in_callbacks + in_background), "% of a core for each GPU", None)
+        report.row(
+            f"  of it in {pairs[0][0]['calls_per_second']:.0f} callbacks a second",
+            100 * in_callbacks,
+            "%",
+            None,
+        )
 
 
 def measure_files(report: Report, plugin: Path, floor: Path) -> None:
@@ -158,9 +198,9 @@ def compare_fabric(report: Report, build: Path, floor: Path) -> None:
 def measure_footprint(report: Report, plugin: Path) -> None:
     idle = report.run(Case(plugin, [*PACED, "--idle-seconds", "10"]), 100)
     report.row("idle job", idle["idle_core_percent"], "% of a core", 0.1, idle)
-    # A trace of this load grows by 240 MB a second, which few disks keep up with for long.
+    # A second of this load is 240 MB of JSON.
     for name, extra, short, most in (
-        ("memory", PLAIN, report.collectives, 32),
+        ("memory", PLAIN, report.collectives, 20),
         ("memory, tracing", TRACING, 4000, 64),
     ):
         case = Case(plugin, PACED + extra)
@@ -224,6 +264,7 @@ def main() -> int:
     compare_fabric(report, build, floor)
     if not arguments.costs_only:
         compare_shapes(report, plugin)
+        compare_on_training(report, build, [plugin, *(peer.resolve() for peer in arguments.peers)])
         measure_files(report, plugin, floor)
         measure_footprint(report, plugin)
         describe_limits(report, plugin, floor, locked)

@@ -117,6 +117,12 @@ def eventually(condition):
     return value
 
 
+def collectives_in(path):
+    """Of a trace that may be running."""
+    report = json.loads(run(RINGSIDE, "analyze", "--json", path, code=None).stdout or "{}")
+    return sum(row["count"] for job in report.get("jobs", []) for row in job["operations"])
+
+
 def refuse_constant(name):
     raise ValueError(f"{name} is not JSON")
 

@@ -3,12 +3,23 @@
 import gzip
 import json
 import struct
-import zlib
 from pathlib import Path
 
 import pytest
 from fleet import CPU_AT
-from support import BUILD, PLUGIN, RINGSIDE, Trace, analyze, eventually, job, json_lines, read_until, run
+from support import (
+    BUILD,
+    PLUGIN,
+    RINGSIDE,
+    Trace,
+    analyze,
+    collectives_in,
+    eventually,
+    job,
+    json_lines,
+    read_until,
+    run,
+)
 
 
 def unpacked(path):
@@ -36,7 +47,7 @@ def test_one_that_is_cut_short_has_its_last_events(spawn, monkeypatch):
     process = spawn("init start work wait")
     read_until(process, "work")
     (partial,) = Path("out").iterdir()
-    eventually(lambda: zlib.decompressobj(31).decompress(partial.read_bytes()).count(b'"cat":"coll"') == 100)
+    eventually(lambda: collectives_in(partial) == 100)
     process.kill()
     process.wait()
     (recovered,) = json_lines("recover", "out")
@@ -64,7 +75,8 @@ def test_with_no_zlib_the_file_is_plain(monkeypatch):
 @pytest.mark.unsanitized
 def test_the_cpu_time_counts_a_writer_that_is_still_at_work(spawn, monkeypatch):
     monkeypatch.setenv("RINGSIDE_TRACE_COMPRESSION", "gzip")
-    process = spawn([BUILD / "test-bin/bench", PLUGIN, "--trace=1", "--gap-us=600", "--collectives=1000000"])
+    monkeypatch.setenv("RINGSIDE_TRACE_MAX_SIZE", "400MiB")
+    process = spawn([BUILD / "test-bin/bench", PLUGIN, "--trace=1", "--gap-us=100", "--collectives=1000000"])
 
     def cpu_ns(name):
         threads = Path(f"/proc/{process.pid}/task").iterdir()

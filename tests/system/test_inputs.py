@@ -238,6 +238,10 @@ def test_spoiled_files_never_crash_a_reader(seed):
     for at in [at for at in range(16, 50_000) if sample_map[at] and pick.random() < 0.05]:
         sample_map[at + pick.randrange(4)] = pick.choice([0, 1, 127, 255])
     Path("job/samples-1").write_bytes(sample_map)
+    packed = bytearray(gzip.decompress((SOURCE / "tests/kept/packed-v1.json.partial.gz").read_bytes()))
+    for _ in range(pick.choice([3, 30])):
+        packed[pick.randrange(18, len(packed))] = pick.choice([0, 1, 127, 255])
+    Path("job/packed.json.partial").write_bytes(packed)
 
     for command in (["analyze", "--html", "page.html"], ["merge", "-o", "merged.json"]):
         done = run(RINGSIDE, *command, "--json", "job", code=None)

@@ -62,6 +62,31 @@ def test_a_version_1_trace_that_was_cut_short(kept):
     assert [coll["seq"] for coll in Trace(result["path"]).args("coll")] == [0, 1, 2]
 
 
+def test_a_packed_trace_of_version_1(kept, perfetto):
+    path = kept("packed-v1.json.partial")
+    (result,) = json_lines("recover", path)
+    trace = Trace(result["path"])
+    assert [(coll["seq"], coll["bytes"], coll["algorithm"]) for coll in trace.args("coll")] == [
+        (seq, 1 << 20, "RING") for seq in range(3)
+    ]
+    assert sum(step["bytes"] for step in trace.args("proxy_step") if step["seq"] < 3) == 6 << 20
+    assert (trace.metadata["host"], trace.metadata["communicators"][0]["ranks"]) == ("node0", 2)
+    assert perfetto(trace)["training_step"] == 1
+    run(RINGSIDE, "merge", SOURCE / "tests/kept/packed-v1.json.partial.gz", "-o", "merged")
+    assert len(Trace("merged").slices()) == len(trace.slices())
+
+    whole = path.read_bytes()
+    for content, words in {
+        whole.replace(b"-1\n", b"-2\n", 1): "newer Ringside",
+        whole[:40]: "cut short before its first event",
+        whole + b"\xff" * 8: "is damaged",
+    }.items():
+        path.write_bytes(content)
+        assert all(
+            words in run(RINGSIDE, command, path, code=None).stderr for command in ("recover", "analyze")
+        )
+
+
 def assert_is_the_kept_job(report):
     assert [(one["kind"], one["suspects"]) for one in report["findings"]] == [("late_rank", [1])]
     assert [one["name"] for one in report["findings"][0]["because"]] == ["dataloader", "NCCL_KEPT"]

@@ -8,7 +8,18 @@ import time
 
 import pytest
 from fleet import proceed, why
-from support import JOB_EXIT_CODE, RINGSIDE, eventually, job, job_command, json_lines, read_until, run, traces
+from support import (
+    JOB_EXIT_CODE,
+    RINGSIDE,
+    collectives_in,
+    eventually,
+    job,
+    job_command,
+    json_lines,
+    read_until,
+    run,
+    traces,
+)
 
 TRACED = "init start work stop dump finalize"
 
@@ -18,12 +29,19 @@ def fill(folder):
         (folder / "filler").write_bytes(bytes(80 << 20))
 
 
+def test_a_trace_that_cannot_be_made_into_json_stays_packed_and_leaves_nothing_else(tmp_path):
+    results, _ = job("init start work stop", ["prlimit", "--fsize=500000"])
+    assert results["stop"] == -errno.EFBIG
+    (partial,) = (tmp_path / "out").iterdir()
+    assert collectives_in(partial) == 100
+
+
 def test_a_disk_that_others_fill_leaves_a_trace_that_can_be_recovered(mount, monkeypatch, spawn):
     disk = mount("disk", "-t", "tmpfs", "-o", "size=64m", "tmpfs")
     monkeypatch.setenv("RINGSIDE_OUTPUT_DIR", str(disk))
     process = spawn("init start work wait work stop dump finalize")
     read_until(process, "work")
-    eventually(lambda: b'"cat":"coll"' in next(disk.iterdir()).read_bytes())
+    eventually(lambda: collectives_in(next(disk.iterdir())))
     fill(disk)
     assert proceed(process, "stop") == read_until(process, "dump") == -errno.ENOSPC
     assert process.wait() == JOB_EXIT_CODE
@@ -64,14 +82,10 @@ def disk(mount, monkeypatch, tmp_path):
 
 
 def test_a_long_trace_gives_its_page_cache_back(disk, spawn):
-    process = spawn("init start work-long wait work-long stop finalize")
-    read_until(process, "work-long")
-    os.sync()  # so that the test does not depend on the disk's speed
-    print(file=process.stdin, flush=True)
-    assert process.wait() == JOB_EXIT_CODE
+    read_until(spawn("init start work-hard work-hard stop wait"), "stop")
     (path,) = disk.glob("*.json")
-    cached = int(run("fincore", "--bytes", "--noheadings", "--output", "RES", path).stdout)
-    assert cached < path.stat().st_size - (16 << 20)
+    cached = ["fincore", "--bytes", "--noheadings", "--output", "RES", path]
+    eventually(lambda: int(run(*cached).stdout) < path.stat().st_size / 10)
     assert path.read_bytes().endswith(b"}}\n")
 
 
@@ -210,11 +224,11 @@ def test_a_killed_jobs_trace_is_recovered_with_all_but_its_last_moments(spawn, p
     read_until(process, "work")
     (partial,) = (tmp_path / "out").iterdir()
     # Nothing more comes, so only the flush on a timer can bring the last of them to the file.
-    eventually(lambda: partial.read_text().count('"cat":"coll"') == 100)
+    eventually(lambda: collectives_in(partial) == 100)
     process.kill()
     process.wait()
-    with partial.open("a") as file:
-        file.write(',{"ph":"X","cat":"coll","na')
+    with partial.open("ab") as file:
+        file.write(b"\3\0\0\0\x80\0\0\0half an event")
     assert json_lines("recover", partial)[0]["path"] == str(partial.with_suffix(""))
     (trace,) = traces()
     assert (trace.metadata["reason"], trace.metadata["pid"]) == ("cut_short", process.pid)

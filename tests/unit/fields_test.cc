@@ -5,7 +5,7 @@
 
 #include "analysis/read/field_reader.h"
 #include "analysis/render/samples.h"
-#include "plugin/trace/slice_text.h"
+#include "common/trace/slice_text.h"
 #include "tests/catch/catch.h"
 
 using namespace ringside;
@@ -75,7 +75,8 @@ TEST_CASE("every field of every kind comes back from a trace", "[one-thread]") {
   const Flags flags = GENERATE(Flags{0}, flag::kUnfinished | flag::kForeign | flag::kCopyEngine);
   const StoredEvent written = filled_event(kind, flags, Format::kTrace);
   std::array<char, 4096> text{};
-  const JsonCursor end = SliceText().args(JsonCursor(text.data()), written.event, {}, hex(written.comm.hash));
+  const JsonCursor end =
+      SliceText(NameTable()).args(JsonCursor(text.data()), written.event, {}, hex(written.comm.hash));
   const std::string json(text.data(), end.position());
   CAPTURE(json);
 

@@ -25,7 +25,8 @@ int reuses_among(int gaps, StepClock& clock, Ticks longest) {
 
 std::vector<Event> events_in(const StepChunks& chunks) {
   std::vector<Event> events;
-  for (const auto& chunk : chunks) chunk->for_each([&](const Event& step) { events.push_back(step); });
+  for (const auto& chunk : chunks)
+    CHECK(unpack_steps(chunk->used(), [&](const Event& step) { events.push_back(step); }));
   return events;
 }
 

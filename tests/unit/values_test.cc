@@ -2,8 +2,8 @@
 #include "common/base/settings.h"
 #include "common/base/text.h"
 #include "common/trace/json_cursor.h"
+#include "common/trace/tracks.h"
 #include "plugin/join/gpu_clock.h"
-#include "plugin/trace/tracks.h"
 #include "tests/catch/catch.h"
 #include "tests/catch/scratch.h"
 

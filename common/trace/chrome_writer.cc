@@ -1,9 +1,8 @@
-#include "plugin/trace/chrome_writer.h"
+#include "common/trace/chrome_writer.h"
 
 #include "common/base/hash.h"
 #include "common/base/text.h"
 #include "common/trace/format.h"
-#include "plugin/base/interned_names.h"
 
 namespace ringside {
 namespace {
@@ -45,11 +44,11 @@ JsonCursor write_waits(JsonCursor out, const ChromeWriter::Place& place, const E
   return out;
 }
 
-std::string nic_track_name(const Event& event) {
+std::string nic_track_name(const Event& event, const NameTable& names) {
   const std::uint32_t mbps = event.fabric.link_mbps;
   const std::string speed =
       mbps % 1000 == 0 ? std::to_string(mbps / 1000) + " Gb/s" : std::to_string(mbps) + " Mb/s";
-  return std::string(text_of(event.fabric.nic)) + (mbps == 0 ? "" : " (" + speed + ")") +
+  return std::string(names[event.fabric.nic]) + (mbps == 0 ? "" : " (" + speed + ")") +
          (event.has(flag::kSend) ? " send" : " recv");
 }
 
@@ -63,8 +62,12 @@ std::string title_of(const Communicator& comm) {
 
 }  // namespace
 
-ChromeWriter::ChromeWriter(TraceFile& file, const CaptureInfo& info)
-    : file_(file), info_(info), base_(info.base_unix_time() - info.unix_offset), buffer_(kBufferBytes) {
+ChromeWriter::ChromeWriter(Write write, const CaptureInfo& info, const NameTable& names)
+    : write_(std::move(write)),
+      names_(names),
+      info_(info),
+      base_(info.base_unix_time() - info.unix_offset),
+      buffer_(kBufferBytes) {
   for (const bool sends : {false, true}) {
     auto& [bytes, length] = step_heads_[sends];
     const Event step{.kind = Kind::kProxyStep, .flags = sends ? flag::kSend : Flags{0}};
@@ -82,10 +85,13 @@ JsonCursor ChromeWriter::cursor() {
   return JsonCursor(buffer_.data() + used_);
 }
 
-void ChromeWriter::flush() { file_.write({buffer_.data(), std::exchange(used_, 0)}); }
+void ChromeWriter::flush() {
+  written_ += used_;
+  write_({buffer_.data(), std::exchange(used_, 0)});
+}
 
-std::uint64_t ChromeWriter::size() const {
-  return file_.size() + used_ + in_flight_.held() * kCounterPointBytes + arrows_held_ * kArrowBytes;
+std::uint64_t ChromeWriter::bytes_held_back() const {
+  return in_flight_.held() * kCounterPointBytes + arrows_held_ * kArrowBytes;
 }
 
 void ChromeWriter::write_running_metadata(std::string_view json) {
@@ -118,9 +124,11 @@ void ChromeWriter::add(const Communicator& comm) {
 }
 
 ChromeWriter::Process& ChromeWriter::process_of(CommId comm) {
-  if (!recent_ || recent_->comm.id != comm) [[unlikely]]
-    recent_ = &processes_.at(comm);
-  return *recent_;
+  if (recent_ && recent_->comm.id == comm) [[likely]]
+    return *recent_;
+  if (!processes_.contains(comm)) comm = 0;
+  if (!processes_.contains(comm)) add(Communicator());
+  return *(recent_ = &processes_.at(comm));
 }
 
 void ChromeWriter::name_application() {
@@ -149,7 +157,7 @@ void ChromeWriter::add_fabric(const Event& event) {
   const std::uint64_t track =
       std::uint64_t{1} << 63 | static_cast<unsigned>(event.fabric.nic) << 1 | event.has(flag::kSend);
   const std::uint32_t tid =
-      place_in_application(track, event.start, event.end, [&] { return nic_track_name(event); });
+      place_in_application(track, event.start, event.end, [&] { return nic_track_name(event, names_); });
   if (tid == 0) return write_async(trace_format::kApplicationPid, process, event);
   write_slice(trace_format::kApplicationPid, tid, process, event);
 }
@@ -189,7 +197,7 @@ void ChromeWriter::add(const Event& event) {
 
   write_slice(process.pid, tid, process, event);
   if (event.kind == Kind::kProxyStep) {
-    in_flight_.add(event);
+    in_flight_.add(event, process.comm.id);
     if (in_flight_.full()) write_in_flight(/*all=*/false);
   } else if (event.kind == Kind::kProxyOp && event.task != 0 && !event.has(flag::kForeign)) {
     if (++arrows_held_ > kMaxArrowsHeld) {
@@ -303,10 +311,14 @@ void ChromeWriter::add(const Annotation& annotation) {
   commit(out("}}\n"));
 }
 
-void ChromeWriter::finish(const CaptureSummary& summary) {
+void ChromeWriter::end_events() {
   write_in_flight(/*all=*/true);
   flush();
-  file_.write("],\"ringside\":" + final_metadata(info_, summary) + "}\n");
+}
+
+void ChromeWriter::finish(const CaptureSummary& summary) {
+  end_events();
+  write_("],\"ringside\":" + final_metadata(info_, summary) + "}\n");
 }
 
 }  // namespace ringside

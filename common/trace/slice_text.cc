@@ -1,13 +1,12 @@
-#include "plugin/trace/slice_text.h"
+#include "common/trace/slice_text.h"
 
 #include "common/base/text.h"
-#include "plugin/base/interned_names.h"
 
 namespace ringside {
 
 std::string_view SliceText::escaped(Name name) {
   std::string& quoted = escaped_[static_cast<unsigned>(name) % kMaxNames];
-  if (quoted.empty()) quoted = json_string(text_of(name));
+  if (quoted.empty()) quoted = json_string(names_[name]);
   return std::string_view(quoted).substr(1, quoted.size() - 2);
 }
 

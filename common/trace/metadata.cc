@@ -1,4 +1,4 @@
-#include "plugin/trace/metadata.h"
+#include "common/trace/metadata.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -1,37 +1,43 @@
-// Streams events to a file as Chrome JSON, laid out for Perfetto. See docs/formats.md.
+// Streams events as Chrome JSON, laid out for Perfetto. See docs/formats.md.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 
 #include "common/base/text.h"
-#include "plugin/trace/in_flight.h"
-#include "plugin/trace/metadata.h"
-#include "plugin/trace/slice_text.h"
-#include "plugin/trace/trace_file.h"
-#include "plugin/trace/tracks.h"
+#include "common/trace/in_flight.h"
+#include "common/trace/metadata.h"
+#include "common/trace/slice_text.h"
+#include "common/trace/tracks.h"
 
 namespace ringside {
 
-// Every method throws what AtomicFile throws.
+// Every method throws what its `write` throws.
 class ChromeWriter {
  public:
   // From the end of a slice's name to its start time.
   using Place = Padded<48>;
 
-  ChromeWriter(TraceFile& file, const CaptureInfo& info);
+  using Write = std::function<void(std::string_view)>;
+
+  // `names` may grow meanwhile.
+  ChromeWriter(Write write, const CaptureInfo& info, const NameTable& names);
 
   // Before its first event, and again if it changes.
   void add(const Communicator& comm);
-  bool knows(CommId comm) const { return processes_.contains(comm); }
+  // One of an unknown communicator goes under communicator 0.
   void add(const Event& event);
   void add(const Annotation& annotation);
   void note_dropped(std::uint64_t events);
   void flush();
+  // Also writes what it has held back.
+  void end_events();
   void finish(const CaptureSummary& summary);
 
   // The size of the file if it were finished now, but for its final metadata.
-  std::uint64_t size() const;
+  std::uint64_t size() const { return written_ + used_ + bytes_held_back(); }
+  std::uint64_t bytes_held_back() const;
 
  private:
   struct Process {
@@ -67,13 +73,15 @@ class ChromeWriter {
   void write_arrows(const Process& process, const Event& task, std::uint32_t tid);
   void write_in_flight(bool all);
 
-  TraceFile& file_;
+  Write write_;
+  const NameTable& names_;
   CaptureInfo info_;
   Nanos base_;  // monotonic
   std::vector<char> buffer_;
   std::size_t used_ = 0;
+  std::uint64_t written_ = 0;
 
-  SliceText text_;
+  SliceText text_{names_};
   std::array<Padded<64>, 2> step_heads_{};
   static constexpr unsigned kPlaceBits = 10;
   std::vector<std::pair<std::uint64_t, Place>> places_{1 << kPlaceBits};  // by pid and tid

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "common/model/fields.h"
+#include "common/model/name_table.h"
 #include "common/trace/json_cursor.h"
 
 namespace ringside {
 
 class SliceText {
  public:
+  explicit SliceText(const NameTable& names) : names_(names) {}
+
   // Without the quotes.
   [[nodiscard]] JsonCursor name(JsonCursor out, const Event& event);
   // The value of "args". `comm_hex` is the communicator's hash as text.
@@ -25,6 +28,7 @@ class SliceText {
   void put(JsonCursor& out, const Value& value, const Event& event, std::string_view comm_hex);
   std::string_view escaped(Name name);
 
+  const NameTable& names_;
   std::array<std::string, kMaxNames> escaped_;
 };
 

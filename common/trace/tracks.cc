@@ -1,4 +1,4 @@
-#include "plugin/trace/tracks.h"
+#include "common/trace/tracks.h"
 
 #include <algorithm>
 

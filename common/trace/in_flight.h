@@ -13,11 +13,11 @@ namespace ringside {
 // step that outlasts those is shown from the time that the series has reached.
 class InFlight {
  public:
-  void add(const Event& step) {
+  void add(const Event& step, CommId comm) {
     if (!step.has(flag::kSend) || step.bytes == 0 || step.waits[kWireWait] == 0) return;
     const auto bytes = static_cast<std::int32_t>(step.bytes & 0x7fffffff);
-    changes_.push_back({step.end - step.waits[kWireWait], step.comm, bytes});
-    if (!step.has(flag::kUnfinished)) changes_.push_back({step.end, step.comm, -bytes});
+    changes_.push_back({step.end - step.waits[kWireWait], comm, bytes});
+    if (!step.has(flag::kUnfinished)) changes_.push_back({step.end, comm, -bytes});
   }
 
   bool full() const { return changes_.size() >= kHeldBack * 4; }
