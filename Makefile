@@ -19,11 +19,11 @@ deb: needs = package
 demo: needs = demo
 # Configuring leaves a core idle.
 demo: meanwhile = test -f $(BUILD)/GNUmakefile || nice tests/rig/run --build $(BUILD)/rig --prepare >/dev/null &
-bench bench-analyze bench-agent bench-why bench-week bench-fleet bench-probes: needs = bench
+bench bench-nccl bench-analyze bench-agent bench-why bench-week bench-fleet bench-probes: needs = bench
 check-analysis: needs = unit
 test-programs check check-quick check-torch distcheck: needs = check
 
-GOALS = all install uninstall dist distcheck deb demo bench bench-analyze bench-agent bench-why bench-week bench-fleet bench-probes \
+GOALS = all install uninstall dist distcheck deb demo bench bench-nccl bench-analyze bench-agent bench-why bench-week bench-fleet bench-probes \
   test-programs check check-quick check-analysis check-torch
 $(GOALS):
 	@scripts/setup $(needs) $(BUILD)

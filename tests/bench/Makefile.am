@@ -43,4 +43,6 @@ bench-fleet: all
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/ledger.py --build . $(BENCH_FLAGS)
 bench-probes: all test-bin/bench
 	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/probes.py --build . $(BENCH_FLAGS)
-.PHONY: bench bench-analyze bench-agent bench-why bench-week bench-fleet bench-probes
+bench-nccl: all
+	PYTHONPATH=$(srcdir)/tests/accuracy python3 -B $(srcdir)/%D%/nccl_events.py --build .
+.PHONY: bench bench-nccl bench-analyze bench-agent bench-why bench-week bench-fleet bench-probes
