@@ -38,13 +38,13 @@ class Lines {
  private:
   void read_more() {
     const std::size_t kept = unread_.size();
-    std::memmove(buffer_.data(), unread_.data(), kept);
+    std::ranges::copy(std::string(unread_), buffer_.begin());
     unread_ = {buffer_.data(), kept + text_.read(&buffer_[kept], buffer_.size() - kept)};
   }
 
   analysis::TraceText text_;
   std::string buffer_ = std::string(kWriteBytes, '\0');
-  std::string_view unread_{buffer_.data(), 0}, last_;
+  std::string_view unread_, last_;
 };
 
 void absorb_metadata(Json& metadata, std::string_view event_text) {

@@ -25,7 +25,7 @@ def field(number: int, content: bytes) -> bytes:
 
 
 def labels(name: str, **others: object) -> bytes:
-    pairs = sorted({"__name__": name, **others}.items())
+    pairs = sorted([("__name__", name), *others.items()])
     return b"".join(field(1, field(1, key.encode()) + field(2, str(text).encode())) for key, text in pairs)
 
 

@@ -171,7 +171,7 @@ def main() -> int:
         wait_until_idle()
         for name, url in urls.items():
             remote_write.flush(url, name)
-            command = [arguments.build / "ringside", "fleet", "--prometheus", url, "--to", end]
+            command = [arguments.build.resolve() / "ringside", "fleet", "--prometheus", url, "--to", end]
             seconds, output = timed(*command, "--json")
             report = json.loads(output)
             assert len(report["jobs"]) == len(jobs)

@@ -138,7 +138,7 @@ def compare_on_training(report: Report, build: Path, plugins: list[Path]) -> Non
     with tempfile.TemporaryDirectory(prefix="ringside-bench-") as folder:
         settings = os.environ | {"RECORDER_PREFIX": f"{folder}/fsdp", "RECORDER_CTRL_LIMIT": "0"}
         if subprocess.run(
-            [*rig, *job.split()], env=settings, stdout=subprocess.DEVNULL, check=False
+            [*map(str, rig), *job.split()], env=settings, stdout=subprocess.DEVNULL, check=False
         ).returncode:
             print("a real FSDP job: PyTorch cannot be run here")
             return

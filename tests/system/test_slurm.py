@@ -104,10 +104,14 @@ def test_the_health_check_drains_no_more_than_its_share_and_spares_a_repaired_no
 
 
 @pytest.mark.beyond_ci
-def test_requeued_array_and_heterogeneous_jobs_are_traced_and_found_in_a_real_slurmdbd(slurm, monkeypatch, tmp_path):
+def test_requeued_array_and_heterogeneous_jobs_are_traced_and_found_in_a_real_slurmdbd(
+    slurm, monkeypatch, tmp_path
+):
     slurm([f"gpu{number}" for number in range(4)], accounting=True, MinJobAge=2)
     # Each node has maps of its own.
-    Path("on").write_text(f'#!/bin/sh\nexport SLURMD_NODENAME=$1 RINGSIDE_RUN_DIR={tmp_path}/run-$1; shift; exec "$@"\n')
+    Path("on").write_text(
+        f'#!/bin/sh\nexport SLURMD_NODENAME=$1 RINGSIDE_RUN_DIR={tmp_path}/run-$1; shift; exec "$@"\n'
+    )
     Path("ringside").write_text(f'#!/bin/sh\nexec {tmp_path}/on $SLURMD_NODENAME {RINGSIDE} "$@"\n')
     pretend_job = shlex.join(map(str, job_command("init work-forever wait")))
     Path("rank").write_text(f"#!/bin/sh\nsleep 600 | ./on $SLURMD_NODENAME {pretend_job} >>started\n")
