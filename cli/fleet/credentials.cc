@@ -9,8 +9,9 @@ namespace ringside::cli {
 Credentials::Credentials(const FleetOptions& options) : options_(options) {
   if (!options.token_file.empty()) secret_ = read_secret(options.token_file);
   if (options.tls || !options.tls_ca.empty()) return;
-  authority_ = secret_.empty() || is_password(secret_) ? kernel_text(options.authority)
-                                                       : Token(options.token_file).authority_certificate();
+  authority_ = secret_.empty() || is_password(secret_)
+                   ? kernel_text(options.authority)
+                   : Token(secret_, options.token_file).authority_certificate();
 }
 
 void Credentials::add_to(HttpRequest& request) const {

@@ -125,7 +125,9 @@ std::string read_secret(const std::string& path) {
 
 bool is_password(std::string_view secret) { return secret.starts_with(kPasswordPrefix); }
 
-Token::Token(const std::string& path) : text_(read_secret(path)) {
+Token::Token(const std::string& path) : Token(read_secret(path), path) {}
+
+Token::Token(std::string text, const std::string& path) : text_(std::move(text)) {
   if (is_password(text_)) throw std::runtime_error(path + " holds one user's password, and not the token");
   expect_success(PKCS5_PBKDF2_HMAC(text_.data(), std::ssize(text_), bytes_of(kSalt), kSalt.size(),
                                    kStretchingRounds, EVP_sha256(), stretched_.size(), stretched_.data()));

@@ -21,6 +21,8 @@ constexpr const char* kServerName = "ringside";
 class Token {
  public:
   explicit Token(const std::string& path);
+  // For one that has been read, as a pipe gives it only once.
+  Token(std::string text, const std::string& path);
 
   const std::string& text() const { return text_; }
   // It opens /metrics and nothing else, and tells nothing of the token.

@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+import urllib.parse
 import urllib.request
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -109,8 +110,9 @@ class LedgerRun:
                 output = job.communicate()[0]
                 wait_for(lambda: self.metric("^ringside_watch_jobs 0"))
                 (until,) = self.metric(r"^ringside_judged_until_timestamp_seconds\S* (\S+)")
-                query = f"{url}/api/v1/query?nocache=1&query=ringside_judged_until_timestamp_seconds"
-                wait_for(lambda: f"{float(until):.2f}"[:-1] in get(query))
+                is_scraped = f"ringside_judged_until_timestamp_seconds>{float(until) - 0.1}"
+                query = f"{url}/api/v1/query?nocache=1&query={urllib.parse.quote(is_scraped)}"
+                wait_for(lambda: json.loads(get(query))["data"]["result"])
                 agent.close()
                 shutil.rmtree(self.folder / "run")
                 report, page = self.report_from(url), get("http" + link)

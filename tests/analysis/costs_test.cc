@@ -126,6 +126,18 @@ TEST_CASE("a cost is measured if the job has steps without the fault", "[costs]"
   CHECK(verdict.findings.front().cost.episode_share == Approx(true_cost(train(fault))).margin(0.02));
 }
 
+TEST_CASE("a cost is not measured against steps that had the fault now and then", "[costs]") {
+  const Collective late{.host_delays = {{2, 20 * kMillisecond}}};
+  const auto cost_after = [&late](const Collective& now_and_then) {
+    PretendJob job(4);
+    for (int turn = 0; turn < 6; ++turn) job.run(2, now_and_then).run(4);
+    const Verdict verdict = judge(job.run(300, late).take_job());
+    REQUIRE(verdict.findings.size() == 1);
+    return verdict.findings.front().cost_ns;
+  };
+  CHECK(cost_after(late) == Approx(cost_after({})).epsilon(0.05));
+}
+
 TEST_CASE("two faults each get a finding, and their costs add up to what mending both gains", "[costs]") {
   const Collective faults =
       GENERATE(Collective{.gpu_delays = {{0, kMillisecond}}, .link_slowdowns = {{2, 9}}},

@@ -110,6 +110,12 @@ def test_an_owner_opens_the_link_of_their_own_alert_and_no_other(users, cluster)
     assert status_of(f"http://{watching.address}/v1/password", Authorization=his) == 404
 
 
+def test_the_token_may_come_through_a_pipe(agent):
+    MappedJob(time.time_ns() - 20 * SECOND, late_rank=2).write(Path("run"))
+    hosts = ["--hosts", agent(*with_token()).address]
+    assert "late_rank" in run(RINGSIDE, "why", *hosts, "--token-file=/dev/stdin", input=TOKEN).stdout
+
+
 @pytest.mark.unsanitized
 def test_a_password_expires_and_is_no_token(agent):
     url = f"http://{agent(*with_token()).address}/v1/snapshots/records=0"
