@@ -11,6 +11,7 @@
 #include "analysis/detect/stuck_ops.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/detect/unanswered_calls.h"
+#include "analysis/detect/unseen_broadcasts.h"
 #include "analysis/detect/wait_graph.h"
 #include "analysis/read/python_text.h"
 
@@ -41,17 +42,6 @@ bool has_open_kernel(const StuckOp& stuck) {
 bool was_given_up_unbegun(const Op& op) {
   return op.shape->source == Source::kEnqueueOnly && (op.shape->flags & flag::kEndUnseen) &&
          !(op.shape->flags & flag::kBadGpuStamps);
-}
-
-bool may_wait_in_broadcast(const Rank& rank) {
-  return std::ranges::any_of(rank.members, [](const CommMember* member) {
-    Nanos last_broadcast = 0, last_ended = 0;
-    for (const Op& op : member->ops) {
-      if (op.shape->is_bare_broadcast()) last_broadcast = std::max(last_broadcast, op.call);
-      if (op.shape->is_timed()) last_ended = std::max(last_ended, op.call);
-    }
-    return last_broadcast > last_ended;
-  });
 }
 
 // PyTorch's destroy_process_group waits for the peers before NCCL tells the plugin of it.
@@ -108,11 +98,7 @@ class HangSearch {
     const std::vector<Suspect> seen_directly = suspects_;
     follow_unseen_waits();
     tell_calls_from_absences();
-    for (const StuckOp& stuck : stuck_ops_) {
-      const Rank* rank = stuck.rank_op.member->owner;
-      // GPUs that have not begun may merely be computing.
-      if (stuck.on_gpu || stuck.reported) suspects_.push_back({kUnknown, rank, rank->number, &stuck});
-    }
+    if (std::ranges::count(suspects_, kUnknown, &Suspect::cause) == 0) suspect_all_that_are_stuck();
     if (suspects_.empty()) return {};
     if (likeliest().cause == kDeadlock) keep_those_astray();
     if (likeliest().cause == kNodeStuck) keep_to_one_host();
@@ -164,9 +150,25 @@ class HangSearch {
     std::set<const Rank*> unbegun;
     for (const Suspect& one : suspects_)
       if (one.cause == kGpuStuck || one.cause == kNeverCalled) unbegun.insert(one.rank);
+    if (unbegun.size() < 2) return;
+    const bool is_any_clear =
+        std::ranges::any_of(suspects_, [](const Suspect& one) { return one.cause == kNeverCalled; }) ||
+        std::ranges::any_of(unbegun, [](const Rank* rank) { return !may_wait_in_broadcast(*rank); });
+    const std::set<const Rank*> first = is_any_clear ? std::set<const Rank*>() : first_in_broadcast(unbegun);
     std::erase_if(suspects_, [&](const Suspect& one) {
-      return one.cause == kGpuStuck && unbegun.size() > 1 && may_wait_in_broadcast(*one.rank);
+      if (one.cause == kNodeStuck) return !is_any_clear;  // its sends may be queued behind the Broadcast's
+      return one.cause == kGpuStuck && may_wait_in_broadcast(*one.rank) && !first.contains(one.rank);
     });
+    for (Suspect& one : suspects_)
+      if (one.cause == kGpuStuck && first.size() > 1) one.cause = kUnknown;
+  }
+
+  void suspect_all_that_are_stuck() {
+    for (const StuckOp& stuck : stuck_ops_) {
+      const Rank* rank = stuck.rank_op.member->owner;
+      // GPUs that have not begun may merely be computing.
+      if (stuck.on_gpu || stuck.reported) suspects_.push_back({kUnknown, rank, rank->number, &stuck});
+    }
   }
 
   void note_waits() {

@@ -27,8 +27,13 @@ def finding(kind, *suspects, part=None):
 
 
 def test_why_is_right_on_each_kept_training():
-    said = judge(ACCURACY / "kept").stdout.splitlines()
+    said = judge(ACCURACY / "kept/tuning").stdout.splitlines()
     assert said[0] == f"{len(KEPT)} runs of the tuning set", "\n".join(said)
+
+
+def test_a_gpu_that_waits_unseen_in_a_broadcast_is_not_named_for_the_frozen_one():
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/reported/2408-faulty.tar.gz")
+    assert [(one["cause"], one["suspects"]) for one in report["findings"]] == [("gpu_stuck", [truth.rank])]
 
 
 def test_a_miss_is_listed_and_fails_the_score():
