@@ -187,6 +187,9 @@ class SlowLinkFinder {
     const std::array ends{seen_.timeline_of(*worst.link->sender->owner),
                           seen_.timeline_of(*worst.link->receiver->owner)};
     Candidate candidate = candidate_in(graph_, stretch, ends, /*is_plain=*/true);
+    // A fault may come and go before it stays.
+    if (share_slow_outside(seen_, worst, period) > 1 - threshold::kEpisodePart)
+      candidate.steps_without.clear();
     // Channels and pairs run side by side, so only the worst in each communicator counts.
     std::set<std::pair<const Comm*, bool>> counted;
     double excess = 0;

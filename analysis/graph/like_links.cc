@@ -153,6 +153,21 @@ SlowSpell slowest_spell(const Observations& seen, const Comparison& comparison, 
   return spell;
 }
 
+double share_slow_outside(const Observations& seen, const Comparison& comparison, Period period) {
+  const Link& link = *comparison.link;
+  const Period own = part_that_counts(seen, link, period);
+  // Halfway from what is normal to what it takes in that period.
+  const double slow_pace = (comparison.still_normal + comparison.wire) / 2 / comparison.bytes;
+  double bytes = 0, slow_bytes = 0;
+  for (const Transfer& transfer : link.transfers) {
+    if (own.contains(transfer.time)) continue;
+    const double weighted = static_cast<double>(transfer.weight) * transfer.bytes;
+    bytes += weighted;
+    if (transfer.wire > slow_pace * transfer.bytes) slow_bytes += weighted;
+  }
+  return slow_bytes / std::max(bytes, 1.0);
+}
+
 // A healthy hop takes a like link's time, and twice the time for which its message lies unread, as the proxy
 // must then notice what the GPU made of it. A slow link hides that time, though never most of its excess.
 double time_to_save(const Observations& seen, const Comparison& comparison, Period period) {

@@ -30,6 +30,8 @@ struct SlowSpell {
   double excess;
 };
 SlowSpell slowest_spell(const Observations& seen, const Comparison& comparison, double ratio);
+// Of the bytes that the link carries at other times.
+double share_slow_outside(const Observations& seen, const Comparison& comparison, Period period);
 
 // The time that it would save in that period if it were as quick as its like.
 double time_to_save(const Observations& seen, const Comparison& comparison, Period period);

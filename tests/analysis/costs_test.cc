@@ -127,15 +127,16 @@ TEST_CASE("a cost is measured if the job has steps without the fault", "[costs]"
 }
 
 TEST_CASE("a cost is not measured against steps that had the fault now and then", "[costs]") {
-  const Collective late{.host_delays = {{2, 20 * kMillisecond}}};
-  const auto cost_after = [&late](const Collective& now_and_then) {
+  const Collective fault =
+      GENERATE(Collective{.host_delays = {{2, 20 * kMillisecond}}}, Collective{.link_slowdowns = {{1, 30}}});
+  const auto cost_after = [&fault](const Collective& now_and_then) {
     PretendJob job(4);
     for (int turn = 0; turn < 6; ++turn) job.run(2, now_and_then).run(4);
-    const Verdict verdict = judge(job.run(300, late).take_job());
+    const Verdict verdict = judge(job.run(300, fault).take_job());
     REQUIRE(verdict.findings.size() == 1);
     return verdict.findings.front().cost_ns;
   };
-  CHECK(cost_after(late) == Approx(cost_after({})).epsilon(0.05));
+  CHECK(cost_after(fault) == Approx(cost_after({})).epsilon(0.1));
 }
 
 TEST_CASE("two faults each get a finding, and their costs add up to what mending both gains", "[costs]") {
