@@ -15,6 +15,7 @@ constexpr std::string_view kPackedVersion = "1\n";
 constexpr std::size_t kPackedReadBytes = 64 << 10;
 
 // All these, and Event, are in files that later releases must read.
+static_assert(static_cast<int>(Name::kFirstLearned) == 42, "the learned names of a file begin there");
 enum FrameType : std::uint32_t { kNames = 1, kCommunicator, kEvent, kSteps, kAnnotation, kDropped };
 struct FrameHead {
   std::uint32_t type, bytes;
@@ -101,6 +102,7 @@ PackedReader::PackedReader(Read read) : read_(std::move(read)) {
   if (!is_sane(head.started) || !is_sane(head.earliest) || !is_sane(head.unix_offset / 4))
     throw std::runtime_error("its head is damaged");
   info_ = {"trace", head.process, head.unix_offset, head.started, head.earliest};
+  sound_bytes_ = kPackedMagic.size() + version.size() + sizeof head;
 }
 
 std::string_view PackedReader::take(std::size_t bytes) {
@@ -125,6 +127,7 @@ bool PackedReader::read_frame(const Visitor& visitor) {
   const std::string_view payload = take(head.bytes);
   if (payload.size() < head.bytes) return false;
   is_damaged_ = !unpack(head.type, payload, visitor);
+  if (!is_damaged_) sound_bytes_ += sizeof head + head.bytes;
   return !is_damaged_;
 }
 

@@ -44,6 +44,8 @@ class PackedReader {
   // False at the end, which may be in the middle of a frame, and at a damaged frame.
   bool read_frame(const Visitor& visitor);
   bool is_damaged() const { return is_damaged_; }
+  // Of the file, up to the end of the last sound frame.
+  std::uint64_t sound_bytes() const { return sound_bytes_; }
 
  private:
   // Shorter at the end.
@@ -53,6 +55,7 @@ class PackedReader {
   Read read_;
   std::string buffer_;
   std::size_t taken_ = 0;
+  std::uint64_t sound_bytes_ = 0;
   CaptureInfo info_;
   NameTable names_;
   bool is_damaged_ = false;

@@ -17,13 +17,15 @@ std::uint64_t bytes_for_events(const OutputRequest& request) {
   return request.max_bytes ? request.max_bytes - kClosingBytes : kForever;
 }
 
-PackedReader reader_of(const AtomicFile& packed) {
+PackedReader reader_of(const AtomicFile& packed) try {
   return PackedReader([&packed, offset = off_t{kPackedMagic.size()}](char* buffer, std::size_t size) mutable {
     const ssize_t bytes = TEMP_FAILURE_RETRY(pread(packed.descriptor().get(), buffer, size, offset));
     if (bytes < 0) throw_error(errno, "cannot read back " + packed.path());
     offset += bytes;
     return static_cast<std::size_t>(bytes);
   });
+} catch (const std::runtime_error&) {
+  throw_error(EIO, "cannot read back " + packed.path());
 }
 
 // Gives a writer what it has room for. Steps and details give way first.
@@ -107,7 +109,7 @@ std::string write_json_trace(const AtomicFile& packed, const OutputRequest& requ
       write_behind.follow(told_at);
       on_progress(limited.dropped());
     }
-    if (reader.is_damaged()) throw_error(EIO, "cannot read back " + packed.path());
+    if (reader.sound_bytes() != packed.size()) throw_error(EIO, "cannot read back " + packed.path());
     on_progress(limited.dropped());
     summary.output_losses += limited.dropped();
     summary.communicators = limited.communicators(summary.communicators);

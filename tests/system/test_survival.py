@@ -36,6 +36,17 @@ def test_a_trace_that_cannot_be_made_into_json_stays_packed_and_leaves_nothing_e
     assert collectives_in(partial) == 100
 
 
+@pytest.mark.parametrize("kept_bytes", [0, 5000])
+def test_a_trace_whose_packed_file_has_lost_a_part_is_not_called_whole(spawn, tmp_path, kept_bytes):
+    process = spawn("init start work wait work stop")
+    read_until(process, "work")
+    (partial,) = (tmp_path / "out").iterdir()
+    eventually(lambda: collectives_in(partial) == 100)
+    os.truncate(partial, kept_bytes)
+    assert proceed(process, "stop") == -errno.EIO
+    assert list((tmp_path / "out").iterdir()) == [partial]
+
+
 def test_a_disk_that_others_fill_leaves_a_trace_that_can_be_recovered(mount, monkeypatch, spawn):
     disk = mount("disk", "-t", "tmpfs", "-o", "size=64m", "tmpfs")
     monkeypatch.setenv("RINGSIDE_OUTPUT_DIR", str(disk))
