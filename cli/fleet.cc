@@ -55,7 +55,7 @@ int rank_fleet(const RankingOptions& options) {
   }
   if (options.fail_on.empty()) return kDone;
   // The clean jobs may be what is missing.
-  if (!report.is_kept || !report.warnings.empty()) return kCannotTell;
+  if (!report.is_whole()) return kCannotTell;
   return std::ranges::count(report.hosts, analysis::HostRecord::State::kStaysOut,
                             &analysis::HostRecord::state) > 0
              ? kFound

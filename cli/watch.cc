@@ -189,15 +189,18 @@ class Watch {
   void keep_reports(const std::string& name, const FollowedJob& job, const Judgement& judged,
                     Gaps& gaps) try {
     for (const analysis::JobReport& own : judged.report.jobs) {
-      std::optional<analysis::Report> for_page;
+      std::optional<std::string> page;
       for (const analysis::Finding& finding : own.verdict.findings) {
         if (!kept_ || !kept_->wants(own, finding)) continue;
-        if (!for_page)
-          for_page =
+        if (!page) {
+          const analysis::Report report =
               judgement_of(job, {.period = {judged.from, judged.asked_at}, .user = own.user, .job = name},
                            gaps, analysis::HeatMaps::kInclude)
                   .report;
-        if (!for_page->findings().empty()) kept_->keep(own, finding, report_html(*for_page));
+          if (report.findings().empty()) break;
+          page = report_html(report);
+        }
+        kept_->keep(own, finding, *page);
       }
     }
   } catch (const std::runtime_error& error) {

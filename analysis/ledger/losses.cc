@@ -71,9 +71,8 @@ Blame blame_of(const Finding& finding) {
   if (const NamedRank* far_end = finding.far_end())
     part.peer_host = hardware.peer_node.empty() ? far_end->host : hardware.peer_node;
   if (const auto* link = finding.as<SlowLink>()) part.shared_switch = link->shared_switch;
-  const bool is_named = !part.host.empty() || !part.shared_switch.empty();
-  return {std::string(finding.kind()), std::move(part), finding.rank.number,
-          is_named && is_against_part(finding)};
+  return {std::string(finding.kind()), part, finding.rank.number,
+          part.is_named() && is_against_part(finding)};
 }
 
 std::optional<Losses> losses_in(Period stretch, const JobReport& job) {

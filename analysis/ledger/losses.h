@@ -11,6 +11,8 @@ struct Part {
   std::string peer_host{};  // at the far end of one link
   std::optional<Gpu> gpu{};
   std::string nic{}, shared_switch{};
+
+  bool is_named() const { return !host.empty() || !shared_switch.empty(); }
   auto operator<=>(const Part&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 

@@ -55,6 +55,8 @@ struct SlowPort {
 };
 
 struct FleetReport {
+  bool is_whole() const { return is_kept && warnings.empty(); }
+
   Period period;
   bool is_kept;
   std::vector<std::string> warnings;

@@ -224,7 +224,7 @@ std::string fleet_json(const FleetReport& report) {
   return json_text({{"summary", summary_lines(report)},
                     {"from_unix_ns", report.period.start},
                     {"to_unix_ns", report.period.end},
-                    {"is_whole", report.is_kept && report.warnings.empty()},
+                    {"is_whole", report.is_whole()},
                     {"lost_gpu_hours", hours_of(report.lost)},
                     {"judged_gpu_hours", hours_of(report.judged)},
                     {"jobs", fleet_rows(report.jobs)},

@@ -43,9 +43,8 @@ Blame blame_in(const Series& series) {
             series.label("switch")};
   if (const std::string uuid = series.label("gpu"); !uuid.empty())
     part.gpu = {uuid, number_or(0, series.label("gpu_index")), series.label("gpu_pci")};
-  const bool is_named = !part.host.empty() || !part.shared_switch.empty();
-  return {series.label("kind"), std::move(part), number_or(-1, series.label("rank")),
-          is_named && series.label("blames") != "job"};
+  return {series.label("kind"), part, number_or(-1, series.label("rank")),
+          part.is_named() && series.label("blames") != "job"};
 }
 
 // A counter that has fallen was reset.
@@ -176,11 +175,10 @@ class LedgerReader {
 }  // namespace
 
 Labels labels_of(const Account& account) {
-  const Nanos from = account.counted_from;
   return {{"job_id", label_text(account.job.name)},
           {"user", label_text(account.job.user)},
           {"gpus", std::to_string(account.gpus)},
-          {"counted_from", fmt::format("{}.{:03}", from / kSecond, from % kSecond / kMillisecond)}};
+          {"counted_from", seconds_text(account.counted_from)}};
 }
 
 Labels labels_of(const Blame& blame) {

@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::size_t kLargestResult = 256 << 20, kMostWarnings = 8, kLongestWarning = 300;
 
-std::string seconds_text(Nanos time) {
-  return fmt::format("{}.{:03}", time / kSecond, time % kSecond / kMillisecond);
-}
-
 void add_point(simdjson::dom::element pair, Series& series) {
   constexpr double kLatestSecond = 9e9;
   double time = 0;
@@ -115,6 +111,10 @@ std::string regex_of_any(const std::set<std::string>& texts) {
           .push_back(letter);
   }
   return pattern;
+}
+
+std::string seconds_text(Nanos time) {
+  return fmt::format("{}.{:03}", time / kSecond, time % kSecond / kMillisecond);
 }
 
 std::string duration_literal(Nanos duration) {

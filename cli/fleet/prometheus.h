@@ -44,6 +44,9 @@ class Prometheus {
   mutable std::set<std::string> warnings_;
 };
 
+// To the millisecond.
+std::string seconds_text(Nanos time);
+
 // For PromQL.
 std::string string_literal(const std::string& text);
 std::string regex_of_any(const std::set<std::string>& texts);

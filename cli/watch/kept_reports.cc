@@ -1,6 +1,6 @@
 #include "cli/watch/kept_reports.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <openssl/sha.h>
 
 #include <fstream>
@@ -24,9 +24,7 @@ constexpr std::string_view kReportPrefix = "report-";
 std::string digits_for(const std::string& text) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), hash.data());
-  std::string digits;
-  for (const unsigned char byte : std::span(hash).first(8)) digits += fmt::format("{:02x}", byte);
-  return digits;
+  return fmt::format("{:02x}", fmt::join(std::span(hash).first(8), ""));
 }
 
 struct KeptFile {
