@@ -97,23 +97,26 @@ bool are_few(std::size_t steps, std::size_t in_run) { return steps <= std::max<s
 ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Index> owners)
     : graph_(graph), rows_(std::move(rows)), owners_(std::move(owners)) {
   std::map<Index, double> means;  // by owner
+  std::vector<double> spreads;
   for (Index row = 0; row < rows_.size(); ++row) {
-    const std::vector<float> values = seen_in(rows_[row]);
+    std::vector<float> values = seen_in(rows_[row]);
     const double steady = steady_excess(rows_[row]);
     for (Noise* noise : {&noise_[owners_[row]], &all_noise_}) {
       for (const double value : values) noise->squares += 2 * std::pow(std::max(value - steady, 0.0), 2);
       noise->count += static_cast<double>(values.size());
     }
-    if (!values.empty())
-      means[owners_[row]] =
-          std::reduce(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+    if (values.empty()) continue;
+    means[owners_[row]] = std::reduce(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+    spreads.push_back(percentile(values, 75) - percentile(values, 25));
   }
   // Where ranks pause by turns, each has some excess.
   std::vector<double> all;
   all.reserve(means.size());
   for (const auto& [owner, mean] : means) all.push_back(mean);
   owners_seen_ = all.size();
-  if (owners_seen_ > 2) usual_ = std::max(percentile(all, 50), 0.0);
+  if (owners_seen_ <= 2) return;
+  usual_ = std::max(percentile(all, 50), 0.0);
+  usual_spread_ = percentile(spreads, 50);
 }
 
 double ExcessTable::chance_beside(Index row, double choices, double own_variance) const {

@@ -24,6 +24,8 @@ class ExcessTable {
   };
   // Over an episode if it has one, and else over the run. None if too few steps are seen.
   std::optional<Lateness> lateness_of(Index row) const;
+  // Between the quartiles of a typical row. 0 if there are too few to tell.
+  double usual_spread() const { return usual_spread_; }
   // The share of the run that chance could hide in a typical row.
   double margin() const;
 
@@ -42,7 +44,7 @@ class ExcessTable {
   std::map<Index, Noise> noise_;
   Noise all_noise_;
   std::size_t owners_seen_ = 0;
-  double usual_ = 0;
+  double usual_ = 0, usual_spread_ = 0;
 };
 
 // One edge that took far longer than any step is usually delayed.

@@ -38,10 +38,17 @@ bool has_open_kernel(const StuckOp& stuck) {
                              [](const OpenWork& work) { return !work.connection; });
 }
 
-// The plugin waits only so long for a GPU to begin.
-bool was_given_up_unbegun(const Op& op) {
-  return op.shape->source == Source::kEnqueueOnly && (op.shape->flags & flag::kEndUnseen) &&
-         !(op.shape->flags & flag::kBadGpuStamps);
+// The plugin waits only so long for a GPU to begin. Stamps can also be lost, but hardly on one rank alone.
+bool was_never_begun(const CommMember& member, const Op& op) {
+  if (op.shape->source != Source::kEnqueueOnly) return false;
+  if ((op.shape->flags & flag::kEndUnseen) && !(op.shape->flags & flag::kBadGpuStamps)) return true;
+  const Comm& comm = *member.communicator;
+  const auto has_begun = [&](const CommMember* peer) {
+    return std::ranges::any_of(peer->open, [&](const OpenWork& work) { return is_work_of(work, op); });
+  };
+  return involves_all(op.shape->function) && member.gpu_timing == GpuTimingState::kOn &&
+         comm.nodes.size() == 1 && !has_begun(&member) &&
+         std::ranges::count_if(comm.members, has_begun) == std::ssize(comm.members) - 1;
 }
 
 // PyTorch's destroy_process_group waits for the peers before NCCL tells the plugin of it.
@@ -355,7 +362,7 @@ class HangSearch {
       return std::nullopt;
     }
     if (has_fallen_silent(process, stuck, clocks_)) return kDied;
-    if (op && was_given_up_unbegun(*op) && has_open_kernel(stuck)) return kGpuStuck;
+    if (op && has_open_kernel(stuck) && was_never_begun(member, *op)) return kGpuStuck;
     if (joined && !is_open) return std::nullopt;
     if (!has_record_of(process, stuck, clocks_)) return kMissing;
     // One that is still heard from merely waits too, with more patience or with later progress.

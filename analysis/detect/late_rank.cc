@@ -60,6 +60,16 @@ class LateRankFinder {
         std::ranges::copy(candidate_for({late}).mend, std::back_inserter(candidate.mend));
   }
 
+  // A host's ranks share its cores.
+  void forget_dragged_nodes() {
+    std::map<std::string, double> worst;  // by host
+    for (const auto& [node, late] : late_)
+      worst[host_of(late.timeline)] = std::max(worst[host_of(late.timeline)], late.total);
+    std::erase_if(late_, [&](const auto& entry) {
+      return entry.second.total < threshold::kDraggedPart * worst[host_of(entry.second.timeline)];
+    });
+  }
+
   void find_late_nodes() {
     doubt::MayBeChance by_chance;
     for (Index timeline = 0; timeline < seen_.timelines.size(); ++timeline) {
@@ -75,6 +85,7 @@ class LateRankFinder {
         by_chance.ranks.push_back(seen_.timelines[timeline].rank->number);
       }
     }
+    forget_dragged_nodes();
     std::erase_if(late_, [this](const auto& entry) {
       const Link* link = link_that_explains(entry.first, entry.second.total);
       if (link)
@@ -162,6 +173,7 @@ class LateRankFinder {
       mend_work(
           graph_, timeline, worst.stretch, [this](Index kernel) { return excess_before(kernel); },
           candidate.mend);
+    leave_spread(graph_, excess_.of_ranks.usual_spread(), candidate.mend);
     LateRank late = details_of(graph_, worst.timeline, candidate);
     if (group.size() == 1) suspects = suspects_in(seen_, worst.node, worst.total);
     if (suspects.size() < seen_.nodes[worst.node].size()) late.part = LateRank::Part::kHost;
@@ -187,7 +199,7 @@ LateRank details_of(const Graph& graph, Index timeline, const Candidate& candida
     const Kernel& kernel = graph.seen.kernels[saving.kernel];
     if (kernel.timeline != timeline) continue;
     work += graph.edges[saving.kernel].work;
-    saved += saving.work + saving.hidden_work / 2;
+    saved += saving.likely_work();
     if (!kernel.has_call || saving.work <= 0 || saving.hidden_work != 0) continue;
     late += saving.work;
     by_host += std::clamp(graph.edges[saving.kernel].late_call, 0.0F, saving.work);

@@ -11,9 +11,6 @@ using Links = std::vector<Comparison>;  // the worst first
 enum Ends : unsigned { kSending = 1, kReceiving = 2, kBoth = kSending | kReceiving };
 using Place = std::pair<std::string, int>;  // a host, and for a NIC its rank
 
-// A slow link drags on those beside it, and can make them this part as slow as itself.
-constexpr double kDraggedPart = 0.25;
-
 double slowness_of(const Comparison& link) { return link.wire / std::max(link.typical, 1.0); }
 bool is_slow(const Comparison& link) { return link.wire > threshold::kSlowLinkRatio * link.still_normal; }
 
@@ -47,7 +44,7 @@ std::map<Place, Links> slow_places(SlowLink::Scope scope, Ends ends, const Links
     const double worst = slowness_of(std::ranges::max(entry.second, {}, slowness_of));
     std::set<std::pair<Place, Place>> ways;
     for (const Comparison& link : entry.second)
-      if (slowness_of(link) >= kDraggedPart * worst) ways.insert(way_of(link));
+      if (slowness_of(link) >= threshold::kDraggedPart * worst) ways.insert(way_of(link));
     return ways.size() < 2 || !std::ranges::all_of(entry.second, is_slow);
   });
   // A sound host between two slow ones has only slow links too.
@@ -176,7 +173,7 @@ class SlowLinkFinder {
            const std::string& shared_switch = "") {
     const Comparison& worst = slow.front();
     if (may_be_late_sender(worst) ||
-        slowness_of(worst) < kDraggedPart * slowest_[worst.link->sender->communicator])
+        slowness_of(worst) < threshold::kDraggedPart * slowest_[worst.link->sender->communicator])
       return;
     if (const SlowSpell spell = slowest_spell(seen_, worst, threshold::kSlowLinkRatio);
         spell.excess >= threshold::kEpisodePart * worst.excess() &&

@@ -62,8 +62,10 @@ std::vector<Candidate> those_that_cost_enough(Replay& replay, Candidates& candid
     const std::vector<double> before = replay.run(mends, Guess::kLeastGain);
     mends.push_back(&moving->mend);
     const std::vector<double> after = replay.run(mends, Guess::kLeastGain);
-    const double cost = std::reduce(before.begin(), before.end()) - std::reduce(after.begin(), after.end());
-    if (cost >= moving->least_cost_ns) kept.push_back(std::move(*moving));
+    // It counts if it would without the other faults.
+    const double share =
+        1 - std::reduce(after.begin(), after.end()) / std::reduce(before.begin(), before.end());
+    if (share * moving->run_ns >= moving->least_cost_ns) kept.push_back(std::move(*moving));
   }
   return kept;
 }

@@ -35,6 +35,8 @@ constexpr double kStopRatio = 3;
 // One of this length is a finding, whatever its share of the run.
 constexpr Nanos kLongStop = kSecond;
 
+// A slow rank or link drags on those beside it, and can make them this part as slow as itself.
+constexpr double kDraggedPart = 0.25;
 // A link is slow if it takes this many times as long as is still normal for its like.
 constexpr double kSlowLinkRatio = 1.5;
 // A host sends slowly if its ports are rated for this many times as much. With no rating, if it is below the

@@ -96,6 +96,7 @@ Graph graph_of(const Observations& seen) {
   const KernelGroups calls = match_calls(graph);
   add_work(graph);
   compare_work(graph, calls);
+  bound_queued_work(graph, calls);
   Ordering(graph).add_all();
   return graph;
 }

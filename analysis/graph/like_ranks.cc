@@ -65,38 +65,60 @@ void compare(Graph& graph, std::span<const std::pair<Index, Index>> by_node) {
   }
 }
 
-// Where its like were queued, a rank is late for as long as it left its GPU without the call, unless it was
-// that late for the kernel before.
+// Since the communicator's previous kernel, for want of the call.
+double idle_time(const Graph& graph, Index index) {
+  const Kernel &kernel = graph.seen.kernels[index],
+               &before = graph.seen.kernels[index - graph.edges[index].queued_behind];
+  return std::clamp<double>(static_cast<double>(kernel.call - before.end), 0,
+                            time_without_call(graph, index));
+}
+
+// Where its like went on from their previous kernel, a rank is late for as long as it left its GPU without
+// the call, unless it was that late for the kernel before.
 void compare_with_queued(Graph& graph, std::span<const Index> call) {
   const std::vector<Kernel>& kernels = graph.seen.kernels;
-  std::vector<float> waits;
-  for (const Index index : call)
-    if (const Edge& edge = graph.edges[index]; edge.sight == Edge::Sight::kQueued)
-      waits.push_back(kernels[index - edge.queued_behind].wait);
+  std::vector<double> waits, idle_times;
+  for (const Index index : call) {
+    const Edge& edge = graph.edges[index];
+    if (edge.sight == Edge::Sight::kSeen || edge.queued_behind == 0 || kernels[index].arrival_range > 0)
+      continue;
+    waits.push_back(kernels[index - edge.queued_behind].wait);
+    idle_times.push_back(idle_time(graph, index));
+  }
   if (2 * waits.size() < call.size()) return;
-  const float usual_wait = percentile(waits, 50);
+  const double usual_wait = percentile(waits, 50), usual_idle = percentile(idle_times, 50);
   for (const Index index : call) {
     Edge& edge = graph.edges[index];
-    if (edge.sight != Edge::Sight::kSeen || edge.queued_behind == 0 || !kernels[index].has_call) continue;
-    const Kernel& before = kernels[index - edge.queued_behind];
-    const double idle =
-        std::min(time_without_call(graph, index), static_cast<double>(kernels[index].call - before.end));
-    if (const double late = idle - std::max(usual_wait - before.wait, 0.0F); idle > 0 && late > idle / 2) {
-      edge.late_call = static_cast<float>(late);
-      edge.usual = edge.work - edge.late_call;
-    }
+    if (edge.is_compared() || edge.sight != Edge::Sight::kSeen || edge.queued_behind == 0) continue;
+    const double idle = idle_time(graph, index),
+                 late =
+                     idle - usual_idle - std::max(usual_wait - kernels[index - edge.queued_behind].wait, 0.0);
+    if (late <= idle / 2) continue;
+    edge.late_call = static_cast<float>(late);
+    edge.usual = edge.work - edge.late_call;
   }
 }
 
-// Like ranks do the same work, so one that is seen stands for those that were queued. Where all were, it took
-// no longer than the shortest of their times.
-void bound_queued_work(Graph& graph, std::span<const Index> call) {
-  float most = HUGE_VALF;
-  for (const Index index : call)
-    most = std::min(most, graph.edges[index].sight == Edge::Sight::kSeen ? 0 : graph.edges[index].work);
-  for (const Index index : call)
-    if (Edge& edge = graph.edges[index]; edge.sight == Edge::Sight::kQueued)
-      std::tie(edge.work, edge.more_work) = std::pair(0, std::max(most, 0.0F));
+// Where the work of its like counts from a queued kernel, it may have begun earlier. So a rank has more only
+// as far as they then waited for it.
+void compare_with_partly_seen(Graph& graph, std::span<const Index> call) {
+  const std::vector<Kernel>& kernels = graph.seen.kernels;
+  std::vector<float> works, waits;
+  for (const Index index : call) {
+    const Edge& edge = graph.edges[index];
+    if (edge.sight != Edge::Sight::kSeen || is_work_seen(graph, index, edge.after)) continue;
+    works.push_back(edge.work);
+    waits.push_back(kernels[index].wait);
+  }
+  if (2 * works.size() < call.size()) return;
+  const float least_work = percentile(works, 50), usual_wait = percentile(waits, 50);
+  for (const Index index : call) {
+    Edge& edge = graph.edges[index];
+    const float late = std::min(edge.work - least_work, usual_wait - kernels[index].wait);
+    if (edge.is_compared() || late <= 0 || !is_work_seen(graph, index, edge.after)) continue;
+    edge.late_call = std::min(static_cast<float>(time_without_call(graph, index)), late);
+    edge.usual = edge.work - late;
+  }
 }
 
 }  // namespace
@@ -112,21 +134,10 @@ void compare_work(Graph& graph, const KernelGroups& calls) {
     // If most were queued, those that were not are the slow ones.
     const auto known = std::ranges::count_if(
         calls[call], [&](Index index) { return graph.edges[index].sight != Edge::Sight::kUnseen; });
-    if (2 * std::ssize(comparable) > known) {
-      compare(graph, comparable);
-    } else {
-      compare_with_queued(graph, calls[call]);
-    }
-    bound_queued_work(graph, calls[call]);
+    if (2 * std::ssize(comparable) > known) compare(graph, comparable);
+    compare_with_queued(graph, calls[call]);
+    compare_with_partly_seen(graph, calls[call]);
   }
-  // Nor was it longer than it was in many other steps.
-  std::vector<std::vector<float>> by_site(graph.sites);
-  for (const Edge& edge : graph.edges)
-    if (edge.more_work > 0) by_site[edge.site].push_back(edge.more_work);
-  for (std::vector<float>& bounds : by_site)
-    if (!bounds.empty()) bounds = {percentile(bounds, 25)};
-  for (Edge& edge : graph.edges)
-    if (edge.more_work > 0) edge.more_work = std::min(edge.more_work, by_site[edge.site].front());
 }
 
 }  // namespace ringside::analysis

@@ -25,5 +25,6 @@ KernelGroups match_calls(Graph& graph);
 void add_work(Graph& graph);
 bool is_work_seen(const Graph& graph, Index kernel, Events after);
 void compare_work(Graph& graph, const KernelGroups& calls);
+void bound_queued_work(Graph& graph, const KernelGroups& calls);
 
 }  // namespace ringside::analysis

@@ -49,8 +49,6 @@ struct StepSample {
 // correct it.
 std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost& estimate,
                              const StepTimes& gains) {
-  double all_gain = 0;
-  for (const Index number : fault.steps) all_gain += gains[number];
   const auto sample_of = [&](const std::vector<Index>& steps) {
     StepSample sample;
     for (const Index number : steps)
@@ -73,11 +71,7 @@ std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost&
   const double own = estimate.likely / static_cast<double>(fault.steps.size());
   if (expected <= own / 2 || error > expected / 2 || found > 3 * expected || found < expected / 4)
     return std::nullopt;
-  // Other steps, as with an evaluation, lose the same share of their time.
-  const double gain_in_usual_steps = with.gain / with.time * graph.time_in(fault.steps);
-  const auto scaled = [&](double difference) {
-    return std::max(difference / expected, 0.0) * gain_in_usual_steps / std::max(all_gain, estimate.likely);
-  };
+  const auto scaled = [expected](double difference) { return std::max(difference / expected, 0.0); };
   return Cost{.least = estimate.likely * scaled(found - error),
               .likely = estimate.likely * scaled(found),
               .most = estimate.likely * scaled(found + error),

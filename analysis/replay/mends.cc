@@ -37,6 +37,27 @@ void mend_work(const Graph& graph, Index timeline, Stretch stretch,
   });
 }
 
+void leave_spread(const Graph& graph, double spread, Mend& mend) {
+  struct Sums {
+    double work = 1, saved = 0;
+  };
+  std::map<std::pair<Index, Index>, Sums> sums;  // by timeline and step, or no step for the whole
+  for (const Saving& saving : mend) {
+    const Edge& edge = graph.edges[saving.kernel];
+    for (const Index step : {edge.step, kNoIndex}) {
+      Sums& own = sums[{graph.seen.kernels[saving.kernel].timeline, step}];
+      own = {own.work + std::max(edge.work, 0.0F), own.saved + saving.likely_work()};
+    }
+  }
+  for (Saving& saving : mend) {
+    const Edge& edge = graph.edges[saving.kernel];
+    const Index timeline = graph.seen.kernels[saving.kernel].timeline;
+    const Sums step = sums[{timeline, edge.step}], whole = sums[{timeline, kNoIndex}];
+    const double more = std::clamp(whole.saved / whole.work * step.work - step.saved, -spread, spread);
+    saving.work += static_cast<float>(more * std::max(edge.work, 0.0F) / step.work);
+  }
+}
+
 std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch) {
   const Observations& seen = graph.seen;
   const Index sender = seen.timeline_of(*link.sender->owner);
@@ -76,7 +97,7 @@ void mend_transfers(const Graph& graph, std::span<const Index> kernels, double n
 std::vector<float> work_saved(const Graph& graph, std::span<const Mend* const> mends) {
   std::vector<float> saved(graph.edges.size());
   for (const Mend* mend : mends)
-    for (const Saving& saving : *mend) saved[saving.kernel] += saving.work + saving.hidden_work / 2;
+    for (const Saving& saving : *mend) saved[saving.kernel] += saving.likely_work();
   return saved;
 }
 

@@ -18,6 +18,10 @@ void for_each_edge(const Graph& graph, Index timeline, Stretch stretch, Visit vi
 void mend_work(const Graph& graph, Index timeline, Stretch stretch,
                const std::function<double(Index)>& excess, Mend& mend);
 
+// A mended rank still varies as its like do. So each step's saving moves towards the rank's mean share of its
+// work, by at most that many nanoseconds.
+void leave_spread(const Graph& graph, double spread, Mend& mend);
+
 // Those of the receiver that the link's messages are for.
 std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch);
 

@@ -9,6 +9,8 @@ struct Saving {
   Index kernel;
   float work = 0, transfer = 0;
   float hidden_work = 0, hidden_transfer = 0;  // that may be saved as well
+
+  float likely_work() const { return work + hidden_work / 2; }
 };
 // What a resource would save if it were as quick as its like.
 using Mend = std::vector<Saving>;

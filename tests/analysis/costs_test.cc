@@ -96,6 +96,54 @@ TEST_CASE("a slow link costs only what computing does not hide", "[costs]") {
   CHECK(run.verdict.findings.front().cost_share == Approx(true_cost(run)).epsilon(0.15));
 }
 
+TEST_CASE("little work can hide between two calls that the host makes at once", "[costs]") {
+  const auto train_with = [](int slowdown) {
+    const auto called_after = [](Nanos launching, std::uint64_t bytes) {
+      return [=](int /*rank*/, Event& task) {
+        task.origin += launching;
+        task.bytes += bytes;
+      };
+    };
+    const std::map<int, Nanos> no_work{
+        {0, -kPretendCompute}, {1, -kPretendCompute}, {2, -kPretendCompute}, {3, -kPretendCompute}};
+    PretendJob pretend(4);
+    const Nanos began = pretend.now();
+    for (int step = 0; step < kSteps; ++step)
+      pretend.run(1)
+          .run(1, {.link_slowdowns = {{1, slowdown}},
+                   .alter = called_after(100 * kMicrosecond, 4),
+                   .is_overlapped = true})
+          .run(1,
+               {.gpu_delays = no_work, .alter = called_after(101 * kMicrosecond, 8), .is_overlapped = true});
+    const auto time = static_cast<double>(pretend.now() - began);
+    return Run{judge(pretend.take_job()), time / kSteps};
+  };
+  const Run slow = train_with(40);
+  only_finding<SlowLink>(slow.verdict);
+  CHECK(slow.verdict.findings.front().cost_share ==
+        Approx(1 - train_with(1).step_ns / slow.step_ns).epsilon(0.1));
+}
+
+TEST_CASE("uneven batches keep their own cost beside a slow GPU", "[costs][moving_straggler]") {
+  std::mt19937 random(GENERATE(1, 2, 3));
+  PretendJob pretend(4);
+  for (int step = 0; step < 300; ++step) {
+    Collective collective;
+    for (int rank = 0; rank < 4; ++rank) {
+      const auto work = static_cast<Nanos>(140 + random() % 121) * kMillisecond;
+      collective.gpu_delays[rank] = rank == 1 ? work * 3 / 2 : work;
+    }
+    pretend.run(1, collective);
+  }
+  const Verdict verdict = judge(pretend.take_job());
+  REQUIRE(verdict.findings.size() == 2);
+  // A step takes 202 ms, 238 with uneven batches, 302 with the slow GPU, and 304 with both.
+  CHECK(verdict.findings[0].suspects == std::vector{1});
+  CHECK(verdict.findings[0].cost_share == Approx((100 + 66) / 2.0 / 304).margin(0.03));
+  CHECK(verdict.findings[1].kind() == "moving_straggler");
+  CHECK(verdict.findings[1].cost_share == Approx((36 + 2) / 2.0 / 304).margin(0.03));
+}
+
 TEST_CASE("computing may have gone on behind a prefetch, which lowers a slow link's least cost", "[costs]") {
   const auto cost_in = [](Name function) {
     const Verdict verdict = train({.function = function, .link_slowdowns = {{1, 30}}}).verdict;

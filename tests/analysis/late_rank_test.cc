@@ -28,6 +28,21 @@ TEST_CASE("a late rank is named, with its cost and its late part", "[late_rank]"
   CHECK(finding.cost_share == Approx(1 / 3.17).epsilon(0.02));
 }
 
+TEST_CASE("a rank that is a little late beside a slow one of its host is not named with it", "[late_rank]") {
+  const auto suspects_with = [](Nanos delay_of_neighbour) {
+    std::vector<Capture> captures =
+        PretendJob(6)
+            .run(60, {.gpu_delays = {{2, 20 * kMillisecond}, {3, delay_of_neighbour}}})
+            .take_captures();
+    captures[3].host = captures[2].host;
+    const Verdict verdict = judge(assemble_jobs(std::move(captures)).front());
+    only_finding<LateRank>(verdict);
+    return verdict.findings.front().suspects;
+  };
+  CHECK(suspects_with(15 * kMillisecond) == std::vector{2, 3});
+  CHECK(suspects_with(2 * kMillisecond) == std::vector{2});
+}
+
 TEST_CASE("graph replays do not show which part was late", "[late_rank]") {
   const Collective replay{.gpu_delays = {{1, kMillisecond}},
                           .alter = [](int, Event& task) { task.flags |= flag::kGraph; }};
