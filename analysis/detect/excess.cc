@@ -54,6 +54,15 @@ double least_stop_in(const Graph& graph, const Rows& rows) {
   return std::max<double>(threshold::kLeastStop, threshold::kStopRatio * percentile(worst, 80));
 }
 
+// A host that runs ahead hides up to a step of its lateness, which shows whole after each wait for its GPU.
+double least_stop_of(std::vector<float> row, double step_ns) {
+  std::ranges::replace_if(
+      row, [](float value) { return std::isnan(value); }, 0);
+  const double late = row.empty() ? 0 : percentile(row, 80);
+  const double hidden = late >= threshold::kLeastCost * step_ns ? step_ns : 0;
+  return std::max(threshold::kStopRatio * late, std::min<double>(hidden, threshold::kLongStop));
+}
+
 // A rank with no like is held against its own other steps.
 std::vector<Stop> stops_of(const Graph& graph, Index timeline, double least) {
   std::vector<Stop> stops;
@@ -186,12 +195,13 @@ double Excess::stop_before(Index kernel) const {
 Excess excess_in(const Graph& graph) {
   Rows rows = rows_of(graph);
   const double least_stop = least_stop_in(graph, rows);
+  std::vector<double> lengths{0};
+  for (const Step& step : graph.steps) lengths.push_back(step.is_usual ? step.length() : 0);
+  const double step_ns = percentile(lengths, 80);
   std::vector<Stop> stops;
   std::vector<Index> nodes;
   for (Index timeline = 0; timeline < rows.size(); ++timeline) {
-    std::vector<float> own = seen_in(rows[timeline]);
-    own.resize(rows[timeline].size());
-    const double least = std::max(least_stop, own.empty() ? 0 : threshold::kStopRatio * percentile(own, 80));
+    const double least = std::max(least_stop, least_stop_of(rows[timeline], step_ns));
     std::ranges::copy(stops_of(graph, timeline, least), std::back_inserter(stops));
     nodes.push_back(graph.seen.timelines[timeline].node);
   }

@@ -165,9 +165,10 @@ class LateRankFinder {
     for (const LateNode& late : group)
       std::ranges::copy(seen_.nodes[late.node], std::back_inserter(suspects));
     Candidate candidate = candidate_in(graph_, worst.stretch, {&worst.timeline, 1}, is_plain);
-    // A fault may come and go before it stays.
+    // A fault may come and go before it stays, or go on unseen.
     std::erase_if(candidate.steps_without, [&](Index step) {
-      return excess_.of_ranks[worst.timeline][step] >= threshold::kEpisodePart * worst.total / worst.steps;
+      const float excess = excess_.of_ranks[worst.timeline][step];
+      return std::isnan(excess) || excess >= threshold::kEpisodePart * worst.total / worst.steps;
     });
     for (const Index timeline : suspects)
       mend_work(

@@ -26,13 +26,6 @@ bool shows_that_gpu_began(const OpenWork& work) {
   return awaits_peer && (work.connection->sends || !starts_by_sending(work.function));
 }
 
-bool is_on_gpu(const CommMember& member, const Op& op) {
-  const auto shows_it = [&](const OpenWork& work) {
-    return is_work_of(work, op) && shows_that_gpu_began(work);
-  };
-  return op.shape->arrival_known || std::ranges::any_of(member.open, shows_it);
-}
-
 // While a first network send still waits for its data, the GPU has reached neither its group nor what
 // follows, though their receives are posted. Returns when those begin, given what is open in the order of the
 // calls.
@@ -79,6 +72,13 @@ std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
 }
 
 }  // namespace
+
+bool is_on_gpu(const CommMember& member, const Op& op) {
+  const auto shows_it = [&](const OpenWork& work) {
+    return is_work_of(work, op) && shows_that_gpu_began(work);
+  };
+  return op.shape->arrival_known || std::ranges::any_of(member.open, shows_it);
+}
 
 double patience_for(double longest_wait, bool is_reported) {
   constexpr Nanos kStillMoving = 50 * kMillisecond;

@@ -12,6 +12,9 @@ struct StuckOp {
   bool reported;  // by the watchdog or an abort, or as good as that
 };
 
+// Whether its own GPU has begun that open operation, or may have.
+bool is_on_gpu(const CommMember& member, const Op& op);
+
 // For how long nothing must move before a rank is stuck, given its longest usual wait. A report by the
 // watchdog or an abort has vouched for that already.
 double patience_for(double longest_wait, bool is_reported);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/detect/unseen_broadcasts.h"
 #include "common/model/summary.h"
 
 namespace ringside::analysis {
@@ -45,10 +46,14 @@ bool is_unanswered(const RankOp& own, const LatestCalls& latest) {
   const Op* op = own.op;
   if (op->shape->source != Source::kEnqueueOnly || !member->communicator->miscounted.empty()) return false;
   const OpKey key = op->key().seen_from_peer(member->rank);
-  return std::ranges::any_of(member->siblings(), [&](const CommMember* peer) {
+  const auto lacks_it = [&](const CommMember* peer) {
     return peer != member && (!op->shape->is_p2p() || peer->rank == op->shape->peer) &&
            lacks(*peer, key, latest.at(peer->owner));
-  });
+  };
+  // A bare Broadcast shows no wait in the network either, and all wait for its root.
+  const CommMember* root =
+      op->shape->is_bare_broadcast() ? member->communicator->member(op->shape->peer) : nullptr;
+  return (root && lacks_it(root)) || std::ranges::any_of(member->siblings(), lacks_it);
 }
 
 // A first operation of a kind also makes connections.
@@ -71,12 +76,15 @@ Nanos last_seen_whole(const Process& process) {
 }
 
 // What is merely queued may be behind a Broadcast, which shows no more than work with no stamps does.
-bool has_begun_op(const Comm& comm) {
-  const auto has_begun = [](const Op& op) {
-    return op.shape->is_open() && (op.shape->source != Source::kEnqueueOnly || op.shape->is_in_call());
-  };
-  return std::ranges::any_of(comm.members, [&](const CommMember* member) {
-    return !member->open.empty() || std::ranges::any_of(member->ops, has_begun);
+bool shows_a_wait(const Rank& rank) {
+  const bool may_be_queued = may_wait_in_broadcast(rank);
+  return std::ranges::any_of(rank.members, [&](const CommMember* member) {
+    const auto shows_it = [&](const Op& op) {
+      return op.shape->is_open() &&
+             (op.shape->is_in_call() ||
+              (may_be_queued ? is_on_gpu(*member, op) : op.shape->source != Source::kEnqueueOnly));
+    };
+    return (!may_be_queued && !member->open.empty()) || std::ranges::any_of(member->ops, shows_it);
   });
 }
 
@@ -84,7 +92,7 @@ bool has_begun_op(const Comm& comm) {
 
 UnansweredCalls::UnansweredCalls(const Job& job) {
   const auto is_seen = [](const Process& process) { return last_seen_whole(process) != 0; };
-  if (!std::ranges::all_of(job.processes, is_seen) || std::ranges::any_of(job.comms, has_begun_op)) return;
+  if (!std::ranges::all_of(job.processes, is_seen) || std::ranges::any_of(job.ranks, shows_a_wait)) return;
   const LatestCalls latest = latest_calls(job);
   Nanos last_call = 0;
   for (const auto& [rank, calls] : latest)

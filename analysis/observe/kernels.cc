@@ -8,6 +8,8 @@
 namespace ringside::analysis {
 namespace {
 
+constexpr std::size_t kStreams = 4;
+
 bool is_replay(const Op& op) { return op.replay() > 0 || (op.shape->flags & flag::kGraph); }
 
 // Where an operation's stamps are lost, the network does not show when one rank of a node arrived.
@@ -123,6 +125,9 @@ void add_kernels(Observations& seen, Index number) {
     if (!kernel.resumes) {
       Kernel& before = kernels.back();
       trim_end(before, kernel);
+      // Calls on other streams may come between.
+      for (Kernel& earlier : std::span(kernels).last(std::min(kStreams, kernels.size() - timeline.first)))
+        if (!earlier.is_by_proxy) trim_end(earlier, kernel);
       narrow_arrival(kernel, before);
       kernel.resumes = !timeline.rank->process->has_traced({std::min(before.end, kernel.end), kernel.end});
       is_in_hole |= sends_to_missing_rank(before) || kernel.resumes;

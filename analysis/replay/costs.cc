@@ -71,7 +71,14 @@ std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost&
   const double own = estimate.likely / static_cast<double>(fault.steps.size());
   if (expected <= own / 2 || error > expected / 2 || found > 3 * expected || found < expected / 4)
     return std::nullopt;
-  const auto scaled = [expected](double difference) { return std::max(difference / expected, 0.0); };
+  // Other steps, as with an evaluation, lose at least the same share of their time.
+  double all_gain = 0;
+  for (const Index number : fault.steps) all_gain += gains[number];
+  const double for_other_steps =
+      std::max(with.gain / with.time * graph.time_in(fault.steps) / std::max(all_gain, estimate.likely), 1.0);
+  const auto scaled = [&](double difference) {
+    return std::max(difference / expected, 0.0) * for_other_steps;
+  };
   return Cost{.least = estimate.likely * scaled(found - error),
               .likely = estimate.likely * scaled(found),
               .most = estimate.likely * scaled(found + error),

@@ -187,6 +187,21 @@ TEST_CASE("a cost is not measured against steps that had the fault now and then"
   CHECK(cost_after(fault) == Approx(cost_after({})).epsilon(0.1));
 }
 
+TEST_CASE("a cost is not measured against steps in which the late rank is unseen", "[costs]") {
+  const Collective slow{.gpu_delays = {{2, 20 * kMillisecond}}};
+  Collective unseen = slow;
+  unseen.alter = [](int rank, Event& task) {
+    if (rank == 0) return;
+    task.source = Source::kEnqueueOnly;
+    task.flags |= flag::kBadGpuStamps;
+    task.start = task.end = task.origin;
+  };
+  const Verdict verdict = judge(PretendJob(4).run(40).run(40, slow).run(8, unseen).take_job());
+  only_finding<LateRank>(verdict);
+  CHECK(verdict.findings.front().cost.is_measured);
+  CHECK(verdict.findings.front().cost.episode_share == Approx(20 / 22.17).margin(0.02));
+}
+
 TEST_CASE("two faults each get a finding, and their costs add up to what mending both gains", "[costs]") {
   const Collective faults =
       GENERATE(Collective{.gpu_delays = {{0, kMillisecond}}, .link_slowdowns = {{2, 9}}},

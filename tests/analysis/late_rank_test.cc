@@ -79,6 +79,20 @@ TEST_CASE("one shorter delay is only a doubt", "[stall]") {
   CHECK(doubt->late_ns == Approx(5e8));
 }
 
+TEST_CASE("a slow loader that shows whole after each wait for the GPU is no stall", "[late_rank]") {
+  const auto late_by = [](Nanos delay) {
+    const Nanos work = 500 * kMillisecond;
+    return Collective{.host_delays = {{2, delay}},
+                      .gpu_delays = {{0, work}, {1, work}, {2, work}, {3, work}}};
+  };
+  PretendJob pretend(4);
+  for (int turn = 0; turn < 4; ++turn)
+    pretend.run(9, late_by(50 * kMillisecond)).run(1, late_by(540 * kMillisecond));
+  const Verdict verdict = judge(pretend.take_job());
+  only_finding<LateRank>(verdict);
+  CHECK(verdict.findings.front().cost_share == Approx(99 / 601.0).margin(0.01));
+}
+
 TEST_CASE("stops that come every so many steps are said to", "[stall]") {
   const auto recurs = [](const std::vector<int>& steps_between) {
     PretendJob pretend(4);

@@ -57,3 +57,20 @@ TEST_CASE("an all-to-all that is timed by its proxy ends no later than the next 
   REQUIRE(kernels.size() == 4);
   CHECK(kernels[1].end == kernels[2].arrival);
 }
+
+TEST_CASE("an end that is stamped just after another stream has gone on came before that", "[arrival]") {
+  constexpr Nanos kLateStamp = 100 * kMicrosecond;
+  Nanos gathered = 0;
+  const Collective gather{.function = Name::kAllGather,
+                          .alter = [&](int /*rank*/, Event& task) { gathered = task.end; }};
+  const Collective of_other_stream{
+      .function = Name::kReduceScatter,
+      .alter = [&](int /*rank*/, Event& task) { task.start = gathered - kLateStamp; },
+      .is_overlapped = true};
+  const Job job =
+      PretendJob(2).run(1, gather).run(1, {.is_overlapped = true}).run(1, of_other_stream).take_job();
+  const Observations seen = observe(job);
+  const std::span<const Kernel> kernels = seen.kernels_of(seen.timelines.front());
+  REQUIRE(kernels.size() == 3);
+  CHECK(kernels[0].end == kernels[2].arrival);
+}

@@ -36,6 +36,11 @@ def test_a_gpu_that_waits_unseen_in_a_broadcast_is_not_named_for_the_frozen_one(
     assert [(one["cause"], one["suspects"]) for one in report["findings"]] == [("gpu_stuck", [truth.rank])]
 
 
+def test_the_root_of_a_broadcast_is_named_if_it_never_calls_it():
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/reported/2513-faulty.tar.gz")
+    assert [(one["cause"], one["suspects"]) for one in report["findings"]] == [("never_joined", [truth.rank])]
+
+
 def test_a_miss_is_listed_and_fails_the_score():
     healthy = next(archive for archive in KEPT if "healthy" in archive.name)
     shutil.unpack_archive(healthy, "run")
