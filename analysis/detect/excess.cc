@@ -33,6 +33,11 @@ double variance_below(std::vector<double> values) {
   return sum / static_cast<double>(values.size());
 }
 
+// A steady fault adds nothing to this measure of a variance. NaN unless both steps are seen.
+double half_square_of_change(const std::vector<float>& row, Index step) {
+  return step == 0 ? NAN : std::pow(row[step] - row[step - 1], 2) / 2;
+}
+
 Rows rows_of(const Graph& graph) {
   Rows rows(graph.seen.timelines.size(), std::vector<float>(graph.steps.size(), NAN));
   for (Index index = 0; index < graph.edges.size(); ++index) {
@@ -104,7 +109,7 @@ bool are_few(std::size_t steps, std::size_t in_run) { return steps <= std::max<s
 
 // Chance is how late the others are, beyond what they always are.
 ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Index> owners)
-    : graph_(graph), rows_(std::move(rows)), owners_(std::move(owners)) {
+    : graph_(graph), rows_(std::move(rows)), owners_(std::move(owners)), changes_(graph.steps.size()) {
   std::map<Index, double> means;  // by owner
   std::vector<double> spreads;
   for (Index row = 0; row < rows_.size(); ++row) {
@@ -114,6 +119,9 @@ ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> row
       for (const double value : values) noise->squares += 2 * std::pow(std::max(value - steady, 0.0), 2);
       noise->count += static_cast<double>(values.size());
     }
+    for (Index step = 0; step < changes_.size(); ++step)
+      if (const double square = half_square_of_change(rows_[row], step); !std::isnan(square))
+        changes_[step] = {changes_[step].squares + square, changes_[step].count + 1};
     if (values.empty()) continue;
     means[owners_[row]] = std::reduce(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
     spreads.push_back(percentile(values, 75) - percentile(values, 25));
@@ -126,6 +134,14 @@ ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> row
   if (owners_seen_ <= 2) return;
   usual_ = std::max(percentile(all, 50), 0.0);
   usual_spread_ = percentile(spreads, 50);
+}
+
+double ExcessTable::variance_beside(Index row, std::span<const Index> steps) const {
+  Noise noise;
+  for (const Index step : steps.subspan(1))
+    if (const double own = half_square_of_change(rows_[row], step); !std::isnan(own))
+      noise = {noise.squares + changes_[step].squares - own, noise.count + changes_[step].count - 1};
+  return noise.squares / std::max(noise.count, 1.0);
 }
 
 double ExcessTable::chance_beside(Index row, double choices, double own_variance) const {
@@ -151,8 +167,9 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const auto lateness_in = [&](std::span<const Index> part) {
     Lateness lateness{{part.front(), part.back() + 1}, 0, static_cast<double>(part.size())};
     for (const Index step : part) lateness.total += excess(step);
+    // The others may vary more in an episode than in the run.
+    double variance = part.size() < steps.size() ? variance_beside(row, part) : 0;
     // Of two, one's luck also hides the other's noise.
-    double variance = 0;
     if (owners_seen_ <= 2) {
       std::vector<double> values;
       for (const Index step : part) values.push_back(excess(step) - lateness.total / lateness.steps);

@@ -35,12 +35,14 @@ class ExcessTable {
   struct Noise {
     double squares = 0, count = 0;
   };
+  double variance_beside(Index row, std::span<const Index> steps) const;
   // The excess in one step that the luckiest row would rarely pass.
   double chance_beside(Index row, double choices, double own_variance) const;
 
   const Graph& graph_;
   std::vector<std::vector<float>> rows_;
   std::vector<Index> owners_;
+  std::vector<Noise> changes_;  // of all rows, by step
   std::map<Index, Noise> noise_;
   Noise all_noise_;
   std::size_t owners_seen_ = 0;
