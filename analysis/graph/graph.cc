@@ -96,6 +96,8 @@ Graph graph_of(const Observations& seen) {
   const KernelGroups calls = match_calls(graph);
   add_work(graph);
   compare_work(graph, calls);
+  keep_gpus_to_one_factor(graph);
+  compare_hidden_work(graph, calls);
   bound_queued_work(graph, calls);
   Ordering(graph).add_all();
   return graph;

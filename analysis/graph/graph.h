@@ -23,6 +23,7 @@ namespace ringside::analysis {
 // arrival.
 using Events = std::uint64_t;
 constexpr Index kKernelsBack = 32;
+constexpr Events kEnds = 0x5555555555555555;
 constexpr Events end_of(Index back) { return Events{1} << 2 * (back - 1); }
 
 // The own work before a kernel.

@@ -135,6 +135,11 @@ void compare_work(Graph& graph, const KernelGroups& calls) {
     const auto known = std::ranges::count_if(
         calls[call], [&](Index index) { return graph.edges[index].sight != Edge::Sight::kUnseen; });
     if (2 * std::ssize(comparable) > known) compare(graph, comparable);
+  }
+}
+
+void compare_hidden_work(Graph& graph, const KernelGroups& calls) {
+  for (Index call = 0; call < calls.size(); ++call) {
     compare_with_queued(graph, calls[call]);
     compare_with_partly_seen(graph, calls[call]);
   }

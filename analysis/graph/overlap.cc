@@ -22,7 +22,6 @@ constexpr double kLongestLaunch = 2 * kMillisecond, kLaunchPart = 0.1;
 constexpr double kSteadierPart = 0.85, kSteadierPartByProxy = 0.5;
 // Like ranks' work differs by chance, by up to this many times its jitter.
 constexpr double kJittersOfShortfall = 3;
-constexpr Events kEnds = 0x5555555555555555;
 
 class OverlapFinder {
  public:

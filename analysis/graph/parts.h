@@ -25,6 +25,9 @@ KernelGroups match_calls(Graph& graph);
 void add_work(Graph& graph);
 bool is_work_seen(const Graph& graph, Index kernel, Events after);
 void compare_work(Graph& graph, const KernelGroups& calls);
+void keep_gpus_to_one_factor(Graph& graph);
+// Finds the least by which a rank has more, where the work of its like is not seen.
+void compare_hidden_work(Graph& graph, const KernelGroups& calls);
 void bound_queued_work(Graph& graph, const KernelGroups& calls);
 
 }  // namespace ringside::analysis

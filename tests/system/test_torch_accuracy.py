@@ -41,6 +41,11 @@ def test_the_root_of_a_broadcast_is_named_if_it_never_calls_it():
     assert [(one["cause"], one["suspects"]) for one in report["findings"]] == [("never_joined", [truth.rank])]
 
 
+def test_work_that_peers_did_while_they_waited_is_not_a_slow_gpus_cost():
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/reported/2529-faulty.tar.gz")
+    assert [one["cost_share"] for one in report["findings"]] == [pytest.approx(truth.cost, abs=0.03)]
+
+
 def test_a_miss_is_listed_and_fails_the_score():
     healthy = next(archive for archive in KEPT if "healthy" in archive.name)
     shutil.unpack_archive(healthy, "run")
