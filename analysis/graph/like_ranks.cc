@@ -65,37 +65,37 @@ void compare(Graph& graph, std::span<const std::pair<Index, Index>> by_node) {
   }
 }
 
-// Since the communicator's previous kernel, for want of the call.
-double idle_time(const Graph& graph, Index index) {
-  const Kernel &kernel = graph.seen.kernels[index],
-               &before = graph.seen.kernels[index - graph.edges[index].queued_behind];
-  return std::clamp<double>(static_cast<double>(kernel.call - before.end), 0,
-                            time_without_call(graph, index));
+// It was queued, or was called while the communicator's previous kernel ran.
+bool had_call_in_time(const Graph& graph, Index index) {
+  const Edge& edge = graph.edges[index];
+  const Kernel& kernel = graph.seen.kernels[index];
+  return edge.sight == Edge::Sight::kQueued ||
+         (edge.sight == Edge::Sight::kUnseen && edge.queued_behind != 0 && !kernel.is_by_proxy &&
+          !kernel.follows_hole && kernel.call < graph.seen.kernels[index - edge.queued_behind].end);
 }
 
-// Where its like went on from their previous kernel, a rank is late for as long as it left its GPU without
-// the call, unless it was that late for the kernel before.
+// Where its like had the call in time, a rank is late for as long as it left its GPU without it, unless it
+// was that late for the kernel before.
 void compare_with_queued(Graph& graph, std::span<const Index> call) {
   const std::vector<Kernel>& kernels = graph.seen.kernels;
-  std::vector<double> waits, idle_times;
-  for (const Index index : call) {
-    const Edge& edge = graph.edges[index];
-    if (edge.sight == Edge::Sight::kSeen || edge.queued_behind == 0 || kernels[index].arrival_range > 0)
-      continue;
-    waits.push_back(kernels[index - edge.queued_behind].wait);
-    idle_times.push_back(idle_time(graph, index));
-  }
+  std::vector<float> waits;
+  for (const Index index : call)
+    if (had_call_in_time(graph, index))
+      waits.push_back(kernels[index - graph.edges[index].queued_behind].wait);
   if (2 * waits.size() < call.size()) return;
-  const double usual_wait = percentile(waits, 50), usual_idle = percentile(idle_times, 50);
+  const float usual_wait = percentile(waits, 50);
   for (const Index index : call) {
     Edge& edge = graph.edges[index];
-    if (edge.is_compared() || edge.sight != Edge::Sight::kSeen || edge.queued_behind == 0) continue;
-    const double idle = idle_time(graph, index),
-                 late =
-                     idle - usual_idle - std::max(usual_wait - kernels[index - edge.queued_behind].wait, 0.0);
-    if (late <= idle / 2) continue;
-    edge.late_call = static_cast<float>(late);
-    edge.usual = edge.work - edge.late_call;
+    if (edge.is_compared() || edge.sight != Edge::Sight::kSeen || edge.queued_behind == 0 ||
+        !kernels[index].has_call)
+      continue;
+    const Kernel& before = kernels[index - edge.queued_behind];
+    const double idle =
+        std::min(time_without_call(graph, index), static_cast<double>(kernels[index].call - before.end));
+    if (const double late = idle - std::max(usual_wait - before.wait, 0.0F); idle > 0 && late > idle / 2) {
+      edge.late_call = static_cast<float>(late);
+      edge.usual = edge.work - edge.late_call;
+    }
   }
 }
 
