@@ -11,7 +11,7 @@ from truth import Truth
 
 pytestmark = pytest.mark.one_thread
 KEPT = sorted((SOURCE / "tests/accuracy/kept/tuning").glob("*-faulty.tar.gz"))
-KEPT.append(SOURCE / "tests/accuracy/kept/reported/2500-faulty.tar.gz")  # luck in uneven batches
+KEPT.append(SOURCE / "tests/accuracy/kept/mended/2500-faulty.tar.gz")  # luck in uneven batches
 
 
 def assert_spares_the_innocent(report, at_fault):

@@ -32,18 +32,25 @@ def test_why_is_right_on_each_kept_training():
 
 
 def test_a_gpu_that_waits_unseen_in_a_broadcast_is_not_named_for_the_frozen_one():
-    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/reported/2408-faulty.tar.gz")
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2408-faulty.tar.gz")
     assert [(one["cause"], one["suspects"]) for one in report["findings"]] == [("gpu_stuck", [truth.rank])]
 
 
 def test_the_root_of_a_broadcast_is_named_if_it_never_calls_it():
-    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/reported/2513-faulty.tar.gz")
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2513-faulty.tar.gz")
     assert [(one["cause"], one["suspects"]) for one in report["findings"]] == [("never_joined", [truth.rank])]
 
 
 def test_work_that_peers_did_while_they_waited_is_not_a_slow_gpus_cost():
-    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/reported/2529-faulty.tar.gz")
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2529-faulty.tar.gz")
     assert [one["cost_share"] for one in report["findings"]] == [pytest.approx(truth.cost, abs=0.03)]
+
+
+def test_a_slow_link_does_not_hide_a_slow_gpu_whose_peers_are_queued():
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/123-faulty.tar.gz")
+    assert [(one["kind"], one["rank"], one["episode_cost_share"]) for one in report["findings"]] == [
+        (fault.kind, fault.rank, pytest.approx(fault.cost, abs=0.05)) for fault in truth.faults()
+    ]
 
 
 def test_a_miss_is_listed_and_fails_the_score():
