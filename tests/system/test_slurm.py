@@ -81,7 +81,7 @@ def test_the_health_check_drains_no_more_than_its_share_and_spares_a_repaired_no
         f"PROMETHEUS={prometheus} MOST_PERCENT=40 STATE_DIR={tmp_path} PATH={os.environ['PATH']}\n"
         f"export SLURM_CONF={tmp_path}/slurm.conf; trap 'echo $node >>{tmp_path}/checked' EXIT\n"
     )
-    # A node that has undone its own drain is not checked until Slurm has pinged it, at a third of that timeout.
+    # A node that undid its own drain is not checked until Slurm pings it, at a third of this timeout.
     pings = {"SlurmdTimeout": 15, "ReturnToService": 2}
     slurm([f"gpu{number}" for number in range(5)], HealthCheckProgram=check, HealthCheckInterval=1, **pings)
 
