@@ -60,6 +60,7 @@ def cpu_seconds_of_others() -> float:
 
 class TorchJob:
     def __init__(self, seed: int) -> None:
+        self.seed = seed
         self.random = pick = random.Random(seed)
         self.faults = PAIRS[seed // 4 % len(PAIRS)] if seed % 4 == 3 else (FAULTS[seed % len(FAULTS)],)
         self.parallel = list(GFLOPS)[seed % len(GFLOPS)]
@@ -128,7 +129,7 @@ class TorchJob:
         if self.parallel == "pp" and truth.kind == "late_rank":
             replicas = self.ranks // self.stages
             truth.stage = [other for other in range(self.ranks) if other // replicas == rank // replicas]
-        options = f"--fault {fault} --fault-rank {rank}"
+        options = f"--fault {fault} --fault-rank {rank}" + f" --fault-seed {self.seed}" * (fault == "uneven")
         options += f" --amount {amount:.3g}" * (amount > 0) + f" --fault-peer {peer}" * (
             truth.peer is not None
         )
@@ -186,14 +187,9 @@ class Recorder:
                 alone = self._run(job, faults[:1], Path(scratch, "alone"))
                 truths[0].cost = cost(usual, alone, slice(WARM_UP_STEPS, job.steps - STEPS // 2))
                 return
-            half = (job.steps - STEPS_BEFORE_CAPTURE * job.is_graphed) // 2
-            turn = job.steps - half
-            in_turn = [f"{faults[0]} --fault-until {turn}", f"{faults[1]} --fault-from {turn}"]
-            alone = self._run(job, in_turn, Path(scratch, "in-turn"))
-        # Evaluations and checkpoints fall unevenly on the halves, so each is taken against the healthy run.
-        both = 1 / (1 - cost(usual, faulty, slice(max(first_step, WARM_UP_STEPS), None)))
-        halves = slice(turn - half + WARM_UP_STEPS, turn), slice(turn, None)
-        first, second = (1 / (1 - cost(usual, alone, steps)) for steps in halves)
+            alone = [self._run(job, [one], Path(scratch, str(place))) for place, one in enumerate(faults)]
+        lasting = slice(max(first_step, WARM_UP_STEPS), None)
+        both, first, second = (1 / (1 - cost(usual, times, lasting)) for times in (faulty, *alone))
         truths[0].cost = (first - 1 + both - second) / 2 / both
         truths[1].cost = (second - 1 + both - first) / 2 / both
 
@@ -213,7 +209,7 @@ class Recorder:
             truth = truths[0]
             truth.beside = truths[1] if truths[1:] else None
             truth.step_ms = self._run(job, timed, faulty)
-            self._measure_costs(job, faults, truths, usual, first_steps[0])
+            self._measure_costs(job, timed, truths, usual, first_steps[0])
             # Then a rank may be late by itself, and the two runs' times differ by more than the fault.
             was_busy = cpu_seconds_of_others() - others_before > BUSY_CORES * (time.monotonic() - began)
             caveat = " (the machine was busy)" * was_busy

@@ -6,6 +6,7 @@ import os
 import random
 import shlex
 import signal
+import statistics
 import sys
 import time
 
@@ -45,22 +46,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fault-rank", type=int, default=1)
     parser.add_argument("--fault-peer", type=int, default=2)
     parser.add_argument("--fault-from", type=int, default=0, metavar="STEP")
-    parser.add_argument("--fault-until", type=int, default=sys.maxsize, metavar="STEP")
+    parser.add_argument("--fault-seed", type=int, default=0, help="for uneven batches")
     parser.add_argument("--amount", type=float)
     parser.add_argument("--second-fault", default="", metavar="OPTIONS", help="these options again, quoted")
 
 
+def uneven_draws(seed: int, rank: int, steps: int) -> list[float]:
+    """One for each step. All ranks' add up to 0, so that the job does as much work as with even batches."""
+    pick = random.Random(seed)
+    draws = [[pick.uniform(-1, 1) for _ in range(steps)] for _ in range(int(os.environ["WORLD_SIZE"]))]
+    mean = statistics.fmean(map(statistics.fmean, draws))
+    return [draw - mean for draw in draws[rank]]
+
+
 class Fault:
-    def __init__(self, options: argparse.Namespace, rank: int) -> None:
+    def __init__(self, options: argparse.Namespace, rank: int, steps: int) -> None:
         is_restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
         self._kind: str = "none" if is_restart else options.fault
         self._amount: float = KINDS[self._kind][0] if options.amount is None else options.amount
         self._first_step: int = options.fault_from
-        self._end_step: int = options.fault_until
         self._is_here: bool = rank == options.fault_rank or self._kind == "uneven"
-        self._random = random.Random(rank)
         self._step = 0
-        if self._kind == "slow-link":
+        if self._kind == "uneven":
+            self._draws = uneven_draws(options.fault_seed, rank, max(steps - self._first_step, 1))
+        elif self._kind == "slow-link":
             rig.rigPrepareSlowLink(options.fault_rank, options.fault_peer, ctypes.c_double(self._amount))
         elif self._kind == "broken-link":
             rig.rigPrepareSlowLink(options.fault_rank, options.fault_peer, ctypes.c_double(-1))
@@ -69,21 +78,13 @@ class Fault:
             time.sleep(1e6)
 
     def _lasts(self, kind: str) -> bool:
-        return self._kind == kind and self._is_here and self._first_step <= self._step < self._end_step
+        return self._kind == kind and self._is_here and self._first_step <= self._step
 
     def _strikes(self, kind: str) -> bool:
         return self._lasts(kind) and self._step == self._first_step
 
-    def _end(self) -> None:
-        if self._kind == "slow-gpu":
-            rig.rigSetGpuSlowdown(ctypes.c_double(1))
-        elif self._kind == "slow-link":
-            rig.rigSetLinkSlow(False)
-
     def begin_step(self, step: int) -> None:
         self._step = step
-        if self._is_here and step == self._end_step:
-            self._end()
         if self._kind != "none" and self._strikes(self._kind):
             print(f"the fault begins at step {step}: {self._kind}", flush=True)
         if self._lasts("slow-loader"):
@@ -113,8 +114,9 @@ class Fault:
             sys.exit(int(self._amount))
 
     def batch_size(self, usual: int) -> int:
-        spread = self._amount if self._lasts("uneven") else 0
-        return max(round(usual * self._random.uniform(1 - spread, 1 + spread)), 1)
+        if not self._lasts("uneven"):
+            return usual
+        return max(round(usual * (1 + self._amount * self._draws[self._step - self._first_step])), 1)
 
     def skips_collective(self) -> bool:
         return self._strikes("skip")
@@ -126,9 +128,8 @@ class Faults:
     def __init__(self, options: argparse.Namespace, rank: int) -> None:
         parser = argparse.ArgumentParser(prog="--second-fault")
         add_arguments(parser)
-        self._faults = [
-            Fault(one, rank) for one in (options, parser.parse_args(shlex.split(options.second_fault)))
-        ]
+        second = parser.parse_args(shlex.split(options.second_fault))
+        self._faults = [Fault(one, rank, options.steps) for one in (options, second)]
 
     def begin_step(self, step: int) -> None:
         for fault in self._faults:
