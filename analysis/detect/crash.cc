@@ -45,7 +45,7 @@ bool was_ended_by_others(const RankEnd& end) {
           end.kind == RankEnd::Kind::kStopped || end.kind == RankEnd::Kind::kKilled);
 }
 
-bool has_waited(const RankEnd& end) { return wait_at_end_of(*end.rank->process) >= threshold::kLeastQuiet; }
+bool has_waited(const RankEnd& end) { return wait_at_end_of(*end.rank->process) >= threshold::kLongStop; }
 
 class CrashSearch {
  public:
@@ -149,7 +149,7 @@ class CrashSearch {
       return {};
     const auto has_found_out = [&](const RankEnd* end) {
       return (end->kind == kGaveUp || end->kind == kNetworkError) && !end->rank->process->is_alive() &&
-             !was_ended_by_others(*end) && end->last_alive - stopped.back()->latest >= threshold::kLeastQuiet;
+             !was_ended_by_others(*end) && end->last_alive - stopped.back()->latest >= threshold::kLongStop;
     };
     const bool were_others_left = std::ranges::all_of(by_host_, [&](const auto& host) {
       return host.first == stopped.front()->host() || std::ranges::any_of(host.second, has_found_out);
@@ -254,7 +254,7 @@ class CrashSearch {
   void drop_waits_for_stopped_ranks() {
     std::set<int> stopped_at_work;
     for (const RankEnd* end : firsts_of(kStopped))
-      if (end->earliest + end->clock_offset - last_progress_of(*end->rank->process) < threshold::kLeastQuiet)
+      if (end->earliest + end->clock_offset - last_progress_of(*end->rank->process) < threshold::kLongStop)
         stopped_at_work.insert(end->rank->number);
     std::erase_if(verdict_.findings, [&](const Finding& finding) {
       const auto* hang = finding.as<Hang>();

@@ -65,7 +65,7 @@ double least_stop_of(std::vector<float> row, double step_ns) {
       row, [](float value) { return std::isnan(value); }, 0);
   const double late = row.empty() ? 0 : percentile(row, 80);
   const double hidden = late >= threshold::kLeastCost * step_ns ? step_ns : 0;
-  return std::max(threshold::kStopRatio * late, std::min<double>(hidden, threshold::kLongStop));
+  return std::max(threshold::kStopRatio * late, std::min(hidden, kShownOfLongStop));
 }
 
 // A rank with no like is held against its own other steps.
@@ -189,8 +189,11 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const double half = lateness_in(rough).total / static_cast<double>(rough.size()) / 2;
   const Lateness run = lateness_in(steps),
                  episode = lateness_in(best_stretch(rough, [&](Index step) { return excess(step) - half; }));
-  const bool is_most = episode.total >= threshold::kEpisodePart * run.total ||
-                       run.total < threshold::kLeastCost / 2 * graph_.time_in(steps);
+  const double time = graph_.time_in(steps), rest = run.total - episode.total;
+  const bool is_late_otherwise = rest >= threshold::kLeastCost * (time - graph_.time_in(episode.stretch)) &&
+                                 rest > chance_beside(row, 1, 0) * std::sqrt(run.steps - episode.steps);
+  const bool is_most = (episode.total >= threshold::kEpisodePart * run.total && !is_late_otherwise) ||
+                       run.total < threshold::kLeastCost / 2 * time;
   return episode.is_beyond_chance && is_most &&
                  is_episode(static_cast<std::size_t>(episode.steps), steps.size())
              ? episode

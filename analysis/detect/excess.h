@@ -1,6 +1,7 @@
 // By how much each rank's work exceeds that of its like, step by step, and each link's time.
 #pragma once
 
+#include "analysis/detect/thresholds.h"
 #include "analysis/graph/like_links.h"
 #include "analysis/replay/mends.h"
 
@@ -48,6 +49,9 @@ class ExcessTable {
   std::size_t owners_seen_ = 0;
   double usual_ = 0, usual_spread_ = 0;
 };
+
+// How much of a long stop must show. The rest may pass while the GPUs finish what is queued.
+constexpr double kShownOfLongStop = threshold::kLongStop * (1 - threshold::kLeastCostAmidNoise);
 
 // One edge that took far longer than any step is usually delayed.
 struct Stop {

@@ -74,9 +74,11 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
     extra += excess[step];
     most_extra += most_excess[step];
   }
-  Candidate candidate = candidate_in(graph, stretch, stage, /*is_plain=*/false);
   // A late host delays only what it calls late.
   const bool by_host = without_call >= extra / 2;
+  // Stages differ by design, but their GPUs keep their pace.
+  Candidate candidate =
+      candidate_in(graph, stretch, stage, !by_host && is_episode(stretch.size(), graph.steps.size()));
   for (const Index timeline : stage) {
     for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& /*edge*/) {
       const Load own = load_before(graph, index);

@@ -60,7 +60,7 @@ bool has_guessed_call(const Op& op) { return op.shape->from_map && op.task == 0;
 bool is_known_to_follow(const Op* before, const Op& op, const std::vector<Period>& traced) {
   if (!before) return op.number == 0;
   // A map may leave out what lay between, unless everything has long stood still.
-  if (before->shape->only_position) return op.blocked >= threshold::kLeastQuiet;
+  if (before->shape->only_position) return op.blocked >= threshold::kLongStop;
   if (has_guessed_call(op) != has_guessed_call(*before)) return false;
   const auto capture_of = [&](const Op& one) {
     return std::ranges::upper_bound(traced, one.end(), {}, &Period::start);

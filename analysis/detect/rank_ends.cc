@@ -49,8 +49,8 @@ bool may_have_given_up(const ProcessEnd& record) {
 // A wait at the start or on NVLink can show as nothing but a pause.
 bool had_paused_for_others(const Process& process, Nanos end) {
   for (const Reading& start : process.readings_of(Measure::kStart))
-    return start.end - start.start >= threshold::kLeastQuiet;
-  return end - last_progress_of(process) >= threshold::kLeastQuiet && !is_behind_a_peer(process);
+    return start.end - start.start >= threshold::kLongStop;
+  return end - last_progress_of(process) >= threshold::kLongStop && !is_behind_a_peer(process);
 }
 
 EndKind kind_by_status(const Process& process, Nanos end) {
@@ -76,11 +76,11 @@ EndKind kind_by_status(const Process& process, Nanos end) {
 bool was_stopped_by_nccl_error(const RankEnd& end, Nanos progress) {
   const ProcessEnd& record = end.record();
   const Nanos error = record.nccl_error_time;
-  if (error == 0 || error < progress - threshold::kLeastQuiet || error > end.latest ||
+  if (error == 0 || error < progress - threshold::kLongStop || error > end.latest ||
       end.kind == EndKind::kUnseen || (end.kind == EndKind::kFailed && record.exception))
     return false;
   const bool gave_up = end.kind == EndKind::kGaveUp || may_have_given_up(record);
-  return gave_up || end.last_alive - error >= threshold::kLeastQuiet;
+  return gave_up || end.last_alive - error >= threshold::kLongStop;
 }
 
 // By its own clock.
@@ -187,7 +187,7 @@ std::vector<RankEnd> ends_of_ranks(const Job& job) {
     // If the job went on, only that host's agent had stopped.
     if (end.kind == EndKind::kLost && progress > end.latest) end.kind = EndKind::kUnseen;
     if (end.kind <= EndKind::kKilled && may_have_given_up(end.record()) && !end.record().exception &&
-        end.earliest - standstill >= threshold::kLeastQuiet)
+        end.earliest - standstill >= threshold::kLongStop)
       end.kind = EndKind::kGaveUp;
   }
   return ends;

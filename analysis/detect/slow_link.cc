@@ -193,8 +193,8 @@ class SlowLinkFinder {
     for (const Comparison& one : slow) {
       if (!counted.emplace(one.link->sender->communicator, one.link->is_p2p).second) continue;
       excess += one.excess() / one.link->overlap;
-      mend_transfers(graph_, kernels_over(graph_, *one.link, stretch), time_to_save(seen_, one, period),
-                     candidate.mend);
+      mend_transfers(graph_, kernels_over(graph_, *one.link, stretch),
+                     {time_to_save(seen_, one, period), one.wire / one.link->overlap}, candidate.mend);
     }
     if (excess < candidate.least_cost_ns * allowance_for_noise(worst)) return;
     candidate.is_certain = worst.wire >= threshold::kSchedulerSlowdown * worst.typical;

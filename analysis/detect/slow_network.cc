@@ -45,7 +45,7 @@ void add_slow_network(const Graph& graph, Candidates& candidates) {
 
   Candidate candidate = candidate_in(graph, graph.whole_run(), {}, /*is_plain=*/false);
   for (const auto& [place, saving] : worst)
-    mend_transfers(graph, kernels_over(graph, *saving.first, graph.whole_run()), saving.second,
+    mend_transfers(graph, kernels_over(graph, *saving.first, graph.whole_run()), {saving.second},
                    candidate.mend);
   candidate.is_certain = true;
   const auto typical = hosts.begin() + std::ssize(hosts) / 2;

@@ -63,9 +63,13 @@ std::vector<Candidate> those_that_cost_enough(Replay& replay, Candidates& candid
     mends.push_back(&moving->mend);
     const std::vector<double> after = replay.run(mends, Guess::kLeastGain);
     // It counts if it would without the other faults.
-    const double share =
-        1 - std::reduce(after.begin(), after.end()) / std::reduce(before.begin(), before.end());
-    if (share * moving->run_ns >= moving->least_cost_ns) kept.push_back(std::move(*moving));
+    const auto time_of = [&steps = moving->steps](const std::vector<double>& times) {
+      return std::transform_reduce(steps.begin(), steps.end(), 0.0, std::plus(),
+                                   [&](Index step) { return times[step]; });
+    };
+    const double share = 1 - time_of(after) / time_of(before);
+    if (share * replay.graph().time_in(moving->steps) >= moving->least_cost_ns)
+      kept.push_back(std::move(*moving));
   }
   return kept;
 }

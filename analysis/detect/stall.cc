@@ -97,11 +97,9 @@ Candidate candidate_for(const Graph& graph, Index node, NodeStops& own) {
   candidate.run_ns = graph.time_in(graph.whole_run()) + graph.seen.unrecorded_ns;
   for (Index step = 0; step < graph.steps.size(); ++step)
     if (!std::ranges::binary_search(candidate.steps, step)) candidate.steps_without.push_back(step);
-  // Some of a long stop may pass while the GPUs finish what is queued.
-  candidate.least_cost_ns = longest >= threshold::kLongStop * (1 - threshold::kLeastCostAmidNoise)
-                                ? threshold::kLongStop / 2.0
-                            : stall.stops.size() > 1 ? threshold::kLeastCostAmidNoise * candidate.run_ns
-                                                     : HUGE_VAL;
+  candidate.least_cost_ns = longest >= kShownOfLongStop ? threshold::kLongStop / 2.0
+                            : stall.stops.size() > 1    ? threshold::kLeastCostAmidNoise * candidate.run_ns
+                                                        : HUGE_VAL;
   const bool lulls_tell = own.late_callers.size() == 1 && candidate.unrecorded_ns >= total / 2;
   blame(graph.seen,
         lulls_tell ? std::vector{*own.late_callers.begin()} : suspects_in(graph.seen, node, total),

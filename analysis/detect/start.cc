@@ -16,7 +16,7 @@ struct StartingRank {
   Period still;  // in which it has got no further
   bool may_wait;
 
-  bool is_still() const { return still.length() >= threshold::kLeastQuiet; }
+  bool is_still() const { return still.length() >= threshold::kLongStop; }
 };
 
 // Empty if there are no frames to tell by.

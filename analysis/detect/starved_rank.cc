@@ -67,7 +67,7 @@ void add_starved_rank(const Graph& graph, Candidates& candidates) {
   Candidate candidate = candidate_in(graph, stretch, {&starved, 1}, /*is_plain=*/false);
   candidate.least_cost_ns = std::max(
       candidate.least_cost_ns, (threshold::kLeastCostAmidNoise + threshold::kLeastCost) * candidate.run_ns);
-  mend_transfers(graph, kernels, transfers * worst.time / static_cast<double>(worst.period.length()),
+  mend_transfers(graph, kernels, {transfers * worst.time / static_cast<double>(worst.period.length())},
                  candidate.mend);
   candidate.finding.details = LateRank{.part = LateRank::Part::kStarved};
   candidates.all.push_back(std::move(candidate));

@@ -83,8 +83,7 @@ bool is_on_gpu(const CommMember& member, const Op& op) {
 double patience_for(double longest_wait, bool is_reported) {
   constexpr Nanos kStillMoving = 50 * kMillisecond;
   if (is_reported) return kStillMoving;
-  return std::clamp<double>(threshold::kTimesLongest * longest_wait, threshold::kLeastQuiet,
-                            kWatchdogsDefault);
+  return std::clamp<double>(threshold::kTimesLongest * longest_wait, threshold::kLongStop, kWatchdogsDefault);
 }
 
 bool has_reported_a_hang(const Process& process) {

@@ -32,8 +32,10 @@ constexpr double kChanceOfError = 0.001;
 // A stop is this long at least, and this many times the delay that most steps stay under.
 constexpr Nanos kLeastStop = 100 * kMillisecond;
 constexpr double kStopRatio = 3;
-// One of this length is a finding, whatever its share of the run.
+// One of this length is a finding, whatever its share of the run. While it lasts, its rank is stuck, once it
+// is also this many times as long as the rank's longest usual wait.
 constexpr Nanos kLongStop = kSecond;
+constexpr double kTimesLongest = 5;
 
 // A slow rank or link drags on those beside it, and can make them this part as slow as itself.
 constexpr double kDraggedPart = 0.25;
@@ -47,9 +49,6 @@ constexpr double kStarvedRatio = 10;
 // The replay must give back the real time to within this share.
 constexpr double kReplayError = 0.02;
 
-// A rank is stuck once nothing has moved for this long, and for this many times its longest usual wait.
-constexpr Nanos kLeastQuiet = kSecond;
-constexpr double kTimesLongest = 5;
 // A process that has not written its map for this long has stopped running.
 constexpr Nanos kSilentAfter = 500 * kMillisecond;
 // More than hosts' clocks are taken to differ by.

@@ -94,10 +94,12 @@ Graph graph_of(const Observations& seen) {
   Graph graph{.seen = seen, .edges = std::vector<Edge>(seen.kernels.size())};
   add_steps(graph);
   const KernelGroups calls = match_calls(graph);
+  note_calls_ahead(graph, calls);
   add_work(graph);
   compare_work(graph, calls);
   keep_gpus_to_one_factor(graph);
   compare_hidden_work(graph, calls);
+  allow_for_missing_peers(graph, calls);
   bound_queued_work(graph, calls);
   Ordering(graph).add_all();
   return graph;

@@ -43,7 +43,10 @@ struct Edge {
   Index step = kNoIndex;
   std::uint8_t queued_behind = 0;  // how far back its communicator's previous kernel is; 0 if there is none
   Sight sight = Sight::kUnseen;
+  bool is_called_ahead = false;  // most like ranks called it before their previous kernel had ended
 
+  // It is seen, or follows from that of a like rank.
+  bool has_work() const { return sight == Sight::kSeen || (sight == Sight::kQueued && work > 0); }
   bool is_compared() const { return !std::isnan(usual); }
   double excess() const { return is_compared() ? work - usual : 0; }
 };

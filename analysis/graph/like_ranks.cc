@@ -70,7 +70,7 @@ bool had_call_in_time(const Graph& graph, Index index) {
   const Edge& edge = graph.edges[index];
   const Kernel& kernel = graph.seen.kernels[index];
   return edge.sight == Edge::Sight::kQueued ||
-         (edge.sight == Edge::Sight::kUnseen && edge.queued_behind != 0 && !kernel.is_by_proxy &&
+         (edge.sight == Edge::Sight::kUnseen && edge.queued_behind != 0 && !kernel.end_may_lag &&
           !kernel.follows_hole && kernel.call < graph.seen.kernels[index - edge.queued_behind].end);
 }
 
@@ -122,6 +122,17 @@ void compare_with_partly_seen(Graph& graph, std::span<const Index> call) {
 }
 
 }  // namespace
+
+void note_calls_ahead(Graph& graph, const KernelGroups& calls) {
+  const std::vector<Kernel>& kernels = graph.seen.kernels;
+  const auto is_ahead = [&](Index index) {
+    return !kernels[index].resumes &&
+           (!kernels[index].has_call || kernels[index].call < kernels[index - 1].end);
+  };
+  for (Index call = 0; call < calls.size(); ++call)
+    if (2 * std::ranges::count_if(calls[call], is_ahead) >= std::ssize(calls[call]))
+      for (const Index index : calls[call]) graph.edges[index].is_called_ahead = !kernels[index].resumes;
+}
 
 void compare_work(Graph& graph, const KernelGroups& calls) {
   std::vector<std::pair<Index, Index>> comparable;

@@ -19,7 +19,7 @@ constexpr std::size_t kMostSamples = 512, kLeastSamples = 8;
 constexpr double kLongestLaunch = 2 * kMillisecond, kLaunchPart = 0.1;
 // An earlier event is believed if the arrivals vary by less than this part of what they do from the later
 // one.
-constexpr double kSteadierPart = 0.85, kSteadierPartByProxy = 0.5;
+constexpr double kSteadierPart = 0.85, kSteadierPartWithLag = 0.5;
 // Like ranks' work differs by chance, by up to this many times its jitter.
 constexpr double kJittersOfShortfall = 3;
 
@@ -71,6 +71,16 @@ class OverlapFinder {
   // A GPU waits at least once in a step, or it would run ever further ahead.
   bool is_whole_step_back(Index back) const {
     return graph_.has_whole_steps && back >= graph_.kernels_in_step;
+  }
+
+  // The hosts call that kernel only after the one before has ended, so no later work can begin before it.
+  bool follows_idle_gpu(Index back, const std::vector<Index>& samples) const {
+    return 2 * std::ranges::count_if(samples,
+                                     [&](Index index) {
+                                       return back <= kernels_before(index) &&
+                                              graph_.edges[index - back].is_called_ahead;
+                                     }) <
+           std::ssize(samples);
   }
 
   Nanos time_of(Events events, Index index) const {
@@ -167,15 +177,16 @@ class OverlapFinder {
     Events best = latest_among(usual);
     // Without steps, a site has the calls of several places.
     if (!graph_.has_whole_steps) return best;
-    // A proxy's end has a jitter of its own.
-    const bool has_proxy_ends = graph_.seen.timelines[kernels_[samples.front()].timeline].has_proxy_ends;
+    // An end that may lag has a jitter of its own.
+    const bool ends_may_lag = graph_.seen.timelines[kernels_[samples.front()].timeline].ends_may_lag;
     const double by_chance = 1 - 2.5 / std::sqrt(static_cast<double>(samples.size()));
     const double part =
-        std::min(has_proxy_ends ? kSteadierPartByProxy : kSteadierPart, std::max(by_chance, 0.25));
+        std::min(ends_may_lag ? kSteadierPartWithLag : kSteadierPart, std::max(by_chance, 0.25));
     double to_beat = part * jitter_from(best, samples);
     for (std::size_t count = usual.size(), unchecked = count; count-- > 1 && std::isfinite(to_beat);) {
       const int dropped = std::countr_zero(usual[count]);
-      if (dropped % 2 == 0 && is_whole_step_back(dropped / 2 + 1)) break;
+      const Index back = dropped / 2 + 1;
+      if (dropped % 2 == 0 ? is_whole_step_back(back) : follows_idle_gpu(back, samples)) break;
       const Events earlier = latest_among(std::span(usual).first(count));
       const double jitter = jitter_from(earlier, samples);
       if (jitter >= to_beat) continue;
@@ -223,12 +234,20 @@ class OverlapFinder {
 
 }  // namespace
 
-// Work that counts from a queued kernel's arrival may have begun before it.
+// Work that counts from a queued kernel's arrival may have begun while that was queued.
 bool is_work_seen(const Graph& graph, Index kernel, Events after) {
-  const auto is_queued_arrival = [&](Index one, bool is_end) {
-    return Nanos{!is_end && graph.edges[one].sight != Edge::Sight::kSeen};
+  const std::vector<Kernel>& kernels = graph.seen.kernels;
+  const auto may_be_earlier = [&](Index one, bool is_end) {
+    if (is_end) return Nanos{0};
+    const Nanos arrival = kernels[one].arrival;
+    const auto allowed = kTellingPart * static_cast<double>(kernels[kernel].arrival - arrival);
+    while (graph.edges[one].sight == Edge::Sight::kQueued) {
+      one -= graph.edges[one].queued_behind;
+      if (static_cast<double>(arrival - kernels[one].arrival) > allowed) return Nanos{1};
+    }
+    return Nanos{graph.edges[one].sight != Edge::Sight::kSeen};
   };
-  return graph.edges[kernel].sight == Edge::Sight::kSeen && latest_of(after, kernel, is_queued_arrival) == 0;
+  return graph.edges[kernel].sight == Edge::Sight::kSeen && latest_of(after, kernel, may_be_earlier) == 0;
 }
 
 void add_work(Graph& graph) {

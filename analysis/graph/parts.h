@@ -5,6 +5,9 @@
 
 namespace ringside::analysis {
 
+// Less than this part of some work, or of an excess, may be noise.
+constexpr double kTellingPart = 0.1;
+
 // Lists of kernels, by number.
 class KernelGroups {
  public:
@@ -22,12 +25,14 @@ void add_steps(Graph& graph);
 // Gives each edge its step and site. Returns the calls: each has the kernels of like ranks at one place in
 // the run.
 KernelGroups match_calls(Graph& graph);
+void note_calls_ahead(Graph& graph, const KernelGroups& calls);
 void add_work(Graph& graph);
 bool is_work_seen(const Graph& graph, Index kernel, Events after);
 void compare_work(Graph& graph, const KernelGroups& calls);
 void keep_gpus_to_one_factor(Graph& graph);
 // Finds the least by which a rank has more, where the work of its like is not seen.
 void compare_hidden_work(Graph& graph, const KernelGroups& calls);
+void allow_for_missing_peers(Graph& graph, const KernelGroups& calls);
 void bound_queued_work(Graph& graph, const KernelGroups& calls);
 
 }  // namespace ringside::analysis

@@ -1,4 +1,6 @@
 // The work before a queued kernel is hidden behind the previous one. This finds the most that it can be.
+#include <unordered_map>
+
 #include "analysis/graph/parts.h"
 #include "common/base/percentile.h"
 
@@ -17,14 +19,34 @@ double launch_time(const Graph& graph, Index index) {
 // together. This is the most work that a nanosecond of launches usually gives.
 double work_for_launch_time(const Graph& graph) {
   std::vector<float> ratios;
+  std::set<Index> steps_with_calls;
   for (Index index = 0; index < graph.edges.size(); ++index) {
     const Edge& edge = graph.edges[index];
     const double launch = launch_time(graph, index);
+    if (std::isfinite(launch)) steps_with_calls.insert(edge.step);
     if (edge.sight == Edge::Sight::kSeen && launch > 0 && edge.work > 2 * launch &&
         graph.seen.kernels[index].time_without_call(edge.work) < launch)
       ratios.push_back(static_cast<float>(edge.work / launch));
   }
-  return ratios.size() < graph.steps.size() || ratios.empty() ? HUGE_VAL : percentile(ratios, 90);
+  return ratios.size() < steps_with_calls.size() || ratios.empty() ? HUGE_VAL : percentile(ratios, 90);
+}
+
+double work_of_gpu(const Graph& graph, Index index) {
+  const double work = graph.edges[index].work;
+  return work - graph.seen.kernels[index].time_without_call(work);
+}
+
+// Two GPUs keep their ratio through a step, whether it comes from their speeds or from their batches.
+double work_by_ratio(const Graph& graph, Index queued, Index seen) {
+  const double work = work_of_gpu(graph, seen);
+  for (Index back = 1; back <= kKernelsBack && !graph.seen.kernels[queued - back + 1].resumes &&
+                       !graph.seen.kernels[seen - back + 1].resumes;
+       ++back) {
+    const Edge &own = graph.edges[queued - back], &other = graph.edges[seen - back];
+    if (own.site == other.site && own.has_work() && work_of_gpu(graph, seen - back) > kTellingPart * work)
+      return work * work_of_gpu(graph, queued - back) / work_of_gpu(graph, seen - back);
+  }
+  return 0;
 }
 
 // Like ranks do the same work, so one that is seen stands for those that were queued. Where all were, it took
@@ -36,20 +58,42 @@ void bound_by_like_ranks(Graph& graph, std::span<const Index> call, double work_
     most = std::min<double>({most, edge.sight == Edge::Sight::kSeen ? 0 : edge.work,
                              work_ratio * std::max(launch_time(graph, index), 1.0)});
   }
-  for (const Index index : call)
-    if (Edge& edge = graph.edges[index]; edge.sight == Edge::Sight::kQueued)
-      std::tie(edge.work, edge.more_work) = std::pair(0, static_cast<float>(std::max(most, 0.0)));
+  const auto seen =
+      std::ranges::find(call, Edge::Sight::kSeen, [&](Index one) { return graph.edges[one].sight; });
+  for (const Index index : call) {
+    Edge& edge = graph.edges[index];
+    if (edge.sight != Edge::Sight::kQueued) continue;
+    const double likely = seen == call.end() ? 0 : work_by_ratio(graph, index, *seen);
+    edge.work = static_cast<float>(std::max(std::min<double>(likely, edge.work), 0.0));
+    edge.more_work = static_cast<float>(std::max(most, 0.0));
+  }
 }
 
 // Nor was it longer than it was in many other steps.
 void bound_by_other_steps(Graph& graph) {
   std::vector<std::vector<float>> by_site(graph.sites);
   for (const Edge& edge : graph.edges)
-    if (edge.more_work > 0) by_site[edge.site].push_back(edge.more_work);
+    if (const float most = edge.sight == Edge::Sight::kSeen ? edge.work : edge.more_work; most > 0)
+      by_site[edge.site].push_back(most);
   for (std::vector<float>& bounds : by_site)
     if (!bounds.empty()) bounds = {percentile(bounds, 25)};
   for (Edge& edge : graph.edges)
     if (edge.more_work > 0) edge.more_work = std::min(edge.more_work, by_site[edge.site].front());
+}
+
+// A graph's replay has no calls to tell by, but it repeats what the job did before the capture.
+void bound_by_eager_calls(Graph& graph) {
+  std::unordered_map<std::uint64_t, float> most;  // by signature
+  for (const bool has_call : {true, false}) {
+    for (Index index = 0; index < graph.edges.size(); ++index) {
+      const Kernel& kernel = graph.seen.kernels[index];
+      Edge& edge = graph.edges[index];
+      if (kernel.has_call != has_call || edge.sight != Edge::Sight::kQueued) continue;
+      if (has_call) most[kernel.signature] = std::max(most[kernel.signature], edge.work + edge.more_work);
+      if (!has_call && most.contains(kernel.signature))
+        edge.more_work = std::min(edge.more_work, most[kernel.signature]);
+    }
+  }
 }
 
 }  // namespace
@@ -58,6 +102,7 @@ void bound_queued_work(Graph& graph, const KernelGroups& calls) {
   const double work_ratio = work_for_launch_time(graph);
   for (Index call = 0; call < calls.size(); ++call) bound_by_like_ranks(graph, calls[call], work_ratio);
   bound_by_other_steps(graph);
+  bound_by_eager_calls(graph);
 }
 
 }  // namespace ringside::analysis

@@ -5,8 +5,6 @@
 namespace ringside::analysis {
 namespace {
 
-// Less than this part of some work, or of an excess, may be noise.
-constexpr double kTellingPart = 0.1;
 // Kernels differ in how much a low clock slows them, but not by this many times.
 constexpr double kFarSlower = 3;
 
@@ -20,12 +18,16 @@ struct SiteWork {
 
 double excess_of_gpu(const Edge& edge) { return edge.excess() - edge.late_call; }
 
-// Its work counts from the end of a kernel to which it came last.
-bool follows_wait_for_it(const Graph& graph, Index index) {
-  const Edge& edge = graph.edges[index];
-  const Events ends = edge.after & kEnds;
-  return ends != 0 &&
-         graph.seen.kernels[index - 1 - std::countr_zero(ends) / 2].wait < kTellingPart * excess_of_gpu(edge);
+// For how much longer than it the others were in the kernel from whose end its work counts.
+double wait_for_it_before(const Graph& graph, Index index) {
+  const Events ends = graph.edges[index].after & kEnds;
+  if (ends == 0) return 0;
+  const Kernel& before = graph.seen.kernels[index - 1 - std::countr_zero(ends) / 2];
+  if (before.meeting == kNoIndex) return 0;
+  double longest = 0;
+  for (const Index other : graph.seen.kernels_in(before.meeting))
+    longest = std::max<double>(longest, graph.seen.kernels[other].wait);
+  return longest - before.wait;
 }
 
 void keep_to_one_factor(Graph& graph, const Timeline& timeline) {
@@ -45,11 +47,10 @@ void keep_to_one_factor(Graph& graph, const Timeline& timeline) {
   for (Index index = timeline.first; index < timeline.last; ++index) {
     Edge& edge = graph.edges[index];
     const auto site = sites.find(edge.site);
-    if (site == sites.end() || site->second.slowdown() <= kFarSlower * least->slowdown() ||
-        !follows_wait_for_it(graph, index))
-      continue;
-    edge.usual +=
-        static_cast<float>(excess_of_gpu(edge) * (1 - least->excess_part() / site->second.excess_part()));
+    if (site == sites.end() || site->second.slowdown() <= kFarSlower * least->slowdown()) continue;
+    edge.usual += static_cast<float>(
+        std::min(excess_of_gpu(edge) * (1 - least->excess_part() / site->second.excess_part()),
+                 wait_for_it_before(graph, index)));
   }
 }
 

@@ -30,7 +30,7 @@ Kernel kernel_of(std::span<const Op* const> ops, const CommMember& member, bool 
   Nanos known_arrival = kForever;
   // The first of a group may have no times, as with the send to self of an all-to-all.
   const auto timed = std::ranges::find_if(ops, [](const Op* op) { return op->shape->is_timed(); });
-  kernel.is_by_proxy = (timed == ops.end() ? ops.front() : *timed)->shape->source == Source::kProxy;
+  kernel.end_may_lag = (timed == ops.end() ? ops.front() : *timed)->shape->source == Source::kProxy;
   for (const Op* op : ops) {
     kernel.signature += signature_of(*op, member);
     kernel.number = std::max(kernel.number, op->number);
@@ -78,7 +78,7 @@ void narrow_arrival(Kernel& kernel, const Kernel& before) {
 // An end can be noted after the GPU has gone on: by a proxy much later, and by a stamp a little. Kernels that
 // really run side by side overlap by more.
 void trim_end(Kernel& kernel, const Kernel& next) {
-  const bool by_proxy = kernel.is_by_proxy;
+  const bool by_proxy = kernel.end_may_lag;
   const Nanos length = kernel.end - kernel.arrival, overlap = kernel.end - next.arrival;
   const Nanos most = next.member == kernel.member && by_proxy ? length
                      : by_proxy                               ? length / 4
@@ -92,7 +92,7 @@ bool sends_to_missing_rank(const Kernel& kernel) {
   const auto leads_there = [&](const auto& entry) {
     return entry.first.sends && !comm.member(entry.first.peer);
   };
-  return kernel.is_by_proxy && std::ssize(comm.members) < comm.size &&
+  return kernel.end_may_lag && std::ssize(comm.members) < comm.size &&
          std::ranges::any_of(kernel.member->siblings(), [&](const CommMember* sibling) {
            return std::ranges::any_of(sibling->connections, leads_there);
          });
@@ -124,10 +124,10 @@ void add_kernels(Observations& seen, Index number) {
     kernel.resumes = kernels.size() == timeline.first;
     if (!kernel.resumes) {
       Kernel& before = kernels.back();
-      trim_end(before, kernel);
+      if (before.end_may_lag) trim_end(before, kernel);
       // Calls on other streams may come between.
       for (Kernel& earlier : std::span(kernels).last(std::min(kStreams, kernels.size() - timeline.first)))
-        if (!earlier.is_by_proxy) trim_end(earlier, kernel);
+        if (!earlier.end_may_lag) trim_end(earlier, kernel);
       narrow_arrival(kernel, before);
       kernel.resumes = !timeline.rank->process->has_traced({std::min(before.end, kernel.end), kernel.end});
       is_in_hole |= sends_to_missing_rank(before) || kernel.resumes;
@@ -135,11 +135,11 @@ void add_kernels(Observations& seen, Index number) {
     // A first operation of its kind also makes connections, for which ranks wait inside the call.
     kernel.follows_hole = std::exchange(is_in_hole, false) || kernel.number == 0;
     kernel.timeline = number;
-    by_proxy += kernel.is_by_proxy;
+    by_proxy += kernel.end_may_lag;
     kernels.push_back(kernel);
   }
   timeline.last = static_cast<Index>(kernels.size());
-  timeline.has_proxy_ends = 4 * by_proxy > 3 * (timeline.last - timeline.first);
+  timeline.ends_may_lag = 4 * by_proxy > 3 * (timeline.last - timeline.first);
   for (Kernel& kernel : std::span(kernels).subspan(timeline.first))
     for (Nanos* time : {&kernel.call, &kernel.arrival, &kernel.end}) *time -= timeline.clock_offset;
 }

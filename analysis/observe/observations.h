@@ -32,10 +32,11 @@ struct Kernel {
   bool resumes = false;       // that hole is a gap in its records, or their start
   bool has_call = false;      // a graph's replay has none
   bool ends_step = false;     // on the witness
-  bool is_by_proxy = false;   // its end is that of its network work
+  bool end_may_lag = false;   // its GPU may have left it well before its end
   bool is_sum = false;  // of all the rank's kernels in some time, so it does not show how long one delay was
   bool may_be_prefetch = false;  // it brings data for later work, and the GPU may compute meanwhile
 
+  double bytes() const { return op ? static_cast<double>(op->shape->bytes) : 0; }
   double transfer() const { return static_cast<double>(end - arrival) - wait; }
   // For how much of the work before it the GPU could have gone on, and the host had not made the call.
   double time_without_call(double work) const {
@@ -49,8 +50,8 @@ struct Timeline {
   Index node = 0;
   Index stage = 0;
   Nanos clock_offset = 0;
-  double share_unseen = 0;      // of its time, which counts as waiting and may be work
-  bool has_proxy_ends = false;  // its GPU may have left a kernel while the proxy still sent
+  double share_unseen = 0;    // of its time, which counts as waiting and may be work
+  bool ends_may_lag = false;  // that holds for most of its kernels
 };
 
 // A stop that only the network's silence shows.

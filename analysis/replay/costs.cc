@@ -46,7 +46,7 @@ struct StepSample {
 };
 
 // The replay says by how much steps with the fault should be longer than those without, and their times
-// correct it.
+// correct it. They do not show how it shares that with other faults, so that part of the range stays.
 std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost& estimate,
                              const StepTimes& gains) {
   const auto sample_of = [&](const std::vector<Index>& steps) {
@@ -79,9 +79,9 @@ std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost&
   const auto scaled = [&](double difference) {
     return std::max(difference / expected, 0.0) * for_other_steps;
   };
-  return Cost{.least = estimate.likely * scaled(found - error),
+  return Cost{.least = estimate.least * scaled(found - error),
               .likely = estimate.likely * scaled(found),
-              .most = estimate.likely * scaled(found + error),
+              .most = estimate.most * scaled(found + error),
               .is_measured = true,
               .alone = estimate.alone * scaled(found)};
 }
@@ -117,12 +117,14 @@ std::vector<Cost> costs_of(Replay& replay, std::span<const Fault* const> faults)
   std::vector<Cost> costs;
   for (std::size_t at = 0; at < faults.size(); ++at) {
     const double share = likely.share_of(at);
-    const Cost estimate{
-        .least = std::max(std::min({least.first[at], least.last[at], share * (1 - kModelError)}), 0.0),
-        .likely = share,
-        .most = std::max({most.first[at], most.last[at], share * (1 + kModelError)}),
-        .alone = std::max(likely.first[at], 0.0)};
-    costs.push_back(measured(replay.graph(), *faults[at], estimate, likely.of_all).value_or(estimate));
+    const Cost shared{.least = std::max(std::min({likely.first[at], likely.last[at], share}), 0.0),
+                      .likely = share,
+                      .most = std::max({likely.first[at], likely.last[at], share}),
+                      .alone = std::max(likely.first[at], 0.0)};
+    Cost estimate = shared;
+    estimate.least = std::max(std::min({least.first[at], least.last[at], share * (1 - kModelError)}), 0.0);
+    estimate.most = std::max({most.first[at], most.last[at], share * (1 + kModelError)});
+    costs.push_back(measured(replay.graph(), *faults[at], shared, likely.of_all).value_or(estimate));
   }
   return costs;
 }

@@ -11,6 +11,18 @@ bool may_hide_work(const Graph& graph, Index index) {
          index + 1 < graph.seen.timelines[kernel.timeline].last && graph.edges[index + 1].more_work == 0;
 }
 
+// A link carries the data of the ranks that have come while it waits for the rest.
+float head_start_of(const Graph& graph, Index index, double busy) {
+  const Observations& seen = graph.seen;
+  const Kernel& kernel = seen.kernels[index];
+  double most = 0;
+  for (const Index member : seen.kernels_in(kernel.meeting))
+    most = std::max<double>(most, seen.kernels[member].wait);
+  if (const Index back = graph.edges[index].queued_behind; back != 0)
+    most = std::min(most, static_cast<double>(kernel.arrival - seen.kernels[index - back].end) + kernel.wait);
+  return static_cast<float>(std::max(std::min(busy - kernel.transfer(), most), 0.0));
+}
+
 }  // namespace
 
 void mend_work(const Graph& graph, Index timeline, Stretch stretch,
@@ -28,7 +40,7 @@ void mend_work(const Graph& graph, Index timeline, Stretch stretch,
       by_gpu =
           kept * by_gpu + own - std::clamp<double>(edge.late_call, std::min(own, 0.0), std::max(own, 0.0));
       mend.push_back({index, static_cast<float>(own)});
-    } else if (edge.sight == Edge::Sight::kSeen && work > 0) {
+    } else if (edge.has_work() && work > 0) {
       const auto likely = static_cast<float>(edge.work * std::clamp(by_gpu / work, -1.0, 1.0));
       // Without a call, the delay may have been its host's.
       const float sure = kernel.has_call ? likely * 2 / 3 : 0;
@@ -41,6 +53,7 @@ void leave_spread(const Graph& graph, double spread, Mend& mend) {
   struct Sums {
     double work = 1, saved = 0;
   };
+  if (spread == 0) return;
   std::map<std::pair<Index, Index>, Sums> sums;  // by timeline and step, or no step for the whole
   for (const Saving& saving : mend) {
     const Edge& edge = graph.edges[saving.kernel];
@@ -75,13 +88,18 @@ std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch st
   return kernels;
 }
 
-void mend_transfers(const Graph& graph, std::span<const Index> kernels, double nanoseconds, Mend& mend) {
+void mend_transfers(const Graph& graph, std::span<const Index> kernels, TransferTime time, Mend& mend) {
   const Observations& seen = graph.seen;
-  double total = 0;
-  for (const Index index : kernels) total += seen.kernels[index].transfer();
-  const double part = std::min(nanoseconds / std::max(total, 1.0), 1.0);
+  double total = 0, bytes = 1;
+  for (const Index index : kernels) {
+    total += seen.kernels[index].transfer();
+    bytes += seen.kernels[index].bytes();
+  }
+  const double part = std::min(time.to_save / std::max(total, 1.0), 1.0);
   for (const Index& index : kernels) {
     const Index meeting = seen.kernels[index].meeting;
+    if (const double busy = time.busy * seen.kernels[index].bytes() / bytes; meeting != kNoIndex)
+      mend.push_back({.kernel = index, .head_start = head_start_of(graph, index, busy)});
     for (const Index member : meeting == kNoIndex ? std::span(&index, 1) : seen.kernels_in(meeting)) {
       const Kernel& kernel = seen.kernels[member];
       const auto saved = static_cast<float>(part * kernel.transfer());
@@ -111,15 +129,15 @@ Mend even_work(const Graph& graph, Stretch stretch, std::span<const Mend* const>
     const Edge& edge = graph.edges[index];
     if (!stretch.contains(edge.step)) continue;
     Site& site = sites[edge.site];
-    site.queued += edge.sight == Edge::Sight::kQueued;
-    site.seen += edge.sight == Edge::Sight::kSeen;
-    if (edge.sight == Edge::Sight::kSeen) site.work += edge.work - saved[index];
+    site.queued += edge.sight == Edge::Sight::kQueued && !edge.has_work();
+    site.seen += edge.has_work();
+    if (edge.has_work()) site.work += edge.work - saved[index];
   }
   // Where the quick ranks are queued, the mean of the others is too high.
   const auto excess = [&](Index index) -> double {
     const Edge& edge = graph.edges[index];
     const Site& site = sites[edge.site];
-    if (edge.sight != Edge::Sight::kSeen || site.queued > site.seen / 4) return NAN;
+    if (!edge.has_work() || site.queued > site.seen / 4) return NAN;
     // Without steps, one site has the calls of several places.
     if (!graph.has_whole_steps) return edge.is_compared() ? edge.excess() - saved[index] : NAN;
     return edge.work - saved[index] - site.work / site.seen;

@@ -25,8 +25,12 @@ void leave_spread(const Graph& graph, double spread, Mend& mend);
 // Those of the receiver that the link's messages are for.
 std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch);
 
-// Takes that many nanoseconds off the transfers of those kernels, and of all that end with them.
-void mend_transfers(const Graph& graph, std::span<const Index> kernels, double nanoseconds, Mend& mend);
+// In nanoseconds.
+struct TransferTime {
+  double to_save, busy = to_save;  // for which the link carried their data
+};
+// Shortens the transfers of those kernels, and of all that end with them.
+void mend_transfers(const Graph& graph, std::span<const Index> kernels, TransferTime time, Mend& mend);
 
 // Gives all ranks the mean work of each call site, once they have had those mends.
 Mend even_work(const Graph& graph, Stretch stretch, std::span<const Mend* const> mends);

@@ -9,6 +9,7 @@ struct Saving {
   Index kernel;
   float work = 0, transfer = 0;
   float hidden_work = 0, hidden_transfer = 0;  // that may be saved as well
+  float head_start = 0;  // for which a slow link was busy with it before the last rank came
 
   float likely_work() const { return work + hidden_work / 2; }
 };
@@ -22,7 +23,7 @@ class Replay {
  public:
   explicit Replay(const Graph& graph);
 
-  // The time of each step. What is `unmended` still holds up the transfers that it shares with those.
+  // The time of each step. What is `unmended` keeps its own pace, however early the rest of the job comes.
   std::vector<double> run(std::span<const Mend* const> mends, Guess guess = Guess::kLikely,
                           std::span<const Mend* const> unmended = {});
   // With nothing mended.
@@ -37,21 +38,23 @@ class Replay {
  private:
   struct Replayed {
     double arrival, end;
-    float work, transfer, launch, unmended_transfer;
+    float work, transfer, launch, unmended_transfer, head_start;
+    double host_gain;  // by how much earlier its host calls it
     Index meeting;
     Events after;
     std::uint8_t queued_behind;
-    bool follows_hole;
+    bool follows_hole, is_called_late;
   };
 
   double real(Nanos time) const { return static_cast<double>(time - graph_.seen.kernels.front().end); }
   void save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended, float hidden_part);
   void arrive(Index index);
+  void follow_host(Index index);
   void meet(Index meeting);
 
   const Graph& graph_;
   std::vector<Replayed> kernels_;
-  bool has_hidden_work_;
+  bool has_hidden_work_, has_late_host_ = false;
   std::map<Guess, std::vector<double>> as_it_ran_;
   double gained_ = 0;  // by the latest meeting
 };
