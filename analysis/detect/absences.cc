@@ -1,29 +1,24 @@
-#include "analysis/detect/absences.h"
-
+// Who waits for whom, by the ranks' positions alone. Without GPU timing, nothing else shows a wait on NVLink.
 #include <algorithm>
+
+#include "analysis/detect/hang_parts.h"
 
 namespace ringside::analysis {
 namespace {
-
-bool has_capture(const Process& process, CaptureType type, Nanos since) {
-  return std::ranges::any_of(process.captures, [&](const CaptureHeader& capture) {
-    return capture.type == type && capture.stopped >= since;
-  });
-}
 
 // A dump has every function's latest calls, back to some time. A map has the latest call alone.
 bool surely_lacks(const CommMember& member, const Op& op, Nanos since) {
   const Process& process = *member.owner->process;
   if (process.dropped > 0 || member.may_be_silent_in(op)) return false;
   const auto is_earlier_in_series = [&](const Op& own) { return own.shape->function == op.shape->function; };
-  if (has_capture(process, CaptureType::kDump, since)) {
+  if (process.last_written(CaptureType::kDump) >= since) {
     const auto reaches_back = [&](const CommMember& any) {
       return std::ranges::any_of(any.ops, [&](const Op& own) { return own.call <= op.call; });
     };
     return std::ranges::any_of(member.ops, is_earlier_in_series) ||
            std::ranges::any_of(process.members, reaches_back);
   }
-  if (!has_capture(process, CaptureType::kMap, since)) return false;
+  if (process.last_written(CaptureType::kMap) < since) return false;
   return member.ops.empty() || is_earlier_in_series(*std::ranges::max_element(member.ops, {}, &Op::call));
 }
 
@@ -56,6 +51,7 @@ bool follows_from(const Absence& absence, const Absence& other) {
 }  // namespace
 
 std::vector<Absence> absences_in(const Job& job, Nanos since) {
+  since = std::max<Nanos>(since, 1);
   std::vector<Absence> all;
   for (const Comm& comm : job.comms) {
     std::set<Name> functions;
@@ -68,11 +64,9 @@ std::vector<Absence> absences_in(const Job& job, Nanos since) {
       }
     });
   }
-  std::vector<Absence> causes;
-  for (const Absence& absence : all)
-    if (std::ranges::none_of(all, [&](const Absence& other) { return follows_from(absence, other); }))
-      causes.push_back(absence);
-  return causes;
+  return filtered(all, [&](const Absence& absence) {
+    return std::ranges::none_of(all, [&](const Absence& other) { return follows_from(absence, other); });
+  });
 }
 
 }  // namespace ringside::analysis

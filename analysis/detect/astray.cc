@@ -1,8 +1,8 @@
-#include "analysis/detect/astray.h"
-
+// Where ranks wait for each other, tells those that left the common path from those that kept to it.
 #include <algorithm>
 
 #include "analysis/detect/detectors.h"
+#include "analysis/detect/hang_parts.h"
 #include "common/base/percentile.h"
 #include "common/model/summary.h"
 
@@ -16,12 +16,6 @@ using Meeting = std::pair<const Comm*, OpKey>;
 
 Meeting meeting_of(const RankOp& rank_op) {
   return {rank_op.member->communicator, rank_op.op->shape->is_p2p() ? OpKey() : rank_op.op->key()};
-}
-
-std::size_t hosts_of(const std::set<const Rank*>& ranks) {
-  std::set<std::string> hosts;
-  for (const Rank* rank : ranks) hosts.insert(rank->process->identity().host);
-  return hosts.size();
 }
 
 // Drops the meetings that nobody in the rest waits for, until only circles and what they wait for are left.
@@ -65,9 +59,8 @@ double repeated_part(const Rank& rank) {
 // Training repeats itself, so the ranks that merely wait have done all this before.
 std::set<const Rank*> breaking_with_their_past(const std::map<const Rank*, RankOp>& stuck_in) {
   std::map<const Rank*, double> parts;
-  std::vector<double> all;
-  all.reserve(stuck_in.size());
-  for (const auto& [rank, rank_op] : stuck_in) all.push_back(parts[rank] = repeated_part(*rank));
+  for (const auto& [rank, rank_op] : stuck_in) parts[rank] = repeated_part(*rank);
+  std::vector<double> all = values_of(parts);
   const double least = percentile(all, 50) / 2.0;
   std::set<const Rank*> broken;
   for (const auto& [rank, part] : parts)
@@ -77,7 +70,7 @@ std::set<const Rank*> breaking_with_their_past(const std::map<const Rank*, RankO
 
 }  // namespace
 
-Astray astray_in_deadlock(const std::vector<StuckOp>& stuck_ops, const std::vector<WaitFor>& waits) {
+Astray astray_in_deadlock(const std::vector<StuckOp>& stuck_ops, const std::vector<Suspect>& suspects) {
   std::map<const Rank*, RankOp> stuck_in;
   for (const StuckOp& stuck : stuck_ops) {
     if (!stuck.on_gpu) continue;
@@ -85,8 +78,9 @@ Astray astray_in_deadlock(const std::vector<StuckOp>& stuck_ops, const std::vect
     if (stuck.rank_op.op->call < oldest.op->call) oldest = stuck.rank_op;
   }
   std::set<std::pair<Meeting, Meeting>> between_meetings;
-  for (const auto& [waiter, absent] : waits)
-    between_meetings.emplace(meeting_of(waiter->rank_op), meeting_of(stuck_in.at(absent)));
+  for (const Suspect& one : suspects)
+    if (one.cause == Hang::Cause::kDeadlock)
+      between_meetings.emplace(meeting_of(one.stuck->rank_op), meeting_of(stuck_in.at(one.rank)));
   const std::set<Meeting> circles = in_circles(std::move(between_meetings));
   if (circles.empty()) return {};
   std::set<const Rank*> broken = breaking_with_their_past(stuck_in);
@@ -102,15 +96,20 @@ Astray astray_in_deadlock(const std::vector<StuckOp>& stuck_ops, const std::vect
 
 std::set<const Rank*> extra_callers(const RankOp& call, const std::set<const Rank*>& absent) {
   const Comm& comm = *call.member->communicator;
-  std::set<const Rank*> callers, others, all;
+  std::set<const Rank*> callers;
+  std::set<std::string_view> calling_hosts, absent_hosts;
+  int others = 0;
   for (const CommMember* member : comm.members) {
-    all.insert(member->owner);
-    if (member->has_reached(call.op->key())) callers.insert(member->owner);
-    if (absent.contains(member->owner)) others.insert(member->owner);
+    if (member->has_reached(call.op->key())) {
+      callers.insert(member->owner);
+      calling_hosts.insert(member->host());
+    }
+    if (absent.contains(member->owner)) absent_hosts.insert(member->host());
+    others += absent.contains(member->owner);
   }
   // All the ranks of one host can stop for one reason.
-  const bool are_widespread = hosts_of(others) > hosts_of(callers) || hosts_of(all) == 1;
-  if (call.op->shape->is_p2p() || 2 * std::ssize(others) <= comm.size || !are_widespread) return {};
+  const bool are_widespread = absent_hosts.size() > calling_hosts.size() || is_on_one_host(comm.members);
+  if (call.op->shape->is_p2p() || 2 * others <= comm.size || !are_widespread) return {};
   return callers;
 }
 
@@ -139,17 +138,17 @@ std::optional<Hang::Divergence> first_divergence(const Rank& rank, const Rank& o
     return member->has_reached(call.op->key()) && !member->find(call.op->key());
   };
   if (lacks_record_of(*mine, other) || lacks_record_of(*theirs, rank)) return std::nullopt;
-  return Hang::Divergence{{named(*mine->op, job), named(*mine->member->communicator)},
-                          {named(*theirs->op, job), named(*theirs->member->communicator)},
-                          other.number};
+  return Hang::Divergence{named(*mine, job), named(*theirs, job), other.number};
+}
+
+Hang::Call named(const RankOp& call, const Job& job) {
+  return {named(*call.op, job), named(*call.member->communicator)};
 }
 
 Hang::LastCalls last_calls_of(const Rank& rank, const Job& job) {
   const std::vector<RankOp> calls = calls_of(rank);
-  Hang::LastCalls last{rank.number};
-  for (const auto& [member, op] : std::span(calls).last(std::min(kLastCalls, calls.size())))
-    last.calls.push_back({named(*op, job), named(*member->communicator)});
-  return last;
+  return {rank.number, transformed(std::span(calls).last(std::min(kLastCalls, calls.size())),
+                                   [&](const RankOp& call) { return named(call, job); })};
 }
 
 }  // namespace ringside::analysis

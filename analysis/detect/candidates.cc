@@ -41,15 +41,12 @@ Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Inde
 }
 
 void blame(const Observations& seen, std::span<const Index> timelines, Finding& finding) {
-  std::vector<const Rank*> ranks;
-  for (const Index timeline : timelines) ranks.push_back(seen.timelines[timeline].rank);
+  auto ranks = transformed(timelines, [&](Index timeline) { return seen.timelines[timeline].rank; });
   std::ranges::sort(ranks, {}, &Rank::number);
   finding.rank = named(*ranks.front());
-  finding.suspects.clear();
-  for (const Rank* rank : ranks) {
-    finding.suspects.push_back(rank->number);
-    if (rank->process->identity().host != finding.rank.host) finding.rank = {};
-  }
+  finding.suspects = transformed(ranks, &Rank::number);
+  if (std::ranges::any_of(ranks, [&](const Rank* rank) { return rank->host() != ranks.front()->host(); }))
+    finding.rank = {};
 }
 
 std::vector<Index> suspects_in(const Observations& seen, Index node, double delay_ns) {

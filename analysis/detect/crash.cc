@@ -31,10 +31,10 @@ bool have_failed_alike(const RankEnd& one, const RankEnd& other) {
   return one.kind == other.kind && terms_of(one) == terms_of(other);
 }
 
-std::size_t hosts_among(const RankEnds& ends) {
+std::set<std::string_view> hosts_of(const RankEnds& ends) {
   std::set<std::string_view> hosts;
   for (const RankEnd* end : ends) hosts.insert(end->host());
-  return hosts.size();
+  return hosts;
 }
 
 // By a signal from outside, or in a way that is not known.
@@ -73,10 +73,7 @@ class CrashSearch {
 
  private:
   RankEnds firsts_of(RankEnd::Kind kind) const {
-    RankEnds found;
-    std::ranges::copy_if(firsts_, std::back_inserter(found),
-                         [kind](const RankEnd* end) { return end->kind == kind; });
-    return found;
+    return filtered(firsts_, [kind](const RankEnd* end) { return end->kind == kind; });
   }
   bool has(RankEnd::Kind kind) const { return std::ranges::count(ends_, kind, &RankEnd::kind) > 0; }
 
@@ -128,14 +125,13 @@ class CrashSearch {
           }))
         alone.push_back(end);
     }
-    if (!alone.empty() && (hosts_among(alone) == 1 || is_outlived(alone))) return alone;
+    if (!alone.empty() && (hosts_of(alone).size() == 1 || is_outlived(alone))) return alone;
     return !killed.empty() && firsts_of(kStopped).empty() && is_outlived(killed) ? killed : RankEnds();
   }
 
   // By a rank on another host.
   bool is_outlived(const RankEnds& killed) const {
-    std::set<std::string_view> hosts;
-    for (const RankEnd* end : killed) hosts.insert(end->host());
+    const std::set<std::string_view> hosts = hosts_of(killed);
     return std::ranges::any_of(ends_, [&](const RankEnd& other) {
       return !hosts.contains(other.host()) && went_on_without(*killed.back(), other);
     });
@@ -144,7 +140,7 @@ class CrashSearch {
   // As when one pod is evicted. Every other host then has to find out by itself.
   RankEnds stopped_alone() const {
     const RankEnds stopped = firsts_of(kStopped);
-    if (stopped.empty() || hosts_among(stopped) > 1 || by_host_.size() < 2 ||
+    if (stopped.empty() || hosts_of(stopped).size() > 1 || by_host_.size() < 2 ||
         stopped.front()->record().status.signal != SIGTERM)
       return {};
     const auto has_found_out = [&](const RankEnd* end) {
@@ -199,13 +195,13 @@ class CrashSearch {
     for (const RankEnd& end : ends_)
       if (end.kind == kNetworkError && end.latest < until && std::ranges::count(erring, &end) == 0)
         together.push_back(&end);
-    return hosts_among(together) <= 2 ? together : RankEnds();
+    return hosts_of(together).size() <= 2 ? together : RankEnds();
   }
 
   void add_crash(const RankEnds& culprits) {
     const RankEnd& first = *culprits.front();
     Crash crash{how_of(first), first.record()};
-    crash.hosts = hosts_among(culprits);
+    crash.hosts = hosts_of(culprits).size();
     if (first.kind == kNetworkError && crash.hosts == 2)
       crash.peer = named(*(*std::ranges::find_if(culprits, [&](const RankEnd* end) {
                             return end->host() != first.host();
@@ -216,16 +212,10 @@ class CrashSearch {
     if (!job_.comms.empty()) finding.comm = named(job_.world ? *job_.world : job_.comms.front());
     std::set<const Process*> guilty;
     for (const RankEnd* end : culprits) guilty.insert(end->rank->process);
-    for (const Rank& rank : job_.ranks) {
-      const RankEnd& end = ends_[rank.process->index];
-      if (guilty.contains(rank.process)) {
-        finding.suspects.push_back(rank.number);
-      } else if (end.is_failure()) {
-        crash.victims.push_back(rank.number);
-      }
-    }
-    std::ranges::sort(finding.suspects);
-    std::ranges::sort(crash.victims);
+    finding.suspects = job_.numbers_of_ranks([&](const Rank& rank) { return guilty.contains(rank.process); });
+    crash.victims = job_.numbers_of_ranks([&](const Rank& rank) {
+      return !guilty.contains(rank.process) && ends_[rank.process->index].is_failure();
+    });
     const Nanos last = std::ranges::max(ends_, {}, &RankEnd::last_alive).last_alive;
     finding.period = {first.earliest + first.clock_offset, std::max(last, first.latest) + first.clock_offset};
     finding.cost_ns = static_cast<double>(finding.period.length());

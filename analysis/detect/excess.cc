@@ -12,9 +12,7 @@ namespace {
 using Rows = std::vector<std::vector<float>>;
 
 std::vector<float> seen_in(const std::vector<float>& row) {
-  std::vector<float> values;
-  std::ranges::copy_if(row, std::back_inserter(values), [](float value) { return !std::isnan(value); });
-  return values;
+  return filtered(row, [](float value) { return !std::isnan(value); });
 }
 
 // What a row is always late by is no noise.
@@ -127,9 +125,7 @@ ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> row
     spreads.push_back(percentile(values, 75) - percentile(values, 25));
   }
   // Where ranks pause by turns, each has some excess.
-  std::vector<double> all;
-  all.reserve(means.size());
-  for (const auto& [owner, mean] : means) all.push_back(mean);
+  std::vector<double> all = values_of(std::move(means));
   owners_seen_ = all.size();
   if (owners_seen_ <= 2) return;
   usual_ = std::max(percentile(all, 50), 0.0);
@@ -171,9 +167,8 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
     double variance = part.size() < steps.size() ? variance_beside(row, part) : 0;
     // Of two, one's luck also hides the other's noise.
     if (owners_seen_ <= 2) {
-      std::vector<double> values;
-      for (const Index step : part) values.push_back(excess(step) - lateness.total / lateness.steps);
-      variance = variance_below(std::move(values));
+      variance = variance_below(
+          transformed(part, [&](Index step) { return excess(step) - lateness.total / lateness.steps; }));
     }
     // The shorter a part is, the more of them there are to choose from.
     const double choices = std::pow(static_cast<double>(steps.size()) / lateness.steps, 2);

@@ -50,10 +50,7 @@ ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<L
   for (std::size_t step = 0; step < graph.steps.size(); ++step) {
     const auto has_hole = [step](const std::vector<Load>& stage) { return stage[step].most == HUGE_VAL; };
     if (!graph.steps[step].is_usual || std::ranges::any_of(loads, has_hole)) continue;
-    std::vector<double> all;
-    all.reserve(loads.size());
-    for (const std::vector<Load>& stage : loads) all.push_back(stage[step].*end);
-    const Peers peers(std::move(all));
+    const Peers peers(transformed(loads, [&](const std::vector<Load>& stage) { return stage[step].*end; }));
     for (std::size_t stage = 0; stage < loads.size(); ++stage)
       rows[stage][step] =
           static_cast<float>(loads[stage][step].least - peers.typical_beside(loads[stage][step].*end));
@@ -61,6 +58,10 @@ ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<L
   std::vector<Index> owners(loads.size());
   std::iota(owners.begin(), owners.end(), 0);
   return {graph, std::move(rows), std::move(owners)};
+}
+
+bool is_first_or_last(const Graph& graph, Index stage) {
+  return stage == 0 || stage + 1 == graph.seen.stages;
 }
 
 Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, const std::vector<Load>& loads,
@@ -76,9 +77,10 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
   }
   // A late host delays only what it calls late.
   const bool by_host = without_call >= extra / 2;
-  // Stages differ by design, but their GPUs keep their pace.
-  Candidate candidate =
-      candidate_in(graph, stretch, stage, !by_host && is_episode(stretch.size(), graph.steps.size()));
+  // No scheduler slows a GPU. But a stage in the middle that always has a little more may be meant to.
+  const bool is_plain = !by_host && (is_episode(stretch.size(), graph.steps.size()) ||
+                                     is_first_or_last(graph, graph.seen.timelines[stage.front()].stage));
+  Candidate candidate = candidate_in(graph, stretch, stage, is_plain);
   for (const Index timeline : stage) {
     for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& /*edge*/) {
       const Load own = load_before(graph, index);
@@ -107,7 +109,7 @@ bool may_be_its_hardware(const Graph& graph, const Candidate& candidate, Index s
   if (!candidate.finding.rank.has_file ||
       (candidate.finding.suspects.size() > 1 && std::ranges::all_of(processes, is_there)))
     return false;
-  return (stage != 0 && stage + 1 != graph.seen.stages) ||
+  return !is_first_or_last(graph, stage) ||
          candidate.steps.size() < graph.steps.size() * threshold::kEpisodePart ||
          candidate.finding.as<LateRank>()->part == LateRank::Part::kHost;
 }
@@ -120,9 +122,7 @@ void add_heavy_stages(const Graph& graph, const Excess& excess, Candidates& cand
   std::vector<std::vector<Index>> stages(seen.stages);
   for (Index timeline = 0; timeline < seen.timelines.size(); ++timeline)
     stages[seen.timelines[timeline].stage].push_back(timeline);
-  std::vector<std::vector<Load>> loads;
-  loads.reserve(stages.size());
-  for (const std::vector<Index>& stage : stages) loads.push_back(loads_of(graph, excess, stage));
+  const auto loads = transformed(stages, [&](const auto& stage) { return loads_of(graph, excess, stage); });
   const ExcessTable table = excess_of_stages(graph, loads, &Load::most),
                     at_most = excess_of_stages(graph, loads, &Load::least);
   for (Index stage = 0; stage < seen.stages; ++stage) {

@@ -29,9 +29,7 @@ class LateRankFinder {
   }
 
  private:
-  const std::string& host_of(Index timeline) const {
-    return seen_.timelines[timeline].rank->process->identity().host;
-  }
+  const std::string& host_of(Index timeline) const { return seen_.timelines[timeline].rank->host(); }
 
   // A sender's GPU goes on while its proxy still sends, so a slower link hides some of the sender's work. If
   // that sender is the only peer, its receiver then seems to have more. So does one that takes in an exchange
@@ -52,12 +50,16 @@ class LateRankFinder {
     return nullptr;
   }
 
-  // The work that it seems to have goes when the link is mended.
-  void give_to_link(const Link& link, const LateNode& late) {
+  // The work that it seems to have goes when that link is mended. False if no link explains it.
+  bool give_to_link(const LateNode& late) {
+    const Link* link = link_that_explains(late.node, late.total);
+    if (!link) return false;
+    const NamedRank receiver = named(*link->receiver->owner);
+    candidates_.near_misses.emplace_back(doubt::RankOrItsLink{receiver, named(*link->sender->owner)});
     for (Candidate& candidate : candidates_.all)
-      if (const auto* slow = candidate.finding.as<SlowLink>();
-          slow && slow->receiver == named(*link.receiver->owner))
+      if (const auto* slow = candidate.finding.as<SlowLink>(); slow && slow->receiver == receiver)
         std::ranges::copy(candidate_for({late}).mend, std::back_inserter(candidate.mend));
+    return true;
   }
 
   // A host's ranks share its cores.
@@ -86,14 +88,7 @@ class LateRankFinder {
       }
     }
     forget_dragged_nodes();
-    std::erase_if(late_, [this](const auto& entry) {
-      const Link* link = link_that_explains(entry.first, entry.second.total);
-      if (link)
-        candidates_.near_misses.emplace_back(
-            doubt::RankOrItsLink{named(*link->receiver->owner), named(*link->sender->owner)});
-      if (link) give_to_link(*link, entry.second);
-      return link != nullptr;
-    });
+    std::erase_if(late_, [this](const auto& entry) { return give_to_link(entry.second); });
     std::ranges::sort(by_chance.ranks);
     if (!by_chance.ranks.empty()) candidates_.near_misses.emplace_back(by_chance);
     for (Index timeline = 0; timeline < seen_.timelines.size(); ++timeline)
@@ -128,10 +123,7 @@ class LateRankFinder {
     for (const auto& [node, late] : late_)
       groups[{host_of(late.timeline), with_punctual_ranks_.contains(host_of(late.timeline)) ? node : 0}]
           .push_back(late);
-    std::vector<Group> all;
-    all.reserve(groups.size());
-    for (auto& [place, group] : groups) all.push_back(std::move(group));
-    return all;
+    return values_of(std::move(groups));
   }
 
   // A wait in a kernel that is not NCCL's, such as DeepEP's, looks like work. Ranks that share one are

@@ -43,9 +43,7 @@ std::optional<Disagreement> compare_terms(std::span<const RankOp> all) {
     return is_whole(rank_op) && terms_of(*rank_op.op) != terms_of(*first->op);
   });
   if (odd == all.end()) return std::nullopt;
-  Disagreement found{differing_term(*first->op->shape, *odd->op->shape)};
-  std::ranges::copy_if(all, std::back_inserter(found.rank_ops), is_whole);
-  return found;
+  return Disagreement{differing_term(*first->op->shape, *odd->op->shape), filtered(all, is_whole)};
 }
 
 bool has_replays(const CommMember* member) {
@@ -112,10 +110,7 @@ std::vector<Disagreement> compare_orders(const Comm& comm) {
         found->second.rank_ops.push_back({member, &op});
     });
   }
-  std::vector<Disagreement> all;
-  all.reserve(disputed.size());
-  for (auto& [before, disagreement] : disputed) all.push_back(std::move(disagreement));
-  return all;
+  return values_of(std::move(disputed));
 }
 
 std::size_t earlier_uses(const RankOp& rank_op) {
@@ -130,10 +125,7 @@ std::vector<const std::vector<RankOp>*> ordered_sides(const std::map<Terms, std:
   std::multimap<std::tuple<std::size_t, std::size_t, int>, const std::vector<RankOp>*> ordered;
   for (const auto& [terms, side] : by_terms)
     ordered.emplace(std::tuple(side.size(), earlier_uses(side.front()), -side.front().member->rank), &side);
-  std::vector<const std::vector<RankOp>*> sides;
-  sides.reserve(ordered.size());
-  for (const auto& [order, side] : ordered) sides.push_back(side);
-  return sides;
+  return values_of(std::move(ordered));
 }
 
 Mismatch::Call call_of(const std::vector<RankOp>& side, const Job& job) {

@@ -41,9 +41,8 @@ std::vector<Latest> latest_in_each_step(const Graph& graph,
 
 // The whole run, unless most of the lateness is in one episode. Any job has some.
 Stretch stretch_of(const std::vector<Latest>& latest) {
-  std::vector<double> lates;
-  lates.reserve(latest.size());
-  for (const Latest& one : latest) lates.push_back(one.excess - one.earliest);
+  const std::vector<double> lates =
+      transformed(latest, [](const Latest& one) { return one.excess - one.earliest; });
   const auto mean_of = [](std::span<const double> part) {
     return std::reduce(part.begin(), part.end()) / static_cast<double>(part.size());
   };

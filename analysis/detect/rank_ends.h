@@ -21,7 +21,7 @@ struct RankEnd {
 
   bool is_failure() const { return kind < Kind::kFinished; }
   const ProcessEnd& record() const { return rank->process->ending; }
-  const std::string& host() const { return rank->process->identity().host; }
+  const std::string& host() const { return rank->host(); }
   bool was_before(const RankEnd& other) const {
     return latest + (host() == other.host() ? 0 : clock_error + other.clock_error) <= other.earliest;
   }

@@ -25,7 +25,7 @@ double allowance_for_noise(const Comparison& link) {
 }
 
 Place place_of(const Rank& rank, SlowLink::Scope scope) {
-  return {rank.process->identity().host, scope == SlowLink::Scope::kNic ? rank.number : -1};
+  return {rank.host(), scope == SlowLink::Scope::kNic ? rank.number : -1};
 }
 
 // The places whose links are all slow, in that direction.
@@ -155,8 +155,8 @@ class SlowLinkFinder {
     for (const SharedSwitch& shared : switches) {
       const auto is_taken = [this](const Comparison& one) { return taken_.contains(pair_of(*one.link)); };
       if (std::ranges::any_of(shared.links, is_taken)) continue;
-      std::vector<Index> below;
-      for (const Rank* rank : shared.ranks) below.push_back(seen_.timeline_of(*rank));
+      const auto below =
+          transformed(shared.ranks, [this](const Rank* rank) { return seen_.timeline_of(*rank); });
       add(shared.links, SlowLink::Scope::kSwitch, below, period, shared.name);
       std::erase_if(links, is_taken);
     }

@@ -12,10 +12,7 @@ namespace {
 constexpr std::size_t kMostCandidates = 32;
 
 std::vector<const Fault*> faults_of(const std::vector<Candidate>& candidates) {
-  std::vector<const Fault*> faults;
-  faults.reserve(candidates.size());
-  for (const Candidate& candidate : candidates) faults.push_back(&candidate);
-  return faults;
+  return transformed(candidates, [](const Fault& fault) { return &fault; });
 }
 
 // Any of the rest could hide the gain from those, so they are mended along with the last.
@@ -53,24 +50,14 @@ std::vector<Candidate> those_that_cost_enough(Replay& replay, Candidates& candid
     cost >= candidate.least_cost_ns ? kept.push_back(std::move(candidate))
                                     : note_near_miss(candidate, cost, candidates);
   }
-  const bool has_moving = std::ranges::any_of(
-      kept, [](const Candidate& one) { return one.finding.as<MovingStraggler>() != nullptr; });
   // What a candidate that costs little would save is not the doing of a straggler that moves.
   std::vector<const Mend*> mends = mends_of(faults_of(kept));
   std::ranges::copy(mends_of(faults_of(candidates.all)), std::back_inserter(mends));
-  if (std::optional<Candidate> moving = has_moving ? std::nullopt : moving_straggler(replay.graph(), mends)) {
-    const std::vector<double> before = replay.run(mends, Guess::kLeastGain);
-    mends.push_back(&moving->mend);
-    const std::vector<double> after = replay.run(mends, Guess::kLeastGain);
+  if (std::ranges::none_of(kept, [](const Candidate& one) { return one.finding.as<MovingStraggler>(); }))
     // It counts if it would without the other faults.
-    const auto time_of = [&steps = moving->steps](const std::vector<double>& times) {
-      return std::transform_reduce(steps.begin(), steps.end(), 0.0, std::plus(),
-                                   [&](Index step) { return times[step]; });
-    };
-    const double share = 1 - time_of(after) / time_of(before);
-    if (share * replay.graph().time_in(moving->steps) >= moving->least_cost_ns)
+    if (std::optional<Candidate> moving = moving_straggler(replay.graph(), mends);
+        moving && least_cost_after(replay, mends, *moving) >= moving->least_cost_ns)
       kept.push_back(std::move(*moving));
-  }
   return kept;
 }
 

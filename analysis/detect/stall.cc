@@ -86,13 +86,10 @@ Candidate candidate_for(const Graph& graph, Index node, NodeStops& own) {
   Candidate& candidate = own.candidate;
   std::ranges::sort(candidate.steps);
   candidate.steps.erase(std::unique(candidate.steps.begin(), candidate.steps.end()), candidate.steps.end());
-  Stall stall;
-  double total = 0, longest = 0;
-  for (const auto& [end, stop] : own.stops) {
-    stall.stops.push_back(stop);
-    total += static_cast<double>(stop.period.length());
-    longest = std::max(longest, static_cast<double>(stop.period.length()));
-  }
+  Stall stall{values_of(own.stops)};
+  const auto lengths =
+      transformed(stall.stops, [](const auto& stop) -> double { return stop.period.length(); });
+  const double total = std::reduce(lengths.begin(), lengths.end()), longest = std::ranges::max(lengths);
   note_pattern(graph, own, stall);
   candidate.run_ns = graph.time_in(graph.whole_run()) + graph.seen.unrecorded_ns;
   for (Index step = 0; step < graph.steps.size(); ++step)

@@ -1,7 +1,7 @@
-#include "analysis/detect/stalled_nodes.h"
-
+// Finds the node that holds up a collective which every rank has called.
 #include <algorithm>
 
+#include "analysis/detect/hang_parts.h"
 #include "analysis/detect/stuck_ops.h"
 
 namespace ringside::analysis {

@@ -52,19 +52,16 @@ std::vector<StartingRank> starting_ranks(const Job& job) {
 }
 
 std::vector<Hang::Start> starts_of(const std::vector<StartingRank>& all) {
-  std::map<std::pair<StartStage, std::string>, std::vector<int>> groups;
-  for (const StartingRank& one : all) groups[{one.stage, one.address}].push_back(one.rank->number);
-  std::vector<Hang::Start> starts;
-  starts.reserve(groups.size());
-  for (auto& [key, ranks] : groups) starts.push_back({std::move(ranks), key.first, key.second});
-  return starts;
+  std::map<std::pair<StartStage, std::string>, Hang::Start> starts;
+  for (const StartingRank& one : all)
+    starts.try_emplace({one.stage, one.address}, Hang::Start{{}, one.stage, one.address})
+        .first->second.ranks.push_back(one.rank->number);
+  return values_of(std::move(starts));
 }
 
 std::vector<Hang::SettingOfRanks> settings_of_some(const std::vector<StartingRank>& all) {
   std::map<std::string_view, std::map<std::string_view, std::vector<int>>> by_name;
-  std::vector<int> numbers;
   for (const StartingRank& one : all) {
-    numbers.push_back(one.rank->number);
     for (std::string_view lines = one.rank->process->environment; !lines.empty();) {
       std::string_view line = take_until("\n", lines);
       const std::string_view name = take_until("=", line);
@@ -73,7 +70,8 @@ std::vector<Hang::SettingOfRanks> settings_of_some(const std::vector<StartingRan
   }
   std::vector<Hang::SettingOfRanks> settings;
   for (auto& [name, by_value] : by_name) {
-    std::set<int> unset(numbers.begin(), numbers.end());
+    std::set<int> unset;
+    for (const StartingRank& one : all) unset.insert(one.rank->number);
     for (const auto& [value, ranks] : by_value)
       for (const int rank : ranks) unset.erase(rank);
     if (!unset.empty()) by_value[""].assign(unset.begin(), unset.end());

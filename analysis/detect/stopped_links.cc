@@ -1,7 +1,7 @@
-#include "analysis/detect/stopped_links.h"
-
+// The links that hold up a stuck operation.
 #include <algorithm>
 
+#include "analysis/detect/hang_parts.h"
 #include "analysis/detect/stuck_ops.h"
 
 namespace ringside::analysis {

@@ -37,9 +37,7 @@ std::vector<int> ranks_seen_too_little(const Graph& graph, bool has_findings) {
 
 template <typename Measure>
 double percentile_of(std::span<const Step> steps, int percent, Measure measure) {
-  std::vector<double> values;
-  values.reserve(steps.size());
-  for (const Step& step : steps) values.push_back(std::invoke(measure, step));
+  std::vector<double> values = transformed(steps, measure);
   return percentile(values, percent);
 }
 

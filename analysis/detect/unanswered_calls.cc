@@ -1,8 +1,8 @@
-#include "analysis/detect/unanswered_calls.h"
-
+// Work on NVLink has no open operation without GPU stamps. A rank then waits in the first call that a peer
+// has not made.
 #include <algorithm>
 
-#include "analysis/detect/unseen_broadcasts.h"
+#include "analysis/detect/hang_parts.h"
 #include "common/model/summary.h"
 
 namespace ringside::analysis {
@@ -68,11 +68,7 @@ double longest_pause_between(const std::vector<RankOp>& calls) {
 
 // Traces end at different times, so only a map or a dump shows that no later call was made.
 Nanos last_seen_whole(const Process& process) {
-  Nanos last = 0;
-  for (const CaptureHeader& capture : process.captures)
-    if (capture.type == CaptureType::kMap || capture.type == CaptureType::kDump)
-      last = std::max(last, capture.stopped);
-  return last;
+  return std::max(process.last_written(CaptureType::kMap), process.last_written(CaptureType::kDump));
 }
 
 // What is merely queued may be behind a Broadcast, which shows no more than work with no stamps does.

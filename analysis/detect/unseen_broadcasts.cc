@@ -1,7 +1,7 @@
-#include "analysis/detect/unseen_broadcasts.h"
-
+// From NCCL 2.29 a Broadcast shows only its call, so a GPU that seems not to have begun may wait in one.
 #include <algorithm>
 
+#include "analysis/detect/hang_parts.h"
 #include "analysis/detect/stuck_ops.h"
 
 namespace ringside::analysis {

@@ -7,17 +7,15 @@ namespace ringside::analysis {
 namespace {
 
 void note_gaps_in_data(const Job& job, Verdict& verdict) {
-  doubt::DroppedEvents dropped{};
-  doubt::CutShort cut_short;
+  doubt::DroppedEvents dropped{
+      job.numbers_of_ranks([](const Rank& rank) { return rank.process->dropped > 0; })};
   for (const Process& process : job.processes) dropped.events += process.dropped;
-  for (const Rank& rank : job.ranks) {
-    const auto is_cut_short = [](const CaptureHeader& capture) { return capture.reason == "cut_short"; };
-    if (rank.process->dropped > 0) dropped.ranks.push_back(rank.number);
-    if (std::ranges::all_of(rank.process->captures, is_cut_short)) cut_short.ranks.push_back(rank.number);
-  }
+  const doubt::CutShort cut_short{job.numbers_of_ranks([](const Rank& rank) {
+    return std::ranges::all_of(rank.process->captures,
+                               [](const auto& one) { return one.reason == "cut_short"; });
+  })};
   if (const std::vector<int> missing = job.missing_ranks(); !missing.empty())
     verdict.add(doubt::MissingFiles{missing});
-  std::ranges::sort(cut_short.ranks);
   if (!cut_short.ranks.empty()) verdict.add(cut_short);
   if (!dropped.ranks.empty()) verdict.add(dropped);
 }

@@ -51,7 +51,7 @@ std::vector<SendingHost> sending_hosts(const Job& job) {
     host.links.emplace_back(&link, speed->bytes / speed->gbs);
   }
   for (const auto& [rank, by_comm] : speeds) {
-    SendingHost& host = hosts[rank->process->identity().host];
+    SendingHost& host = hosts[rank->host()];
     host.gbs += std::ranges::max_element(by_comm, {}, [](const auto& entry) { return entry.second; })->second;
     ++host.senders;
   }

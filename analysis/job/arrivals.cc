@@ -1,8 +1,8 @@
-#include "analysis/job/arrivals.h"
-
+// Without GPU timing, an operation's own records rarely show when its GPU reached it. Others' can.
 #include <algorithm>
 
 #include "analysis/job/groups.h"
+#include "analysis/job/parts.h"
 #include "analysis/read/step_log.h"
 #include "common/model/arrival.h"
 
@@ -83,14 +83,6 @@ bool may_only_pass_on(const Sending& sending, const NodeOp& shared, Landings& la
          std::max(span.end - sending.first_ready, (span.end - span.start) / kUnreadParts);
 }
 
-void forget_arrivals(const std::vector<Op*>& ops, ShapeSet& shapes) {
-  for (Op* op : ops) {
-    Shape shape = *op->shape;
-    shape.arrival_known = false;
-    op->shape = shapes.keep(shape);
-  }
-}
-
 void share_span(const NodeOp& shared, ShapeSet& shapes) {
   Period span{kForever, 0};
   for (const Op* op : shared.ops) {
@@ -103,10 +95,10 @@ void share_span(const NodeOp& shared, ShapeSet& shapes) {
   if (span.start == kForever) return;
   for (Op* op : shared.ops) {
     op->span(std::min(shared.arrival.value_or(span.start), span.end), span.end);
-    Shape shape = *op->shape;
-    shape.arrival_known = shared.arrival.has_value();
-    shape.of_node = true;
-    op->shape = shapes.keep(shape);
+    shapes.alter(*op, [&](Shape& shape) {
+      shape.arrival_known = shared.arrival.has_value();
+      shape.of_node = true;
+    });
   }
 }
 
@@ -151,9 +143,13 @@ void share_arrivals_in_node(std::span<CommMember* const> node, const NameTable& 
     }
   }
   const std::set<Name>& miscounted = node.front()->communicator->miscounted;
-  for (const auto& [key, collective] : collectives)
-    miscounted.contains(key.function) ? forget_arrivals(collective.ops, shapes)
-                                      : share_span(collective, shapes);
+  for (const auto& [key, collective] : collectives) {
+    if (miscounted.contains(key.function)) {
+      for (Op* op : collective.ops) shapes.alter(*op, [](Shape& shape) { shape.arrival_known = false; });
+    } else {
+      share_span(collective, shapes);
+    }
+  }
 }
 
 }  // namespace ringside::analysis

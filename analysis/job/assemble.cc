@@ -22,10 +22,7 @@ std::vector<Captures> by_process(std::vector<Capture>& captures, bool sampled) {
       rival = capture.map_user;
     found[{capture.process(), rival}].push_back(&capture);
   }
-  std::vector<Captures> processes;
-  processes.reserve(found.size());
-  for (auto& [key, own] : found) processes.push_back(std::move(own));
-  return processes;
+  return values_of(std::move(found));
 }
 
 // Sets of processes, each known by its oldest.
@@ -100,13 +97,6 @@ std::vector<Capture> take_summaries(std::vector<Capture>& captures) {
   return summaries;
 }
 
-std::map<ProcessKey, const Capture*> maps_among(const std::vector<Capture>& captures) {
-  std::map<ProcessKey, const Capture*> maps;
-  for (const Capture& capture : captures)
-    if (capture.type == CaptureType::kMap) maps[capture.process()] = &capture;
-  return maps;
-}
-
 // Traces and dumps are of other times than the maps, so the two are not compared with each other.
 void fill_job(Job& job, std::vector<Capture> captures, const std::set<ProcessKey>& in_sample_files) {
   std::set<ProcessKey> traced;
@@ -123,7 +113,9 @@ void fill_job(Job& job, std::vector<Capture> captures, const std::set<ProcessKey
   }
   if (!from_maps.empty()) {
     job.from_maps = std::make_unique<Job>();
-    const auto maps = maps_among(captures);
+    std::map<ProcessKey, const Capture*> maps;
+    for (const Capture& capture : captures)
+      if (capture.type == CaptureType::kMap) maps[capture.process()] = &capture;
     for (Capture& part : from_maps) {
       part.readings = maps.at(part.process())->readings;
       part.digests = maps.at(part.process())->digests;
@@ -154,7 +146,6 @@ bool is_from_flight_recorder(const Job& job) {
 
 // PyTorch names no job and no host, so its dumps go with the job of their size that ran at their time.
 void pair_flight_recorders(std::deque<Job>& jobs) {
-  std::deque<Job> kept;
   for (Job& dumped : jobs) {
     if (dumped.processes.empty() || !is_from_flight_recorder(dumped)) continue;
     const auto ran_then = [&, time = dumped.processes.front().identity().last_event](const Job& job) {
@@ -168,9 +159,7 @@ void pair_flight_recorders(std::deque<Job>& jobs) {
     if (const auto job = std::ranges::find_if(jobs, ran_then); job != jobs.end())
       job->from_flight_recorder = std::make_unique<Job>(std::exchange(dumped, Job()));
   }
-  for (Job& job : jobs)
-    if (!job.processes.empty()) kept.push_back(std::move(job));
-  jobs = std::move(kept);
+  std::erase_if(jobs, [](const Job& job) { return job.processes.empty(); });
 }
 
 }  // namespace

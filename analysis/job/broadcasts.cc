@@ -1,8 +1,8 @@
-#include "analysis/job/broadcasts.h"
-
+// From NCCL 2.29 a Broadcast has no event but its call, and DDP makes one in each step. A rank that waits
+// there for a late one would seem to be as late itself.
 #include <algorithm>
 
-#include "analysis/job/groups.h"
+#include "analysis/job/parts.h"
 
 namespace ringside::analysis {
 namespace {
@@ -33,7 +33,8 @@ bool shows_own_times(const Op& op) {
 void add_broadcast_calls(CommMember& member, bool has_one_clock,
                          std::map<OpKey, std::vector<BroadcastCall>>& calls) {
   if (std::ranges::none_of(member.ops, is_returned_broadcast)) return;
-  const std::vector<Op*> ops = in_order_of_calls(member);
+  std::vector<Op*> ops = transformed(member.ops, [](Op& op) { return &op; });
+  std::ranges::stable_sort(ops, {}, &Op::call);
   for (auto op = ops.begin() + 1; op != ops.end(); ++op) {
     const Op& before = *op[-1];
     if (!is_returned_broadcast(**op) ||
@@ -64,9 +65,7 @@ void infer_broadcasts(std::span<CommMember* const> members, ShapeSet& shapes) {
     for (const BroadcastCall& call : calls) {
       const Nanos arrival = call.arrival();
       call.op->span(arrival, arrival + std::min(call.until_next() - work, last - call.earliest_arrival()));
-      Shape shape = *call.op->shape;
-      shape.is_inferred = shape.arrival_known = true;
-      call.op->shape = shapes.keep(shape);
+      shapes.alter(*call.op, [](Shape& shape) { shape.is_inferred = shape.arrival_known = true; });
     }
   }
 }

@@ -64,8 +64,7 @@ Clocks name_clocks(const Job& job, const Bounds& bounds) {
   for (const auto& [pair, bound] : bounds)
     if (bound < -kSameHostTolerance && host(pair.first) == host(pair.second))
       divided.insert(host(pair.first));
-  std::vector<const Rank*> ranks;
-  for (const Rank& rank : job.ranks) ranks.push_back(&rank);
+  std::vector<const Rank*> ranks = transformed(job.ranks, [](const Rank& rank) { return &rank; });
   std::ranges::stable_sort(ranks, {}, &Rank::number);
 
   Clocks clocks{{}, std::vector<std::size_t>(job.processes.size())};

@@ -1,10 +1,7 @@
 // Works out a job's ranks, communicators and links from its records.
 #include <algorithm>
 
-#include "analysis/job/arrivals.h"
-#include "analysis/job/broadcasts.h"
-#include "analysis/job/links.h"
-#include "analysis/job/rank_numbers.h"
+#include "analysis/job/parts.h"
 
 namespace ringside::analysis {
 namespace {
@@ -44,13 +41,12 @@ void add_ranks(Process& process, std::deque<Rank>& ranks) {
   }
 }
 
-// Up to NCCL 2.26 only the peers show how large a communicator is.
-int least_comm_size(const CommMember& member) {
-  int size = std::max(member.ranks, member.rank + 1);
-  for (const auto& [connection, records] : member.connections) size = std::max(size, connection.peer + 1);
+std::vector<int> network_peers_of(const CommMember& member) {
+  std::vector<int> peers =
+      transformed(member.connections, [](const auto& entry) { return entry.first.peer; });
   for (const OpenWork& work : member.open)
-    if (work.connection) size = std::max(size, work.connection->peer + 1);
-  return size;
+    if (work.connection) peers.push_back(work.connection->peer);
+  return peers;
 }
 
 // With multi-node NVLink, NCCL counts fewer nodes than there are hosts. It does not say which host is in
@@ -76,15 +72,10 @@ std::map<std::string, std::string> first_hosts_of_domains(const Comm& comm) {
 std::vector<std::vector<CommMember*>> nodes_of(const Comm& comm,
                                                const std::multimap<int, CommMember*>& members) {
   std::set<std::string> divided;
-  const auto note_peer = [&](const CommMember& member, int rank) {
-    if (const CommMember* peer = comm.member(rank); peer && peer->host() == member.host())
-      divided.insert(member.host());
-  };
   for (const CommMember* member : comm.members) {
     if (member->nodes == comm.size) divided.insert(member->host());
-    for (const auto& [connection, records] : member->connections) note_peer(*member, connection.peer);
-    for (const OpenWork& work : member->open)
-      if (work.connection) note_peer(*member, work.connection->peer);
+    for (const int rank : network_peers_of(*member))
+      if (comm.member(rank) && comm.member(rank)->host() == member->host()) divided.insert(member->host());
   }
   const std::map<std::string, std::string> domains = first_hosts_of_domains(comm);
   std::map<std::pair<std::string, int>, std::size_t> numbers;
@@ -112,7 +103,9 @@ void add_comms(Job& job) {
       member->communicator = &comm;
       if (comm.member(rank)) continue;  // only a damaged file gives two processes of a job one rank
       comm.members.push_back(member);
-      comm.size = std::max(comm.size, least_comm_size(*member));
+      comm.size = std::max({comm.size, member->ranks, rank + 1});
+      // Up to NCCL 2.26 only the peers show how large a communicator is.
+      for (const int peer : network_peers_of(*member)) comm.size = std::max(comm.size, peer + 1);
     }
     const std::vector<std::vector<CommMember*>> nodes = nodes_of(comm, by_rank);
     const ReplayCounts replays(comm);

@@ -1,8 +1,8 @@
-#include "analysis/job/forwarded.h"
-
+// Under PXN a rank's sends are in the captures of the sibling that ran them. These give them back.
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/job/parts.h"
 #include "analysis/read/step_log.h"
 #include "common/model/arrival.h"
 
@@ -70,17 +70,13 @@ void cover(Op& op, const Event& work, Nanos base, ShapeSet& shapes) {
     span = {std::min(span.start, op.end() - static_cast<Nanos>(op.duration)), std::max(span.end, op.end())};
   op.span(op.shape->arrival_known ? op.arrival : span.start, span.end);
   op.duration = static_cast<float>(span.end - span.start);
-  Shape shape = *op.shape;
-  shape.source = Source::kProxy;
-  op.shape = shapes.keep(shape);
+  shapes.alter(op, [](Shape& shape) { shape.source = Source::kProxy; });
 }
 
 void note_ready(Op& op, Nanos ready, ShapeSet& shapes) {
   if (op.shape->source != Source::kProxy || !starts_by_sending(op.shape->function)) return;
   op.span(std::min({ready, op.end(), op.shape->arrival_known ? op.arrival : kForever}), op.end());
-  Shape shape = *op.shape;
-  shape.arrival_known = true;
-  op.shape = shapes.keep(shape);
+  shapes.alter(op, [](Shape& shape) { shape.arrival_known = true; });
 }
 
 void add_connections(std::map<Connection, ConnectionRecords>& connections, const Process& carrier,
@@ -133,10 +129,10 @@ void forget_open(CommMember& member, ShapeSet& shapes) {
   std::erase_if(member.open, [](const OpenWork& work) { return work.carrier != nullptr; });
   for (Op& op : member.ops) {
     if (!op.shape->open_in_sibling) continue;
-    Shape shape = *op.shape;
-    shape.open_in_sibling = false;
-    shape.flags |= flag::kEndUnseen;
-    op.shape = shapes.keep(shape);
+    shapes.alter(op, [](Shape& shape) {
+      shape.open_in_sibling = false;
+      shape.flags |= flag::kEndUnseen;
+    });
   }
 }
 
@@ -170,10 +166,10 @@ void mark_open(const Event& open, const Forwarded& work, const Process& carrier,
   member.last_progress = std::max(member.last_progress, time_after(work.base, work.last_progress));
   cover(op, open, work.base, shapes);
   if (op.shape->is_open()) return;
-  Shape shape = *op.shape;
-  shape.open_in_sibling = true;
-  shape.flags = (shape.flags | flag::kUnfinished) & ~flag::kEndUnseen;
-  op.shape = shapes.keep(shape);
+  shapes.alter(op, [](Shape& shape) {
+    shape.open_in_sibling = true;
+    shape.flags = (shape.flags | flag::kUnfinished) & ~flag::kEndUnseen;
+  });
 }
 
 void return_open(Job& job, Owners& owners) {

@@ -7,15 +7,6 @@
 
 namespace ringside::analysis {
 
-template <typename Member>
-auto in_order_of_calls(Member& member) {
-  std::vector<decltype(member.ops.data())> ops;
-  ops.reserve(member.ops.size());
-  for (auto& op : member.ops) ops.push_back(&op);
-  std::ranges::stable_sort(ops, {}, &Op::call);
-  return ops;
-}
-
 // Calls visit(span of pointers to operations) for each of the member's groups.
 template <typename Member, typename Visit>
 void for_each_group(Member& member, Visit visit) {

@@ -39,6 +39,13 @@ const CaptureHeader* Process::map() const {
   return found == captures.end() ? nullptr : &*found;
 }
 
+Nanos Process::last_written(CaptureType type) const {
+  Nanos last = 0;
+  for (const CaptureHeader& capture : captures)
+    if (capture.type == type) last = std::max(last, capture.stopped);
+  return last;
+}
+
 bool Process::is_alive() const {
   return map() && map()->reason != text_of(Liveness::kExited) && map()->reason != text_of(Liveness::kDead);
 }
@@ -50,7 +57,7 @@ void Process::add_readings(std::vector<Reading> more) {
   readings.erase(std::unique(readings.begin(), readings.end()), readings.end());
 }
 
-const std::string& CommMember::host() const { return owner->process->identity().host; }
+const std::string& CommMember::host() const { return owner->host(); }
 
 const std::vector<const CommMember*>& CommMember::siblings() const { return communicator->nodes[node]; }
 
@@ -99,6 +106,14 @@ std::vector<int> Job::missing_ranks() const {
   for (int number = 0; number < size; ++number)
     if (!present[number]) missing.push_back(number);
   return missing;
+}
+
+std::vector<int> Job::numbers_of_ranks(const std::function<bool(const Rank&)>& is_wanted) const {
+  std::vector<int> numbers;
+  for (const Rank& rank : ranks)
+    if (is_wanted(rank)) numbers.push_back(rank.number);
+  std::ranges::sort(numbers);
+  return numbers;
 }
 
 std::map<GpuTimingState, std::vector<int>> Job::without_gpu_timing() const {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "analysis/read/capture.h"
+#include "common/base/lists.h"
 
 namespace ringside::analysis {
 
@@ -50,6 +51,8 @@ struct Process {
   const CaptureHeader& identity() const { return captures.front(); }
   // Null if it has none.
   const CaptureHeader* map() const;
+  // When the last of its captures of that type was written. 0 if it has none.
+  Nanos last_written(CaptureType type) const;
   // By its map.
   bool is_alive() const;
   bool has_traced(Period whole) const { return holds(traced, whole); }
@@ -63,6 +66,8 @@ struct Rank {
   int number = -1;
   const Process* process = nullptr;
   std::vector<const CommMember*> members;
+
+  const std::string& host() const { return process->identity().host; }
 };
 
 struct Transfer {
@@ -110,6 +115,8 @@ struct Job {
 
   const Comm* comm(std::uint64_t hash) const;
   std::vector<int> missing_ranks() const;
+  // In order.
+  std::vector<int> numbers_of_ranks(const std::function<bool(const Rank&)>& is_wanted) const;
   std::vector<const Rank*> first_rank_of_each_process() const;
   // The ranks for which GPU timing is off in any communicator, by the reason.
   std::map<GpuTimingState, std::vector<int>> without_gpu_timing() const;

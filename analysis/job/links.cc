@@ -1,9 +1,9 @@
-#include "analysis/job/links.h"
-
+// Pairs each message's two ends, to tell its time on the wire from time spent waiting for a late rank.
 #include <bit>
 #include <map>
 #include <numeric>
 
+#include "analysis/job/parts.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
@@ -34,9 +34,7 @@ std::vector<Message> pair_up(const std::vector<ProxyStep>& sent, const std::vect
 // are not believed, as a sender that loses its core notes a post late.
 std::vector<double> delays_above_least(const std::vector<Message>& messages) {
   constexpr std::size_t kDisbelieved = 2, kEnoughToDisbelieve = 16;
-  std::vector<Nanos> delays;
-  delays.reserve(messages.size());
-  for (const Message& message : messages) delays.push_back(message.delay());
+  std::vector<Nanos> delays = transformed(messages, &Message::delay);
   const std::size_t place = messages.size() < kEnoughToDisbelieve ? 0 : kDisbelieved;
   std::ranges::nth_element(delays, delays.begin() + static_cast<std::ptrdiff_t>(place));
   const auto delay_of = [&, least = delays[place]](std::size_t at) {

@@ -1,6 +1,7 @@
-#include "analysis/job/rank_numbers.h"
-
+// Gives each rank its number in the job.
 #include <algorithm>
+
+#include "analysis/job/parts.h"
 
 namespace ringside::analysis {
 namespace {

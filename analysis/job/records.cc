@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "analysis/job/arrivals.h"
-#include "analysis/job/forwarded.h"
+#include "analysis/job/parts.h"
 
 namespace ringside::analysis {
 namespace {
@@ -66,13 +65,9 @@ void order_ops(std::vector<Op>& ops) {
 // A call that returns becomes an operation with another key, so it is only missing from what is written
 // later.
 void drop_calls_that_returned(Process& process) {
-  Nanos shown_until = 0;
-  for (const CaptureHeader& capture : process.captures) {
-    // A map's list of what is open is older than its heartbeat.
-    if (capture.type == CaptureType::kMap) shown_until = std::max(shown_until, capture.stopped - kSecond);
-    if (capture.type == CaptureType::kDump)
-      shown_until = std::max(shown_until, capture.stopped - kMillisecond);
-  }
+  // A map's list of what is open is older than its heartbeat.
+  const Nanos shown_until = std::max(process.last_written(CaptureType::kMap) - kSecond,
+                                     process.last_written(CaptureType::kDump) - kMillisecond);
   for (CommMember& member : process.members)
     std::erase_if(member.ops, [&](const Op& op) { return op.shape->is_in_call() && op.end() < shown_until; });
 }

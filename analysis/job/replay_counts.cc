@@ -1,6 +1,8 @@
-#include "analysis/job/replay_counts.h"
-
+// Before ABI 5 a rank counts only the graph replays that it reports. Whether it has network work in a
+// collective, and so reports it, depends on the collective's size.
 #include <algorithm>
+
+#include "analysis/job/parts.h"
 
 namespace ringside::analysis {
 

@@ -19,7 +19,7 @@ std::optional<Finding> finding_by_roles(const Job& job, const Roles& roles) {
   Finding finding{.comm = named(job.world ? *job.world : job.comms.front())};
   for (const Rank& rank : job.ranks) {
     const Role role = roles[rank.process->index];
-    const bool is_there = rank.process->identity().host == host;
+    const bool is_there = rank.host() == host;
     if (role == Role::kWorked && !is_there) return std::nullopt;
     if (role == Role::kWaited || !is_there) continue;
     if (finding.suspects.empty() || rank.number < finding.rank.number) finding.rank = named(rank);

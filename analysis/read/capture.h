@@ -82,6 +82,13 @@ class ShapeSet {
   ShapeSet& operator=(ShapeSet&&) = default;
 
   const Shape* keep(const Shape& shape) { return &*shapes_.insert(shape).first; }
+  // Gives that operation alone what change(shape) makes of its shape.
+  template <typename Change>
+  void alter(Op& op, Change change) {
+    Shape shape = *op.shape;
+    change(shape);
+    op.shape = keep(shape);
+  }
   const std::set<Shape>& all() const { return shapes_; }
 
  private:

@@ -108,6 +108,16 @@ std::vector<double> least_costs(Replay& replay, std::span<const Fault* const> fa
   return costs;
 }
 
+double least_cost_after(Replay& replay, std::vector<const Mend*> mends, const Fault& fault) {
+  const auto time_of_steps = [&] {
+    const std::vector<double> times = replay.run(mends, Guess::kLeastGain);
+    return sum_of(transformed(fault.steps, [&](Index step) { return times[step]; }));
+  };
+  const double before = time_of_steps();
+  mends.push_back(&fault.mend);
+  return (1 - time_of_steps() / std::max(before, 1.0)) * replay.graph().time_in(fault.steps);
+}
+
 std::vector<Cost> costs_of(Replay& replay, std::span<const Fault* const> faults) {
   if (faults.empty()) return {};
   const bool has_ranges = replay.has_ranges(mends_of(faults));

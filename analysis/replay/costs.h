@@ -23,6 +23,9 @@ struct Cost {
 // The least that each would cost if it were the only one.
 std::vector<double> least_costs(Replay& replay, std::span<const Fault* const> faults);
 
+// The least share of its steps that it would cost after those mends, in nanoseconds of the steps as they ran.
+double least_cost_after(Replay& replay, std::vector<const Mend*> mends, const Fault& fault);
+
 // One fault can hide behind another, so each gets the mean of what it adds to the healthy job and to the
 // other faults. Where there are steps without it, their times set the scale.
 std::vector<Cost> costs_of(Replay& replay, std::span<const Fault* const> faults);

@@ -91,7 +91,7 @@ bool is_a_start_of_its_own(const Job& job, const std::deque<Job>& all) {
 std::map<std::string, UsedHost> hosts_used_by(const Job& job, const Job& timed) {
   std::map<std::string, UsedHost> hosts;
   for (const Rank& rank : job.ranks) {
-    const std::string& name = rank.process->identity().host;
+    const std::string& name = rank.host();
     UsedHost& host = hosts.try_emplace(name, UsedHost{name}).first->second;
     host.ranks.push_back(rank.number);
     if (std::string node = node_of(*rank.process); !node.empty()) host.machine = std::move(node);
