@@ -167,6 +167,7 @@ class LateRankFinder {
           graph_, timeline, worst.stretch, [this](Index kernel) { return excess_before(kernel); },
           candidate.mend);
     leave_spread(graph_, excess_.of_ranks.usual_spread(), candidate.mend);
+    candidate.least_step = host_time_in_step(graph_, worst.timeline, worst.stretch);
     LateRank late = details_of(graph_, worst.timeline, candidate);
     if (group.size() == 1) suspects = suspects_in(seen_, worst.node, worst.total);
     if (suspects.size() < seen_.nodes[worst.node].size()) late.part = LateRank::Part::kHost;

@@ -43,9 +43,16 @@ void note_near_miss(const Candidate& candidate, double cost, Candidates& candida
 std::vector<Candidate> those_that_cost_enough(Replay& replay, Candidates& candidates) {
   keep_largest(candidates.all);
   const std::vector<double> costs = least_costs(replay, faults_of(candidates.all));
+  std::map<std::string, double> worst;  // of the late ranks of each host, which drags on the others there
+  for (std::size_t at = 0; at < costs.size(); ++at)
+    if (const Finding& one = candidates.all[at].finding; one.as<LateRank>() && one.rank.has_file)
+      worst[one.rank.host] = std::max(worst[one.rank.host], costs[at]);
   std::vector<Candidate> kept;
   for (std::size_t at = 0; at < costs.size(); ++at) {
     Candidate& candidate = candidates.all[at];
+    if (candidate.finding.as<LateRank>() &&
+        costs[at] < threshold::kDraggedPart * worst[candidate.finding.rank.host])
+      continue;
     const double cost = costs[at] + candidate.unrecorded_ns;
     cost >= candidate.least_cost_ns ? kept.push_back(std::move(candidate))
                                     : note_near_miss(candidate, cost, candidates);

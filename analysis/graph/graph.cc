@@ -95,9 +95,12 @@ Graph graph_of(const Observations& seen) {
   add_steps(graph);
   const KernelGroups calls = match_calls(graph);
   note_calls_ahead(graph, calls);
-  add_work(graph);
+  add_work(graph, {});
   compare_work(graph, calls);
-  keep_gpus_to_one_factor(graph);
+  if (const std::set<Index> overlapped = sites_overlapped_by_factor(graph); !overlapped.empty()) {
+    add_work(graph, overlapped);
+    compare_work(graph, calls);
+  }
   compare_hidden_work(graph, calls);
   allow_for_missing_peers(graph, calls);
   bound_queued_work(graph, calls);

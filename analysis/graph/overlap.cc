@@ -30,6 +30,7 @@ class OverlapFinder {
   void note_queue(Index index) {
     const Kernel& kernel = kernels_[index];
     Edge& edge = graph_.edges[index];
+    edge = {.site = edge.site, .step = edge.step, .is_called_ahead = edge.is_called_ahead};
     const bool is_known = !kernel.follows_hole && kernel.arrival_range == 0;
     edge.sight = is_known ? Edge::Sight::kSeen : Edge::Sight::kUnseen;
     for (Index back = 1; back <= kernels_before(index); ++back) {
@@ -46,13 +47,13 @@ class OverlapFinder {
     }
   }
 
-  void add_work(std::span<const Index> site) {
+  void add_work(std::span<const Index> site, bool is_overlapped) {
     std::vector<Index> samples;
     // They are taken in pairs, to compare one step with the next.
     const std::size_t stride = site.size() / kMostSamples + 1;
     for (std::size_t at = 0; at < site.size(); ++at)
       if (at / 2 % stride == 0 && !kernels_[site[at]].follows_hole) samples.push_back(site[at]);
-    const Events awaited = samples.empty() ? 0 : awaited_events(site, samples);
+    const Events awaited = samples.empty() ? 0 : awaited_events(site, samples, is_overlapped);
     for (const Index index : site) add_work(index, awaited);
     std::vector<float> works;
     for (const Index index : samples)
@@ -172,7 +173,8 @@ class OverlapFinder {
     return latest & ~((latest & kEnds) << 1);
   }
 
-  Events awaited_events(std::span<const Index> site, const std::vector<Index>& samples) const {
+  Events awaited_events(std::span<const Index> site, const std::vector<Index>& samples,
+                        bool is_overlapped) const {
     const std::vector<Events> usual = usual_events_before(samples);
     Events best = latest_among(usual);
     // Without steps, a site has the calls of several places.
@@ -192,7 +194,7 @@ class OverlapFinder {
       if (jitter >= to_beat) continue;
       // Any event from before a steady wait is steady too.
       const double allowed = shortfall_from(best, site) + kJittersOfShortfall * to_beat;
-      while (--unchecked >= count)
+      while (!is_overlapped && --unchecked >= count)
         if (shortfall_from(latest_among(std::span(usual).first(unchecked)), site) > allowed) return best;
       std::tie(best, to_beat, unchecked) = std::tuple(earlier, part * jitter, count);
     }
@@ -250,7 +252,8 @@ bool is_work_seen(const Graph& graph, Index kernel, Events after) {
   return graph.edges[kernel].sight == Edge::Sight::kSeen && latest_of(after, kernel, may_be_earlier) == 0;
 }
 
-void add_work(Graph& graph) {
+void add_work(Graph& graph, const std::set<Index>& overlapped) {
+  graph.typical_work.clear();
   OverlapFinder finder(graph);
   std::vector<Index> sites;
   sites.reserve(graph.edges.size());
@@ -259,7 +262,8 @@ void add_work(Graph& graph) {
     sites.push_back(graph.edges[kernel].site);
   }
   const KernelGroups by_site(sites, graph.sites);
-  for (Index site = 0; site < by_site.size(); ++site) finder.add_work(by_site[site]);
+  for (Index site = 0; site < by_site.size(); ++site)
+    finder.add_work(by_site[site], overlapped.contains(site));
 }
 
 }  // namespace ringside::analysis

@@ -26,10 +26,11 @@ void add_steps(Graph& graph);
 // the run.
 KernelGroups match_calls(Graph& graph);
 void note_calls_ahead(Graph& graph, const KernelGroups& calls);
-void add_work(Graph& graph);
+// At the `overlapped` sites, the GPUs are known to have computed while they waited.
+void add_work(Graph& graph, const std::set<Index>& overlapped);
 bool is_work_seen(const Graph& graph, Index kernel, Events after);
 void compare_work(Graph& graph, const KernelGroups& calls);
-void keep_gpus_to_one_factor(Graph& graph);
+std::set<Index> sites_overlapped_by_factor(const Graph& graph);
 // Finds the least by which a rank has more, where the work of its like is not seen.
 void compare_hidden_work(Graph& graph, const KernelGroups& calls);
 void allow_for_missing_peers(Graph& graph, const KernelGroups& calls);

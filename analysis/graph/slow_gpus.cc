@@ -1,5 +1,5 @@
-// A slow GPU is slow by one factor all through a step. Where it seems far slower after a kernel's end, its
-// like had done some of that work while they waited for it in that kernel.
+// A third sign of overlap. A slow GPU is slow by one factor all through a step. Where it seems far slower
+// after a kernel's end, its like had done some of that work while they waited for it in that kernel.
 #include "analysis/graph/parts.h"
 
 namespace ringside::analysis {
@@ -18,19 +18,19 @@ struct SiteWork {
 
 double excess_of_gpu(const Edge& edge) { return edge.excess() - edge.late_call; }
 
-// For how much longer than it the others were in the kernel from whose end its work counts.
-double wait_for_it_before(const Graph& graph, Index index) {
-  const Events ends = graph.edges[index].after & kEnds;
-  if (ends == 0) return 0;
+// Its work counts from the end of a kernel in which others waited for it.
+bool follows_wait_for_it(const Graph& graph, Index index) {
+  const Edge& edge = graph.edges[index];
+  const Events ends = edge.after & kEnds;
+  if (ends == 0) return false;
   const Kernel& before = graph.seen.kernels[index - 1 - std::countr_zero(ends) / 2];
-  if (before.meeting == kNoIndex) return 0;
-  double longest = 0;
-  for (const Index other : graph.seen.kernels_in(before.meeting))
-    longest = std::max<double>(longest, graph.seen.kernels[other].wait);
-  return longest - before.wait;
+  const auto has_waited = [&](Index other) {
+    return graph.seen.kernels[other].wait - before.wait > kTellingPart * excess_of_gpu(edge);
+  };
+  return before.meeting != kNoIndex && std::ranges::any_of(graph.seen.kernels_in(before.meeting), has_waited);
 }
 
-void keep_to_one_factor(Graph& graph, const Timeline& timeline) {
+void add_far_slower_sites(const Graph& graph, const Timeline& timeline, std::set<Index>& found) {
   std::map<Index, SiteWork> sites;
   double all_work = 0;
   for (const Edge& edge : std::span(graph.edges).subspan(timeline.first, timeline.last - timeline.first)) {
@@ -44,20 +44,19 @@ void keep_to_one_factor(Graph& graph, const Timeline& timeline) {
     if (site.work > kTellingPart * std::abs(all_work) && (!least || site.slowdown() < least->slowdown()))
       least = &site;
   if (!least || least->excess_part() < kTellingPart) return;
-  for (Index index = timeline.first; index < timeline.last; ++index) {
-    Edge& edge = graph.edges[index];
-    const auto site = sites.find(edge.site);
-    if (site == sites.end() || site->second.slowdown() <= kFarSlower * least->slowdown()) continue;
-    edge.usual += static_cast<float>(
-        std::min(excess_of_gpu(edge) * (1 - least->excess_part() / site->second.excess_part()),
-                 wait_for_it_before(graph, index)));
-  }
+  for (Index index = timeline.first; index < timeline.last; ++index)
+    if (const auto site = sites.find(graph.edges[index].site);
+        site != sites.end() && !found.contains(site->first) &&
+        site->second.slowdown() > kFarSlower * least->slowdown() && follows_wait_for_it(graph, index))
+      found.insert(site->first);
 }
 
 }  // namespace
 
-void keep_gpus_to_one_factor(Graph& graph) {
-  for (const Timeline& timeline : graph.seen.timelines) keep_to_one_factor(graph, timeline);
+std::set<Index> sites_overlapped_by_factor(const Graph& graph) {
+  std::set<Index> found;
+  for (const Timeline& timeline : graph.seen.timelines) add_far_slower_sites(graph, timeline, found);
+  return found;
 }
 
 }  // namespace ringside::analysis

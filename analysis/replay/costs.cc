@@ -13,6 +13,21 @@ using StepTimes = std::vector<double>;
 
 double sum_of(const StepTimes& times) { return std::reduce(times.begin(), times.end()); }
 
+using Faults = std::span<const Fault* const>;
+
+std::vector<const Fault*> all_but(const Fault* fault, Faults faults) {
+  return filtered(faults, [fault](const Fault* other) { return other != fault; });
+}
+
+double time_after(Replay& replay, Faults mended, Faults unmended, Guess guess) {
+  const StepTimes& real = replay.as_it_ran(guess);
+  StepTimes times = mended.empty() ? real : replay.run(mends_of(mended), guess, mends_of(unmended));
+  for (const Fault* fault : unmended)
+    for (const Index step : fault->steps)
+      times[step] = std::max(times[step], std::min(fault->least_step, real[step]));
+  return sum_of(times);
+}
+
 struct Gains {
   std::vector<double> first, last;  // of each fault, if it is mended before all the others, or after them
   StepTimes of_all;
@@ -23,15 +38,16 @@ struct Gains {
   }
 };
 
-Gains gains_of(Replay& replay, std::span<const Fault* const> faults, Guess guess) {
+Gains gains_of(Replay& replay, Faults faults, Guess guess) {
   Gains gains{.of_all = replay.as_it_ran(guess)};
   const StepTimes best = replay.run(mends_of(faults), guess);
   const double as_it_is = sum_of(gains.of_all);
   for (std::size_t step = 0; step < best.size(); ++step) gains.of_all[step] -= best[step];
   for (const Fault* const& fault : faults) {
-    const std::vector<const Mend*> own = mends_of({&fault, 1}), others = mends_of(faults, fault);
-    gains.first.push_back(as_it_is - sum_of(others.empty() ? best : replay.run(own, guess, others)));
-    gains.last.push_back((others.empty() ? as_it_is : sum_of(replay.run(others, guess, own))) - sum_of(best));
+    const std::vector<const Fault*> others = all_but(fault, faults);
+    gains.first.push_back(as_it_is -
+                          (others.empty() ? sum_of(best) : time_after(replay, {&fault, 1}, others, guess)));
+    gains.last.push_back(time_after(replay, others, {&fault, 1}, guess) - sum_of(best));
   }
   return gains;
 }
@@ -88,22 +104,17 @@ std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost&
 
 }  // namespace
 
-std::vector<const Mend*> mends_of(std::span<const Fault* const> faults, const Fault* except) {
-  std::vector<const Mend*> mends;
-  for (const Fault* fault : faults)
-    if (fault != except) mends.push_back(&fault->mend);
-  return mends;
+std::vector<const Mend*> mends_of(Faults faults) {
+  return transformed(faults, [](const Fault* fault) { return &fault->mend; });
 }
 
-std::vector<double> least_costs(Replay& replay, std::span<const Fault* const> faults) {
+std::vector<double> least_costs(Replay& replay, Faults faults) {
   std::map<Guess, double> best;
   std::vector<double> costs;
   for (const Fault* fault : faults) {
     const Guess guess = fault->is_certain ? Guess::kLikely : Guess::kLeastGain;
     if (!best.contains(guess)) best[guess] = sum_of(replay.run(mends_of(faults), guess));
-    const std::vector<const Mend*> own = mends_of({&fault, 1}), others = mends_of(faults, fault);
-    costs.push_back(sum_of(others.empty() ? replay.as_it_ran(guess) : replay.run(others, guess, own)) -
-                    best[guess]);
+    costs.push_back(time_after(replay, all_but(fault, faults), {&fault, 1}, guess) - best[guess]);
   }
   return costs;
 }
@@ -118,7 +129,7 @@ double least_cost_after(Replay& replay, std::vector<const Mend*> mends, const Fa
   return (1 - time_of_steps() / std::max(before, 1.0)) * replay.graph().time_in(fault.steps);
 }
 
-std::vector<Cost> costs_of(Replay& replay, std::span<const Fault* const> faults) {
+std::vector<Cost> costs_of(Replay& replay, Faults faults) {
   if (faults.empty()) return {};
   const bool has_ranges = replay.has_ranges(mends_of(faults));
   const Gains likely = gains_of(replay, faults, Guess::kLikely),

@@ -9,9 +9,10 @@ struct Fault {
   Mend mend;
   std::vector<Index> steps, steps_without;  // in order; a step in which it is not seen is in neither
   bool is_certain = false;  // only its cost is in doubt, so its likely cost counts as the least
+  double least_step = 0;    // nanoseconds that each of its steps takes while it is unmended
 };
 
-std::vector<const Mend*> mends_of(std::span<const Fault* const> faults, const Fault* except = nullptr);
+std::vector<const Mend*> mends_of(std::span<const Fault* const> faults);
 
 // In nanoseconds.
 struct Cost {

@@ -1,5 +1,7 @@
 #include "analysis/replay/mends.h"
 
+#include "common/base/percentile.h"
+
 namespace ringside::analysis {
 namespace {
 
@@ -69,6 +71,16 @@ void leave_spread(const Graph& graph, double spread, Mend& mend) {
     const double more = std::clamp(whole.saved / whole.work * step.work - step.saved, -spread, spread);
     saving.work += static_cast<float>(more * std::max(edge.work, 0.0F) / step.work);
   }
+}
+
+double host_time_in_step(const Graph& graph, Index timeline, Stretch stretch) {
+  std::map<Index, float> longest;  // by step
+  for_each_edge(graph, timeline, stretch, [&](Index /*index*/, const Edge& edge) {
+    if (edge.is_compared() && !edge.is_called_ahead)
+      longest[edge.step] = std::max(longest[edge.step], edge.late_call);
+  });
+  std::vector<float> delays = values_of(std::move(longest));
+  return delays.size() < 2 ? 0 : percentile(delays, 50);
 }
 
 std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch) {

@@ -22,6 +22,10 @@ void mend_work(const Graph& graph, Index timeline, Stretch stretch,
 // work, by at most that many nanoseconds.
 void leave_spread(const Graph& graph, double spread, Mend& mend);
 
+// How long a late host needs for each step. One that runs ahead shows all of that only after it has waited
+// for its GPU.
+double host_time_in_step(const Graph& graph, Index timeline, Stretch stretch);
+
 // Those of the receiver that the link's messages are for.
 std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch);
 

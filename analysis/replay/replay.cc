@@ -25,18 +25,7 @@ void Replay::arrive(Index index) {
   }
   if (kernel.queued_behind != 0)
     kernel.arrival = std::max(kernel.arrival, kernels_[index - kernel.queued_behind].end + kernel.launch);
-  if (has_late_host_) follow_host(index);
   kernel.end = kernel.arrival + kernel.transfer;
-}
-
-// A host that does not wait for its GPU gains nothing when that is quicker.
-void Replay::follow_host(Index index) {
-  Replayed& kernel = kernels_[index];
-  const Kernel& seen = graph_.seen.kernels[index];
-  const bool runs_ahead = graph_.edges[index].is_called_ahead;
-  kernel.host_gain = runs_ahead ? kernels_[index - 1].host_gain : real(seen.arrival) - kernel.arrival;
-  if (runs_ahead && kernel.is_called_late)
-    kernel.arrival = std::max(kernel.arrival, real(seen.arrival) - kernel.host_gain);
 }
 
 void Replay::meet(Index meeting) {
@@ -90,8 +79,6 @@ void Replay::save(std::span<const Mend* const> mends, std::span<const Mend* cons
     for (const Saving& saving : *mend) {
       Replayed& kernel = kernels_[saving.kernel];
       kernel.head_start = std::max(kernel.head_start, saving.head_start);
-      kernel.is_called_late |= saving.work > 0 && graph_.edges[saving.kernel].late_call > saving.work / 2;
-      has_late_host_ |= kernel.is_called_late;
       const float more = saving.transfer + hidden_part * saving.hidden_transfer - kernel.unmended_transfer;
       if (more <= 0) continue;
       kernel.unmended_transfer += more;
@@ -116,7 +103,6 @@ std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess,
                        .queued_behind = edge.queued_behind,
                        .follows_hole = seen[index].follows_hole};
   }
-  has_late_host_ = false;
   save(mends, unmended, part);
   gained_ = 0;
   for (const Graph::Node& node : graph_.order) node.is_meeting ? meet(node.index) : arrive(node.index);

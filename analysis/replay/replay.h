@@ -23,7 +23,7 @@ class Replay {
  public:
   explicit Replay(const Graph& graph);
 
-  // The time of each step. What is `unmended` keeps its own pace, however early the rest of the job comes.
+  // The time of each step. What is `unmended` still holds up the transfers that it shares with those.
   std::vector<double> run(std::span<const Mend* const> mends, Guess guess = Guess::kLikely,
                           std::span<const Mend* const> unmended = {});
   // With nothing mended.
@@ -39,22 +39,20 @@ class Replay {
   struct Replayed {
     double arrival, end;
     float work, transfer, launch, unmended_transfer, head_start;
-    double host_gain;  // by how much earlier its host calls it
     Index meeting;
     Events after;
     std::uint8_t queued_behind;
-    bool follows_hole, is_called_late;
+    bool follows_hole;
   };
 
   double real(Nanos time) const { return static_cast<double>(time - graph_.seen.kernels.front().end); }
   void save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended, float hidden_part);
   void arrive(Index index);
-  void follow_host(Index index);
   void meet(Index meeting);
 
   const Graph& graph_;
   std::vector<Replayed> kernels_;
-  bool has_hidden_work_, has_late_host_ = false;
+  bool has_hidden_work_;
   std::map<Guess, std::vector<double>> as_it_ran_;
   double gained_ = 0;  // by the latest meeting
 };

@@ -165,6 +165,30 @@ TEST_CASE("a late rank's stop is no part of how late it usually is", "[costs][la
         Approx(4 * kMillisecond).epsilon(0.01));
 }
 
+TEST_CASE("a rank that is often late can still stop for a second", "[costs][stall]") {
+  Collective usual;
+  for (int rank = 0; rank < 4; ++rank) usual.gpu_delays[rank] = (rank == 2 ? 1700 : 1500) * kMillisecond;
+  Collective stopped = usual;
+  stopped.gpu_delays[2] = 2450 * kMillisecond;
+  const Verdict verdict = judge(PretendJob(4).run(30, usual).run(1, stopped).run(30, usual).take_job());
+  REQUIRE(verdict.findings.size() == 2);
+  CHECK(verdict.findings[0].kind() == "late_rank");
+  CHECK(verdict.findings[1].kind() == "stall");
+}
+
+TEST_CASE("a rank that is late all through is not reported for its worst episode alone", "[costs]") {
+  const auto late_by = [](Nanos delay) {
+    Collective collective;
+    for (int rank = 0; rank < 4; ++rank)
+      collective.gpu_delays[rank] = 200 * kMillisecond + (rank == 2) * delay;
+    return collective;
+  };
+  const Collective always = late_by(15 * kMillisecond), worse = late_by(95 * kMillisecond);
+  const Verdict verdict = judge(PretendJob(4).run(20, always).run(40, worse).run(20, always).take_job());
+  only_finding<LateRank>(verdict);
+  CHECK(verdict.findings.front().cost_share == Approx(55 / 257.0).margin(0.015));
+}
+
 TEST_CASE("a cost is measured if the job has steps without the fault", "[costs]") {
   const Collective fault =
       GENERATE(Collective{.gpu_delays = {{1, kMillisecond}}}, Collective{.link_slowdowns = {{1, 30}}});

@@ -12,6 +12,7 @@ from truth import Truth
 pytestmark = pytest.mark.one_thread
 KEPT = sorted((SOURCE / "tests/accuracy/kept/tuning").glob("*-faulty.tar.gz"))
 KEPT.append(SOURCE / "tests/accuracy/kept/mended/2500-faulty.tar.gz")  # luck in uneven batches
+KEPT.append(SOURCE / "tests/accuracy/kept/mended/354-faulty.tar.gz")  # a host that waits for its experts
 
 
 def assert_spares_the_innocent(report, at_fault):
