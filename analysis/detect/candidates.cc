@@ -29,9 +29,10 @@ Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Inde
   }
   if (!suspects.empty()) blame(graph.seen, suspects, candidate.finding);
   const bool is_brief = lasting < candidate.run_ns * (is_plain ? 0.25 : threshold::kEpisodePart);
-  candidate.least_cost_ns = lasting * (is_plain ? threshold::kLeastCost : threshold::kLeastCostAmidNoise) +
-                            lasting * (is_brief ? threshold::kLeastCost : 0);
-  if (lasting == 0) candidate.least_cost_ns = HUGE_VAL;
+  const double share = (is_plain ? threshold::kLeastCost : threshold::kLeastCostAmidNoise) +
+                       (is_brief ? threshold::kLeastCost : 0);
+  candidate.least_cost_ns =
+      lasting == 0 ? HUGE_VAL : std::max<double>(share * lasting, is_plain ? 0 : threshold::kSchedulerDelay);
   const Nanos offset = graph.seen.timelines[graph.seen.witness].clock_offset;
   candidate.finding.period = {graph.steps[stretch.first].period.start + offset,
                               graph.steps[stretch.last - 1].period.end + offset};

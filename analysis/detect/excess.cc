@@ -166,10 +166,9 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
     // The others may vary more in an episode than in the run.
     double variance = part.size() < steps.size() ? variance_beside(row, part) : 0;
     // Of two, one's luck also hides the other's noise.
-    if (owners_seen_ <= 2) {
+    if (owners_seen_ <= 2)
       variance = variance_below(
           transformed(part, [&](Index step) { return excess(step) - lateness.total / lateness.steps; }));
-    }
     // The shorter a part is, the more of them there are to choose from.
     const double choices = std::pow(static_cast<double>(steps.size()) / lateness.steps, 2);
     lateness.is_beyond_chance =
@@ -184,11 +183,13 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const double half = lateness_in(rough).total / static_cast<double>(rough.size()) / 2;
   const Lateness run = lateness_in(steps),
                  episode = lateness_in(best_stretch(rough, [&](Index step) { return excess(step) - half; }));
-  const double time = graph_.time_in(steps), rest = run.total - episode.total;
-  const bool is_late_otherwise = rest >= threshold::kLeastCost * (time - graph_.time_in(episode.stretch)) &&
-                                 rest > chance_beside(row, 1, 0) * std::sqrt(run.steps - episode.steps);
-  const bool is_most = (episode.total >= threshold::kEpisodePart * run.total && !is_late_otherwise) ||
-                       run.total < threshold::kLeastCost / 2 * time;
+  // A host that runs ahead shows all of its lateness only in the odd steps in which it waits for its GPU.
+  double outside = 0, inside = 0;
+  for (const Index step : steps)
+    if (graph_.steps[step].is_usual) (episode.stretch.contains(step) ? inside : outside) += excess(step);
+  const bool is_most = (episode.total >= threshold::kEpisodePart * run.total &&
+                        inside >= threshold::kEpisodePart * (inside + outside)) ||
+                       run.total < threshold::kLeastCost / 2 * graph_.time_in(steps);
   return episode.is_beyond_chance && is_most &&
                  is_episode(static_cast<std::size_t>(episode.steps), steps.size())
              ? episode

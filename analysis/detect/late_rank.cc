@@ -45,7 +45,8 @@ class LateRankFinder {
       const bool has_one_peer =
           link.sender->communicator->nodes.size() == 2 && timeline_of(link.sender).ends_may_lag;
       const bool is_slow_exchange = link.is_p2p && one.wire >= threshold::kSchedulerSlowdown * one.typical;
-      if ((has_one_peer || is_slow_exchange) && one.wire - one.typical >= lateness) return &link;
+      if ((has_one_peer || is_slow_exchange) && one.wire - one.typical >= threshold::kEpisodePart * lateness)
+        return &link;
     }
     return nullptr;
   }

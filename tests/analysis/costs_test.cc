@@ -176,17 +176,13 @@ TEST_CASE("a rank that is often late can still stop for a second", "[costs][stal
   CHECK(verdict.findings[1].kind() == "stall");
 }
 
-TEST_CASE("a rank that is late all through is not reported for its worst episode alone", "[costs]") {
-  const auto late_by = [](Nanos delay) {
-    Collective collective;
-    for (int rank = 0; rank < 4; ++rank)
-      collective.gpu_delays[rank] = 200 * kMillisecond + (rank == 2) * delay;
-    return collective;
+TEST_CASE("what one delay by a scheduler could cost is no finding, however short the run", "[costs]") {
+  const auto findings_in = [](int steps) {
+    return judge(PretendJob(4).run(steps, {.host_delays = {{2, 400 * kMicrosecond}}}).take_job())
+        .findings.size();
   };
-  const Collective always = late_by(15 * kMillisecond), worse = late_by(95 * kMillisecond);
-  const Verdict verdict = judge(PretendJob(4).run(20, always).run(40, worse).run(20, always).take_job());
-  only_finding<LateRank>(verdict);
-  CHECK(verdict.findings.front().cost_share == Approx(55 / 257.0).margin(0.015));
+  CHECK(findings_in(20) == 0);
+  CHECK(findings_in(60) == 1);
 }
 
 TEST_CASE("a cost is measured if the job has steps without the fault", "[costs]") {

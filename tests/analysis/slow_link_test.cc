@@ -57,7 +57,7 @@ TEST_CASE("of two hosts, the receiver of a somewhat slower link is doubted and n
   const auto verdict_on = [](int ranks, Source source, int slowdown) {
     const Collective collective{.gpu_delays = {{0, 350 * kMicrosecond}},
                                 .link_slowdowns = {{ranks - 1, slowdown}}};
-    Job job = PretendJob(ranks, source).run(20, collective).take_job();
+    Job job = PretendJob(ranks, source).run(40, collective).take_job();
     // The other links vary so much that the slower one is no finding.
     for (Link& link : job.links)
       for (std::size_t at = 0; link.receiver->rank != 0 && at < link.transfers.size(); at += 5)
