@@ -1,7 +1,7 @@
 #include "cli/fleet/token.h"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <openssl/err.h>
 #include <openssl/hmac.h>
 #include <openssl/pem.h>
@@ -141,9 +141,7 @@ Token::Secret Token::derive(std::string_view purpose) const {
 }
 
 std::string Token::derive_digits(std::string_view purpose) const {
-  std::string digits;
-  for (const unsigned char byte : derive(purpose)) digits += fmt::format("{:02x}", byte);
-  return digits;
+  return fmt::format("{:02x}", fmt::join(derive(purpose), ""));
 }
 
 std::string Token::for_metrics() const { return derive_digits("metrics"); }

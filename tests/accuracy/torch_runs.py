@@ -187,9 +187,9 @@ class Recorder:
                 alone = self._run(job, faults[:1], Path(scratch, "alone"))
                 truths[0].cost = cost(usual, alone, slice(WARM_UP_STEPS, job.steps - STEPS // 2))
                 return
-            alone = [self._run(job, [one], Path(scratch, str(place))) for place, one in enumerate(faults)]
+            singly = [self._run(job, [one], Path(scratch, str(place))) for place, one in enumerate(faults)]
         lasting = slice(max(first_step, WARM_UP_STEPS), None)
-        both, first, second = (1 / (1 - cost(usual, times, lasting)) for times in (faulty, *alone))
+        both, first, second = (1 / (1 - cost(usual, times, lasting)) for times in (faulty, *singly))
         truths[0].cost = (first - 1 + both - second) / 2 / both
         truths[1].cost = (second - 1 + both - first) / 2 / both
 
