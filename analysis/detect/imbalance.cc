@@ -60,10 +60,6 @@ ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<L
   return {graph, std::move(rows), std::move(owners)};
 }
 
-bool is_first_or_last(const Graph& graph, Index stage) {
-  return stage == 0 || stage + 1 == graph.seen.stages;
-}
-
 Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, const std::vector<Load>& loads,
                         const std::vector<float>& excess, const std::vector<float>& most_excess,
                         Stretch stretch) {
@@ -77,9 +73,8 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
   }
   // A late host delays only what it calls late.
   const bool by_host = without_call >= extra / 2;
-  // No scheduler slows a GPU. But a stage in the middle that always has a little more may be meant to.
-  const bool is_plain = !by_host && (is_episode(stretch.size(), graph.steps.size()) ||
-                                     is_first_or_last(graph, graph.seen.timelines[stage.front()].stage));
+  // Stages differ by design, but their GPUs keep their pace.
+  const bool is_plain = !by_host && is_episode(stretch.size(), graph.steps.size());
   Candidate candidate = candidate_in(graph, stretch, stage, is_plain);
   for (const Index timeline : stage) {
     for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& /*edge*/) {
@@ -109,7 +104,7 @@ bool may_be_its_hardware(const Graph& graph, const Candidate& candidate, Index s
   if (!candidate.finding.rank.has_file ||
       (candidate.finding.suspects.size() > 1 && std::ranges::all_of(processes, is_there)))
     return false;
-  return !is_first_or_last(graph, stage) ||
+  return (stage != 0 && stage + 1 != graph.seen.stages) ||
          candidate.steps.size() < graph.steps.size() * threshold::kEpisodePart ||
          candidate.finding.as<LateRank>()->part == LateRank::Part::kHost;
 }
