@@ -23,7 +23,10 @@ Load load_before(const Graph& graph, Index index) {
   const double work =
       std::clamp<double>(static_cast<double>(kernel.arrival - graph.seen.kernels[index - 1].arrival), 0,
                          std::max(edge.work, 0.0F));
-  return {work, work + kernel.arrival_range, kernel.time_without_call(work)};
+  // It may also have computed while a prefetch waited for a slower replica.
+  const double hidden =
+      graph.seen.kernels[index - 1].may_be_prefetch ? graph.seen.kernels[index - 1].wait : 0;
+  return {work, work + kernel.arrival_range + hidden, kernel.time_without_call(work)};
 }
 
 // That of the replica with the least, as one bad rank makes no heavy stage.
@@ -74,7 +77,8 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
   // A late host delays only what it calls late.
   const bool by_host = without_call >= extra / 2;
   // Stages differ by design, but their GPUs keep their pace.
-  const bool is_plain = !by_host && is_episode(stretch.size(), graph.steps.size());
+  const bool is_plain =
+      !by_host && stretch.size() < threshold::kEpisodePart * static_cast<double>(graph.steps.size());
   Candidate candidate = candidate_in(graph, stretch, stage, is_plain);
   for (const Index timeline : stage) {
     for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& /*edge*/) {

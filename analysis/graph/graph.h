@@ -35,11 +35,12 @@ struct Edge {
   };
 
   Events after = 0;
-  float work = 0;       // at least
-  float more_work = 0;  // by which queued work may have been longer
-  float usual = NAN;    // of like ranks at the same call, if theirs and its own are seen
-  float late_call = 0;  // for how much longer than them its GPU was without the call
-  Index site = 0;       // the same in each step, and for like ranks
+  float work = 0;           // at least
+  float more_work = 0;      // by which queued work may have been longer
+  float work_of_layer = 0;  // where it is a prefetch, and that is known
+  float usual = NAN;        // of like ranks at the same call, if theirs and its own are seen
+  float late_call = 0;      // for how much longer than them its GPU was without the call
+  Index site = 0;           // the same in each step, and for like ranks
   Index step = kNoIndex;
   std::uint8_t queued_behind = 0;  // how far back its communicator's previous kernel is; 0 if there is none
   Sight sight = Sight::kUnseen;
@@ -47,6 +48,8 @@ struct Edge {
 
   // It is seen, or follows from that of a like rank.
   bool has_work() const { return sight == Sight::kSeen || (sight == Sight::kQueued && work > 0); }
+  // Of some time in which the GPU may have worked unseen: half, or all if a layer takes that long.
+  float likely_work_in(float time) const { return std::clamp(2 * work_of_layer - time, time / 2, time); }
   bool is_compared() const { return !std::isnan(usual); }
   double excess() const { return is_compared() ? work - usual : 0; }
 };

@@ -165,6 +165,19 @@ class OverlapFinder {
     return usual;
   }
 
+  // A prefetch that is queued behind a reduction begins when that ends, which the GPU does not wait for.
+  bool follows_queued_prefetch(const std::vector<Index>& samples) const {
+    return 2 * std::ranges::count_if(
+                   samples,
+                   [this](Index index) {
+                     const Edge* before = kernels_before(index) < 2 ? nullptr : &graph_.edges[index - 1];
+                     return before && before->sight == Edge::Sight::kQueued && before->queued_behind == 1 &&
+                            before->is_called_ahead && kernels_[index - 1].may_be_prefetch &&
+                            kernels_[index - 2].is_reduction;
+                   }) >
+           std::ssize(samples);
+  }
+
   // Back to the last arrival, which has waited for all before it.
   static Events latest_among(std::span<const Events> events) {
     Events latest = 0;
@@ -175,10 +188,12 @@ class OverlapFinder {
 
   Events awaited_events(std::span<const Index> site, const std::vector<Index>& samples,
                         bool is_overlapped) const {
-    const std::vector<Events> usual = usual_events_before(samples);
-    Events best = latest_among(usual);
+    std::vector<Events> usual = usual_events_before(samples);
     // Without steps, a site has the calls of several places.
-    if (!graph_.has_whole_steps) return best;
+    if (!graph_.has_whole_steps) return latest_among(usual);
+    if (follows_queued_prefetch(samples))
+      std::erase_if(usual, [](Events event) { return event == end_of(1) << 1 || event == end_of(2); });
+    Events best = latest_among(usual);
     // An end that may lag has a jitter of its own.
     const bool ends_may_lag = graph_.seen.timelines[kernels_[samples.front()].timeline].ends_may_lag;
     const double by_chance = 1 - 2.5 / std::sqrt(static_cast<double>(samples.size()));

@@ -96,6 +96,26 @@ void bound_by_eager_calls(Graph& graph) {
   }
 }
 
+// A model's layers are alike. Where several are seen before prefetches of one size, a hidden one is taken to
+// be as long as the shortest.
+void note_work_of_layers(Graph& graph) {
+  std::unordered_map<std::uint64_t, std::map<Index, std::size_t>> counts;  // by signature and site
+  for (Index index = 0; index < graph.edges.size(); ++index)
+    if (const Edge& edge = graph.edges[index];
+        edge.is_compared() && edge.is_called_ahead && graph.seen.kernels[index].may_be_prefetch)
+      ++counts[graph.seen.kernels[index].signature][edge.site];
+  std::unordered_map<std::uint64_t, float> shortest;
+  for (auto& [signature, sites] : counts) {
+    std::erase_if(sites, [&](const auto& site) { return site.second < graph.steps.size(); });
+    if (sites.size() > 1)
+      shortest[signature] = std::ranges::min(
+          transformed(sites, [&](const auto& site) { return graph.typical_work[site.first]; }));
+  }
+  for (Index index = 0; index < graph.edges.size(); ++index)
+    if (const auto layer = shortest.find(graph.seen.kernels[index].signature); layer != shortest.end())
+      graph.edges[index].work_of_layer = layer->second;
+}
+
 }  // namespace
 
 void bound_queued_work(Graph& graph, const KernelGroups& calls) {
@@ -103,6 +123,7 @@ void bound_queued_work(Graph& graph, const KernelGroups& calls) {
   for (Index call = 0; call < calls.size(); ++call) bound_by_like_ranks(graph, calls[call], work_ratio);
   bound_by_other_steps(graph);
   bound_by_eager_calls(graph);
+  note_work_of_layers(graph);
 }
 
 }  // namespace ringside::analysis

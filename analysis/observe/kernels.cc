@@ -47,6 +47,7 @@ Kernel kernel_of(std::span<const Op* const> ops, const CommMember& member, bool 
   }
   kernel.has_call = !is_replay(*kernel.op);
   kernel.may_be_prefetch = kernel.op->shape->function == Name::kAllGather;
+  kernel.is_reduction = kernel.op->shape->function == Name::kReduceScatter;
   return kernel;
 }
 

@@ -35,6 +35,7 @@ struct Kernel {
   bool end_may_lag = false;   // its GPU may have left it well before its end
   bool is_sum = false;  // of all the rank's kernels in some time, so it does not show how long one delay was
   bool may_be_prefetch = false;  // it brings data for later work, and the GPU may compute meanwhile
+  bool is_reduction = false;     // of sharded gradients, which the GPU needs only when the step ends
 
   double bytes() const { return op ? static_cast<double>(op->shape->bytes) : 0; }
   double transfer() const { return static_cast<double>(end - arrival) - wait; }

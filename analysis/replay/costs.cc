@@ -109,12 +109,22 @@ std::vector<const Mend*> mends_of(Faults faults) {
 }
 
 std::vector<double> least_costs(Replay& replay, Faults faults) {
+  // The doubt about how much a certain fault costs must not hide another.
+  std::vector<Fault> certain;
+  certain.reserve(faults.size());
+  const std::vector<const Fault*> settled = transformed(faults, [&](const Fault* fault) -> const Fault* {
+    if (!fault->is_certain) return fault;
+    for (Saving& saving : certain.emplace_back(*fault).mend)
+      saving.transfer += std::exchange(saving.hidden_transfer, 0);
+    return &certain.back();
+  });
   std::map<Guess, double> best;
   std::vector<double> costs;
   for (const Fault* fault : faults) {
     const Guess guess = fault->is_certain ? Guess::kLikely : Guess::kLeastGain;
-    if (!best.contains(guess)) best[guess] = sum_of(replay.run(mends_of(faults), guess));
-    costs.push_back(time_after(replay, all_but(fault, faults), {&fault, 1}, guess) - best[guess]);
+    const Faults all = fault->is_certain ? faults : settled;
+    if (!best.contains(guess)) best[guess] = sum_of(replay.run(mends_of(all), guess));
+    costs.push_back(time_after(replay, all_but(fault, all), {&fault, 1}, guess) - best[guess]);
   }
   return costs;
 }

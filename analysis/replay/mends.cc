@@ -6,11 +6,17 @@ namespace ringside::analysis {
 namespace {
 
 // A prefetch that was queued ran beside some work, which the GPU would wait for once the prefetch is quick.
-// Before a queued kernel that work is a range already.
+// Before a queued kernel that work is a range already, unless the next work that is seen counts from here.
 bool may_hide_work(const Graph& graph, Index index) {
   const Kernel& kernel = graph.seen.kernels[index];
-  return kernel.may_be_prefetch && graph.edges[index].sight == Edge::Sight::kQueued &&
-         index + 1 < graph.seen.timelines[kernel.timeline].last && graph.edges[index + 1].more_work == 0;
+  if (!kernel.may_be_prefetch || graph.edges[index].sight != Edge::Sight::kQueued) return false;
+  const Index last = std::min(graph.seen.timelines[kernel.timeline].last, index + kKernelsBack);
+  Index next = index + 1;
+  while (next < last && graph.edges[next].more_work > 0) ++next;
+  if (next == last) return false;
+  // Those are its own end and arrival, and the end before.
+  const Events after = graph.edges[next].after, from_here = 0b111 * end_of(next - index);
+  return next == index + 1 || (after != 0 && (after & ~from_here) == 0);
 }
 
 // A link carries the data of the ranks that have come while it waits for the rest.

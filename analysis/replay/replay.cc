@@ -1,6 +1,14 @@
 #include "analysis/replay/replay.h"
 
 namespace ringside::analysis {
+namespace {
+
+// Of some time that may hide work.
+float work_in(float time, const Edge& edge, Guess guess) {
+  return guess == Guess::kLikely ? edge.likely_work_in(time) : guess == Guess::kLeastGain ? time : 0;
+}
+
+}  // namespace
 
 Replay::Replay(const Graph& graph)
     : graph_(graph),
@@ -62,16 +70,20 @@ const std::vector<double>& Replay::as_it_ran(Guess guess) {
 }
 
 // A transfer's links run side by side, so it takes as long as the slowest that is left.
-void Replay::save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended,
-                  float hidden_part) {
+void Replay::save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended, Guess guess) {
   const auto transfer_of = [this](const Saving& saving) {
     return static_cast<float>(graph_.seen.kernels[saving.kernel].transfer());
+  };
+  const float hidden_part = static_cast<float>(guess) / static_cast<float>(Guess::kMostGain);
+  const auto saved_of = [&](const Saving& saving) {
+    return saving.transfer + saving.hidden_transfer -
+           work_in(saving.hidden_transfer, graph_.edges[saving.kernel], guess);
   };
   for (const Mend* mend : mends) {
     for (const Saving& saving : *mend) {
       Replayed& kernel = kernels_[saving.kernel];
       kernel.work -= std::min(saving.work + hidden_part * saving.hidden_work, std::max(kernel.work, 0.0F));
-      if (const float saved = saving.transfer + hidden_part * saving.hidden_transfer; saved > 0)
+      if (const float saved = saved_of(saving); saved > 0)
         kernel.transfer = std::min(kernel.transfer, std::max(transfer_of(saving) - saved, 0.0F));
     }
   }
@@ -79,7 +91,7 @@ void Replay::save(std::span<const Mend* const> mends, std::span<const Mend* cons
     for (const Saving& saving : *mend) {
       Replayed& kernel = kernels_[saving.kernel];
       kernel.head_start = std::max(kernel.head_start, saving.head_start);
-      const float more = saving.transfer + hidden_part * saving.hidden_transfer - kernel.unmended_transfer;
+      const float more = saved_of(saving) - kernel.unmended_transfer;
       if (more <= 0) continue;
       kernel.unmended_transfer += more;
       kernel.transfer = std::min(kernel.transfer + more, transfer_of(saving));
@@ -89,13 +101,12 @@ void Replay::save(std::span<const Mend* const> mends, std::span<const Mend* cons
 
 std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess,
                                 std::span<const Mend* const> unmended) {
-  const float part = static_cast<float>(guess) / static_cast<float>(Guess::kMostGain);
   const std::vector<Kernel>& seen = graph_.seen.kernels;
   for (Index index = 0; index < kernels_.size(); ++index) {
     const Edge& edge = graph_.edges[index];
     const auto gap = static_cast<float>(seen[index].arrival - seen[index - edge.queued_behind].end);
     kernels_[index] = {.arrival = -HUGE_VAL,
-                       .work = edge.work + (1 - part) * edge.more_work,
+                       .work = edge.work + work_in(edge.more_work, edge, guess),
                        .transfer = static_cast<float>(seen[index].transfer()),
                        .launch = edge.sight == Edge::Sight::kQueued ? gap : std::min(gap, 0.0F),
                        .meeting = seen[index].meeting,
@@ -103,7 +114,7 @@ std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess,
                        .queued_behind = edge.queued_behind,
                        .follows_hole = seen[index].follows_hole};
   }
-  save(mends, unmended, part);
+  save(mends, unmended, guess);
   gained_ = 0;
   for (const Graph::Node& node : graph_.order) node.is_meeting ? meet(node.index) : arrive(node.index);
   std::vector<double> times;

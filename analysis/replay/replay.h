@@ -46,7 +46,7 @@ class Replay {
   };
 
   double real(Nanos time) const { return static_cast<double>(time - graph_.seen.kernels.front().end); }
-  void save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended, float hidden_part);
+  void save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended, Guess guess);
   void arrive(Index index);
   void meet(Index meeting);
 

@@ -92,8 +92,10 @@ class TorchJob:
             "cp": f"--cp {pick.choice([2, 4])}",
         }
         accumulates = not self.is_graphed and pick.random() < 0.2
+        # Only with more layers do prefetches run between reductions, and several buckets queue.
+        layers = 4 if self.parallel in ("ddp", "fsdp") and self.seed // len(GFLOPS) % 2 else 2
         shape = [
-            f"--layers 2 --gflops {gflops:g}",
+            f"--layers {layers} --gflops {gflops * layers / 2:g}",
             options.get(self.parallel, ""),
             "--accumulate 2" * accumulates,
         ]

@@ -57,22 +57,29 @@ def test_a_slow_link_does_not_hide_a_slow_gpu_whose_peers_are_queued():
 
 
 @pytest.mark.parametrize(
-    "seed",
+    "name",
     [
-        pytest.param(2515, id="a loader sets the pace once the link is mended"),
-        pytest.param(2542, id="a graph hides no more work than its eager steps did"),
-        pytest.param(2623, id="a link is busy while it waits for its slow receiver"),
-        pytest.param(2635, id="no work begins before the host has waited for its GPU"),
-        pytest.param(2645, id="a stage whose GPU slows down costs under 8%"),
+        pytest.param("2515-faulty", id="a loader sets the pace once the link is mended"),
+        pytest.param("2542-faulty", id="a graph hides no more work than its eager steps did"),
+        pytest.param("2623-faulty", id="a link is busy while it waits for its slow receiver"),
+        pytest.param("2635-faulty", id="no work begins before the host has waited for its GPU"),
+        pytest.param("2645-faulty", id="a stage whose GPU slows down costs under 8%"),
+        pytest.param("fsdp-slow-gpu", id="a GPU computes past a reduction and a queued prefetch"),
+        pytest.param("fsdp-slow-link", id="layers hide most of a slow link"),
     ],
 )
-def test_each_fault_is_found_at_about_its_cost(seed):
-    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / f"kept/mended/{seed}-faulty.tar.gz")
+def test_each_fault_is_found_at_about_its_cost(name):
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / f"kept/mended/{name}.tar.gz")
     assert len(report["findings"]) == len(truth.faults())
     for fault in truth.faults():
         least, cost, most = judge_torch.stated_costs(judge_torch.finding_of(fault, report["findings"]))
         assert cost == pytest.approx(fault.cost, rel=1 / 3, abs=0.05)
         assert least - 0.03 <= fault.cost <= most + 0.03
+
+
+def test_a_replica_that_waits_for_a_slow_gpu_does_not_make_the_other_stage_seem_heavy():
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2708-faulty.tar.gz")
+    assert [(one["kind"], one["suspects"]) for one in report["findings"]] == [("late_rank", [truth.rank])]
 
 
 def test_a_miss_is_listed_and_fails_the_score():
