@@ -13,6 +13,7 @@ namespace {
 struct Load {
   double least = 0, most = 0;
   double without_call = 0;
+  double hidden = 0;  // that it may have computed while a prefetch waited for a slower replica
 };
 
 // Work that counts from before the previous arrival was partly counted there.
@@ -23,10 +24,9 @@ Load load_before(const Graph& graph, Index index) {
   const double work =
       std::clamp<double>(static_cast<double>(kernel.arrival - graph.seen.kernels[index - 1].arrival), 0,
                          std::max(edge.work, 0.0F));
-  // It may also have computed while a prefetch waited for a slower replica.
-  const double hidden =
-      graph.seen.kernels[index - 1].may_be_prefetch ? graph.seen.kernels[index - 1].wait : 0;
-  return {work, work + kernel.arrival_range + hidden, kernel.time_without_call(work)};
+  const Kernel& before = graph.seen.kernels[index - 1];
+  return {work, work + kernel.arrival_range, kernel.time_without_call(work),
+          before.may_be_prefetch ? before.wait : 0};
 }
 
 // That of the replica with the least, as one bad rank makes no heavy stage.
@@ -38,11 +38,13 @@ std::vector<Load> loads_of(const Graph& graph, const Excess& excess, const std::
       const Load own = load_before(graph, index);
       const double stop = excess.stop_before(index);
       Load& sum = loads[edge.step];
-      sum = {sum.least + own.least - stop, sum.most + own.most - stop, sum.without_call + own.without_call};
+      sum = {sum.least + own.least - stop, sum.most + own.most - stop, sum.without_call + own.without_call,
+             sum.hidden + own.hidden};
     });
     for (std::size_t step = 0; step < loads.size(); ++step)
       if (loads[step].most > 0 && loads[step].most < lightest[step].most) lightest[step] = loads[step];
   }
+  for (Load& load : lightest) load.most += load.hidden;
   return lightest;
 }
 
@@ -101,12 +103,9 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
 // A stage on one host cannot be told from a slow host. The first and the last have work of their own, such as
 // the loss, so there a GPU that was always slow is given the benefit of the doubt.
 bool may_be_its_hardware(const Graph& graph, const Candidate& candidate, Index stage) {
-  const auto& processes = graph.seen.job->processes;
-  const auto is_there = [&](const Process& one) {
-    return one.identity().host == candidate.finding.rank.host;
-  };
+  const auto is_there = [&](const Rank& rank) { return rank.host() == candidate.finding.rank.host; };
   if (!candidate.finding.rank.has_file ||
-      (candidate.finding.suspects.size() > 1 && std::ranges::all_of(processes, is_there)))
+      (candidate.finding.suspects.size() > 1 && std::ranges::all_of(graph.seen.job->ranks, is_there)))
     return false;
   return (stage != 0 && stage + 1 != graph.seen.stages) ||
          candidate.steps.size() < graph.steps.size() * threshold::kEpisodePart ||

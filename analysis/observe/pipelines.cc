@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/job/groups.h"
+#include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
@@ -27,13 +28,23 @@ bool only_exchanges(const CommMember& member) {
   return in_exchanges > 0 && all - in_exchanges < kLeastOneWayOps;
 }
 
+Nanos middle_call_of(const Rank& rank) {
+  std::vector<Nanos> calls{0};
+  for (const CommMember* member : rank.members)
+    for (const Op& op : member->ops) calls.push_back(op.call);
+  return percentile(calls, 50);
+}
+
+// A job can also send and receive as it starts, as DTensor does to hand out the weights.
 std::set<const Rank*> neighbours_of(const Rank& rank) {
   std::set<const Rank*> neighbours;
+  const Nanos middle = middle_call_of(rank);
   for (const CommMember* member : rank.members) {
     if (only_exchanges(*member)) continue;
     std::set<int> peers;
     for (const Op& op : member->ops)
-      if (op.shape->is_p2p() && op.shape->group_size <= kLargestStageGroup) peers.insert(op.shape->peer);
+      if (op.shape->is_p2p() && op.shape->group_size <= kLargestStageGroup && op.call >= middle)
+        peers.insert(op.shape->peer);
     for (const int peer : peers)
       if (const CommMember* other = member->communicator->member(peer); other && other != member)
         neighbours.insert(other->owner);

@@ -82,6 +82,12 @@ def test_a_replica_that_waits_for_a_slow_gpu_does_not_make_the_other_stage_seem_
     assert [(one["kind"], one["suspects"]) for one in report["findings"]] == [("late_rank", [truth.rank])]
 
 
+def test_the_sends_that_hand_out_the_weights_make_no_pipeline():
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2544-faulty.tar.gz")
+    assert [(one["kind"], one["suspects"]) for one in report["findings"]] == [("late_rank", [truth.rank])]
+    assert report["jobs"][0]["step_breakdown"]["bubble_ns"] == 0
+
+
 def test_a_miss_is_listed_and_fails_the_score():
     healthy = next(archive for archive in KEPT if "healthy" in archive.name)
     shutil.unpack_archive(healthy, "run")
