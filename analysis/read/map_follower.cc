@@ -67,6 +67,7 @@ void MapFollower::open(const std::string& path, std::optional<uid_t> granted_to,
 }
 
 void MapFollower::add(const std::string& path, MapReader reader) {
+  entries_[normal_path(path)].next_try = 0;  // the last search may have come too late to open it
   open(normal_path(path), std::nullopt, [&] { return std::move(reader); });
 }
 
@@ -87,11 +88,7 @@ void MapFollower::search(const MapPlace& place) try {
 }
 
 void MapFollower::find_maps() {
-  open_by_user_.clear();
-  for (auto& [path, entry] : entries_) {
-    entry.listed = false;
-    if (entry.reader) ++open_by_user_[entry.followed.first.user];
-  }
+  for (auto& [path, entry] : entries_) entry.listed = false;
   if (options_.paths.empty())
     for (const MapPlace& place : places_of_host(options_.settings)) search(place);
   for (const std::string& path : options_.paths) {
@@ -173,7 +170,11 @@ void MapFollower::poll(const std::function<void(const MapReading&)>& visit) {
   // A map that has been removed has now been read for the last time.
   std::erase_if(entries_, [](const auto& entry) { return !entry.second.listed; });
   std::set<Followed> known;
-  for (const auto& [path, entry] : entries_) known.insert(entry.followed);
+  open_by_user_.clear();
+  for (const auto& [path, entry] : entries_) {
+    known.insert(entry.followed);
+    if (entry.reader) ++open_by_user_[entry.followed.first.user];
+  }
   // A job makes its map again if it is deleted, with the samples that have been read already.
   const Nanos now = monotonic_now();
   for (auto& [followed, cursor] : cursors_)

@@ -31,7 +31,7 @@ MapCatcher::MapCatcher(Settings settings)
 void MapCatcher::hand_to(analysis::MapFollower& follower) {
   std::unique_lock lock(mutex_);
   std::vector<Caught> caught = std::exchange(caught_, {});
-  const std::vector<std::string> gone = std::exchange(gone_, {});
+  const std::set<std::string> gone = std::exchange(gone_, {});
   lock.unlock();
   missed_ += std::ranges::count_if(
       gone, [this](const std::string& name) { return !read_[0].contains(name) && !read_[1].contains(name); });
@@ -101,7 +101,7 @@ void MapCatcher::catch_map(const Folder& folder, const std::string& name) try {
   caught_.push_back(std::move(caught));
 } catch (const std::system_error& error) {
   const std::lock_guard lock(mutex_);
-  if (error.code() == std::errc::no_such_file_or_directory) gone_.push_back(name);
+  if (error.code() == std::errc::no_such_file_or_directory) gone_.insert(name);
 } catch (const std::runtime_error&) {
   // The follower tells of what is no map.
 }

@@ -40,7 +40,7 @@ class MapCatcher {
   std::atomic<std::uint64_t> missed_ = 0;
   std::array<std::set<std::string>, 2> read_;  // the names of the latest, and of those before
   std::mutex mutex_;
-  std::vector<std::string> gone_;
+  std::set<std::string> gone_;
   std::vector<Caught> caught_;
   std::jthread thread_;
 };
