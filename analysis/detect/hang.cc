@@ -133,9 +133,9 @@ class HangSearch : StuckJob, Suspects {
   }
 
   void suspect_all_that_are_stuck() {
-    // GPUs that have not begun may merely be computing.
-    for (const StuckOp& stuck : stuck_ops)
-      if (stuck.on_gpu || stuck.reported) suspect(kUnknown, stuck.rank_op.member->owner, stuck);
+    // While no GPU has begun, they may merely be computing.
+    if (begun.empty() && std::ranges::none_of(stuck_ops, &StuckOp::reported)) return;
+    for (const StuckOp& stuck : stuck_ops) suspect(kUnknown, stuck.rank_op.member->owner, stuck);
   }
 
   // A rank that waits elsewhere is a victim, unless the waits go round in a circle.

@@ -10,7 +10,7 @@ namespace {
 // A node's open sends on one channel.
 struct OpenSends {
   std::uint64_t bytes_done = 0;
-  bool wait_for_gpu = true;
+  bool wait_for_gpu = true, are_queued = false;
 };
 
 using Channels = std::map<int, std::map<std::size_t, OpenSends>>;
@@ -38,6 +38,17 @@ bool has_data_of_all_children(const std::vector<const CommMember*>& node, const 
   });
 }
 
+// Of several in a ring, the others may wait for the first in a Broadcast.
+std::set<std::size_t> first_nodes_in_broadcast(const Comm& comm, std::set<std::size_t> nodes) {
+  std::set<const Rank*> ranks;
+  for (const CommMember* member : comm.members)
+    if (nodes.contains(member->node)) ranks.insert(member->owner);
+  const std::set<const Rank*> first = first_in_broadcast(ranks);
+  for (const CommMember* member : comm.members)
+    if (!first.contains(member->owner)) nodes.erase(member->node);
+  return nodes;
+}
+
 }  // namespace
 
 // Every node's sends come to wait for its own GPUs, as these wait for data. But a sound node adds its own
@@ -51,8 +62,13 @@ std::set<std::size_t> stalled_nodes(const Comm& comm, const Op& collective) {
       OpenSends& sends = channels[work.connection->channel][member->node];
       sends.bytes_done = std::max(sends.bytes_done, work.bytes_done);
       sends.wait_for_gpu &= work.waiting_for == kGpuWait;
+      sends.are_queued |= work.waiting_for == kQueueWait;
     }
   }
+  // A send that is queued, as behind a Broadcast, does not show what its GPU has done.
+  std::erase_if(channels, [](const auto& channel) {
+    return std::ranges::any_of(channel.second, [](const auto& node) { return node.second.are_queued; });
+  });
   if (!involves_all(collective.shape->function)) excuse_starved(comm, collective, channels);
   std::map<std::size_t, int> channels_held_up;
   int most = 0;
@@ -65,7 +81,7 @@ std::set<std::size_t> stalled_nodes(const Comm& comm, const Op& collective) {
   std::set<std::size_t> stalled;
   for (const auto& [node, count] : channels_held_up)
     if (count == most) stalled.insert(node);
-  if (!collective.shape->in_tree()) return stalled;
+  if (!collective.shape->in_tree()) return first_nodes_in_broadcast(comm, stalled);
   // With few hosts, a parent may be a leaf on no channel.
   std::set<std::size_t> supplied = stalled;
   std::erase_if(supplied,

@@ -46,6 +46,9 @@ std::vector<StuckOp> own_stuck_ops(const CommMember& member) {
     if (op.shape->is_open()) open.push_back(&op);
   if (open.empty()) return {};
   std::ranges::stable_sort(open, {}, &Op::call);
+  // A replay is reported when the GPU gets to it, and by then the host may have made later calls.
+  if (std::ranges::any_of(open, [&](const Op* op) { return op->replay() > 0 && is_on_gpu(member, *op); }))
+    std::erase_if(open, [&](const Op* op) { return op->replay() == 0 && !is_on_gpu(member, *op); });
   const auto carrier_has_reported = [](const OpenWork& work) {
     return work.carrier && has_reported_a_hang(*work.carrier);
   };
