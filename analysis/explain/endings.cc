@@ -12,7 +12,7 @@ void compare_endings(const Inquiry& inquiry, Evidence& evidence) {
     const ProcessEnd& end = suspect->process->ending;
     const Nanos since = last_progress_of(*suspect->process) - threshold::kClockDoubt;
     const auto add = [&](ProbeKind kind, double strength, auto details) {
-      evidence.reasons.push_back({kind, suspect->number, host_of(*suspect), Against::kPeers, std::nullopt,
+      evidence.reasons.push_back({kind, suspect->number, suspect->host(), Against::kPeers, std::nullopt,
                                   strength, std::move(details)});
     };
     // A fault of the hardware is what made it raise or exit.

@@ -49,7 +49,7 @@ std::vector<OtherSetting> settings_that_differ(const CommonEnvironment& own, con
 Reason reason_of(OtherSetting setting, Against against, const Rank* rank) {
   return {ProbeKind::kEnvironment,
           rank ? rank->number : -1,
-          rank ? host_of(*rank) : "",
+          rank ? rank->host() : "",
           against,
           std::nullopt,
           0.05,

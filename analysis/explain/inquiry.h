@@ -32,7 +32,6 @@ void compare_stacks(const Inquiry& inquiry, Evidence& evidence);
 void compare_transports(const Inquiry& inquiry, Evidence& evidence);
 void compare_environments(const Inquiry& inquiry, Evidence& evidence);
 
-inline const std::string& host_of(const Rank& rank) { return rank.host(); }
 // A range says where the time goes, and the others why. Of nested ranges, the inner one differs most.
 double strength_of_time(Measure measure, double explains, double own, double usual);
 

@@ -95,9 +95,9 @@ class MeasureComparison {
       for (const Process& process : inquiry.job.processes)
         by_host_[process.identity().host].push_back(&process);
     std::set<std::string> hosts;
-    for (const Rank* suspect : inquiry.suspects) hosts.insert(host_of(*suspect));
+    for (const Rank* suspect : inquiry.suspects) hosts.insert(suspect->host());
     for (const Rank* peer : inquiry.peers) {
-      if (is_of_host() && !hosts.insert(host_of(*peer)).second) continue;
+      if (is_of_host() && !hosts.insert(peer->host()).second) continue;
       const Holder holder = holder_of(*peer);
       if (!is_recorded(holder, rule.kind, period_)) continue;
       Figures& figures = of_peers_.emplace_back(figures_of(holder, rule, period_));
@@ -113,7 +113,7 @@ class MeasureComparison {
     std::set<std::string> hosts;
     for (const Rank* suspect : inquiry_.suspects) {
       const Holder holder = holder_of(*suspect);
-      if ((is_of_host() && !hosts.insert(host_of(*suspect)).second) ||
+      if ((is_of_host() && !hosts.insert(suspect->host()).second) ||
           !is_recorded(holder, rule_.kind, period_))
         continue;
       const Figures own = figures_of(holder, rule_, period_);
@@ -145,7 +145,7 @@ class MeasureComparison {
   bool is_of_host() const { return rule_.kind == ProbeKind::kNic; }
 
   Holder holder_of(const Rank& rank) const {
-    return is_of_host() ? by_host_.at(host_of(rank)) : Holder{rank.process};
+    return is_of_host() ? by_host_.at(rank.host()) : Holder{rank.process};
   }
 
   // None, or one. It is of as long a time as the finding's, so that counts compare.
@@ -214,7 +214,7 @@ class MeasureComparison {
                                            (rule_.measure == Measure::kCpuThrottled ? 1.1 : 1)
                                      : rule_.strength;
     return Reason{
-        rule_.kind, suspect.number, host_of(suspect),     of_peers ? Against::kPeers : Against::kTimeBefore,
+        rule_.kind, suspect.number, suspect.host(),       of_peers ? Against::kPeers : Against::kTimeBefore,
         explains,   strength,       std::move(difference)};
   }
 

@@ -104,8 +104,8 @@ void compare_stacks(const Inquiry& inquiry, Evidence& evidence) {
     if (!peers.empty() && are_alike(group, peers.front())) continue;
     const Rank* rank = *std::ranges::find(suspects, group.ranks.front(), &Rank::number);
     // It says where, as a range does.
-    evidence.reasons.push_back({ProbeKind::kStack, rank->number, host_of(*rank), Against::kPeers,
-                                std::nullopt, 0.52, OtherStack{group, peers}});
+    evidence.reasons.push_back({ProbeKind::kStack, rank->number, rank->host(), Against::kPeers, std::nullopt,
+                                0.52, OtherStack{group, peers}});
   }
 }
 

@@ -108,8 +108,8 @@ void add_comms(Job& job) {
       for (const int peer : network_peers_of(*member)) comm.size = std::max(comm.size, peer + 1);
     }
     const std::vector<std::vector<CommMember*>> nodes = nodes_of(comm, by_rank);
-    const ReplayCounts replays(comm);
-    if (nodes.size() < comm.members.size() && !job.is_sampled()) comm.miscounted = replays.miscounted();
+    if (nodes.size() < comm.members.size() && !job.is_sampled())
+      comm.miscounted = miscounted_among(comm.members);
     std::vector<CommMember*> all;
     for (const std::vector<CommMember*>& node : nodes) {
       comm.nodes.emplace_back(node.begin(), node.end());
@@ -119,11 +119,26 @@ void add_comms(Job& job) {
         share_arrivals_in_node(node, job.names, job.shapes);
     }
     if (!job.is_sampled() && std::ssize(all) == comm.size) infer_broadcasts(all, job.shapes);
-    add_links(comm, replays, job.links);
+    add_links(comm, job.links);
   }
 }
 
 }  // namespace
+
+// Before ABI 5 a rank counts only the graph replays that it reports. Whether it has network work in a
+// collective, and so reports it, depends on the collective's size.
+std::set<Name> miscounted_among(std::span<const CommMember* const> members) {
+  std::map<Name, std::map<const CommMember*, std::set<std::uint64_t>>> sizes;
+  for (const CommMember* member : members)
+    for (const Op& op : member->ops)
+      if (op.replay() > 0 && !(op.shape->flags & flag::kGraph))
+        sizes[op.shape->function][member].insert(op.shape->bytes);
+  std::set<Name> functions;
+  for (const auto& [function, by_member] : sizes)
+    for (const auto& [member, own] : by_member)
+      if (own != by_member.begin()->second) functions.insert(function);
+  return functions;
+}
 
 void Job::connect() {
   name.clear();

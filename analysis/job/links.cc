@@ -136,26 +136,16 @@ double overlap_of(const std::vector<SampledProxyOp>& ops) {
 
 // Under PXN a receiver takes the sends of several ranks from one NIC as one, and none leaves before all are
 // posted.
-class Bundles {
- public:
-  explicit Bundles(const Comm& comm) {
-    for (const CommMember* sender : comm.members)
-      for (const auto& [connection, records] : sender->connections)
-        if (connection.sends && connection.is_p2p)
-          senders_[{records.via < 0 ? sender->rank : records.via, connection}].push_back(&records);
+std::vector<const ConnectionRecords*> others_in_bundle(const Link& link, const Connection& connection) {
+  std::vector<const ConnectionRecords*> others;
+  for (const CommMember* sibling : link.sender->siblings()) {
+    const auto sent = sibling->connections.find(connection);
+    if (connection.is_p2p && sibling != link.sender && sent != sibling->connections.end() &&
+        (sent->second.via < 0 ? sibling->rank : sent->second.via) == link.carrier->rank)
+      others.push_back(&sent->second);
   }
-
-  std::vector<const ConnectionRecords*> others_with(const Link& link, const ConnectionRecords& own) const {
-    const auto found =
-        senders_.find({link.carrier->rank, {link.receiver->rank, link.channel, true, link.is_p2p}});
-    std::vector<const ConnectionRecords*> others;
-    if (found != senders_.end()) std::ranges::remove_copy(found->second, std::back_inserter(others), &own);
-    return others;
-  }
-
- private:
-  std::map<std::pair<int, Connection>, std::vector<const ConnectionRecords*>> senders_;
-};
+  return others;
+}
 
 // Each message then counts from the last post that it may have waited for.
 void wait_for_bundle(std::vector<Message>& messages, const std::vector<const ConnectionRecords*>& others) {
@@ -182,8 +172,7 @@ void add_traced_link(Link link, const std::vector<Message>& messages, std::vecto
 
 }  // namespace
 
-void add_links(const Comm& comm, const ReplayCounts& replays, std::vector<Link>& links) {
-  const Bundles bundles(comm);
+void add_links(const Comm& comm, std::vector<Link>& links) {
   for (const CommMember* sender : comm.members) {
     for (const auto& [connection, sent] : sender->connections) {
       const CommMember* receiver = connection.sends ? comm.member(connection.peer) : nullptr;
@@ -200,12 +189,12 @@ void add_links(const Comm& comm, const ReplayCounts& replays, std::vector<Link>&
                       .is_p2p = connection.is_p2p,
                       .unread = received.typical_unread,
                       .overlap = overlap_of(sent.sampled_ops)};
-      const std::vector<const ConnectionRecords*> others = bundles.others_with(link, sent);
+      const std::vector<const ConnectionRecords*> others = others_in_bundle(link, connection);
       std::vector<Message> messages = pair_up(sent.steps, received.steps);
       // Ends that count apart would pair one replay's send with another's receive.
       if (!comm.miscounted.empty())
-        std::erase_if(messages, [&](const Message& message) {
-          return replays.differ(message.sent.function, *sender, *receiver);
+        std::erase_if(messages, [apart = miscounted_among(std::array{sender, receiver})](const Message& one) {
+          return apart.contains(one.sent.function);
         });
       wait_for_bundle(messages, others);
       add_traced_link(link, messages, links);

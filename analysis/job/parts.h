@@ -23,20 +23,10 @@ void share_arrivals_in_node(std::span<CommMember* const> node, const NameTable& 
 // communicator's.
 void infer_broadcasts(std::span<CommMember* const> members, ShapeSet& shapes);
 
-class ReplayCounts {
- public:
-  explicit ReplayCounts(const Comm& comm);
+// The functions in which some two of those members give one replay different numbers.
+std::set<Name> miscounted_among(std::span<const CommMember* const> members);
 
-  // The functions in which some two members count apart.
-  std::set<Name> miscounted() const;
-  bool differ(Name function, const CommMember& one, const CommMember& other) const;
-
- private:
-  using Sizes = std::set<std::uint64_t>;
-  std::map<Name, std::map<const CommMember*, Sizes>> reported_;
-};
-
-void add_links(const Comm& comm, const ReplayCounts& replays, std::vector<Link>& links);
+void add_links(const Comm& comm, std::vector<Link>& links);
 
 // The widest communicator numbers them. If it leaves some out, the launcher's numbers serve. With none of
 // those, as under vLLM or Ray, they keep the order that they have in each communicator.

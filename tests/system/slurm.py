@@ -5,7 +5,8 @@ import shutil
 import socket
 from pathlib import Path
 
-from fleet import free_address, need
+from fleet import need
+from remote_write import free_address
 from support import eventually, run
 
 

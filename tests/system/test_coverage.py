@@ -6,8 +6,9 @@ import time
 from pathlib import Path
 
 import pytest
-from fleet import free_address, proceed, remove_maps, start_cluster, why, with_token
+from fleet import proceed, remove_maps, start_cluster, why, with_token
 from map_writer import SECOND, MappedJob
+from remote_write import free_address
 from support import RINGSIDE, analyze, eventually, read_until, run
 
 HISTORY = ["--history-dir", "history"]

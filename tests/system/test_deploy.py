@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from fleet import Metrics, answer_of, fetch, free_address, need, with_token
+from fleet import Metrics, answer_of, fetch, need, with_token
+from remote_write import free_address
 from support import HERE, RINGSIDE, SOURCE, eventually, job, job_command, read_until, run, traces
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]

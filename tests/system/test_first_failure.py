@@ -7,8 +7,9 @@ import time
 from pathlib import Path
 
 import pytest
-from fleet import free_address, named_by, start_cluster, why, with_token
+from fleet import named_by, start_cluster, why, with_token
 from map_writer import MILLISECOND, SECOND, End, MappedJob
+from remote_write import free_address
 from support import RINGSIDE, analyze, run
 
 pytestmark = pytest.mark.one_thread

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from browser import elements_of
 from databases import MadeUpLedger, fleet
-from fleet import free_address
+from remote_write import free_address
 from support import RINGSIDE, SOURCE, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.one_thread]

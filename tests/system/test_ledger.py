@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from databases import fleet, start_database
-from fleet import TOKEN, fetch, free_address, status_of, with_token
+from fleet import TOKEN, fetch, status_of, with_token
 from ledger_runs import LedgerRun
 from map_writer import SECOND, MappedJob
-from remote_write import scrape_config
+from remote_write import free_address, scrape_config
 from support import BUILD, RINGSIDE, eventually, run
 
 pytestmark = pytest.mark.slow

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 from databases import start_database
-from fleet import TOKEN, answer_of, as_host, fetch, free_address, named_by, need, status_of, why, with_token
-from remote_write import scrape_config
+from fleet import TOKEN, answer_of, as_host, fetch, named_by, need, status_of, why, with_token
+from remote_write import free_address, scrape_config
 from support import BUILD, RINGSIDE, SOURCE, eventually, read_until, run, traces
 
 DEPLOY = SOURCE / "scripts/deploy"

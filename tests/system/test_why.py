@@ -12,8 +12,9 @@ import time
 from pathlib import Path
 
 import pytest
-from fleet import TOKEN, free_address, named_by, patch, start_cluster, why, with_clock, with_token
+from fleet import TOKEN, named_by, patch, start_cluster, why, with_clock, with_token
 from map_writer import SAMPLES_AT, SECOND, MappedJob
+from remote_write import free_address
 from support import RINGSIDE, eventually, read_until, run
 from token_keys import server_context
 from users import ALICE, BOB
