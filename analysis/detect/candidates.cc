@@ -13,7 +13,9 @@ Stretch steps_in(const Graph& graph, Period period) {
   return {static_cast<Index>(first - graph.steps.begin()), static_cast<Index>(last - graph.steps.begin())};
 }
 
-Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Index> suspects, bool is_plain) {
+Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Index> suspects,
+                       Evidence evidence) {
+  const auto [is_plain, is_of_work] = evidence;
   Candidate candidate;
   double lasting = 0;
   for (Index step = 0; step < graph.steps.size(); ++step) {
@@ -22,7 +24,7 @@ Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Inde
       const Nanos middle = period.end - period.length() / 2 + timeline.clock_offset;
       return timeline.rank->process->has_traced({middle, middle});
     };
-    if (!std::ranges::all_of(suspects, is_seen)) continue;
+    if ((is_of_work && graph.steps[step].hides_work) || !std::ranges::all_of(suspects, is_seen)) continue;
     candidate.run_ns += graph.steps[step].length();
     (stretch.contains(step) ? candidate.steps : candidate.steps_without).push_back(step);
     if (stretch.contains(step)) lasting += graph.steps[step].length();

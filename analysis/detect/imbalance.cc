@@ -65,6 +65,11 @@ ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<L
   return {graph, std::move(rows), std::move(owners)};
 }
 
+// Stages differ by design, but their GPUs keep their pace.
+bool has_changed_pace(const Graph& graph, Stretch stretch) {
+  return stretch.size() < threshold::kEpisodePart * static_cast<double>(graph.steps.size());
+}
+
 Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, const std::vector<Load>& loads,
                         const std::vector<float>& excess, const std::vector<float>& most_excess,
                         Stretch stretch) {
@@ -78,10 +83,8 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
   }
   // A late host delays only what it calls late.
   const bool by_host = without_call >= extra / 2;
-  // Stages differ by design, but their GPUs keep their pace.
-  const bool is_plain =
-      !by_host && stretch.size() < threshold::kEpisodePart * static_cast<double>(graph.steps.size());
-  Candidate candidate = candidate_in(graph, stretch, stage, is_plain);
+  const bool is_plain = !by_host && has_changed_pace(graph, stretch);
+  Candidate candidate = candidate_in(graph, stretch, stage, {is_plain, /*is_of_work=*/true});
   for (const Index timeline : stage) {
     for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& /*edge*/) {
       const Load own = load_before(graph, index);
@@ -102,13 +105,12 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
 
 // A stage on one host cannot be told from a slow host. The first and the last have work of their own, such as
 // the loss, so there a GPU that was always slow is given the benefit of the doubt.
-bool may_be_its_hardware(const Graph& graph, const Candidate& candidate, Index stage) {
+bool may_be_its_hardware(const Graph& graph, const Candidate& candidate, Index stage, Stretch stretch) {
   const auto is_there = [&](const Rank& rank) { return rank.host() == candidate.finding.rank.host; };
   if (!candidate.finding.rank.has_file ||
       (candidate.finding.suspects.size() > 1 && std::ranges::all_of(graph.seen.job->ranks, is_there)))
     return false;
-  return (stage != 0 && stage + 1 != graph.seen.stages) ||
-         candidate.steps.size() < graph.steps.size() * threshold::kEpisodePart ||
+  return (stage != 0 && stage + 1 != graph.seen.stages) || has_changed_pace(graph, stretch) ||
          candidate.finding.as<LateRank>()->part == LateRank::Part::kHost;
 }
 
@@ -129,7 +131,7 @@ void add_heavy_stages(const Graph& graph, const Excess& excess, Candidates& cand
     if (!lateness || !lateness->is_beyond_chance) continue;
     Candidate candidate =
         candidate_for(graph, stages[stage], loads[stage], table[stage], at_most[stage], lateness->stretch);
-    if (!may_be_its_hardware(graph, candidate, stage)) {
+    if (!may_be_its_hardware(graph, candidate, stage, lateness->stretch)) {
       candidate.finding.rank = {};
       candidate.finding.details =
           Imbalance{.stage = {{static_cast<int>(stage), static_cast<int>(seen.stages)}},

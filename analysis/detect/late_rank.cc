@@ -157,7 +157,8 @@ class LateRankFinder {
     std::vector<Index> suspects;
     for (const LateNode& late : group)
       std::ranges::copy(seen_.nodes[late.node], std::back_inserter(suspects));
-    Candidate candidate = candidate_in(graph_, worst.stretch, {&worst.timeline, 1}, is_plain);
+    Candidate candidate =
+        candidate_in(graph_, worst.stretch, {&worst.timeline, 1}, {is_plain, /*is_of_work=*/true});
     // A fault may come and go before it stays, or go on unseen.
     std::erase_if(candidate.steps_without, [&](Index step) {
       const float excess = excess_.of_ranks[worst.timeline][step];

@@ -99,7 +99,7 @@ std::optional<Candidate> moving_straggler(const Graph& graph, std::span<const Me
   moving.typical_late_ns = percentile(lates, 50);
   moving.is_sharp = 2 * sharp > lates.size();
 
-  Candidate candidate = candidate_in(graph, stretch, {}, /*is_plain=*/false);
+  Candidate candidate = candidate_in(graph, stretch, {}, {.is_of_work = true});
   // A pause can be removed, while uneven work can only be shared out.
   for (Index timeline = 0; moving.is_sharp && timeline < seen.timelines.size(); ++timeline)
     mend_work(

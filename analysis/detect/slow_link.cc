@@ -183,7 +183,7 @@ class SlowLinkFinder {
     if (stretch.size() == 0) return;
     const std::array ends{seen_.timeline_of(*worst.link->sender->owner),
                           seen_.timeline_of(*worst.link->receiver->owner)};
-    Candidate candidate = candidate_in(graph_, stretch, ends, /*is_plain=*/true);
+    Candidate candidate = candidate_in(graph_, stretch, ends, {.is_plain = true});
     // A fault may come and go before it stays.
     if (share_slow_outside(seen_, worst, period) > 1 - threshold::kEpisodePart)
       candidate.steps_without.clear();

@@ -43,7 +43,7 @@ void add_slow_network(const Graph& graph, Candidates& candidates) {
   }
   if (worst.empty()) return;
 
-  Candidate candidate = candidate_in(graph, graph.whole_run(), {}, /*is_plain=*/false);
+  Candidate candidate = candidate_in(graph, graph.whole_run(), {}, {});
   for (const auto& [place, saving] : worst)
     mend_transfers(graph, kernels_over(graph, *saving.first, graph.whole_run()), {saving.second},
                    candidate.mend);

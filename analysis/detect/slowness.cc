@@ -123,9 +123,8 @@ void find_slowness(const Job& job, Verdict& verdict) {
 
   if (std::ranges::none_of(graph.steps, &Step::is_usual)) return;
   verdict.breakdown = breakdown_of(replay, mends_of(faults_of(kept)));
-  verdict.slow_step =
-      worst ? draw_slow_step(graph, worst->steps, worst->finding.suspects)
-            : draw_slow_step(graph, candidate_in(graph, graph.whole_run(), {}, false).steps, {});
+  verdict.slow_step = worst ? draw_slow_step(graph, worst->steps, worst->finding.suspects)
+                            : draw_slow_step(graph, candidate_in(graph, graph.whole_run(), {}, {}).steps, {});
 }
 
 }  // namespace ringside::analysis

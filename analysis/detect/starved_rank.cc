@@ -64,7 +64,7 @@ void add_starved_rank(const Graph& graph, Candidates& candidates) {
     kernels.push_back(index);
     transfers += kernel.transfer();
   });
-  Candidate candidate = candidate_in(graph, stretch, {&starved, 1}, /*is_plain=*/false);
+  Candidate candidate = candidate_in(graph, stretch, {&starved, 1}, {});
   candidate.least_cost_ns = std::max(
       candidate.least_cost_ns, (threshold::kLeastCostAmidNoise + threshold::kLeastCost) * candidate.run_ns);
   mend_transfers(graph, kernels, {transfers * worst.time / static_cast<double>(worst.period.length())},

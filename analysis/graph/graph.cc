@@ -69,6 +69,18 @@ class Ordering {
   std::vector<bool> is_followed_;
 };
 
+void allow_for_slow_gpus(Graph& graph, const KernelGroups& calls) {
+  std::set<Index> sites;
+  for (const OverlappedWork& one : overlapped_work_by_factor(graph))
+    sites.insert(graph.edges[one.kernel].site);
+  if (sites.empty()) return;
+  add_work(graph, sites);
+  compare_work(graph, calls);
+  // No earlier event is steady where the GPUs waited for that kernel in the middle of their work.
+  for (const OverlappedWork& one : overlapped_work_by_factor(graph))
+    graph.edges[one.kernel].usual += one.work;
+}
+
 }  // namespace
 
 KernelGroups::KernelGroups(const std::vector<Index>& group_of_kernel, Index groups)
@@ -97,10 +109,7 @@ Graph graph_of(const Observations& seen) {
   note_calls_ahead(graph, calls);
   add_work(graph, {});
   compare_work(graph, calls);
-  if (const std::set<Index> overlapped = sites_overlapped_by_factor(graph); !overlapped.empty()) {
-    add_work(graph, overlapped);
-    compare_work(graph, calls);
-  }
+  allow_for_slow_gpus(graph, calls);
   compare_hidden_work(graph, calls);
   allow_for_missing_peers(graph, calls);
   bound_queued_work(graph, calls);

@@ -58,7 +58,8 @@ struct Edge {
 struct Step {
   Index from, to;
   Period period;
-  bool is_usual = false;  // it is a whole step, with the same calls as most
+  bool is_usual = false;    // it is a whole step, with the same calls as most
+  bool hides_work = false;  // it is not, and most of it is a hole, as where stamps were lost
 
   double length() const { return static_cast<double>(period.length()); }
 };

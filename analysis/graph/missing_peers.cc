@@ -7,8 +7,7 @@ namespace ringside::analysis {
 namespace {
 
 bool lacks_a_rank(const Kernel& kernel) {
-  const Comm* comm = kernel.member ? kernel.member->communicator : nullptr;
-  return comm && std::ssize(comm->members) < comm->size;
+  return kernel.member && kernel.member->communicator->lacks_a_rank();
 }
 
 // By kernel: how much longer its transfer was than those of its like.

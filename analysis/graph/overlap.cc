@@ -100,14 +100,20 @@ class OverlapFinder {
     return events;
   }
 
+  // Those in which the work since these events is seen.
+  std::vector<Index> seen_from(Events events, const std::vector<Index>& samples) const {
+    return filtered(samples, [&](Index index) {
+      return (events & ~events_before(index)) == 0 && is_work_seen(graph_, index, events);
+    });
+  }
+
   // The typical change in the work from one step to the next.
   double jitter_from(Events events, const std::vector<Index>& samples) const {
     std::vector<double> changes;
     Index previous = kNoIndex;
     const auto seen = std::ranges::count(samples, Edge::Sight::kSeen,
                                          [this](Index one) { return graph_.edges[one].sight; });
-    for (const Index index : samples) {
-      if ((events & ~events_before(index)) != 0 || !is_work_seen(graph_, index, events)) continue;
+    for (const Index index : seen_from(events, samples)) {
       if (previous != kNoIndex && kernels_[previous].timeline == kernels_[index].timeline)
         changes.push_back(
             std::abs(static_cast<double>(kernels_[index].arrival - time_of(events, index) -
@@ -143,12 +149,16 @@ class OverlapFinder {
 
   // The latest comes last.
   std::vector<Events> usual_events_before(const std::vector<Index>& samples) const {
-    std::array<std::size_t, 2 * kKernelsBack> counts{};
+    std::array<std::size_t, 2 * kKernelsBack> counts{}, in_doubt{};
     std::array<double, 2 * kKernelsBack> distances{};
     for (const Index index : samples) {
       const Edge& edge = graph_.edges[index];
       Events events = events_before(index);
-      if (edge.sight == Edge::Sight::kQueued) events &= ~end_of(edge.queued_behind);
+      if (edge.sight == Edge::Sight::kQueued) {
+        events &= ~end_of(edge.queued_behind);
+        // It only seems queued if that end was noted late, as it is over a slow link.
+        in_doubt[2 * edge.queued_behind - 2] += kernels_[index - edge.queued_behind].end_may_lag;
+      }
       for (; events != 0; events &= events - 1) {
         const int bit = std::countr_zero(events);
         ++counts[bit];
@@ -157,7 +167,8 @@ class OverlapFinder {
     }
     std::vector<Events> usual;
     for (Index bit = 0; bit < counts.size(); ++bit)
-      if (10 * counts[bit] >= 9 * samples.size()) usual.push_back(Events{1} << bit);
+      if (2 * counts[bit] > samples.size() && 10 * (counts[bit] + in_doubt[bit]) >= 9 * samples.size())
+        usual.push_back(Events{1} << bit);
     std::ranges::sort(usual, std::greater(), [&](Events event) {
       const int bit = std::countr_zero(event);
       return std::pair(distances[bit] / static_cast<double>(counts[bit]), bit);
@@ -206,7 +217,8 @@ class OverlapFinder {
       if (dropped % 2 == 0 ? is_whole_step_back(back) : follows_idle_gpu(back, samples)) break;
       const Events earlier = latest_among(std::span(usual).first(count));
       const double jitter = jitter_from(earlier, samples);
-      if (jitter >= to_beat) continue;
+      // The steps in which it is seen may be just the calm ones.
+      if (jitter >= to_beat || jitter >= part * jitter_from(best, seen_from(earlier, samples))) continue;
       // Any event from before a steady wait is steady too.
       const double allowed = shortfall_from(best, site) + kJittersOfShortfall * to_beat;
       while (!is_overlapped && --unchecked >= count)

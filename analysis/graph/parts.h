@@ -30,7 +30,12 @@ void note_calls_ahead(Graph& graph, const KernelGroups& calls);
 void add_work(Graph& graph, const std::set<Index>& overlapped);
 bool is_work_seen(const Graph& graph, Index kernel, Events after);
 void compare_work(Graph& graph, const KernelGroups& calls);
-std::set<Index> sites_overlapped_by_factor(const Graph& graph);
+// What the like ranks had done of the work before a slow GPU's kernel while they waited for it.
+struct OverlappedWork {
+  Index kernel;
+  float work;
+};
+std::vector<OverlappedWork> overlapped_work_by_factor(const Graph& graph);
 // Finds the least by which a rank has more, where the work of its like is not seen.
 void compare_hidden_work(Graph& graph, const KernelGroups& calls);
 void allow_for_missing_peers(Graph& graph, const KernelGroups& calls);

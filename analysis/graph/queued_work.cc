@@ -84,16 +84,14 @@ void bound_by_other_steps(Graph& graph) {
 // A graph's replay has no calls to tell by, but it repeats what the job did before the capture.
 void bound_by_eager_calls(Graph& graph) {
   std::unordered_map<std::uint64_t, float> most;  // by signature
-  for (const bool has_call : {true, false}) {
-    for (Index index = 0; index < graph.edges.size(); ++index) {
-      const Kernel& kernel = graph.seen.kernels[index];
-      Edge& edge = graph.edges[index];
-      if (kernel.has_call != has_call || edge.sight != Edge::Sight::kQueued) continue;
-      if (has_call) most[kernel.signature] = std::max(most[kernel.signature], edge.work + edge.more_work);
-      if (!has_call && most.contains(kernel.signature))
-        edge.more_work = std::min(edge.more_work, most[kernel.signature]);
-    }
-  }
+  const std::vector<Kernel>& kernels = graph.seen.kernels;
+  for (Index index = 0; index < kernels.size(); ++index)
+    if (const Edge& edge = graph.edges[index]; kernels[index].has_call && edge.sight == Edge::Sight::kQueued)
+      most[kernels[index].signature] = std::max(most[kernels[index].signature], edge.work + edge.more_work);
+  for (Index index = 0; index < kernels.size(); ++index)
+    if (const auto eager = most.find(kernels[index].signature);
+        !kernels[index].has_call && eager != most.end())
+      graph.edges[index].more_work = std::min(graph.edges[index].more_work, eager->second);
 }
 
 // A model's layers are alike. Where several are seen before prefetches of one size, a hidden one is taken to

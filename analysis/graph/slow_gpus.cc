@@ -18,19 +18,26 @@ struct SiteWork {
 
 double excess_of_gpu(const Edge& edge) { return edge.excess() - edge.late_call; }
 
-// Its work counts from the end of a kernel in which others waited for it.
-bool follows_wait_for_it(const Graph& graph, Index index) {
-  const Edge& edge = graph.edges[index];
-  const Events ends = edge.after & kEnds;
-  if (ends == 0) return false;
-  const Kernel& before = graph.seen.kernels[index - 1 - std::countr_zero(ends) / 2];
-  const auto has_waited = [&](Index other) {
-    return graph.seen.kernels[other].wait - before.wait > kTellingPart * excess_of_gpu(edge);
-  };
-  return before.meeting != kNoIndex && std::ranges::any_of(graph.seen.kernels_in(before.meeting), has_waited);
+std::vector<float> longest_wait_by_meeting(const Observations& seen) {
+  std::vector<float> waits(seen.meeting_starts.size() - 1);
+  for (const Kernel& kernel : seen.kernels)
+    if (kernel.meeting != kNoIndex) waits[kernel.meeting] = std::max(waits[kernel.meeting], kernel.wait);
+  return waits;
 }
 
-void add_far_slower_sites(const Graph& graph, const Timeline& timeline, std::set<Index>& found) {
+// For how long others waited for it in the kernels from which its work counts, if it counts from an end.
+double wait_for_it(const Graph& graph, Index index, std::span<const float> longest_waits) {
+  const Events after = graph.edges[index].after;
+  if ((after & kEnds) == 0) return 0;
+  float longest = 0;
+  for (Index back = 1; 2 * back - 1 <= std::bit_width(after); ++back)
+    if (const Kernel& before = graph.seen.kernels[index - back]; before.meeting != kNoIndex)
+      longest = std::max(longest, longest_waits[before.meeting] - before.wait);
+  return longest;
+}
+
+void add_overlapped_work(const Graph& graph, const Timeline& timeline, std::span<const float> longest_waits,
+                         std::vector<OverlappedWork>& found) {
   std::map<Index, SiteWork> sites;
   double all_work = 0;
   for (const Edge& edge : std::span(graph.edges).subspan(timeline.first, timeline.last - timeline.first)) {
@@ -44,18 +51,23 @@ void add_far_slower_sites(const Graph& graph, const Timeline& timeline, std::set
     if (site.work > kTellingPart * std::abs(all_work) && (!least || site.slowdown() < least->slowdown()))
       least = &site;
   if (!least || least->excess_part() < kTellingPart) return;
-  for (Index index = timeline.first; index < timeline.last; ++index)
-    if (const auto site = sites.find(graph.edges[index].site);
-        site != sites.end() && !found.contains(site->first) &&
-        site->second.slowdown() > kFarSlower * least->slowdown() && follows_wait_for_it(graph, index))
-      found.insert(site->first);
+  for (Index index = timeline.first; index < timeline.last; ++index) {
+    const auto site = sites.find(graph.edges[index].site);
+    if (site == sites.end() || site->second.slowdown() <= kFarSlower * least->slowdown()) continue;
+    const double excess = excess_of_gpu(graph.edges[index]), wait = wait_for_it(graph, index, longest_waits);
+    const double beyond_factor = excess * (1 - least->excess_part() / site->second.excess_part());
+    if (wait > kTellingPart * excess)
+      found.push_back({index, static_cast<float>(std::min(beyond_factor, wait))});
+  }
 }
 
 }  // namespace
 
-std::set<Index> sites_overlapped_by_factor(const Graph& graph) {
-  std::set<Index> found;
-  for (const Timeline& timeline : graph.seen.timelines) add_far_slower_sites(graph, timeline, found);
+std::vector<OverlappedWork> overlapped_work_by_factor(const Graph& graph) {
+  std::vector<OverlappedWork> found;
+  const std::vector<float> longest_waits = longest_wait_by_meeting(graph.seen);
+  for (const Timeline& timeline : graph.seen.timelines)
+    add_overlapped_work(graph, timeline, longest_waits, found);
   return found;
 }
 

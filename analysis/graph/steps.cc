@@ -35,6 +35,13 @@ std::vector<Step> cut(const Observations& seen, bool by_calls, Index most_kernel
   return steps;
 }
 
+double time_in_holes(const Observations& seen, const Step& step) {
+  Nanos time = 0;
+  for (Index index = step.from + 1; index <= step.to; ++index)
+    if (seen.kernels[index].follows_hole) time += seen.kernels[index].end - seen.kernels[index - 1].end;
+  return static_cast<double>(time);
+}
+
 Index step_at(const std::vector<Step>& steps, Nanos time) {
   const auto step = std::ranges::upper_bound(steps, time, {}, [](const Step& one) { return one.period.end; });
   return step != steps.end() && step->period.start <= time ? static_cast<Index>(step - steps.begin())
@@ -110,7 +117,11 @@ void add_steps(Graph& graph) {
   steps = graph.has_whole_steps ? cut(seen, /*by_calls=*/true, 4 * usual_size)
                                 : cut(seen, /*by_calls=*/false, all / kPartsOfRun + 1);
   graph.kernels_in_step = usual_size;
-  for (Step& step : steps) step.is_usual &= graph.has_whole_steps && step.to - step.from == usual_size;
+  for (Step& step : steps) {
+    step.is_usual &= graph.has_whole_steps && step.to - step.from == usual_size;
+    step.hides_work =
+        graph.has_whole_steps && !step.is_usual && 2 * time_in_holes(seen, step) > step.length();
+  }
   if (seen.has_job_start)
     steps.erase(steps.begin(),
                 steps.begin() + static_cast<std::ptrdiff_t>(std::min(kStartUpSteps, steps.size() / 4)));

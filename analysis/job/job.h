@@ -99,6 +99,7 @@ struct Comm {
   std::set<Name> miscounted;
 
   const CommMember* member(int rank) const;
+  bool lacks_a_rank() const { return std::ssize(members) < size; }
 };
 
 bool is_on_one_host(std::span<const CommMember* const> members);

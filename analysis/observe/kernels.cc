@@ -93,7 +93,7 @@ bool sends_to_missing_rank(const Kernel& kernel) {
   const auto leads_there = [&](const auto& entry) {
     return entry.first.sends && !comm.member(entry.first.peer);
   };
-  return kernel.end_may_lag && std::ssize(comm.members) < comm.size &&
+  return kernel.end_may_lag && comm.lacks_a_rank() &&
          std::ranges::any_of(kernel.member->siblings(), [&](const CommMember* sibling) {
            return std::ranges::any_of(sibling->connections, leads_there);
          });

@@ -91,8 +91,7 @@ class MeetingFinder {
       kernel.meeting = meeting;
       // A rank's network work can be done while its GPU still waits for a slow link elsewhere.
       // Where ranks are missing, so may be the messages that show how close the clocks are.
-      const bool is_whole =
-          std::ssize(kernel.member->communicator->members) == kernel.member->communicator->size;
+      const bool is_whole = !kernel.member->communicator->lacks_a_rank();
       const double early =
           is_whole ? end_after(last_to_end, kernel) : static_cast<double>(last_to_end.end - kernel.end);
       if (!shape.is_timed_by_gpu() && involves_all(shape.function))

@@ -31,13 +31,29 @@ def test_why_is_right_on_each_kept_training():
     assert said[0] == f"{len(KEPT)} runs of the tuning set", "\n".join(said)
 
 
-def test_a_gpu_that_waits_unseen_in_a_broadcast_is_not_named_for_the_frozen_one():
-    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2408-faulty.tar.gz")
-    assert [(one["cause"], one["suspects"]) for one in report["findings"]] == [("gpu_stuck", [truth.rank])]
+@pytest.mark.parametrize(
+    ("name", "suspects"),
+    [
+        pytest.param("2408-faulty", None, id="with GPU timing"),
+        pytest.param("graph-frozen-gpu", None, id="in a graph, where not even the call shows"),
+        pytest.param("untimed-frozen-gpu", [2, 3], id="on hosts of two GPUs with no GPU timing"),
+    ],
+)
+def test_a_gpu_that_waits_unseen_in_a_broadcast_is_not_named_for_the_frozen_one(name, suspects):
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / f"kept/mended/{name}.tar.gz")
+    found = [(one["cause"], one["suspects"]) for one in report["findings"]]
+    assert found == [("gpu_stuck", suspects or [truth.rank])]
 
 
-def test_the_root_of_a_broadcast_is_named_if_it_never_calls_it():
-    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2513-faulty.tar.gz")
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("2513-faulty", id="it is the root of a Broadcast"),
+        pytest.param("2828-faulty", id="its peers wait in a graph, with later calls queued behind it"),
+    ],
+)
+def test_a_rank_that_never_calls_is_named(name):
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / f"kept/mended/{name}.tar.gz")
     assert [(one["cause"], one["suspects"]) for one in report["findings"]] == [("never_joined", [truth.rank])]
 
 
@@ -59,11 +75,14 @@ def test_a_slow_link_does_not_hide_a_slow_gpu_whose_peers_are_queued():
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("2515-faulty", id="a loader sets the pace once the link is mended"),
+        pytest.param("547-faulty", id="steps whose stamps were lost do not dilute a cost"),
         pytest.param("2542-faulty", id="a graph hides no more work than its eager steps did"),
         pytest.param("2623-faulty", id="a link is busy while it waits for its slow receiver"),
         pytest.param("2635-faulty", id="no work begins before the host has waited for its GPU"),
         pytest.param("2645-faulty", id="a stage whose GPU slows down costs under 8%"),
+        pytest.param("2808-faulty", id="peers compute before and after they wait for a slow GPU"),
+        pytest.param("2812-faulty", id="a slow sender's late ends do not make its peers' waits work"),
+        pytest.param("2824-faulty", id="uneven steps count as much as calm ones in finding the overlap"),
         pytest.param("fsdp-slow-gpu", id="a GPU computes past a reduction and a queued prefetch"),
         pytest.param("fsdp-slow-link", id="layers hide most of a slow link"),
     ],
@@ -72,9 +91,15 @@ def test_each_fault_is_found_at_about_its_cost(name):
     truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / f"kept/mended/{name}.tar.gz")
     assert len(report["findings"]) == len(truth.faults())
     for fault in truth.faults():
-        least, cost, most = judge_torch.stated_costs(judge_torch.finding_of(fault, report["findings"]))
-        assert cost == pytest.approx(fault.cost, rel=1 / 3, abs=0.05)
-        assert least - 0.03 <= fault.cost <= most + 0.03
+        claims = judge_torch.claims_about_cost(fault, judge_torch.finding_of(fault, report["findings"]))
+        assert [row for row, holds in claims if not holds] == []
+
+
+def test_a_loader_sets_the_pace_once_the_link_is_mended():
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2515-faulty.tar.gz")
+    loader, link = (judge_torch.finding_of(fault, report["findings"]) for fault in truth.faults())
+    assert loader["cost_share"] == pytest.approx(truth.cost, abs=0.03)
+    assert link["cost_share_least"] <= truth.beside.cost <= link["cost_share_most"]
 
 
 def test_a_replica_that_waits_for_a_slow_gpu_does_not_make_the_other_stage_seem_heavy():
