@@ -14,8 +14,8 @@ Stretch steps_in(const Graph& graph, Period period) {
 }
 
 Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Index> suspects,
-                       Evidence evidence) {
-  const auto [is_plain, is_of_work] = evidence;
+                       FaultTraits traits) {
+  const auto [is_plain, is_of_work] = traits;
   Candidate candidate;
   double lasting = 0;
   for (Index step = 0; step < graph.steps.size(); ++step) {

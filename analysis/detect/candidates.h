@@ -22,13 +22,13 @@ struct Candidates {
 // Those that overlap a period of the common clock.
 Stretch steps_in(const Graph& graph, Period period);
 
-struct Evidence {
+struct FaultTraits {
   bool is_plain = false;    // no scheduler could have caused it
   bool is_of_work = false;  // and not of transfers
 };
 // It blames those timelines, and counts only the steps in which they are seen.
 Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Index> suspects,
-                       Evidence evidence);
+                       FaultTraits traits);
 // Makes them the suspects, and puts the first forward if all are on one host.
 void blame(const Observations& seen, std::span<const Index> timelines, Finding& finding);
 // Those of a node, or the one whose late calls account for the delay.
