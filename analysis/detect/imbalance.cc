@@ -19,12 +19,10 @@ struct Load {
 // Work that counts from before the previous arrival was partly counted there.
 Load load_before(const Graph& graph, Index index) {
   const Kernel& kernel = graph.seen.kernels[index];
-  const Edge& edge = graph.edges[index];
   if (kernel.follows_hole) return {0, HUGE_VAL};
-  const double work =
-      std::clamp<double>(static_cast<double>(kernel.arrival - graph.seen.kernels[index - 1].arrival), 0,
-                         std::max(edge.work, 0.0F));
   const Kernel& before = graph.seen.kernels[index - 1];
+  const double work = std::clamp<double>(static_cast<double>(kernel.arrival - before.arrival), 0,
+                                         std::max(graph.edges[index].work, 0.0F));
   return {work, work + kernel.arrival_range, kernel.time_without_call(work),
           before.may_be_prefetch ? before.wait : 0};
 }

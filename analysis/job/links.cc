@@ -108,17 +108,13 @@ void add_sampled_link(Link link, const SampledSteps& sent, const SampledSteps& r
   if (sent.empty() || received.empty()) return;
   link.are_ends_paired = false;
   const auto weight = static_cast<float>(std::ranges::max(sent, {}, &SampledStep::weight).weight);
-  struct Ends {
-    SampledSteps sent, received;
-  };
-  std::map<int, Ends> by_size;
-  for (const SampledStep& step : sent) by_size[std::bit_width(step.bytes)].sent.push_back(step);
-  for (const SampledStep& step : received) by_size[std::bit_width(step.bytes)].received.push_back(step);
-  for (const auto& [size, ends] : by_size) {
-    if (ends.sent.empty() || ends.received.empty()) continue;
-    const auto count = std::min(static_cast<std::size_t>(weight_of(ends.sent) / weight), ends.sent.size());
-    const SampledSteps sends = evenly_weighted(ends.sent, count),
-                       receives = evenly_weighted(ends.received, count);
+  std::map<int, SampledSteps> sent_by_size, received_by_size;
+  for (const SampledStep& step : sent) sent_by_size[std::bit_width(step.bytes)].push_back(step);
+  for (const SampledStep& step : received) received_by_size[std::bit_width(step.bytes)].push_back(step);
+  for (const auto& [size, steps] : sent_by_size) {
+    const auto count = std::min(static_cast<std::size_t>(weight_of(steps) / weight), steps.size());
+    const SampledSteps sends = evenly_weighted(steps, count),
+                       receives = evenly_weighted(received_by_size[size], count);
     for (std::size_t at = 0; at < std::min(sends.size(), receives.size()); ++at)
       link.transfers.push_back({sends[at].bytes, std::min(sends[at].wait, receives[at].wait), 0, weight});
   }
@@ -174,6 +170,7 @@ void add_traced_link(Link link, const std::vector<Message>& messages, std::vecto
 
 void add_links(const Comm& comm, std::vector<Link>& links) {
   for (const CommMember* sender : comm.members) {
+    std::map<const CommMember*, std::set<Name>> miscounted;  // by receiver
     for (const auto& [connection, sent] : sender->connections) {
       const CommMember* receiver = connection.sends ? comm.member(connection.peer) : nullptr;
       if (!receiver) continue;
@@ -192,10 +189,11 @@ void add_links(const Comm& comm, std::vector<Link>& links) {
       const std::vector<const ConnectionRecords*> others = others_in_bundle(link, connection);
       std::vector<Message> messages = pair_up(sent.steps, received.steps);
       // Ends that count apart would pair one replay's send with another's receive.
-      if (!comm.miscounted.empty())
-        std::erase_if(messages, [apart = miscounted_among(std::array{sender, receiver})](const Message& one) {
-          return apart.contains(one.sent.function);
-        });
+      if (!comm.miscounted.empty() && !miscounted.contains(receiver))
+        miscounted[receiver] = miscounted_among(std::array{sender, receiver});
+      std::erase_if(messages, [&apart = miscounted[receiver]](const Message& one) {
+        return apart.contains(one.sent.function);
+      });
       wait_for_bundle(messages, others);
       add_traced_link(link, messages, links);
       if (others.empty()) add_sampled_link(link, sent.sampled_steps, received.sampled_steps, links);
