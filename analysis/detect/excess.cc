@@ -4,6 +4,7 @@
 
 #include "analysis/detect/thresholds.h"
 #include "analysis/graph/best_stretch.h"
+#include "common/base/mean.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
@@ -21,14 +22,13 @@ float steady_excess(const std::vector<float>& row) {
   return values.empty() ? 0 : std::max(percentile(values, 50), 0.0F);
 }
 
-// Of values around 0. A fault that comes and goes adds to those above, and a few steps are cut short by a
-// gap.
+// A fault that comes and goes adds to the values above the mean, and a few steps are cut short by a gap.
 double variance_below(std::vector<double> values) {
-  for (double& value : values) value = 2 * std::pow(std::min(value, 0.0), 2);
+  const double mean = mean_of(values);
+  for (double& value : values) value = 2 * std::pow(std::min(value - mean, 0.0), 2);
   const double most = 4 * percentile(values, 80);
-  double sum = 0;
-  for (const double square : values) sum += std::min(square, most);
-  return sum / static_cast<double>(values.size());
+  for (double& square : values) square = std::min(square, most);
+  return mean_of(values);
 }
 
 // A steady fault adds nothing to this measure of a variance. NaN unless both steps are seen.
@@ -121,7 +121,7 @@ ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> row
       if (const double square = half_square_of_change(rows_[row], step); !std::isnan(square))
         changes_[step] = {changes_[step].squares + square, changes_[step].count + 1};
     if (values.empty()) continue;
-    means[owners_[row]] = std::reduce(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+    means[owners_[row]] = mean_of(values);
     spreads.push_back(percentile(values, 75) - percentile(values, 25));
   }
   // Where ranks pause by turns, each has some excess.
@@ -166,9 +166,7 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
     // The others may vary more in an episode than in the run.
     double variance = part.size() < steps.size() ? variance_beside(row, part) : 0;
     // Of two, one's luck also hides the other's noise.
-    if (owners_seen_ <= 2)
-      variance = variance_below(
-          transformed(part, [&](Index step) { return excess(step) - lateness.total / lateness.steps; }));
+    if (owners_seen_ <= 2) variance = variance_below(transformed(part, excess));
     // The shorter a part is, the more of them there are to choose from.
     const double choices = std::pow(static_cast<double>(steps.size()) / lateness.steps, 2);
     lateness.is_beyond_chance =
@@ -190,10 +188,16 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const bool is_most = (episode.total >= threshold::kEpisodePart * run.total &&
                         inside >= threshold::kEpisodePart * (inside + outside)) ||
                        run.total < threshold::kLeastCost / 2 * graph_.time_in(steps);
-  return episode.is_beyond_chance && is_most &&
-                 is_episode(static_cast<std::size_t>(episode.steps), steps.size())
-             ? episode
-             : run;
+  if (!episode.is_beyond_chance || !is_most ||
+      !is_episode(static_cast<std::size_t>(episode.steps), steps.size()))
+    return run;
+  // Amid noise, a fault that is always there has a worst stretch too.
+  std::vector<double> changes = transformed(steps, excess);
+  std::adjacent_difference(changes.begin(), changes.end(), changes.begin());
+  const double rest = run.steps - episode.steps, error = std::sqrt(1 / episode.steps + 1 / rest);
+  const double rise = episode.total / episode.steps - (run.total - episode.total) / rest;
+  if (rise > error * chance_beside(row, run.steps, variance_below(changes) / 2)) return episode;
+  return Lateness{run.stretch, run.total, run.steps, /*is_beyond_chance=*/true};
 }
 
 double ExcessTable::margin() const {

@@ -4,6 +4,8 @@
 #include "analysis/detect/candidates.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/graph/best_stretch.h"
+#include "analysis/replay/even_work.h"
+#include "common/base/mean.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
@@ -43,9 +45,6 @@ std::vector<Latest> latest_in_each_step(const Graph& graph,
 Stretch stretch_of(const std::vector<Latest>& latest) {
   const std::vector<double> lates =
       transformed(latest, [](const Latest& one) { return one.excess - one.earliest; });
-  const auto mean_of = [](std::span<const double> part) {
-    return std::reduce(part.begin(), part.end()) / static_cast<double>(part.size());
-  };
   const std::span<const double> run = lates;
   const double least =
       mean_of(best_stretch(run, [mean = mean_of(run)](double late) { return late - mean; })) / 3;
@@ -105,7 +104,7 @@ std::optional<Candidate> moving_straggler(const Graph& graph, std::span<const Me
     mend_work(
         graph, timeline, stretch, [&](Index index) { return std::max(excess_before(index), 0.0); },
         candidate.mend);
-  if (!moving.is_sharp) candidate.mend = even_work(graph, stretch, mends);
+  if (!moving.is_sharp) candidate.mend = with_noise_in_doubt(graph, even_work(graph, stretch, mends));
   candidate.finding.comm = named(*comm);
   candidate.finding.details = std::move(moving);
   return candidate;

@@ -113,6 +113,7 @@ Graph graph_of(const Observations& seen) {
   compare_hidden_work(graph, calls);
   allow_for_missing_peers(graph, calls);
   bound_queued_work(graph, calls);
+  compare_with_inferred_work(graph, calls);
   Ordering(graph).add_all();
   return graph;
 }

@@ -121,6 +121,28 @@ void compare_with_partly_seen(Graph& graph, std::span<const Index> call) {
   }
 }
 
+// Ranks leave a collective together, even if its times are lost. So a host is late if it calls the next one
+// while the others wait there.
+void compare_after_hole(Graph& graph, Index meeting) {
+  const std::vector<Kernel>& kernels = graph.seen.kernels;
+  const std::span<const Index> members = graph.seen.kernels_in(meeting);
+  const auto shows_its_wait = [&](Index index) {
+    const Kernel& kernel = kernels[index];
+    return kernel.follows_own_collective && kernel.meeting == meeting && kernel.arrival_range == 0;
+  };
+  if (members.size() < 2 || !std::ranges::all_of(members, shows_its_wait)) return;
+  const Peers waits(transformed(members, [&](Index index) -> double { return kernels[index].wait; }));
+  for (const Index index : members) {
+    const Kernel& kernel = kernels[index];
+    Edge& edge = graph.edges[index];
+    const double waited_for = std::min<double>(waits.typical_beside(kernel.wait) - kernel.wait, edge.work);
+    if (const double late = kernel.time_without_call(waited_for); late > 0) {
+      edge.late_call = static_cast<float>(late);
+      edge.usual = edge.work - edge.late_call;
+    }
+  }
+}
+
 }  // namespace
 
 void note_calls_ahead(Graph& graph, const KernelGroups& calls) {
@@ -149,11 +171,32 @@ void compare_work(Graph& graph, const KernelGroups& calls) {
   }
 }
 
+void compare_with_inferred_work(Graph& graph, const KernelGroups& calls) {
+  if (graph.seen.nodes.size() < graph.seen.timelines.size()) return;
+  for (Index call = 0; call < calls.size(); ++call) {
+    std::vector<double> seen, all;
+    for (const Index index : calls[call]) {
+      const Edge& edge = graph.edges[index];
+      if (edge.is_compared()) seen.push_back(edge.work);
+      if (edge.is_compared() || (edge.sight == Edge::Sight::kQueued && edge.has_work()))
+        all.push_back(edge.work);
+    }
+    if (seen.size() == all.size() || 2 * seen.size() <= all.size()) continue;
+    const Peers of_seen(std::move(seen)), of_all(std::move(all));
+    for (const Index index : calls[call])
+      if (Edge& edge = graph.edges[index]; edge.is_compared())
+        edge.usual += static_cast<float>(
+            std::min(of_all.typical_beside(edge.work) - of_seen.typical_beside(edge.work), 0.0));
+  }
+}
+
 void compare_hidden_work(Graph& graph, const KernelGroups& calls) {
   for (Index call = 0; call < calls.size(); ++call) {
     compare_with_queued(graph, calls[call]);
     compare_with_partly_seen(graph, calls[call]);
   }
+  for (Index meeting = 0; meeting + 1 < graph.seen.meeting_starts.size(); ++meeting)
+    compare_after_hole(graph, meeting);
 }
 
 }  // namespace ringside::analysis

@@ -40,5 +40,7 @@ std::vector<OverlappedWork> overlapped_work_by_factor(const Graph& graph);
 void compare_hidden_work(Graph& graph, const KernelGroups& calls);
 void allow_for_missing_peers(Graph& graph, const KernelGroups& calls);
 void bound_queued_work(Graph& graph, const KernelGroups& calls);
+// It is the quick ranks that are queued, so without their work the usual is too high.
+void compare_with_inferred_work(Graph& graph, const KernelGroups& calls);
 
 }  // namespace ringside::analysis

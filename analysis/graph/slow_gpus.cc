@@ -6,7 +6,7 @@ namespace ringside::analysis {
 namespace {
 
 // Kernels differ in how much a low clock slows them, but not by this many times.
-constexpr double kFarSlower = 3;
+constexpr double kFarSlower = 2;
 
 // One rank's, at one call site.
 struct SiteWork {
@@ -56,7 +56,7 @@ void add_overlapped_work(const Graph& graph, const Timeline& timeline, std::span
     if (site == sites.end() || site->second.slowdown() <= kFarSlower * least->slowdown()) continue;
     const double excess = excess_of_gpu(graph.edges[index]), wait = wait_for_it(graph, index, longest_waits);
     const double beyond_factor = excess * (1 - least->excess_part() / site->second.excess_part());
-    if (wait > kTellingPart * excess)
+    if (wait > std::max(kTellingPart * excess, 0.0))
       found.push_back({index, static_cast<float>(std::min(beyond_factor, wait))});
   }
 }

@@ -115,11 +115,16 @@ void add_kernels(Observations& seen, Index number) {
   std::vector<Kernel>& kernels = seen.kernels;
   timeline.first = static_cast<Index>(kernels.size());
   bool is_in_hole = true;
+  const CommMember* hole_of = nullptr;  // whose collectives are all that the hole has
   Index by_proxy = 0;
   for (Kernel& kernel : launches) {
     if (kernel.end == 0) {
       // What a rank waits for on NVLink is its node's own work.
-      is_in_hole |= !has_node || kernel.member->siblings().size() == 1;
+      if (has_node && kernel.member->siblings().size() > 1) continue;
+      const bool is_shared =
+          involves_all(kernel.op->shape->function) && (!is_in_hole || hole_of == kernel.member);
+      hole_of = is_shared ? kernel.member : nullptr;
+      is_in_hole = true;
       continue;
     }
     kernel.resumes = kernels.size() == timeline.first;
@@ -131,7 +136,10 @@ void add_kernels(Observations& seen, Index number) {
         if (!earlier.end_may_lag) trim_end(earlier, kernel);
       narrow_arrival(kernel, before);
       kernel.resumes = !timeline.rank->process->has_traced({std::min(before.end, kernel.end), kernel.end});
-      is_in_hole |= sends_to_missing_rank(before) || kernel.resumes;
+      const bool has_other_hole = sends_to_missing_rank(before) || kernel.resumes;
+      kernel.follows_own_collective =
+          std::exchange(hole_of, nullptr) == kernel.member && !has_other_hole && kernel.number != 0;
+      is_in_hole |= has_other_hole;
     }
     // A first operation of its kind also makes connections, for which ranks wait inside the call.
     kernel.follows_hole = std::exchange(is_in_hole, false) || kernel.number == 0;

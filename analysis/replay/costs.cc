@@ -73,7 +73,13 @@ std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost&
                   sample.gain + gains[number]};
     return sample;
   };
-  const StepSample with = sample_of(fault.steps), without = sample_of(fault.steps_without);
+  // A few steps at the end of the run do not show that the fault was over.
+  const auto after =
+      std::ranges::upper_bound(fault.steps_without, fault.steps.empty() ? 0 : fault.steps.back());
+  const bool is_over = fault.steps_without.end() - after >= std::ptrdiff_t{kLeastStepsWithout};
+  const StepSample with = sample_of(fault.steps),
+                   without =
+                       sample_of({fault.steps_without.begin(), is_over ? fault.steps_without.end() : after});
   if (with.count == 0 || without.count < kLeastStepsWithout) return std::nullopt;
   const double expected = with.gain / with.count - without.gain / without.count,
                found = with.time / with.count - without.time / without.count;
@@ -87,13 +93,14 @@ std::optional<Cost> measured(const Graph& graph, const Fault& fault, const Cost&
   const double own = estimate.likely / static_cast<double>(fault.steps.size());
   if (expected <= own / 2 || error > expected / 2 || found > 3 * expected || found < expected / 4)
     return std::nullopt;
-  // Other steps, as with an evaluation, lose at least the same share of their time.
   double all_gain = 0;
   for (const Index number : fault.steps) all_gain += gains[number];
-  const double for_other_steps =
-      std::max(with.gain / with.time * graph.time_in(fault.steps) / std::max(all_gain, estimate.likely), 1.0);
+  all_gain = std::max(all_gain, estimate.likely);
+  // In other steps, as with an evaluation, the replay is off by as much. They lose at least the same share.
   const auto scaled = [&](double difference) {
-    return std::max(difference / expected, 0.0) * for_other_steps;
+    const double corrected = all_gain + (difference - expected) * static_cast<double>(fault.steps.size());
+    const double by_share = difference / expected * with.gain / with.time * graph.time_in(fault.steps);
+    return std::max({corrected, by_share, 0.0}) / all_gain;
   };
   return Cost{.least = estimate.least * scaled(found - error),
               .likely = estimate.likely * scaled(found),

@@ -31,6 +31,13 @@ float head_start_of(const Graph& graph, Index index, double busy) {
   return static_cast<float>(std::max(std::min(busy - kernel.transfer(), most), 0.0));
 }
 
+// By which part a GPU is slower, if that part of its work is excess. One that seems over three times as slow
+// has more than a low clock.
+float slowdown_for(float excess_part) {
+  const float part = std::clamp(excess_part, 0.0F, 2.0F / 3);
+  return part / (1 - part);
+}
+
 }  // namespace
 
 void mend_work(const Graph& graph, Index timeline, Stretch stretch,
@@ -48,11 +55,15 @@ void mend_work(const Graph& graph, Index timeline, Stretch stretch,
       by_gpu =
           kept * by_gpu + own - std::clamp<double>(edge.late_call, std::min(own, 0.0), std::max(own, 0.0));
       mend.push_back({index, static_cast<float>(own)});
-    } else if (edge.has_work() && work > 0) {
-      const auto likely = static_cast<float>(edge.work * std::clamp(by_gpu / work, -1.0, 1.0));
+    } else if ((edge.has_work() || edge.sight == Edge::Sight::kQueued) && work > 0) {
+      const auto part = static_cast<float>(std::clamp(by_gpu / work, -1.0, 1.0));
+      const float likely = edge.work * part;
       // Without a call, the delay may have been its host's.
       const float sure = kernel.has_call ? likely * 2 / 3 : 0;
-      mend.push_back({.kernel = index, .work = sure, .hidden_work = kernel.has_call ? sure : likely});
+      mend.push_back({.kernel = index,
+                      .work = sure,
+                      .hidden_work = kernel.has_call ? sure : likely,
+                      .slowdown = edge.sight == Edge::Sight::kQueued ? slowdown_for(part) : 0});
     }
   });
 }
@@ -118,11 +129,14 @@ void mend_transfers(const Graph& graph, std::span<const Index> kernels, Transfer
     const Index meeting = seen.kernels[index].meeting;
     if (const double busy = time.busy * seen.kernels[index].bytes() / bytes; meeting != kNoIndex)
       mend.push_back({.kernel = index, .head_start = head_start_of(graph, index, busy)});
+    // Each rank has as much work behind a prefetch, though it spent some of that time waiting for the others.
+    const auto hidden = static_cast<float>(part * seen.kernels[index].transfer());
     for (const Index member : meeting == kNoIndex ? std::span(&index, 1) : seen.kernels_in(meeting)) {
       const Kernel& kernel = seen.kernels[member];
       const auto saved = static_cast<float>(part * kernel.transfer());
-      mend.push_back(may_hide_work(graph, member) ? Saving{.kernel = member, .hidden_transfer = saved}
-                                                  : Saving{.kernel = member, .transfer = saved});
+      mend.push_back(may_hide_work(graph, member)
+                         ? Saving{.kernel = member, .transfer = saved - hidden, .hidden_transfer = hidden}
+                         : Saving{.kernel = member, .transfer = saved});
       // What seems to be work after it may be the rest of the transfer.
       if (kernel.end_range > 0 && member + 1 < seen.timelines[kernel.timeline].last)
         mend.push_back({member + 1, static_cast<float>(part * kernel.end_range)});
@@ -135,36 +149,6 @@ std::vector<float> work_saved(const Graph& graph, std::span<const Mend* const> m
   for (const Mend* mend : mends)
     for (const Saving& saving : *mend) saved[saving.kernel] += saving.likely_work();
   return saved;
-}
-
-Mend even_work(const Graph& graph, Stretch stretch, std::span<const Mend* const> mends) {
-  struct Site {
-    double work = 0, seen = 0, queued = 0;
-  };
-  const std::vector<float> saved = work_saved(graph, mends);
-  std::vector<Site> sites(graph.sites);
-  for (Index index = 0; index < graph.edges.size(); ++index) {
-    const Edge& edge = graph.edges[index];
-    if (!stretch.contains(edge.step)) continue;
-    Site& site = sites[edge.site];
-    site.queued += edge.sight == Edge::Sight::kQueued && !edge.has_work();
-    site.seen += edge.has_work();
-    if (edge.has_work()) site.work += edge.work - saved[index];
-  }
-  // Where the quick ranks are queued, the mean of the others is too high.
-  const auto excess = [&](Index index) -> double {
-    const Edge& edge = graph.edges[index];
-    const Site& site = sites[edge.site];
-    if (!edge.has_work() || site.queued > site.seen / 4) return NAN;
-    // Without steps, one site has the calls of several places.
-    if (!graph.has_whole_steps) return edge.is_compared() ? edge.excess() - saved[index] : NAN;
-    return edge.work - saved[index] - site.work / site.seen;
-  };
-  Mend mend;
-  mend.reserve(graph.edges.size());
-  for (Index timeline = 0; timeline < graph.seen.timelines.size(); ++timeline)
-    mend_work(graph, timeline, stretch, excess, mend);
-  return mend;
 }
 
 }  // namespace ringside::analysis

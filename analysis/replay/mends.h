@@ -36,9 +36,6 @@ struct TransferTime {
 // Shortens the transfers of those kernels, and of all that end with them.
 void mend_transfers(const Graph& graph, std::span<const Index> kernels, TransferTime time, Mend& mend);
 
-// Gives all ranks the mean work of each call site, once they have had those mends.
-Mend even_work(const Graph& graph, Stretch stretch, std::span<const Mend* const> mends);
-
 // The work that the mends take off each kernel.
 std::vector<float> work_saved(const Graph& graph, std::span<const Mend* const> mends);
 

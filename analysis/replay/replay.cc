@@ -70,33 +70,29 @@ const std::vector<double>& Replay::as_it_ran(Guess guess) {
 }
 
 // A transfer's links run side by side, so it takes as long as the slowest that is left.
-void Replay::save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended, Guess guess) {
-  const auto transfer_of = [this](const Saving& saving) {
-    return static_cast<float>(graph_.seen.kernels[saving.kernel].transfer());
-  };
+void Replay::save(const Saving& saving, Guess guess) {
+  Replayed& kernel = kernels_[saving.kernel];
   const float hidden_part = static_cast<float>(guess) / static_cast<float>(Guess::kMostGain);
-  const auto saved_of = [&](const Saving& saving) {
-    return saving.transfer + saving.hidden_transfer -
-           work_in(saving.hidden_transfer, graph_.edges[saving.kernel], guess);
-  };
-  for (const Mend* mend : mends) {
-    for (const Saving& saving : *mend) {
-      Replayed& kernel = kernels_[saving.kernel];
-      kernel.work -= std::min(saving.work + hidden_part * saving.hidden_work, std::max(kernel.work, 0.0F));
-      if (const float saved = saved_of(saving); saved > 0)
-        kernel.transfer = std::min(kernel.transfer, std::max(transfer_of(saving) - saved, 0.0F));
-    }
-  }
-  for (const Mend* mend : unmended) {
-    for (const Saving& saving : *mend) {
-      Replayed& kernel = kernels_[saving.kernel];
-      kernel.head_start = std::max(kernel.head_start, saving.head_start);
-      const float more = saved_of(saving) - kernel.unmended_transfer;
-      if (more <= 0) continue;
-      kernel.unmended_transfer += more;
-      kernel.transfer = std::min(kernel.transfer + more, transfer_of(saving));
-    }
-  }
+  kernel.work -= std::min(saving.work + hidden_part * saving.hidden_work, std::max(kernel.work, 0.0F));
+  if (saving.transfer == 0 && saving.hidden_transfer == 0) return;
+  const float work = work_in(saving.hidden_transfer, graph_.edges[saving.kernel], guess);
+  const float left =
+      std::max(real_transfer(saving.kernel) - saving.transfer - saving.hidden_transfer + work, 0.0F);
+  kernel.transfer = std::exchange(kernel.is_transfer_mended, true) ? std::min(kernel.transfer, left) : left;
+  kernel.work_in_transfer = std::max(kernel.work_in_transfer, work);
+}
+
+void Replay::leave(const Saving& saving, Guess guess) {
+  Replayed& kernel = kernels_[saving.kernel];
+  const Edge& edge = graph_.edges[saving.kernel];
+  kernel.head_start = std::max(kernel.head_start, saving.head_start);
+  kernel.work += saving.slowdown * work_in(edge.more_work, edge, guess);
+  kernel.transfer += saving.slowdown * kernel.work_in_transfer;
+  const float more = saving.transfer + saving.hidden_transfer - work_in(saving.hidden_transfer, edge, guess) -
+                     kernel.unmended_transfer;
+  if (more <= 0) return;
+  kernel.unmended_transfer += more;
+  kernel.transfer = std::min(kernel.transfer + more, real_transfer(saving.kernel));
 }
 
 std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess,
@@ -107,14 +103,17 @@ std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess,
     const auto gap = static_cast<float>(seen[index].arrival - seen[index - edge.queued_behind].end);
     kernels_[index] = {.arrival = -HUGE_VAL,
                        .work = edge.work + work_in(edge.more_work, edge, guess),
-                       .transfer = static_cast<float>(seen[index].transfer()),
+                       .transfer = real_transfer(index),
                        .launch = edge.sight == Edge::Sight::kQueued ? gap : std::min(gap, 0.0F),
                        .meeting = seen[index].meeting,
                        .after = edge.after,
                        .queued_behind = edge.queued_behind,
                        .follows_hole = seen[index].follows_hole};
   }
-  save(mends, unmended, guess);
+  for (const Mend* mend : mends)
+    for (const Saving& saving : *mend) save(saving, guess);
+  for (const Mend* mend : unmended)
+    for (const Saving& saving : *mend) leave(saving, guess);
   gained_ = 0;
   for (const Graph::Node& node : graph_.order) node.is_meeting ? meet(node.index) : arrive(node.index);
   std::vector<double> times;

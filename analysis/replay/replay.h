@@ -10,6 +10,7 @@ struct Saving {
   float work = 0, transfer = 0;
   float hidden_work = 0, hidden_transfer = 0;  // that may be saved as well
   float head_start = 0;  // for which a slow link was busy with it before the last rank came
+  float slowdown = 0;    // by which part a slow GPU lengthens work that is hidden now
 
   float likely_work() const { return work + hidden_work / 2; }
 };
@@ -38,15 +39,20 @@ class Replay {
  private:
   struct Replayed {
     double arrival, end;
-    float work, transfer, launch, unmended_transfer, head_start;
+    float work, transfer, launch, unmended_transfer, head_start, work_in_transfer;
     Index meeting;
     Events after;
     std::uint8_t queued_behind;
-    bool follows_hole;
+    bool follows_hole, is_transfer_mended;
   };
 
   double real(Nanos time) const { return static_cast<double>(time - graph_.seen.kernels.front().end); }
-  void save(std::span<const Mend* const> mends, std::span<const Mend* const> unmended, Guess guess);
+  float real_transfer(Index kernel) const {
+    return static_cast<float>(graph_.seen.kernels[kernel].transfer());
+  }
+  void save(const Saving& saving, Guess guess);
+  // What a fault that is not mended still does, once others are.
+  void leave(const Saving& saving, Guess guess);
   void arrive(Index index);
   void meet(Index meeting);
 

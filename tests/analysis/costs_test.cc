@@ -144,6 +144,73 @@ TEST_CASE("uneven batches keep their own cost beside a slow GPU", "[costs][movin
   CHECK(verdict.findings[1].cost_share == Approx((36 + 2) / 2.0 / 304).margin(0.03));
 }
 
+TEST_CASE("hosts that vary are a moving straggler if it is by their batches or their loaders",
+          "[costs][moving_straggler]") {
+  enum class Varies { kEachCall, kEachStep, kFirstCall };
+  const unsigned seed = GENERATE(1, 2, 3);
+  const auto findings_if = [seed](Varies varies) {
+    std::mt19937 random(seed);
+    PretendJob pretend(4);
+    for (int step = 0; step < kSteps; ++step) {
+      std::array<Nanos, 4> draws{};
+      for (int call = 0; call < 12; ++call) {
+        Collective collective;
+        for (int rank = 0; rank < 4; ++rank) {
+          if (varies == Varies::kEachCall || call == 0)
+            draws.at(rank) = static_cast<Nanos>(random() % 12) * kMillisecond;
+          const Nanos by_loader = 20 * kMillisecond + (call == 0 ? 16 * draws.at(rank) : 0);
+          collective.host_delays[rank] = varies == Varies::kFirstCall
+                                             ? by_loader
+                                             : (14 * kMillisecond + draws.at(rank)) * (1 + call % 2 * 2) / 2;
+        }
+        collective.alter = [call](int /*rank*/, Event& task) { task.bytes += 4UL * call; };
+        pretend.run(1, collective);
+      }
+    }
+    return transformed(judge(pretend.take_job()).findings,
+                       [](const Finding& one) { return std::string(one.kind()); });
+  };
+  const std::vector<std::string> moving{"moving_straggler"};
+  CHECK(findings_if(Varies::kEachCall).empty());
+  CHECK(findings_if(Varies::kEachStep) == moving);
+  CHECK(findings_if(Varies::kFirstCall) == moving);
+}
+
+TEST_CASE("a GPU that was always slow has no episode amid uneven batches", "[costs][late_rank]") {
+  std::mt19937 random(GENERATE(range(1, 21)));
+  PretendJob pretend(4);
+  for (int step = 0; step < 50; ++step) {
+    Collective collective;
+    for (int rank = 0; rank < 4; ++rank) {
+      const auto work = static_cast<Nanos>(100 + random() % 201) * kMillisecond;
+      collective.gpu_delays[rank] = rank == 1 ? work * 14 / 10 : work;
+    }
+    pretend.run(1, collective);
+  }
+  const Verdict verdict = judge(pretend.take_job());
+  const auto late = std::ranges::find(verdict.findings, "late_rank", &Finding::kind);
+  REQUIRE(late != verdict.findings.end());
+  CHECK(late->cost.episode_share == Approx(late->cost_share));
+}
+
+TEST_CASE("a loader's cost shows after a collective whose stamps all ranks lost", "[costs]") {
+  const Collective lost{.alter = [](int /*rank*/, Event& task) {
+    task.source = Source::kEnqueueOnly;
+    task.flags |= flag::kBadGpuStamps;
+    task.start = task.end = task.origin;
+  }};
+  const Collective loading{.function = Name::kAllGather, .host_delays = {{2, 20 * kMillisecond}}};
+  PretendJob pretend(4);
+  for (int step = 0; step < 60; ++step)
+    pretend.run(1, loading)
+        .run(1, {.function = Name::kReduceScatter})
+        .run(1, step % 3 == 0 ? Collective() : lost);
+  const Verdict verdict = judge(pretend.take_job());
+  CHECK(only_finding<LateRank>(verdict).part == LateRank::Part::kHost);
+  CHECK(verdict.findings.front().suspects == std::vector{2});
+  CHECK(verdict.findings.front().cost_share == Approx(20 / 26.5).margin(0.05));
+}
+
 TEST_CASE("computing may have gone on behind a prefetch, which lowers a slow link's least cost", "[costs]") {
   const auto cost_in = [](Name function) {
     const Verdict verdict = train({.function = function, .link_slowdowns = {{1, 30}}}).verdict;

@@ -76,13 +76,17 @@ def test_a_slow_link_does_not_hide_a_slow_gpu_whose_peers_are_queued():
     "name",
     [
         pytest.param("547-faulty", id="steps whose stamps were lost do not dilute a cost"),
+        pytest.param("2523-faulty", id="a slow GPU also lengthens the work that a slow link hides"),
         pytest.param("2542-faulty", id="a graph hides no more work than its eager steps did"),
         pytest.param("2623-faulty", id="a link is busy while it waits for its slow receiver"),
         pytest.param("2635-faulty", id="no work begins before the host has waited for its GPU"),
         pytest.param("2645-faulty", id="a stage whose GPU slows down costs under 8%"),
+        pytest.param("2708-faulty", id="a replica computes while its prefetch waits for a slow GPU"),
+        pytest.param("2726-faulty", id="two noisy last steps are no time without the fault"),
         pytest.param("2808-faulty", id="peers compute before and after they wait for a slow GPU"),
         pytest.param("2812-faulty", id="a slow sender's late ends do not make its peers' waits work"),
         pytest.param("2824-faulty", id="uneven steps count as much as calm ones in finding the overlap"),
+        pytest.param("2927-faulty", id="the quick ranks count in the usual work though they are queued"),
         pytest.param("fsdp-slow-gpu", id="a GPU computes past a reduction and a queued prefetch"),
         pytest.param("fsdp-slow-link", id="layers hide most of a slow link"),
     ],
@@ -93,6 +97,16 @@ def test_each_fault_is_found_at_about_its_cost(name):
     for fault in truth.faults():
         claims = judge_torch.claims_about_cost(fault, judge_torch.finding_of(fault, report["findings"]))
         assert [row for row, holds in claims if not holds] == []
+
+
+def test_hosts_that_launch_at_an_uneven_pace_are_no_moving_straggler():
+    _, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/2948-healthy.tar.gz")
+    assert report["findings"] == []
+
+
+def test_a_slow_gpu_leaves_no_moving_straggler_where_the_graph_lacks_an_overlap():
+    truth, report = kept_runs.ask_why(RINGSIDE, ACCURACY / "kept/mended/354-faulty.tar.gz")
+    assert [(one["kind"], one["suspects"]) for one in report["findings"]] == [("late_rank", [truth.rank])]
 
 
 def test_a_loader_sets_the_pace_once_the_link_is_mended():
