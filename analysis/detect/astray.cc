@@ -60,8 +60,7 @@ double repeated_part(const Rank& rank) {
 std::set<const Rank*> breaking_with_their_past(const std::map<const Rank*, RankOp>& stuck_in) {
   std::map<const Rank*, double> parts;
   for (const auto& [rank, rank_op] : stuck_in) parts[rank] = repeated_part(*rank);
-  std::vector<double> all = values_of(parts);
-  const double least = percentile(all, 50) / 2.0;
+  const double least = percentile(values_of(parts), 50) / 2.0;
   std::set<const Rank*> broken;
   for (const auto& [rank, part] : parts)
     if (part < least) broken.insert(rank);

@@ -4,6 +4,7 @@
 
 #include "analysis/detect/thresholds.h"
 #include "analysis/graph/best_stretch.h"
+#include "analysis/graph/slow_hosts.h"
 #include "common/base/mean.h"
 #include "common/base/percentile.h"
 
@@ -59,8 +60,7 @@ double least_stop_in(const Graph& graph, const Rows& rows) {
 
 // A host that runs ahead hides up to a step of its lateness, which shows whole after each wait for its GPU.
 double least_stop_of(std::vector<float> row, double step_ns) {
-  std::ranges::replace_if(
-      row, [](float value) { return std::isnan(value); }, 0);
+  for (float& value : row) value = std::isnan(value) ? 0 : value;
   const double late = row.empty() ? 0 : percentile(row, 80);
   const double hidden = late >= threshold::kLeastCost * step_ns ? step_ns : 0;
   return std::max(threshold::kStopRatio * late, std::min(hidden, kShownOfLongStop));
@@ -81,7 +81,12 @@ std::vector<Stop> stops_of(const Graph& graph, Index timeline, double least) {
   if (in_a_row + 1 >= std::ptrdiff_t{threshold::kLeastEpisodeSteps} ||
       !are_few(steps.size(), graph.steps.size()))
     return {};
-  return stops;
+  // So it is if its host always takes that long. Two such stops are too few to show a late rank.
+  if (steps.size() <= 2) return stops;
+  auto usual = hidden_host_delays(graph, timeline, {*steps.begin(), *steps.rbegin()});
+  return filtered(stops, [&](const Stop& stop) {
+    return usual[graph.seen.kernels[stop.kernel].signature] < threshold::kEpisodePart * stop.length;
+  });
 }
 
 // Where most ranks stop together, as for a checkpoint that all of them write, none is at fault.
@@ -125,10 +130,9 @@ ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> row
     spreads.push_back(percentile(values, 75) - percentile(values, 25));
   }
   // Where ranks pause by turns, each has some excess.
-  std::vector<double> all = values_of(std::move(means));
-  owners_seen_ = all.size();
+  owners_seen_ = means.size();
   if (owners_seen_ <= 2) return;
-  usual_ = std::max(percentile(all, 50), 0.0);
+  usual_ = std::max(percentile(values_of(std::move(means)), 50), 0.0);
   usual_spread_ = percentile(spreads, 50);
 }
 

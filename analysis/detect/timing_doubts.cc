@@ -35,10 +35,8 @@ std::vector<int> ranks_seen_too_little(const Graph& graph, bool has_findings) {
   return ranks;
 }
 
-template <typename Measure>
-double percentile_of(std::span<const Step> steps, int percent, Measure measure) {
-  std::vector<double> values = transformed(steps, measure);
-  return percentile(values, percent);
+double percentile_of(std::span<const Step> steps, int percent, const std::function<double(Step)>& measure) {
+  return percentile(transformed(steps, measure), percent);
 }
 
 // All ranks slow down together. That names nobody, and may be meant, as when the batch grows.

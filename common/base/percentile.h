@@ -13,4 +13,9 @@ T percentile(std::vector<T>& values, int percent) {
   return *place;
 }
 
+template <typename T>
+T percentile(std::vector<T>&& values, int percent) {
+  return percentile(values, percent);
+}
+
 }  // namespace ringside

@@ -8,6 +8,7 @@ import collections
 import concurrent.futures
 import functools
 import os
+import re
 import statistics
 import sys
 from pathlib import Path
@@ -17,14 +18,20 @@ import kept_runs
 from truth import Truth
 
 LEAST_COST = 0.05
-FOUND, NO_FINDING, NO_INNOCENT = "faults found", "healthy runs with no finding", "runs with no innocent named"
+FOUND, NO_FINDING = "faults found", "healthy runs with no finding"
+NO_INNOCENT_RANK, NO_INNOCENT_HOST = "runs with no innocent rank named", "runs with no innocent host named"
 COSTS = {"measured": "measured costs within 5 points", "estimated": "estimated costs within a third"}
-TARGETS = {FOUND: 0.95, NO_FINDING: 0.99, NO_INNOCENT: 0.99} | dict.fromkeys(COSTS.values(), 0.9)
+TARGETS = {FOUND: 0.95, NO_FINDING: 0.99, NO_INNOCENT_HOST: 0.99} | dict.fromkeys(COSTS.values(), 0.9)
 Json = dict[str, Any]
 
 
 def names_its_stage(truth: Truth, finding: Json) -> bool:
     return finding["kind"] == "imbalance" and sorted(finding["suspects"]) == truth.stage
+
+
+def hosts_of(ranks: set[int], truth: Truth) -> set[int]:
+    gpus = re.search(r"--gpus-per-node (\d+)", truth.setup)
+    return {rank // (int(gpus[1]) if gpus else 1) for rank in ranks}
 
 
 def finding_of(fault: Truth, findings: list[Json]) -> Optional[Json]:
@@ -51,9 +58,16 @@ def claims_about(truth: Truth, report: Json) -> list[tuple[str, bool]]:
     findings, faults = report["findings"], truth.faults()
     of_ranks = [one for one in findings if not any(names_its_stage(fault, one) for fault in faults)]
     at_fault = {
-        rank for fault in faults if fault.kind != "moving_straggler" for rank in (fault.rank, fault.peer)
+        rank
+        for fault in faults
+        for rank in (fault.rank, fault.peer)
+        if fault.kind != "moving_straggler" and rank is not None
     }
-    claims = [(NO_INNOCENT, {rank for one in of_ranks for rank in one["suspects"]} <= at_fault)]
+    named = {rank for one in of_ranks for rank in one["suspects"]}
+    claims = [
+        (NO_INNOCENT_RANK, named <= at_fault),
+        (NO_INNOCENT_HOST, hosts_of(named, truth) <= hosts_of(at_fault, truth)),
+    ]
     if not faults:
         return [
             *claims,

@@ -7,7 +7,7 @@ from pathlib import Path
 import judge_torch
 import kept_runs
 import pytest
-from judge_torch import FOUND, NO_INNOCENT
+from judge_torch import FOUND, NO_INNOCENT_HOST, NO_INNOCENT_RANK
 from support import BUILD, RINGSIDE, SOURCE, run
 from torch_runs import FAULTS, GFLOPS, TorchJob
 from truth import Truth
@@ -87,6 +87,8 @@ def test_a_slow_link_does_not_hide_a_slow_gpu_whose_peers_are_queued():
         pytest.param("2812-faulty", id="a slow sender's late ends do not make its peers' waits work"),
         pytest.param("2824-faulty", id="uneven steps count as much as calm ones in finding the overlap"),
         pytest.param("2927-faulty", id="the quick ranks count in the usual work though they are queued"),
+        pytest.param("3135-faulty", id="a loader behind a slow link shows only after a wait for the GPU"),
+        pytest.param("loader-ahead", id="a loader that turns slow in a host that runs ahead is no stall"),
         pytest.param("fsdp-slow-gpu", id="a GPU computes past a reduction and a queued prefetch"),
         pytest.param("fsdp-slow-link", id="layers hide most of a slow link"),
     ],
@@ -153,7 +155,14 @@ def test_a_miss_is_listed_and_fails_the_score():
 def test_only_the_rank_or_its_stage_is_right(findings, is_found, spares_the_innocent):
     truth = Truth("late_rank", 2, part="gpu", suspects=[2], stage=[2, 3], cost=0.2)
     claims = dict(judge_torch.claims_about(truth, {"findings": findings}))
-    assert (claims[FOUND], claims[NO_INNOCENT]) == (is_found, spares_the_innocent)
+    assert (claims[FOUND], claims[NO_INNOCENT_RANK]) == (is_found, spares_the_innocent)
+
+
+@pytest.mark.parametrize(("suspects", "is_its_host"), [([2, 3], True), ([1, 2], False)])
+def test_naming_the_ranks_of_the_right_host_is_a_miss_that_wrongs_no_host(suspects, is_its_host):
+    truth = Truth("late_rank", 2, part="gpu", suspects=[2], cost=0.2, setup="--ranks 4 --gpus-per-node 2")
+    claims = dict(judge_torch.claims_about(truth, {"findings": [finding("late_rank", *suspects)]}))
+    assert (claims[FOUND], claims[NO_INNOCENT_RANK], claims[NO_INNOCENT_HOST]) == (False, False, is_its_host)
 
 
 def test_seeds_repeat_and_put_each_fault_of_a_rank_under_each_parallelism():
