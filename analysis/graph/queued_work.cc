@@ -94,20 +94,33 @@ void bound_by_eager_calls(Graph& graph) {
       graph.edges[index].more_work = std::min(graph.edges[index].more_work, eager->second);
 }
 
+// Work that counts from the end of a queued prefetch may be only the rest of a layer.
+bool may_be_rest_of_layer(const Graph& graph, Index index) {
+  return (graph.edges[index].after & end_of(1)) != 0 && graph.seen.kernels[index - 1].may_be_prefetch &&
+         graph.edges[index - 1].sight == Edge::Sight::kQueued;
+}
+
 // A model's layers are alike. Where several are seen before prefetches of one size, a hidden one is taken to
-// be as long as the shortest.
+// be as long as the shortest, of those that are seen whole if there are any.
 void note_work_of_layers(Graph& graph) {
-  std::unordered_map<std::uint64_t, std::map<Index, std::size_t>> counts;  // by signature and site
-  for (Index index = 0; index < graph.edges.size(); ++index)
-    if (const Edge& edge = graph.edges[index];
-        edge.is_compared() && edge.is_called_ahead && graph.seen.kernels[index].may_be_prefetch)
-      ++counts[graph.seen.kernels[index].signature][edge.site];
+  struct Count {
+    std::size_t seen = 0, in_part = 0;
+  };
+  std::unordered_map<std::uint64_t, std::map<Index, Count>> counts;  // by signature and site
+  for (Index index = 0; index < graph.edges.size(); ++index) {
+    const Edge& edge = graph.edges[index];
+    if (!edge.is_compared() || !edge.is_called_ahead || !graph.seen.kernels[index].may_be_prefetch) continue;
+    Count& count = counts[graph.seen.kernels[index].signature][edge.site];
+    count = {count.seen + 1, count.in_part + may_be_rest_of_layer(graph, index)};
+  }
   std::unordered_map<std::uint64_t, float> shortest;
   for (auto& [signature, sites] : counts) {
-    std::erase_if(sites, [&](const auto& site) { return site.second < graph.steps.size(); });
+    std::erase_if(sites, [&](const auto& site) { return site.second.seen < graph.steps.size(); });
+    const auto is_partial_and_work = [&](const auto& site) {
+      return std::pair(2 * site.second.in_part > site.second.seen, graph.typical_work[site.first]);
+    };
     if (sites.size() > 1)
-      shortest[signature] = std::ranges::min(
-          transformed(sites, [&](const auto& site) { return graph.typical_work[site.first]; }));
+      shortest[signature] = std::ranges::min(transformed(sites, is_partial_and_work)).second;
   }
   for (Index index = 0; index < graph.edges.size(); ++index)
     if (const auto layer = shortest.find(graph.seen.kernels[index].signature); layer != shortest.end())

@@ -91,6 +91,7 @@ def test_a_slow_link_does_not_hide_a_slow_gpu_whose_peers_are_queued():
         pytest.param("loader-ahead", id="a loader that turns slow in a host that runs ahead is no stall"),
         pytest.param("fsdp-slow-gpu", id="a GPU computes past a reduction and a queued prefetch"),
         pytest.param("fsdp-slow-link", id="layers hide most of a slow link"),
+        pytest.param("rest-of-layer", id="what follows a queued prefetch is no measure of a layer"),
     ],
 )
 def test_each_fault_is_found_at_about_its_cost(name):
