@@ -30,22 +30,23 @@ class LateRankFinder {
 
  private:
   const std::string& host_of(Index timeline) const { return seen_.timelines[timeline].rank->host(); }
+  const Timeline& timeline_of(const CommMember* member) const {
+    return seen_.timelines[seen_.timeline_of(*member->owner)];
+  }
 
   // A sender's GPU goes on while its proxy still sends, so a slower link hides some of the sender's work. If
   // that sender is the only peer, its receiver then seems to have more. So does one that takes in an exchange
-  // so late.
-  const Link* link_that_explains(Index node, double lateness) const {
-    const auto timeline_of = [this](const CommMember* end) {
-      return seen_.timelines[seen_.timeline_of(*end->owner)];
-    };
+  // so late, but that does not delay the calls that follow a collective.
+  const Link* link_that_explains(const LateNode& late) const {
     for (const Comparison& one : excess_.of_links) {
       const Link& link = *one.link;
-      if (one.wire <= threshold::kSlowLinkRatio * one.typical || timeline_of(link.receiver).node != node)
+      if (one.wire <= threshold::kSlowLinkRatio * one.typical ||
+          timeline_of(link.receiver).node != late.node ||
+          one.wire - one.typical < threshold::kEpisodePart * late.total)
         continue;
-      const bool has_one_peer =
-          link.sender->communicator->nodes.size() == 2 && timeline_of(link.sender).ends_may_lag;
-      const bool is_slow_exchange = link.is_p2p && one.wire >= threshold::kSchedulerSlowdown * one.typical;
-      if ((has_one_peer || is_slow_exchange) && one.wire - one.typical >= threshold::kEpisodePart * lateness)
+      if (link.sender->communicator->nodes.size() == 2 && timeline_of(link.sender).ends_may_lag) return &link;
+      if (link.is_p2p && one.wire >= threshold::kSchedulerSlowdown * one.typical &&
+          late_calls_after_collectives(graph_, late.timeline, late.stretch) < late.total / 2)
         return &link;
     }
     return nullptr;
@@ -53,7 +54,7 @@ class LateRankFinder {
 
   // The work that it seems to have goes when that link is mended. False if no link explains it.
   bool give_to_link(const LateNode& late) {
-    const Link* link = link_that_explains(late.node, late.total);
+    const Link* link = link_that_explains(late);
     if (!link) return false;
     const NamedRank receiver = named(*link->receiver->owner);
     candidates_.near_misses.emplace_back(doubt::RankOrItsLink{receiver, named(*link->sender->owner)});
@@ -96,17 +97,16 @@ class LateRankFinder {
       if (!late_.contains(seen_.timelines[timeline].node)) with_punctual_ranks_.insert(host_of(timeline));
   }
 
-  // If their hosts' other ranks are punctual, they have a role, such as the first rank of each tensor
-  // parallel group.
+  // Its ranks must all be late, and none only dragged on by another. If their hosts' other ranks are
+  // punctual, they have a role, such as the first rank of each tensor parallel group.
   void add_communicator(const Comm& comm) {
+    if (is_on_one_host(comm.members)) return;
     std::set<Index> nodes;
-    for (const CommMember* member : comm.members)
-      nodes.insert(seen_.timelines[seen_.timeline_of(*member->owner)].node);
-    if (is_on_one_host(comm.members) ||
-        !std::ranges::all_of(nodes, [this](Index node) { return late_.contains(node); }))
-      return;
-    Group group;
-    for (const Index node : nodes) group.push_back(late_.extract(node).mapped());
+    for (const CommMember* member : comm.members) nodes.insert(timeline_of(member).node);
+    const auto total_of = [this](Index node) { return late_.contains(node) ? late_.at(node).total : 0; };
+    const auto [least, most] = std::ranges::minmax(transformed(nodes, total_of));
+    if (least <= threshold::kDraggedPart * most) return;
+    const Group group = transformed(nodes, [this](Index node) { return late_.extract(node).mapped(); });
     Candidate candidate = candidate_for(group);
     if (std::ranges::all_of(group, [this](const LateNode& one) {
           return with_punctual_ranks_.contains(host_of(one.timeline));

@@ -100,6 +100,17 @@ double host_time_in_step(const Graph& graph, Index timeline, Stretch stretch) {
   return delays.size() < 2 ? 0 : percentile(delays, 50);
 }
 
+double late_calls_after_collectives(const Graph& graph, Index timeline, Stretch stretch) {
+  double late = 0;
+  for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& edge) {
+    if (!edge.is_compared() || index == graph.seen.timelines[timeline].first) return;
+    const Kernel &kernel = graph.seen.kernels[index], &before = graph.seen.kernels[index - 1];
+    if (before.op && !before.op->shape->is_p2p() && kernel.has_call && kernel.call > before.end)
+      late += std::min<double>(edge.late_call, static_cast<double>(kernel.call - before.end));
+  });
+  return late;
+}
+
 std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch) {
   const Observations& seen = graph.seen;
   const Index sender = seen.timeline_of(*link.sender->owner);

@@ -26,6 +26,9 @@ void leave_spread(const Graph& graph, double spread, Mend& mend);
 // for its GPU.
 double host_time_in_step(const Graph& graph, Index timeline, Stretch stretch);
 
+// For how long, in all, a host was late with the calls that follow a collective, once that had ended.
+double late_calls_after_collectives(const Graph& graph, Index timeline, Stretch stretch);
+
 // Those of the receiver that the link's messages are for.
 std::vector<Index> kernels_over(const Graph& graph, const Link& link, Stretch stretch);
 

@@ -88,6 +88,7 @@ def test_a_slow_link_does_not_hide_a_slow_gpu_whose_peers_are_queued():
         pytest.param("2824-faulty", id="uneven steps count as much as calm ones in finding the overlap"),
         pytest.param("2927-faulty", id="the quick ranks count in the usual work though they are queued"),
         pytest.param("3135-faulty", id="a loader behind a slow link shows only after a wait for the GPU"),
+        pytest.param("3175-faulty", id="a slow link does not account for its receiver's slow loader"),
         pytest.param("loader-ahead", id="a loader that turns slow in a host that runs ahead is no stall"),
         pytest.param("fsdp-slow-gpu", id="a GPU computes past a reduction and a queued prefetch"),
         pytest.param("fsdp-slow-link", id="layers hide most of a slow link"),
