@@ -35,9 +35,7 @@ Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Inde
                        (is_brief ? threshold::kLeastCost : 0);
   candidate.least_cost_ns =
       lasting == 0 ? HUGE_VAL : std::max<double>(share * lasting, is_plain ? 0 : threshold::kSchedulerDelay);
-  const Nanos offset = graph.seen.timelines[graph.seen.witness].clock_offset;
-  candidate.finding.period = {graph.steps[stretch.first].period.start + offset,
-                              graph.steps[stretch.last - 1].period.end + offset};
+  candidate.finding.period = graph.period_of(graph.steps[stretch.first], graph.steps[stretch.last - 1]);
   candidate.finding.comm =
       named(graph.seen.job->world ? *graph.seen.job->world : graph.seen.job->comms.front());
   return candidate;

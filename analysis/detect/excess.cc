@@ -71,8 +71,7 @@ std::vector<Stop> stops_of(const Graph& graph, Index timeline, double least) {
   std::vector<Stop> stops;
   for_each_edge(graph, timeline, graph.whole_run(), [&](Index index, const Edge& edge) {
     const double delay = edge.is_compared() ? edge.excess() : edge.work - graph.typical_work[edge.site];
-    if (edge.sight == Edge::Sight::kSeen && !graph.seen.kernels[index].is_sum && delay >= least)
-      stops.push_back({index, delay});
+    if (edge.sight == Edge::Sight::kSeen && delay >= least) stops.push_back({index, delay});
   });
   // In step after step, it is simply late.
   std::set<Index> steps;
@@ -111,14 +110,14 @@ bool is_episode(std::size_t steps, std::size_t in_run) {
 bool are_few(std::size_t steps, std::size_t in_run) { return steps <= std::max<std::size_t>(in_run / 5, 2); }
 
 // Chance is how late the others are, beyond what they always are.
-ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Index> owners)
+ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Owner> owners)
     : graph_(graph), rows_(std::move(rows)), owners_(std::move(owners)), changes_(graph.steps.size()) {
-  std::map<Index, double> means;  // by owner
+  std::map<Owner, double> means;
   std::vector<double> spreads;
   for (Index row = 0; row < rows_.size(); ++row) {
     std::vector<float> values = seen_in(rows_[row]);
     const double steady = steady_excess(rows_[row]);
-    for (Noise* noise : {&noise_[owners_[row]], &all_noise_}) {
+    for (Noise* noise : {&noise_[owners_[row]], &noise_of_stage_[owners_[row].first], &all_noise_}) {
       for (const double value : values) noise->squares += 2 * std::pow(std::max(value - steady, 0.0), 2);
       noise->count += static_cast<double>(values.size());
     }
@@ -145,13 +144,15 @@ double ExcessTable::variance_beside(Index row, std::span<const Index> steps) con
 }
 
 double ExcessTable::chance_beside(Index row, double choices, double own_variance) const {
-  const Noise& own = noise_.at(owners_[row]);
+  const Noise &own = noise_.at(owners_[row]), &like = noise_of_stage_.at(owners_[row].first);
   const double count = std::max(all_noise_.count - own.count, 1.0);
   // A normal distribution's tail, to within a tenth of a deviation; and Student's correction for a few steps.
   const double squared =
       2 * std::log(choices * static_cast<double>(noise_.size()) / threshold::kChanceOfError / 8);
   const double deviations = std::sqrt(squared) * (1 + (squared + 1) / (2 * count));
-  return deviations * std::sqrt(std::max((all_noise_.squares - own.squares) / count, own_variance));
+  const double of_like = (like.squares - own.squares) / std::max(like.count - own.count, 1.0);
+  return deviations *
+         std::sqrt(std::max({(all_noise_.squares - own.squares) / count, of_like, own_variance}));
 }
 
 std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
@@ -223,18 +224,18 @@ Excess excess_in(const Graph& graph) {
   for (const Step& step : graph.steps) lengths.push_back(step.is_usual ? step.length() : 0);
   const double step_ns = percentile(lengths, 80);
   std::vector<Stop> stops;
-  std::vector<Index> nodes;
+  std::vector<ExcessTable::Owner> owners;
   for (Index timeline = 0; timeline < rows.size(); ++timeline) {
     const double least = std::max(least_stop, least_stop_of(rows[timeline], step_ns));
     std::ranges::copy(stops_of(graph, timeline, least), std::back_inserter(stops));
-    nodes.push_back(graph.seen.timelines[timeline].node);
+    owners.emplace_back(graph.seen.timelines[timeline].stage, graph.seen.timelines[timeline].node);
   }
   drop_common_stops(graph, stops);
   for (const Stop& stop : stops)
     if (const Edge& edge = graph.edges[stop.kernel]; edge.is_compared())
       rows[graph.seen.kernels[stop.kernel].timeline][edge.step] -= static_cast<float>(stop.length);
   return {least_stop, std::move(stops), compare_links(graph.seen, graph.period()),
-          ExcessTable(graph, std::move(rows), std::move(nodes))};
+          ExcessTable(graph, std::move(rows), std::move(owners))};
 }
 
 }  // namespace ringside::analysis

@@ -15,8 +15,10 @@ bool are_few(std::size_t steps, std::size_t in_run);
 // A row for each of some resources, and a column for each step. A step in which a row is not seen is NaN.
 class ExcessTable {
  public:
-  // Rows with one owner cannot vouch for each other.
-  ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Index> owners);
+  // A stage and a node. Rows with one owner cannot vouch for each other, and a stage may be noisier than
+  // most.
+  using Owner = std::pair<Index, Index>;
+  ExcessTable(const Graph& graph, std::vector<std::vector<float>> rows, std::vector<Owner> owners);
 
   struct Lateness {
     Stretch stretch;
@@ -42,9 +44,10 @@ class ExcessTable {
 
   const Graph& graph_;
   std::vector<std::vector<float>> rows_;
-  std::vector<Index> owners_;
+  std::vector<Owner> owners_;
   std::vector<Noise> changes_;  // of all rows, by step
-  std::map<Index, Noise> noise_;
+  std::map<Owner, Noise> noise_;
+  std::map<Index, Noise> noise_of_stage_;
   Noise all_noise_;
   std::size_t owners_seen_ = 0;
   double usual_ = 0, usual_spread_ = 0;

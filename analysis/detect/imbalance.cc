@@ -1,10 +1,7 @@
 // A pipeline's stages make different calls, so they are compared by all their work in a step.
-#include <numeric>
-
 #include "analysis/detect/candidates.h"
 #include "analysis/detect/thresholds.h"
 #include "analysis/observe/lateness.h"
-#include "common/base/percentile.h"
 
 namespace ringside::analysis {
 namespace {
@@ -57,9 +54,14 @@ ExcessTable excess_of_stages(const Graph& graph, const std::vector<std::vector<L
     for (std::size_t stage = 0; stage < loads.size(); ++stage)
       rows[stage][step] =
           static_cast<float>(loads[stage][step].least - peers.typical_beside(loads[stage][step].*end));
+    // Receives hide the most in the first stage, so the last is also held against the one before it.
+    double others = loads.end()[-2][step].*end;
+    for (const auto& stage : std::span(loads).first(loads.size() - 1))
+      others = std::max(others, stage[step].least);
+    rows.back()[step] = std::max(rows.back()[step], static_cast<float>(loads.back()[step].least - others));
   }
-  std::vector<Index> owners(loads.size());
-  std::iota(owners.begin(), owners.end(), 0);
+  std::vector<ExcessTable::Owner> owners;
+  for (Index stage = 0; stage < loads.size(); ++stage) owners.emplace_back(0, stage);
   return {graph, std::move(rows), std::move(owners)};
 }
 

@@ -67,10 +67,7 @@ void describe(std::vector<Lateness> arrivals, const Job& job, Finding& finding) 
 // Each by its own host's clock.
 std::vector<Period> times_of_stops(const Observations& seen, const Excess& excess) {
   std::vector<Period> periods;
-  for (const auto& [index, length] : excess.stops) {
-    const Nanos end = seen.kernels[index].arrival + seen.timelines[seen.kernels[index].timeline].clock_offset;
-    periods.push_back({end - static_cast<Nanos>(length), end});
-  }
+  for (const auto& [index, length] : excess.stops) periods.push_back(seen.period_before(index, length));
   for (const UnrecordedStop& stop : seen.unrecorded_stops) periods.push_back(stop.period);
   return united(std::move(periods));
 }

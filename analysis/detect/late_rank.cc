@@ -30,9 +30,6 @@ class LateRankFinder {
 
  private:
   const std::string& host_of(Index timeline) const { return seen_.timelines[timeline].rank->host(); }
-  const Timeline& timeline_of(const CommMember* member) const {
-    return seen_.timelines[seen_.timeline_of(*member->owner)];
-  }
 
   // A sender's GPU goes on while its proxy still sends, so a slower link hides some of the sender's work. If
   // that sender is the only peer, its receiver then seems to have more. So does one that takes in an exchange
@@ -40,11 +37,13 @@ class LateRankFinder {
   const Link* link_that_explains(const LateNode& late) const {
     for (const Comparison& one : excess_.of_links) {
       const Link& link = *one.link;
+      if (may_wait_unseen_for(seen_, one, late.node, late.total)) return &link;
       if (one.wire <= threshold::kSlowLinkRatio * one.typical ||
-          timeline_of(link.receiver).node != late.node ||
+          seen_.timeline_with(*link.receiver).node != late.node ||
           one.wire - one.typical < threshold::kEpisodePart * late.total)
         continue;
-      if (link.sender->communicator->nodes.size() == 2 && timeline_of(link.sender).ends_may_lag) return &link;
+      if (link.sender->communicator->nodes.size() == 2 && seen_.timeline_with(*link.sender).ends_may_lag)
+        return &link;
       if (link.is_p2p && one.wire >= threshold::kSchedulerSlowdown * one.typical &&
           late_calls_after_collectives(graph_, late.timeline, late.stretch) < late.total / 2)
         return &link;
@@ -58,6 +57,7 @@ class LateRankFinder {
     if (!link) return false;
     const NamedRank receiver = named(*link->receiver->owner);
     candidates_.near_misses.emplace_back(doubt::RankOrItsLink{receiver, named(*link->sender->owner)});
+    if (link->are_ends_paired && !link->is_p2p) return true;  // its work is real, and its peer's is hidden
     for (Candidate& candidate : candidates_.all)
       if (const auto* slow = candidate.finding.as<SlowLink>(); slow && slow->receiver == receiver)
         std::ranges::copy(candidate_for({late}).mend, std::back_inserter(candidate.mend));
@@ -102,7 +102,7 @@ class LateRankFinder {
   void add_communicator(const Comm& comm) {
     if (is_on_one_host(comm.members)) return;
     std::set<Index> nodes;
-    for (const CommMember* member : comm.members) nodes.insert(timeline_of(member).node);
+    for (const CommMember* member : comm.members) nodes.insert(seen_.timeline_with(*member).node);
     const auto total_of = [this](Index node) { return late_.contains(node) ? late_.at(node).total : 0; };
     const auto [least, most] = std::ranges::minmax(transformed(nodes, total_of));
     if (least <= threshold::kDraggedPart * most) return;

@@ -81,16 +81,16 @@ std::optional<Candidate> moving_straggler(const Graph& graph, std::span<const Me
   const Comm* comm = nullptr;
   for (const Latest& latest : std::span(by_step).subspan(stretch.first, stretch.size())) {
     if (latest.excess < threshold::kSchedulerDelay) continue;
-    const Kernel& kernel = seen.kernels[latest.kernel];
     const Timeline& timeline = seen.timelines[latest.timeline];
-    const Nanos arrival = kernel.arrival + timeline.clock_offset;
     moving.pauses.push_back({timeline.rank->number,
-                             {arrival - static_cast<Nanos>(graph.edges[latest.kernel].work), arrival},
+                             seen.period_before(latest.kernel, graph.edges[latest.kernel].work),
                              excess_before(latest.kernel)});
     lates.push_back(latest.excess);
     ++turns[timeline.node];
-    sharp += std::max(latest.runner_up, seen.nodes.size() > 2 ? -latest.earliest : 0) < latest.excess / 4;
-    comm = kernel.member->communicator;
+    // Of up to three like nodes, the others are held against the latest.
+    const double early = -latest.earliest - (seen.nodes.size() <= 3 * seen.stages ? latest.excess : 0);
+    sharp += std::max(latest.runner_up, early) < latest.excess / 4;
+    comm = seen.kernels[latest.kernel].member->communicator;
   }
   if (lates.size() < threshold::kLeastSteps || turns.size() < 2) return std::nullopt;
   moving.late_steps = lates.size();

@@ -14,14 +14,13 @@ using Place = std::pair<std::string, int>;  // a host, and for a NIC its rank
 double slowness_of(const Comparison& link) { return link.wire / std::max(link.typical, 1.0); }
 bool is_slow(const Comparison& link) { return link.wire > threshold::kSlowLinkRatio * link.still_normal; }
 
-// A link's excess shows whether it is more than noise, though computing may hide much of it. This is how many
-// times the least cost it must be.
-double allowance_for_noise(const Comparison& link) {
+// The share of the time from which a link's excess is more than noise, though computing may hide much of it.
+double least_excess_of(const Comparison& link) {
   constexpr double kManyMessages = 100, kWhereLinksVary = 1.75;
   const double evidence = std::min(static_cast<double>(link.messages) / kManyMessages, 1.0);
-  if (link.wire * evidence >= threshold::kSchedulerSlowdown * link.still_normal) return 1;
+  if (link.wire * evidence >= threshold::kSchedulerSlowdown * link.still_normal) return 0;
   const bool links_vary = link.usual > threshold::kSlowLinkRatio * link.typical;
-  return threshold::kLeastCostAmidNoise / threshold::kLeastCost * (links_vary ? kWhereLinksVary : 1);
+  return threshold::kLeastCostAmidNoise * (links_vary ? kWhereLinksVary : 1);
 }
 
 Place place_of(const Rank& rank, SlowLink::Scope scope) {
@@ -196,8 +195,10 @@ class SlowLinkFinder {
       mend_transfers(graph_, kernels_over(graph_, *one.link, stretch),
                      {time_to_save(seen_, one, period), one.wire / one.link->overlap}, candidate.mend);
     }
-    if (excess < candidate.least_cost_ns * allowance_for_noise(worst)) return;
+    const double lasting = graph_.time_in(candidate.steps);
+    if (excess < std::max(candidate.least_cost_ns, least_excess_of(worst) * lasting)) return;
     candidate.is_certain = worst.wire >= threshold::kSchedulerSlowdown * worst.typical;
+    if (candidate.is_certain) candidate.least_cost_ns = threshold::kLeastCost * lasting;
     for (const Comparison& one : slow) taken_.insert(pair_of(*one.link));
     double& slowest = slowest_[worst.link->sender->communicator];
     slowest = std::max(slowest, slowness_of(worst));

@@ -40,8 +40,7 @@ std::map<Index, NodeStops> stops_by_node(const Graph& graph, const Excess& exces
     const Timeline& timeline = seen.timelines[kernel.timeline];
     NodeStops& own = all[timeline.node];
     own.candidate.mend.push_back({index, static_cast<float>(length)});
-    const Nanos end = kernel.arrival + timeline.clock_offset;
-    if (!add_if_new({end - static_cast<Nanos>(length), end}, named(*kernel.op, *seen.job),
+    if (!add_if_new(seen.period_before(index, length), named(*kernel.op, *seen.job),
                     *kernel.member->communicator, *timeline.rank->process, own))
       continue;
     own.candidate.steps.push_back(graph.edges[index].step);

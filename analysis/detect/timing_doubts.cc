@@ -56,8 +56,7 @@ void note_slowdown(const Graph& graph, Verdict& verdict) {
       periods.push_back({graph.seen.kernels[index].arrival, graph.seen.kernels[index].end});
     return time_within(united(std::move(periods)), step.period);
   };
-  const Nanos offset = graph.seen.timelines[graph.seen.witness].clock_offset;
-  verdict.add(doubt::Slowdown{.period = {slow.front().period.start + offset, slow.back().period.end + offset},
+  verdict.add(doubt::Slowdown{.period = graph.period_of(slow.front(), slow.back()),
                               .step_before_ns = percentile_of(before, 50, &Step::length),
                               .step_ns = percentile_of(slow, 50, &Step::length),
                               .in_nccl_before_ns = percentile_of(before, 50, in_nccl),

@@ -18,6 +18,12 @@ class Ordering {
   }
 
   void add_all() {
+    // A first kernel gains as much as the latest meeting has, so it must not come after those of the whole
+    // run.
+    for (const Timeline& timeline : seen_.timelines)
+      if (timeline.first < timeline.last && !graph_.steps.empty() &&
+          seen_.kernels[timeline.first].arrival <= graph_.steps.front().period.end)
+        follow(timeline.first);
     for (Index kernel = 0; kernel < seen_.kernels.size(); ++kernel) {
       follow(kernel);
       for (Index awaited = awaited_by(kernel); awaited != kNoIndex; awaited = awaited_by(kernel))
@@ -26,14 +32,18 @@ class Ordering {
   }
 
  private:
+  bool is_to_follow(Index kernel) const {
+    const Index timeline = seen_.kernels[kernel].timeline;
+    return next_[timeline] <= kernel && !is_followed_[timeline];
+  }
+
   // A kernel that has yet to arrive before this one can end, if there is one.
   Index awaited_by(Index kernel) {
     const Index meeting = seen_.kernels[kernel].meeting;
     if (meeting == kNoIndex) return kNoIndex;
     const std::span<const Index> members = seen_.kernels_in(meeting);
     for (Index& count = arrived_in_[meeting]; count < members.size();) {
-      const Index timeline = seen_.kernels[members[count]].timeline;
-      if (next_[timeline] <= members[count] && !is_followed_[timeline]) return members[count];
+      if (is_to_follow(members[count])) return members[count];
       if (++count == members.size()) graph_.order.push_back({meeting, true});
     }
     return kNoIndex;
@@ -45,7 +55,8 @@ class Ordering {
     for (Index back = 1; 2 * back - 1 <= std::bit_width(events); ++back)
       if ((events & end_of(back)) != 0)
         if (const Index awaited = awaited_by(kernel - back); awaited != kNoIndex) return awaited;
-    return kNoIndex;
+    if (edge.after_sibling == kNoIndex) return kNoIndex;
+    return is_to_follow(edge.after_sibling) ? edge.after_sibling : awaited_by(edge.after_sibling);
   }
 
   void follow(Index kernel) {

@@ -42,6 +42,7 @@ struct Edge {
   float late_call = 0;      // for how much longer than them its GPU was without the call
   Index site = 0;           // the same in each step, and for like ranks
   Index step = kNoIndex;
+  Index after_sibling = kNoIndex;  // a kernel of another timeline, whose end it comes after too
   std::uint8_t queued_behind = 0;  // how far back its communicator's previous kernel is; 0 if there is none
   Sight sight = Sight::kUnseen;
   bool is_called_ahead = false;  // most like ranks called it before their previous kernel had ended
@@ -81,6 +82,12 @@ struct Graph {
 
   Period period() const {
     return steps.empty() ? Period{} : Period{steps.front().period.start, steps.back().period.end};
+  }
+
+  // By the witness's clock.
+  Period period_of(const Step& first, const Step& last) const {
+    const Nanos offset = seen.timelines[seen.witness].clock_offset;
+    return {first.period.start + offset, last.period.end + offset};
   }
 
   Stretch whole_run() const { return {0, static_cast<Index>(steps.size())}; }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/graph/best_stretch.h"
+#include "common/base/mean.h"
 #include "common/base/percentile.h"
 
 namespace ringside::analysis {
@@ -45,7 +46,7 @@ Nanos end_of_first_use(const Link& link) {
 // By the receiver's clock. Samples have no times.
 Period part_that_counts(const Observations& seen, const Link& link, Period period) {
   if (!link.are_ends_paired) return kAlways;
-  const Nanos offset = seen.timelines[seen.timeline_of(*link.receiver->owner)].clock_offset;
+  const Nanos offset = seen.timeline_with(*link.receiver).clock_offset;
   return {std::max(period.start + offset, end_of_first_use(link)), period.end + offset};
 }
 
@@ -139,12 +140,12 @@ SlowSpell slowest_spell(const Observations& seen, const Comparison& comparison, 
   const Link& link = *comparison.link;
   const double normal_pace = comparison.still_normal / comparison.bytes;
   // A message of a few bytes is always slow for its size.
-  const double small = comparison.bytes / static_cast<double>(comparison.messages) / 16;
+  const double small = mean_of(transformed(link.transfers, &Transfer::bytes)) / 16;
   const auto stretch = best_stretch(std::span(link.transfers), [&](const Transfer& transfer) {
     const double bytes = transfer.bytes;
     return (transfer.wire > ratio * normal_pace * bytes ? bytes : -bytes) - small;
   });
-  const Nanos offset = seen.timelines[seen.timeline_of(*link.receiver->owner)].clock_offset;
+  const Nanos offset = seen.timeline_with(*link.receiver).clock_offset;
   SlowSpell spell{{stretch.front().time - static_cast<Nanos>(stretch.front().wire) - offset,
                    stretch.back().time - offset},
                   0};
@@ -166,6 +167,16 @@ double share_slow_outside(const Observations& seen, const Comparison& comparison
     if (transfer.wire > slow_pace * transfer.bytes) slow_bytes += weighted;
   }
   return slow_bytes / std::max(bytes, 1.0);
+}
+
+bool may_wait_unseen_for(const Observations& seen, const Comparison& comparison, Index node, double work_ns) {
+  const Link& link = *comparison.link;
+  const auto is_there = [&](const CommMember* member) {
+    return seen.timeline_with(*member).node == node && seen.timeline_with(*member).ends_may_lag;
+  };
+  // The same two ranks can be linked in several communicators.
+  return !link.are_ends_paired && comparison.excess() / link.overlap >= work_ns / 4 &&
+         !is_there(link.sender) && std::ranges::any_of(link.sender->communicator->members, is_there);
 }
 
 // A healthy hop takes a like link's time, and twice the time for which its message lies unread, as the proxy

@@ -33,6 +33,10 @@ SlowSpell slowest_spell(const Observations& seen, const Comparison& comparison, 
 // Of the bytes that the link carries at other times.
 double share_slow_outside(const Observations& seen, const Comparison& comparison, Period period);
 
+// Whether a node may seem to have that much more work, only because its proxies are done while its GPUs still
+// wait for that link. Where messages are paired, the clocks show that.
+bool may_wait_unseen_for(const Observations& seen, const Comparison& comparison, Index node, double work_ns);
+
 // The time that it would save in that period if it were as quick as its like.
 double time_to_save(const Observations& seen, const Comparison& comparison, Period period);
 

@@ -37,11 +37,8 @@ class MeetingFinder {
         if (const Index kernel = kernel_with(*member, *op); kernel != kNoIndex) members.push_back(kernel);
       if (members.size() < 2 || members[0] == members[1]) return;
       if (rank_ops.front().op->shape->is_p2p()) {
-        // The send comes first. One that fits its buffer ends at once, however long its receiver takes to
-        // come.
-        if (arrival_of(seen_.kernels[members[1]], seen_.kernels[members[0]]) <= 0)
-          peers[members[0]].push_back(members[1]);
-        peers[members[1]].push_back(members[0]);
+        for (const auto& [own, peer] : {std::pair(members[0], members[1]), std::pair(members[1], members[0])})
+          if (may_have_waited(seen_.kernels[own], seen_.kernels[peer])) peers[own].push_back(peer);
       } else if (!comm.miscounted.contains(rank_ops.front().op->shape->function)) {
         add_collective(members);
       }
@@ -54,20 +51,42 @@ class MeetingFinder {
     return kernels_[&member][&op - member.ops.data()];
   }
 
-  // By how much the kernel's end differs from the other's, at least.
-  double end_after(const Kernel& kernel, const Kernel& other) const {
+  // Of their clocks, if it is known.
+  std::optional<double> error_between(const Kernel& kernel, const Kernel& other) const {
     const ClockEstimate &own = clocks_.of(*kernel.member->owner->process),
                         &others = clocks_.of(*other.member->owner->process);
+    if (&own == &others) return 0;
+    if (!own.error || !others.error) return std::nullopt;
+    return static_cast<double>(*own.error) + static_cast<double>(*others.error);
+  }
+
+  // By how much the kernel's end differs from the other's, at least.
+  double end_after(const Kernel& kernel, const Kernel& other) const {
     const auto difference = static_cast<double>(kernel.end - other.end);
-    if (&own == &others) return difference;
-    if (!own.error || !others.error) return 0;
-    const double error = static_cast<double>(*own.error) + static_cast<double>(*others.error);
+    const double error = error_between(kernel, other).value_or(HUGE_VAL);
     return difference - std::clamp(difference, -error, error);
+  }
+
+  // A kernel that is shorter than the other came later or ended earlier, and only the clocks tell which.
+  // Where an early end is likelier, it is as early as their error allows.
+  double end_before(const Kernel& kernel, const Kernel& other) const {
+    const double least = end_after(other, kernel), difference = static_cast<double>(other.end - kernel.end);
+    const auto shorter = static_cast<double>((other.end - other.arrival) - (kernel.end - kernel.arrival));
+    const std::optional<double> error = error_between(kernel, other);
+    return error && 2 * difference > shorter ? std::max(least, std::min(shorter, difference + *error))
+                                             : least;
   }
 
   // From the other's end.
   double arrival_of(const Kernel& kernel, const Kernel& other) const {
     return end_after(kernel, other) - static_cast<double>(kernel.end - kernel.arrival);
+  }
+
+  // Not for a peer that came after its end. A send that fits its buffer ends at once, and the two ends of a
+  // graph's replay on NVLink can be paired wrongly. But a proxy notes a receiver's arrival a little late.
+  bool may_have_waited(const Kernel& kernel, const Kernel& peer) const {
+    return arrival_of(peer, kernel) <=
+           (peer.end_may_lag ? static_cast<double>(kernel.end - kernel.arrival) / 100 : 0);
   }
 
   void add_collective(const std::vector<Index>& members) {
@@ -93,7 +112,7 @@ class MeetingFinder {
       // Where ranks are missing, so may be the messages that show how close the clocks are.
       const bool is_whole = !kernel.member->communicator->lacks_a_rank();
       const double early =
-          is_whole ? end_after(last_to_end, kernel) : static_cast<double>(last_to_end.end - kernel.end);
+          is_whole ? end_before(kernel, last_to_end) : static_cast<double>(last_to_end.end - kernel.end);
       if (!shape.is_timed_by_gpu() && involves_all(shape.function))
         kernel.end_range = static_cast<float>(std::max(early, 0.0));
     }

@@ -51,31 +51,7 @@ void for_each_late_call(const Observations& seen, const Timeline& timeline, Visi
   }
 }
 
-// A node arrives with its last rank, which may have waited in another communicator for longer than the rest.
-void note_time_behind_siblings(Observations& seen, const std::vector<Index>& node) {
-  std::vector<std::vector<Period>> ends;  // from the earliest that each can be to the latest
-  for (const Index timeline : node) {
-    std::vector<Period>& own = ends.emplace_back();
-    for (const Kernel& kernel : seen.kernels_of(seen.timelines[timeline]))
-      own.push_back(
-          {kernel.end, kernel.end + static_cast<Nanos>(kernel.op->shape->of_node ? 0 : kernel.end_range)});
-    std::ranges::sort(own, {}, &Period::start);
-  }
-  for (std::size_t place = 0; place < node.size(); ++place) {
-    for (Index index = seen.timelines[node[place]].first; index < seen.timelines[node[place]].last; ++index) {
-      Kernel& kernel = seen.kernels[index];
-      const auto last_end = [&](const std::vector<Period>& own) {
-        const auto later = std::ranges::upper_bound(own, kernel.arrival, {}, &Period::start);
-        return later == own.begin() ? 0 : std::min(std::prev(later)->end, kernel.arrival);
-      };
-      if (kernel.op->shape->of_node && last_end(ends[place]) != 0)
-        kernel.behind_siblings = static_cast<float>(last_end(*std::ranges::max_element(ends, {}, last_end)) -
-                                                    last_end(ends[place]));
-    }
-  }
-}
-
-void note_late_calls(Observations& seen, const std::vector<Index>& node) {
+void note_late_calls_in(Observations& seen, const std::vector<Index>& node) {
   std::map<std::pair<const Comm*, OpKey>, float> late;
   for (const Index timeline : node) {
     std::unordered_map<const Op*, float> own;
@@ -110,6 +86,12 @@ bool had_gpu_timing(const Rank& rank) {
       rank.members, [&](const CommMember* member) { return std::ranges::any_of(member->ops, has_stamps); });
 }
 
+bool has_communicator_within_node(const Rank& rank) {
+  return std::ranges::any_of(rank.members, [](const CommMember* member) {
+    return member->siblings().size() > 1 && member->communicator->nodes.size() == 1;
+  });
+}
+
 std::vector<const Rank*> hidden_with(const Rank& rank) {
   std::vector<const Rank*> hidden{&rank};
   // On one host, all that is seen is from before the stamps went off.
@@ -132,13 +114,11 @@ std::vector<const Rank*> hidden_with(const Rank& rank) {
   return hidden;
 }
 
-void note_waits_within_nodes(Observations& seen) {
-  for (const std::vector<Index>& node : seen.nodes) {
-    if (node.size() == 1) continue;
-    note_time_behind_siblings(seen, node);
-    // With more nodes, a tree has a second leaf to compare with.
-    if (seen.nodes.size() == 2) note_late_calls(seen, node);
-  }
+void note_late_calls(Observations& seen) {
+  // With more nodes, a tree has a second leaf to compare with.
+  if (seen.nodes.size() != 2) return;
+  for (const std::vector<Index>& node : seen.nodes)
+    if (node.size() > 1) note_late_calls_in(seen, node);
 }
 
 std::optional<Index> late_caller_in(const Observations& seen, Index node, double delay_ns) {

@@ -27,9 +27,10 @@ struct Kernel {
   float behind_siblings = 0;  // of the time before it, in which its node waited elsewhere
   float late_call = 0;        // for which one rank of its node had yet to call it
   Index timeline = 0;
-  Index meeting = kNoIndex;             // whose kernels must all have arrived before it can end
-  bool follows_hole = false;            // the time before it may hold a wait
-  bool resumes = false;                 // that hole is a gap in its records, or their start
+  Index awaited_by_node = kNoIndex;  // the kernel whose end it then waited for, where no meeting shows that
+  Index meeting = kNoIndex;          // whose kernels must all have arrived before it can end
+  bool follows_hole = false;         // the time before it may hold a wait
+  bool resumes = false;              // that hole is a gap in its records, or their start
   bool follows_own_collective = false;  // that hole is only collectives of its communicator
   bool has_call = false;                // a graph's replay has none
   bool ends_step = false;               // on the witness
@@ -74,6 +75,14 @@ struct Observations {
                                   meeting_starts[meeting + 1] - meeting_starts[meeting]);
   }
   Index timeline_of(const Rank& rank) const { return timeline_numbers.at(&rank); }
+  const Timeline& timeline_with(const CommMember& member) const {
+    return timelines[timeline_of(*member.owner)];
+  }
+  // That long up to a kernel's arrival, by its own host's clock.
+  Period period_before(Index kernel, double length) const {
+    const Nanos arrival = kernels[kernel].arrival + timelines[kernels[kernel].timeline].clock_offset;
+    return {arrival - static_cast<Nanos>(length), arrival};
+  }
   Index add_meeting(std::span<const Index> members);
 
   const Job* job = nullptr;

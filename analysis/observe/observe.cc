@@ -65,7 +65,8 @@ Observations observe(const Job& job) {
   seen.kernels.reserve(ops);
   for (Index timeline = 0; timeline < seen.timelines.size(); ++timeline) add_kernels(seen, timeline);
   add_meetings(seen, clocks);
-  note_waits_within_nodes(seen);
+  note_waits_for_siblings(seen);
+  note_late_calls(seen);
   number_stages(seen);
   add_steps(seen);
   add_unrecorded_stops(seen);

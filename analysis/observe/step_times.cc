@@ -29,7 +29,7 @@ struct Series {
   bool is_scalar = false;  // as for a loss, which may be logged only every few steps
 };
 
-std::vector<Series> series_of(const Rank& rank) {
+std::vector<RankOp> calls_of(const Rank& rank) {
   std::vector<RankOp> ops;
   for (const CommMember* member : rank.members)
     for (const Op& op : member->ops)
@@ -44,6 +44,10 @@ std::vector<Series> series_of(const Rank& rank) {
   if (std::ranges::any_of(ops, is_timed)) std::erase_if(ops, std::not_fn(is_timed));
   std::ranges::stable_sort(
       ops, {}, [](const RankOp& one) { return one.op->replay() > 0 ? one.op->end() : one.op->call; });
+  return ops;
+}
+
+std::vector<Series> series_in(const std::vector<RankOp>& ops) {
   std::map<std::tuple<const CommMember*, Name, std::uint64_t, int>, std::size_t> numbers;
   std::vector<Series> all;
   for (Nanos place = 0; const auto& [member, op] : ops) {
@@ -65,6 +69,26 @@ std::vector<Nanos> gaps_between(const std::vector<Nanos>& values) {
   std::vector<Nanos> gaps;
   for (std::size_t at = 1; at < values.size(); ++at) gaps.push_back(values[at] - values[at - 1]);
   return gaps;
+}
+
+// An evaluation sums a few numbers after each batch. A step's scalars may come in a row too, but with no
+// computing between them.
+bool is_evaluation(const Series& series, Nanos usual_gap) {
+  std::vector<Nanos> places = gaps_between(series.places), times = gaps_between(series.ends);
+  return series.is_scalar && percentile(places, 50) == 1 && 8 * percentile(times, 50) > usual_gap;
+}
+
+std::vector<Series> series_of_training(const Rank& rank) {
+  const std::vector<RankOp> calls = calls_of(rank);
+  std::vector<Series> all = series_in(calls);
+  if (std::ranges::all_of(all, &Series::is_scalar)) return all;
+  const Nanos usual_gap =
+      time_within(rank.process->traced, {calls.front().op->end(), calls.back().op->end()}) /
+      std::ssize(calls);
+  std::set<const Op*> evaluations;
+  for (const Series& series : all)
+    if (is_evaluation(series, usual_gap)) evaluations.insert(series.ops.begin(), series.ops.end());
+  return series_in(filtered(calls, [&](const RankOp& one) { return !evaluations.contains(one.op); }));
 }
 
 // Its longest quarter of gaps is left out, which a call in bursts needs to span the run.
@@ -133,7 +157,7 @@ const Rank& witness_of(const Job& job) {
 }
 
 std::vector<const Op*> last_calls_of_steps(const Rank& rank) {
-  std::vector<Series> all = series_of(rank);
+  std::vector<Series> all = series_of_training(rank);
   const Series* marker = marker_among(all);
   if (!marker) return {};
   std::vector<const Op*> calls;

@@ -44,6 +44,8 @@ std::vector<PathPart> critical_path(const Graph& graph, const Step& step) {
       latest = std::max(latest, {of_end ? kernels[one].end : kernels[one].arrival, one, of_end});
       return std::get<Nanos>(latest);
     });
+    if (edge.after_sibling != kNoIndex)
+      latest = std::max(latest, {kernels[edge.after_sibling].end, edge.after_sibling, true});
     go_back_to(std::get<Nanos>(latest), false);
     std::tie(std::ignore, index, is_end) = latest;
   }

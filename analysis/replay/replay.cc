@@ -20,7 +20,8 @@ void Replay::arrive(Index index) {
   const auto time_of = [this](Index one, bool is_end) {
     return is_end ? kernels_[one].end : kernels_[one].arrival;
   };
-  const double before = latest_of(kernel.after, index, time_of);
+  double before = latest_of(kernel.after, index, time_of);
+  if (kernel.after_sibling != kNoIndex) before = std::max(before, kernels_[kernel.after_sibling].end);
   kernel.arrival = before + kernel.work;
   // In a hole, a rank gains as much as the others do meanwhile. One that then waited may have waited in it
   // too.
@@ -106,6 +107,7 @@ std::vector<double> Replay::run(std::span<const Mend* const> mends, Guess guess,
                        .transfer = real_transfer(index),
                        .launch = edge.sight == Edge::Sight::kQueued ? gap : std::min(gap, 0.0F),
                        .meeting = seen[index].meeting,
+                       .after_sibling = edge.after_sibling,
                        .after = edge.after,
                        .queued_behind = edge.queued_behind,
                        .follows_hole = seen[index].follows_hole};

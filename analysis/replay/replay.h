@@ -40,7 +40,7 @@ class Replay {
   struct Replayed {
     double arrival, end;
     float work, transfer, launch, unmended_transfer, head_start, work_in_transfer;
-    Index meeting;
+    Index meeting, after_sibling;
     Events after;
     std::uint8_t queued_behind;
     bool follows_hole, is_transfer_mended;

@@ -19,6 +19,15 @@ TEST_CASE("a step is found where one call comes several times in it", "[steps]")
   for (const Period& step : times.steps) CHECK(step.length() == Approx(step_time).epsilon(0.01));
 }
 
+TEST_CASE("frequent evaluations that reduce only scalars do not set the steps", "[steps]") {
+  const int epochs = GENERATE(4, 20);
+  PretendJob pretend(2);
+  const auto as_scalar = [](int /*rank*/, Event& task) { task.bytes = 8; };
+  for (int epoch = 0; epoch < epochs; ++epoch) pretend.run(10).run(5, {.alter = as_scalar});
+  const Job job = pretend.take_job();
+  CHECK(std::ssize(step_times(job).steps) == 10 * epochs - 2);
+}
+
 TEST_CASE("the calls of an evaluation are not taken for steps", "[steps]") {
   PretendJob pretend(2);
   for (int epoch = 0; epoch < 3; ++epoch) pretend.run(40).run(6, {.function = Name::kAllGather});

@@ -57,6 +57,16 @@ def test_a_straggler_that_moves_names_nobody(plan, pattern):
     assert finding["pattern"] == pattern
 
 
+@pytest.mark.parametrize("layout", [{"data": 3}, {"data": 2, "stages": 2}])
+def test_pauses_among_few_like_ranks_are_found_at_their_size(layout, tmp_path):
+    plan = SLOW_STEPS | layout | {"steps": 30}
+    even = generate(Plan(**plan), tmp_path / "even")
+    paused = generate(Plan(**plan, moving=True, stops_once=True, slow_by=60_000), tmp_path / "job")
+    (finding,) = analyze("job")["findings"]
+    assert (finding["kind"], finding["pattern"]) == ("moving_straggler", "pauses")
+    assert finding["cost_share"] == pytest.approx(1 - even / paused, abs=0.03)
+
+
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("data", [1, 2])
 def test_uneven_work_in_a_pipeline_is_found_at_its_size(data, tmp_path):
@@ -132,6 +142,12 @@ def test_each_host_whose_links_are_all_slow_is_one_finding(hosts, slow):
     assert sorted(found()) == [("slow_link", [host]) for host in slow]
 
 
+def test_a_rank_whose_proxy_ends_early_is_not_late_where_slow_links_blur_the_clocks():
+    clocks = {"clock_skew": 1e6, "clock_drift": 5e-5}
+    simulate(**clocks, data=5, steps=40, jitter=0.02, gpu_timing=False, slow_hosts=(3,), link_slowdown=8.7)
+    assert found() == [("slow_link", [3])]
+
+
 def test_an_episode_is_found_with_its_times_and_both_costs():
     simulate(steps=600, messages=1, slow_ranks=[2], fault_steps=range(300, 340), clock_skew=1e6)
     report = analyze("job")
@@ -151,6 +167,11 @@ def test_a_link_s_episode_is_found_with_its_times_and_both_costs():
     assert finding["episode_cost_share"] == pytest.approx(0.32, abs=0.04)
     assert finding["cost_share"] == pytest.approx(0.03, abs=0.005)
     assert finding["to_unix_ns"] - finding["from_unix_ns"] == pytest.approx(20 * 12.5e6, rel=0.1)
+
+
+def test_a_brief_episode_of_a_plainly_slow_link_is_found_though_it_costs_a_tenth():
+    simulate(steps=300, messages=2, slow_link=(1, 2), link_slowdown=7, fault_steps=range(100, 130))
+    assert found() == [("slow_link", [1, 2])]
 
 
 @pytest.mark.parametrize("fault", [{"slow_ranks": range(4)}, {"slow_hosts": range(4), "link_slowdown": 25}])
