@@ -1,9 +1,10 @@
-// Samples are too far apart to show what followed what, but they do show each rank's total time in NCCL.
-// They are dealt into a few equal parts. Each part becomes one step, in which every rank works and then meets
-// all the others. How the parts differ shows the error of sampling.
+// Samples are too far apart to show what followed what, but they do show each rank's total time in NCCL. The
+// run becomes a few equal steps, in each of which every rank works and then meets all the others. A rank has
+// more work there only if the error of sampling cannot account for that.
 #include <algorithm>
 #include <array>
 
+#include "analysis/observe/sampled_work.h"
 #include "analysis/observe/sources.h"
 
 namespace ringside::analysis {
@@ -11,57 +12,17 @@ namespace {
 
 constexpr std::size_t kParts = 8;
 
-struct SampledRank {
-  std::array<double, kParts> in_nccl{};  // shares of its time
-  std::uint64_t signature = 0;           // equal for ranks of which the same is seen
-  std::size_t arrivals = 0;
-  double in_unseen_receives = 0;
-};
-
-SampledRank sum_up(const Rank& rank) {
-  SampledRank sums;
-  std::set<std::uint64_t> roles;
-  const double span = std::max(time_within(rank.process->traced, kAlways), 1.0);
-  for (const CommMember* member : rank.members) {
-    std::map<std::pair<Name, int>, std::vector<const Op*>> series;
-    for (const Op& op : member->ops)
-      if (op.shape->is_timed()) series[{op.key().function, op.key().peer}].push_back(&op);
-    for (const auto& [key, ops] : series) {
-      double count = 0;
-      for (const Op* op : ops) count += op->shape->weight;
-      for (std::size_t part = 0; part < kParts; ++part) {
-        double time = 0, weight = 0;
-        for (std::size_t at = part % ops.size(); at < ops.size(); at += kParts) {
-          time += static_cast<double>(ops[at]->blocked) * ops[at]->shape->weight;
-          weight += ops[at]->shape->weight;
-        }
-        sums.in_nccl[part] += time / std::max(weight, 1.0) * count / span;
-      }
-      const auto known = std::ranges::count_if(ops, [](const Op* op) { return op->shape->arrival_known; });
-      sums.arrivals += known;
-      for (const Op* op : ops)
-        if (key.first == Name::kRecv && !op->shape->arrival_known)
-          sums.in_unseen_receives += static_cast<double>(op->blocked) * op->shape->weight / span;
-      // A pipeline's stages differ in the directions of their sends and receives.
-      const int size = member->communicator->size;
-      const std::uint64_t direction =
-          is_p2p(key.first) ? mixed(static_cast<std::uint64_t>(key.first), member->distance_to(key.second))
-                            : 0;
-      roles.insert(mixed(mixed(size, 2 * known > std::ssize(ops)), direction));
-    }
-  }
-  for (const std::uint64_t role : roles) sums.signature += role;
-  return sums;
-}
-
 }  // namespace
 
 void add_sampled_kernels(Observations& seen) {
-  std::vector<SampledRank> ranks;
-  double overlap = 1;
-  for (const Timeline& timeline : seen.timelines) ranks.push_back(sum_up(*timeline.rank));
+  const std::vector<SampledRank> ranks = sampled_ranks(seen);
+  const std::vector<ExtraWork> extra = extra_work_of(ranks);
   // Operations that add up to more than the run must have overlapped.
-  for (const SampledRank& rank : ranks) overlap = std::max(overlap, std::ranges::max(rank.in_nccl));
+  const double overlap =
+      std::max(std::ranges::max(transformed(ranks, &SampledRank::after_known_arrivals)), 1.0);
+  // Some ranks show more of their time in NCCL than others.
+  const double usual = std::min(std::ranges::max(transformed(ranks, &SampledRank::share_in_nccl)), overlap);
+
   seen.witness =
       static_cast<Index>(std::ranges::max_element(ranks, {}, &SampledRank::arrivals) - ranks.begin());
   const Timeline& witness = seen.timelines[seen.witness];
@@ -71,11 +32,12 @@ void add_sampled_kernels(Observations& seen) {
   std::array<std::vector<Index>, kParts + 1> meetings;
   for (Index number = 0; number < ranks.size(); ++number) {
     Timeline& timeline = seen.timelines[number];
-    timeline.share_unseen = ranks[number].in_unseen_receives;
+    timeline.share_unseen = std::max(ranks[number].in_unseen_receives, extra[number].margin / overlap);
+    timeline.ends_may_lag = !ranks[number].has_stamps;
     timeline.first = static_cast<Index>(seen.kernels.size());
-    for (std::size_t part = 0; part <= kParts && ranks[number].arrivals >= kParts; ++part) {
+    for (std::size_t part = 0; part <= kParts && ranks[number].is_seen(); ++part) {
       const Nanos end = start + length * static_cast<Nanos>(part);
-      const double share = part == 0 ? 0 : ranks[number].in_nccl[part - 1] / overlap;
+      const double share = part == 0 ? 0 : std::max(usual - extra[number].share, 0.0) / overlap;
       meetings[part].push_back(static_cast<Index>(seen.kernels.size()));
       seen.kernels.push_back({.signature = ranks[number].signature,
                               .number = part,

@@ -89,15 +89,44 @@ def test_a_rank_that_only_passes_a_wait_on_is_not_named(seed):
 
 
 @pytest.mark.unsanitized
-def test_a_healthy_pipelines_uneven_waits_are_doubted_and_a_slow_stage_is_named():
+def test_a_healthy_pipelines_uneven_waits_are_no_finding_and_a_slow_stage_is_named():
     # A stage's first receive of a step waits for long and its second does not, so a few of them mislead.
     plan = {"data": 3, "stages": 4, "steps": 1000, "messages": 1, "sampled": True}
     simulate("healthy", **plan)
-    report = analyze("healthy")
-    assert report["findings"] == []
-    assert "so few steps or samples" in report["cannot_tell"][0]["text"]
+    assert verdict("healthy") == []
     simulate("faulty", **plan, slow_ranks=[7], slow_by=4000)
     assert verdict("faulty") == [("late_rank", 7)]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    ("plan", "expected"),
+    [
+        pytest.param(
+            {"tensor": 4, "gpus_per_host": 4, "slow_link": (3, 7), "link_slowdown": 25},
+            ("slow_link", [3, 7]),
+            id="tensor parallel siblings wait unseen for a link",
+        ),
+        pytest.param(
+            {"stages": 3, "slow_link": (4, 5), "link_slowdown": 50},
+            ("slow_link", [4, 5]),
+            id="the rest of a ring seems to end early",
+        ),
+        pytest.param(
+            {"tensor": 2, "stages": 2, "gpus_per_host": 2, "tree": True, "slow_ranks": [3], "slow_by": 1500},
+            ("late_rank", [2, 3]),
+            id="each role shows another part of its time",
+        ),
+        pytest.param(
+            {"stages": 3, "slow_ranks": [6], "slow_by": 5000, "fault_share": 0.4, "seed": 5},
+            ("late_rank", [6]),
+            id="a stage is late now and then",
+        ),
+    ],
+)
+def test_without_gpu_timing_only_the_culprit_is_named(plan, expected):
+    simulate(**plan, steps=2000, gpu_timing=False, sampled=True)
+    assert [(one["kind"], one["suspects"]) for one in analyze("job")["findings"]] == [expected]
 
 
 def overlapping_job(seed, operations, delay=0, share=1):
