@@ -1,6 +1,7 @@
 """Dumps and traces leave the job its disk."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -144,8 +145,16 @@ def test_traces_and_dumps_that_were_asked_for_leave_half(disk, spawn):
     disk("64m")
     processes = [spawn("init start work-hard work-hard stop") for _ in range(4)]
     assert [read_until(process, "stop") for process in processes] == [0] * 4
-    assert {Trace(path).metadata["reason"] for path in Path("out").iterdir()} <= {"low_disk", "stop"}
-    assert all(trace.metadata["dropped_events"] for trace in traces())
+    written = [Trace(path) for path in Path("out").iterdir()]
+    assert len(written) == 4
+    for trace in written:
+        assert trace.metadata["reason"] in {"low_disk", "stop"}
+        # One that ends early enough has room for all that it took, so it may drop nothing.
+        if not trace.metadata["dropped_events"]:
+            calls = sorted(call["seq"] for call in trace.args("coll"))
+            assert calls == list(range(8000 if trace.metadata["reason"] == "stop" else len(calls)))
+            steps = Counter(step["seq"] for step in trace.args("proxy_step"))
+            assert all(steps[seq] == 16 for seq in calls[:-1])
     assert 8 * MIB < shutil.disk_usage("out").used <= 32 * MIB
     free = shutil.disk_usage("out").free
     results, _ = job("init work-hard dump")
