@@ -86,9 +86,15 @@ Candidate candidate_for(const Graph& graph, const std::vector<Index>& stage, con
   const bool is_plain = !by_host && has_changed_pace(graph, stretch);
   Candidate candidate = candidate_in(graph, stretch, stage, {is_plain, /*is_of_work=*/true});
   for (const Index timeline : stage) {
+    // A replica whose host is later still keeps the rest of its lateness.
+    double own_without_call = 0;
+    for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& edge) {
+      if (!std::isnan(excess[edge.step])) own_without_call += load_before(graph, index).without_call;
+    });
     for_each_edge(graph, timeline, stretch, [&](Index index, const Edge& /*edge*/) {
       const Load own = load_before(graph, index);
-      const double share = by_host ? own.without_call / without_call : own.least / work;
+      const double share =
+          by_host ? own.without_call / std::max(without_call, own_without_call) : own.least / work;
       candidate.mend.push_back({.kernel = index, .work = static_cast<float>(share * extra)});
     });
   }

@@ -100,7 +100,7 @@ struct Graph {
   Index kernels_in_step = 0;  // of the witness
   std::vector<Edge> edges{};  // by kernel
   Index sites = 0;
-  std::vector<float> typical_work{};  // by site, where it is seen
+  std::vector<float> typical_work{};  // by site; at most, where arrivals are ranges
   std::vector<Node> order{};          // each after all that it needs
 };
 

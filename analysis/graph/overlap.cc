@@ -56,8 +56,11 @@ class OverlapFinder {
     const Events awaited = samples.empty() ? 0 : awaited_events(site, samples, is_overlapped);
     for (const Index index : site) add_work(index, awaited);
     std::vector<float> works;
+    // Where most arrivals are only a range, the few that are seen are the late ones.
     for (const Index index : samples)
-      if (graph_.edges[index].sight == Edge::Sight::kSeen) works.push_back(graph_.edges[index].work);
+      if (const float range = kernels_[index].arrival_range;
+          range > 0 || graph_.edges[index].sight == Edge::Sight::kSeen)
+        works.push_back(graph_.edges[index].work + range);
     graph_.typical_work.push_back(works.empty() ? HUGE_VALF : percentile(works, 50));
     for (const Index index : site) allow_for_late_end(index, graph_.typical_work.back());
   }
@@ -197,11 +200,17 @@ class OverlapFinder {
     return latest & ~((latest & kEnds) << 1);
   }
 
+  // Then the few arrivals that are seen are the late ones, and a fault can be as steady as work.
+  bool are_mostly_ranges(const std::vector<Index>& samples) const {
+    const auto is_range = [this](Index index) { return kernels_[index].arrival_range > 0; };
+    return 2 * std::ranges::count_if(samples, is_range) > std::ssize(samples);
+  }
+
   Events awaited_events(std::span<const Index> site, const std::vector<Index>& samples,
                         bool is_overlapped) const {
     std::vector<Events> usual = usual_events_before(samples);
     // Without steps, a site has the calls of several places.
-    if (!graph_.has_whole_steps) return latest_among(usual);
+    if (!graph_.has_whole_steps || are_mostly_ranges(samples)) return latest_among(usual);
     if (follows_queued_prefetch(samples))
       std::erase_if(usual, [](Events event) { return event == end_of(1) << 1 || event == end_of(2); });
     Events best = latest_among(usual);

@@ -114,6 +114,27 @@ def test_a_stall_names_its_rank_and_not_those_that_waited_for_it():
     assert finding["every_ns"] == pytest.approx(3.8e9, rel=0.05)
 
 
+def test_stops_before_a_receive_are_a_stall_though_no_other_arrival_there_is_seen():
+    layout = {"tensor": 2, "data": 4, "stages": 2, "gpus_per_host": 2, "gpu_timing": False}
+    fault = {"slow_ranks": [9], "slow_part": "gpu", "slow_by": 2e6, "stops_once": True, "fault_steps": [4, 12]}
+    simulate(**SLOW_STEPS | layout | fault, steps=20, seed=9725)
+    assert found() == [("stall", [8, 9])]
+
+
+@pytest.mark.unsanitized
+def test_a_host_that_is_late_now_and_then_is_named_though_only_its_late_receives_are_seen():
+    layout = {"tensor": 8, "data": 4, "stages": 2, "gpus_per_host": 8, "gpu_timing": False, "graphs": True}
+    fault = {"slow_ranks": [17], "slow_part": "host", "slow_by": 5100, "fault_share": 0.377}
+    simulate(**layout | fault, steps=30, jitter=0.01, clock_skew=1e6, clock_drift=5e-5, seed=10060)
+    assert found() == [("late_rank", list(range(16, 24)))]
+
+
+def test_a_late_host_is_named_in_a_stage_that_chance_makes_a_little_heavier():
+    layout = {"tensor": 2, "data": 4, "stages": 2, "gpus_per_host": 2, "gpu_timing": True}
+    simulate(**layout, steps=30, slow_ranks=[0], slow_part="host", slow_by=1500, seed=9702)
+    assert found() == [("late_rank", [0])]
+
+
 def test_a_few_stops_in_a_short_run_are_a_stall():
     simulate(**SLOW_STEPS, steps=20, slow_ranks=[1], slow_by=1e6, stops_once=True, fault_steps=[5, 11, 17])
     assert found() == [("stall", [1])]
