@@ -5,18 +5,11 @@
 
 namespace ringside::analysis {
 
-Stretch steps_in(const Graph& graph, Period period) {
-  const auto first =
-      std::ranges::upper_bound(graph.steps, period.start, {}, [](const Step& one) { return one.period.end; });
-  const auto last = std::ranges::lower_bound(first, graph.steps.end(), period.end, {},
-                                             [](const Step& one) { return one.period.start; });
-  return {static_cast<Index>(first - graph.steps.begin()), static_cast<Index>(last - graph.steps.begin())};
-}
-
 Candidate candidate_in(const Graph& graph, Stretch stretch, std::span<const Index> suspects,
                        FaultTraits traits) {
   const auto [is_plain, is_of_work] = traits;
   Candidate candidate;
+  candidate.is_plain = is_plain;
   double lasting = 0;
   for (Index step = 0; step < graph.steps.size(); ++step) {
     const auto is_seen = [&, period = graph.steps[step].period](Index suspect) {

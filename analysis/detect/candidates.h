@@ -12,15 +12,13 @@ struct Candidate : Fault {
   double least_cost_ns = 0;  // that makes it one
   double run_ns = 0;         // of which its cost is a share
   double unrecorded_ns = 0;  // that it cost outside the graph
+  bool is_plain = false;
 };
 
 struct Candidates {
   std::vector<Candidate> all;
   std::vector<Doubt> near_misses;  // worth a word if nothing is found
 };
-
-// Those that overlap a period of the common clock.
-Stretch steps_in(const Graph& graph, Period period);
 
 struct FaultTraits {
   bool is_plain = false;    // no scheduler could have caused it

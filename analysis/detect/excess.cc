@@ -69,14 +69,17 @@ double least_stop_of(std::vector<float> row, double step_ns) {
 // A rank with no like is held against its own other steps.
 std::vector<Stop> stops_of(const Graph& graph, Index timeline, double least) {
   std::vector<Stop> stops;
+  std::set<Index> steps, late_steps;  // with a stop; and those that go on from one with half as much
   for_each_edge(graph, timeline, graph.whole_run(), [&](Index index, const Edge& edge) {
     const double delay = edge.is_compared() ? edge.excess() : edge.work - graph.typical_work[edge.site];
-    if (edge.sight == Edge::Sight::kSeen && delay >= least) stops.push_back({index, delay});
+    if (edge.sight != Edge::Sight::kSeen) return;
+    if (delay >= (late_steps.contains(edge.step - 1) ? least / 2 : least)) late_steps.insert(edge.step);
+    if (delay >= least) stops.push_back({index, delay});
   });
   // In step after step, it is simply late.
-  std::set<Index> steps;
   for (const Stop& stop : stops) steps.insert(graph.edges[stop.kernel].step);
-  const auto in_a_row = std::ranges::count_if(steps, [&](Index step) { return steps.contains(step + 1); });
+  const auto in_a_row =
+      std::ranges::count_if(late_steps, [&](Index step) { return late_steps.contains(step + 1); });
   if (in_a_row + 1 >= std::ptrdiff_t{threshold::kLeastEpisodeSteps} ||
       !are_few(steps.size(), graph.steps.size()))
     return {};

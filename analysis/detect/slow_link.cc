@@ -138,7 +138,7 @@ class SlowLinkFinder {
     for (const auto& [period, excess] : spells) {
       const auto length = static_cast<double>(period.length());
       if (judged.size() == kMostEpisodes ||
-          !is_episode(steps_in(graph_, period).size(), graph_.steps.size()) ||
+          !is_episode(graph_.steps_in(period).size(), graph_.steps.size()) ||
           excess < threshold::kLeastCost * length || time_within(united(judged), period) > length / 2)
         continue;
       add_all(compare_links(seen_, period), period);
@@ -176,9 +176,9 @@ class SlowLinkFinder {
       return;
     if (const SlowSpell spell = slowest_spell(seen_, worst, threshold::kSlowLinkRatio);
         spell.excess >= threshold::kEpisodePart * worst.excess() &&
-        is_episode(steps_in(graph_, spell.period).size(), graph_.steps.size()))
+        is_episode(graph_.steps_in(spell.period).size(), graph_.steps.size()))
       period = spell.period;
-    const Stretch stretch = steps_in(graph_, period);
+    const Stretch stretch = graph_.steps_in(period);
     if (stretch.size() == 0) return;
     const std::array ends{seen_.timeline_of(*worst.link->sender->owner),
                           seen_.timeline_of(*worst.link->receiver->owner)};

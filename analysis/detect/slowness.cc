@@ -43,17 +43,19 @@ void note_near_miss(const Candidate& candidate, double cost, Candidates& candida
 std::vector<Candidate> those_that_cost_enough(Replay& replay, Candidates& candidates) {
   keep_largest(candidates.all);
   const std::vector<double> costs = least_costs(replay, faults_of(candidates.all));
-  std::map<std::string, double> worst;  // of the late ranks of each host, which drags on the others there
-  for (std::size_t at = 0; at < costs.size(); ++at)
-    if (const Finding& one = candidates.all[at].finding; one.as<LateRank>() && one.rank.has_file)
-      worst[one.rank.host] = std::max(worst[one.rank.host], costs[at]);
   std::vector<Candidate> kept;
+  std::set<int> at_slow_links;  // those are the first candidates
   for (std::size_t at = 0; at < costs.size(); ++at) {
     Candidate& candidate = candidates.all[at];
-    if (candidate.finding.as<LateRank>() &&
-        costs[at] < threshold::kDraggedPart * worst[candidate.finding.rank.host])
-      continue;
+    const Finding& finding = candidate.finding;
     const double cost = costs[at] + candidate.unrecorded_ns;
+    // A slow link keeps the proxies at its ends busy, which can make those ranks as late as a scheduler can.
+    // So such lateness must cost enough even while the link stays slow.
+    if (finding.as<LateRank>() && !candidate.is_plain && at_slow_links.contains(finding.rank.number) &&
+        least_cost_after(replay, {}, candidate) < candidate.least_cost_ns)
+      continue;
+    if (finding.as<SlowLink>() && cost >= candidate.least_cost_ns)
+      at_slow_links.insert(finding.suspects.begin(), finding.suspects.end());
     cost >= candidate.least_cost_ns ? kept.push_back(std::move(candidate))
                                     : note_near_miss(candidate, cost, candidates);
   }

@@ -53,7 +53,7 @@ void add_starved_rank(const Graph& graph, Candidates& candidates) {
       !stands_out(worst, *timeline.rank, *seen.job))
     return;
   const Stretch stretch =
-      steps_in(graph, {worst.period.start - timeline.clock_offset, worst.period.end - timeline.clock_offset});
+      graph.steps_in({worst.period.start - timeline.clock_offset, worst.period.end - timeline.clock_offset});
   if (stretch.size() == 0) return;
   // A proxy also polls while its GPU computes, and then its waits cost nothing.
   std::vector<Index> kernels;

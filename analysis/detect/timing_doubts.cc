@@ -50,12 +50,7 @@ void note_slowdown(const Graph& graph, Verdict& verdict) {
   if (std::min(slow.size(), before.size()) < threshold::kLeastEpisodeSteps ||
       percentile_of(slow, 25, &Step::length) <= percentile_of(before, 75, &Step::length))
     return;
-  const auto in_nccl = [&](const Step& step) {
-    std::vector<Period> periods;
-    for (Index index = step.from + 1; index <= step.to; ++index)
-      periods.push_back({graph.seen.kernels[index].arrival, graph.seen.kernels[index].end});
-    return time_within(united(std::move(periods)), step.period);
-  };
+  const auto in_nccl = [&](const Step& step) { return graph.time_in_nccl(step); };
   verdict.add(doubt::Slowdown{.period = graph.period_of(slow.front(), slow.back()),
                               .step_before_ns = percentile_of(before, 50, &Step::length),
                               .step_ns = percentile_of(slow, 50, &Step::length),

@@ -113,6 +113,21 @@ double Graph::time_in(std::span<const Index> some_steps) const {
                                [this](Index step) { return steps[step].length(); });
 }
 
+Stretch Graph::steps_in(Period period) const {
+  const auto first =
+      std::ranges::upper_bound(steps, period.start, {}, [](const Step& one) { return one.period.end; });
+  const auto last = std::ranges::lower_bound(first, steps.end(), period.end, {},
+                                             [](const Step& one) { return one.period.start; });
+  return {static_cast<Index>(first - steps.begin()), static_cast<Index>(last - steps.begin())};
+}
+
+double Graph::time_in_nccl(const Step& step) const {
+  std::vector<Period> periods;
+  for (Index index = step.from + 1; index <= step.to; ++index)
+    periods.push_back({seen.kernels[index].arrival, seen.kernels[index].end});
+  return time_within(united(std::move(periods)), step.period);
+}
+
 Graph graph_of(const Observations& seen) {
   Graph graph{.seen = seen, .edges = std::vector<Edge>(seen.kernels.size())};
   add_steps(graph);

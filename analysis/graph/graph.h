@@ -91,6 +91,9 @@ struct Graph {
   }
 
   Stretch whole_run() const { return {0, static_cast<Index>(steps.size())}; }
+  // Those that overlap a period of the common clock.
+  Stretch steps_in(Period period) const;
+  double time_in_nccl(const Step& step) const;  // of the witness
   double time_in(Stretch stretch) const;
   double time_in(std::span<const Index> some_steps) const;
 

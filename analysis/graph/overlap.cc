@@ -237,22 +237,15 @@ class OverlapFinder {
     return best;
   }
 
-  bool counts_from_unknown_arrival(Events events, Index index) const {
-    const int latest = std::countr_zero(events);
-    return latest % 2 == 1 && kernels_[index - 1 - latest / 2].arrival_range > 0;
-  }
-
   void add_work(Index index, Events awaited) {
     const Kernel& kernel = kernels_[index];
     Edge& edge = graph_.edges[index];
     const bool fits = edge.sight != Edge::Sight::kUnseen && awaited != 0 &&
                       std::bit_width(awaited) <= 2 * kernels_before(index) &&
-                      time_of(awaited, index) <= kernel.arrival &&
-                      !counts_from_unknown_arrival(awaited, index);
-    const bool is_of_node = kernel.op && kernel.op->shape->of_node;
+                      time_of(awaited, index) <= kernel.arrival;
     // Where a node always waits for an end, one that comes after its arrival was only noted late.
-    const bool has_late_end =
-        awaited == end_of(1) && is_of_node && kernels_before(index) > 0 && kernels_[index - 1].end_may_lag;
+    const bool has_late_end = awaited == end_of(1) && kernel.is_of_node && kernels_before(index) > 0 &&
+                              kernels_[index - 1].end_may_lag;
     edge.after = fits || has_late_end ? awaited : events_before(index);
     if (edge.after == 0 && kernels_before(index) > 0) edge.after = 2;
     if (edge.after == 0) return;
@@ -261,7 +254,7 @@ class OverlapFinder {
     if ((edge.after & end_of(1)) != 0) edge.after_sibling = kernel.awaited_by_node;
     if (edge.after_sibling != kNoIndex) {
       edge.work -= kernel.behind_siblings;
-    } else if (is_of_node) {
+    } else if (kernel.is_of_node) {
       edge.work -= std::min(kernel.behind_siblings, std::max(edge.work, 0.0F));
     }
     for (Index back = 1; 2 * back < std::bit_width(edge.after); ++back)

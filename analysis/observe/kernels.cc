@@ -46,6 +46,7 @@ Kernel kernel_of(std::span<const Op* const> ops, const CommMember& member, bool 
     kernel.arrival_range = std::max(static_cast<float>(kernel.end - kernel.arrival), 1.0F);
   }
   kernel.has_call = !is_replay(*kernel.op);
+  kernel.is_of_node = kernel.op->shape->of_node;
   kernel.may_be_prefetch = kernel.op->shape->function == Name::kAllGather;
   kernel.is_reduction = kernel.op->shape->function == Name::kReduceScatter;
   return kernel;

@@ -62,7 +62,7 @@ void note_late_calls_in(Observations& seen, const std::vector<Index>& node) {
   }
   for (const Index timeline : node)
     for (Index index = seen.timelines[timeline].first; index < seen.timelines[timeline].last; ++index)
-      if (Kernel& kernel = seen.kernels[index]; kernel.op->shape->of_node)
+      if (Kernel& kernel = seen.kernels[index]; kernel.is_of_node)
         kernel.late_call = late[{kernel.member->communicator, kernel.op->key()}];
 }
 

@@ -35,6 +35,7 @@ struct Kernel {
   bool has_call = false;                // a graph's replay has none
   bool ends_step = false;               // on the witness
   bool end_may_lag = false;             // its GPU may have left it well before its end
+  bool is_of_node = false;              // it arrives with the last rank of its node
   bool is_sum = false;  // of all the rank's kernels in some time, so it does not show how long one delay was
   bool may_be_prefetch = false;  // it brings data for later work, and the GPU may compute meanwhile
   bool is_reduction = false;     // of sharded gradients, which the GPU needs only when the step ends

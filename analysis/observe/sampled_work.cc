@@ -47,14 +47,15 @@ struct Shortfalls {
 
 void compare_in(std::uint64_t key, std::span<const Index> like, const std::vector<SampledRank>& ranks,
                 std::vector<Shortfalls>& all) {
-  const std::vector<SampledTime> times = transformed(like, [&](Index rank) {
-    return ranks[rank].in_nccl.contains(key) ? ranks[rank].in_nccl.at(key) : SampledTime();
+  const SampledTime none;
+  const std::vector<const SampledTime*> times = transformed(like, [&](Index rank) {
+    return ranks[rank].in_nccl.contains(key) ? &ranks[rank].in_nccl.at(key) : &none;
   });
   const Peers shares(transformed(times, &SampledTime::share)),
       variances(transformed(times, &SampledTime::variance));
   const double deviations = deviations_among(ranks.size());
   for (std::size_t at = 0; at < like.size(); ++at) {
-    const SampledTime& own = times[at];
+    const SampledTime& own = *times[at];
     const double less = shares.typical_beside(own.share) - own.share,
                  of_peer = variances.typical_beside(own.variance);
     all[like[at]].shows_lateness |= own.lates.size() >= kLeastSampledArrivals;

@@ -12,8 +12,7 @@ void note_time_behind_siblings(Observations& seen, const std::vector<Index>& nod
   for (const Index timeline : node) {
     std::vector<Period>& own = ends.emplace_back();
     for (const Kernel& kernel : seen.kernels_of(seen.timelines[timeline]))
-      own.push_back(
-          {kernel.end, kernel.end + static_cast<Nanos>(kernel.op->shape->of_node ? 0 : kernel.end_range)});
+      own.push_back({kernel.end, kernel.end + static_cast<Nanos>(kernel.is_of_node ? 0 : kernel.end_range)});
     std::ranges::sort(own, {}, &Period::start);
   }
   for (std::size_t place = 0; place < node.size(); ++place) {
@@ -23,7 +22,7 @@ void note_time_behind_siblings(Observations& seen, const std::vector<Index>& nod
         const auto later = std::ranges::upper_bound(own, kernel.arrival, {}, &Period::start);
         return later == own.begin() ? 0 : std::min(std::prev(later)->end, kernel.arrival);
       };
-      if (kernel.op->shape->of_node && last_end(ends[place]) != 0)
+      if (kernel.is_of_node && last_end(ends[place]) != 0)
         kernel.behind_siblings = static_cast<float>(last_end(*std::ranges::max_element(ends, {}, last_end)) -
                                                     last_end(ends[place]));
     }
@@ -63,8 +62,8 @@ void note_collectives_of_siblings(Observations& seen, const std::vector<Index>& 
       // did not wait for it, unless the whole node did so together.
       const auto behind = static_cast<float>(seen.kernels[last].end - seen.kernels[index].end),
                  idle = static_cast<float>(next.arrival - seen.kernels[index].end);
-      if (behind <= idle || (behind <= 2 * idle && !next.op->shape->of_node)) next.awaited_by_node = last;
-      if (next.awaited_by_node != kNoIndex || next.op->shape->of_node)
+      if (behind <= idle || (behind <= 2 * idle && !next.is_of_node)) next.awaited_by_node = last;
+      if (next.awaited_by_node != kNoIndex || next.is_of_node)
         next.behind_siblings = std::max(next.behind_siblings, behind);
     }
   }
@@ -75,7 +74,7 @@ void note_unreported_collectives(Observations& seen, const std::vector<Index>& n
   std::vector<Index> replayed;
   for (const Index timeline : node)
     for (Index index = seen.timelines[timeline].first; index < seen.timelines[timeline].last; ++index)
-      if (!seen.kernels[index].has_call && seen.kernels[index].op->shape->of_node) replayed.push_back(index);
+      if (!seen.kernels[index].has_call && seen.kernels[index].is_of_node) replayed.push_back(index);
   const auto end_of = [&](Index index) { return seen.kernels[index].end; };
   std::ranges::sort(replayed, {}, end_of);
   for (const Index number : node) {
@@ -83,7 +82,7 @@ void note_unreported_collectives(Observations& seen, const std::vector<Index>& n
     for (Index index = timeline.first + 1; index < timeline.last; ++index) {
       Kernel& kernel = seen.kernels[index];
       const auto later = std::ranges::upper_bound(replayed, kernel.arrival, {}, end_of);
-      if (later == replayed.begin() || kernel.op->shape->of_node) continue;
+      if (later == replayed.begin() || kernel.is_of_node) continue;
       const Kernel& last = seen.kernels[*std::prev(later)];
       const auto has_missed = [&](const CommMember* member) {
         return member->owner == timeline.rank && !member->find(last.op->key());

@@ -88,6 +88,7 @@ std::vector<Series> series_of_training(const Rank& rank) {
   std::set<const Op*> evaluations;
   for (const Series& series : all)
     if (is_evaluation(series, usual_gap)) evaluations.insert(series.ops.begin(), series.ops.end());
+  if (evaluations.empty()) return all;
   return series_in(filtered(calls, [&](const RankOp& one) { return !evaluations.contains(one.op); }));
 }
 
@@ -130,14 +131,15 @@ std::size_t period_of(const std::vector<Nanos>& gaps, double most_unlikeness) {
 }
 
 // Evaluations may add a quarter to the calls. A pipeline's sends come as steadily as that within a step too.
-// Where the order of calls shows no repeats, they may still come in bursts, with the computing between.
+// Where the order of calls shows no repeats, calls in a row may still come in bursts, with the computing
+// between. With other kinds of call between them, a long gap is a stop.
 std::size_t repeats_in_step(const Series& marker) {
   const std::vector<Nanos> places = gaps_between(marker.places), times = gaps_between(marker.ends);
   const std::size_t by_order =
       period_of(places, marker.ops.front()->shape->is_p2p() ? unlikeness(places, 1) / 2 : 0.25);
-  std::vector<Nanos> sorted = times;
   const bool has_bursts =
-      2 * percentile(sorted, 25) < (marker.ends.back() - marker.ends.front()) / std::ssize(times);
+      percentile(std::vector(places), 50) == 1 &&
+      2 * percentile(std::vector(times), 25) < (marker.ends.back() - marker.ends.front()) / std::ssize(times);
   return by_order == 1 && has_bursts ? period_of(times, unlikeness(times, 1) / 2) : by_order;
 }
 

@@ -135,6 +135,28 @@ def test_a_late_host_is_named_in_a_stage_that_chance_makes_a_little_heavier():
     assert found() == [("late_rank", [0])]
 
 
+def test_long_stops_at_even_distances_are_not_taken_for_the_steps():
+    fault = {"slow_ranks": [2], "slow_by": 5e6, "stops_once": True, "fault_steps": range(3, 40, 6)}
+    simulate(**SLOW_STEPS | fault, data=2, stages=2, steps=40)
+    (finding,) = analyze("job")["findings"]
+    assert (finding["kind"], finding["suspects"], finding["recurs_with_steps"]) == ("stall", [2], True)
+
+
+@pytest.mark.unsanitized
+def test_an_episode_is_found_whole_though_only_some_of_its_delays_are_as_long_as_a_stop(tmp_path):
+    fault = {"slow_ranks": [2], "slow_by": 100_000, "stops_once": True, "fault_steps": range(100, 120)}
+    even = generate(Plan(**SLOW_STEPS, steps=200), tmp_path / "even")
+    late = generate(Plan(**SLOW_STEPS | fault, steps=200), tmp_path / "job")
+    (finding,) = analyze("job")["findings"]
+    assert (finding["kind"], finding["suspects"]) == ("late_rank", [2])
+    assert finding["cost_share"] == pytest.approx(1 - even / late, abs=0.01)
+
+
+def test_an_end_of_a_slow_link_is_late_too_if_that_costs_enough_beside_the_link():
+    simulate(data=5, steps=30, slow_link=(1, 2), link_slowdown=40, slow_ranks=[2], slow_by=1000)
+    assert found() == [("slow_link", [1, 2]), ("late_rank", [2])]
+
+
 def test_a_few_stops_in_a_short_run_are_a_stall():
     simulate(**SLOW_STEPS, steps=20, slow_ranks=[1], slow_by=1e6, stops_once=True, fault_steps=[5, 11, 17])
     assert found() == [("stall", [1])]

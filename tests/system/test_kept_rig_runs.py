@@ -1,8 +1,8 @@
-"""`why` on kept maps of the rig's own workload under real NCCL."""
+"""Verdicts on kept maps and traces of the rig's own workload under real NCCL."""
 
 import kept_runs
 import pytest
-from support import RINGSIDE, SOURCE
+from support import RINGSIDE, SOURCE, analyze
 
 pytestmark = pytest.mark.one_thread
 
@@ -39,3 +39,8 @@ def test_the_work_that_a_slow_link_hides_on_its_sender_s_node_comes_back_when_it
 def test_a_link_s_episode_is_found_among_the_few_messages_that_summaries_keep():
     _, finding = only_finding_in(9500)
     assert finding["to_unix_ns"] - finding["from_unix_ns"] == pytest.approx(40 * 11.9e6, rel=0.25)
+
+
+def test_the_sender_whose_proxy_a_slow_link_keeps_busy_is_not_called_late_too():
+    (finding,) = analyze(SOURCE / "tests/accuracy/kept/rig/6305-traces.tar.gz")["findings"]
+    assert (finding["kind"], finding["suspects"]) == ("slow_link", [0, 1])
