@@ -237,7 +237,10 @@ Excess excess_in(const Graph& graph) {
   for (const Stop& stop : stops)
     if (const Edge& edge = graph.edges[stop.kernel]; edge.is_compared())
       rows[graph.seen.kernels[stop.kernel].timeline][edge.step] -= static_cast<float>(stop.length);
-  return {least_stop, std::move(stops), compare_links(graph.seen, graph.period()),
+  std::vector<Comparison> links = compare_links(graph.seen, graph.period());
+  hold_against_typical(links, threshold::kSlowLinkRatio,
+                       threshold::kBeyondNoise * graph.time_in(graph.whole_run()));
+  return {least_stop, std::move(stops), std::move(links),
           ExcessTable(graph, std::move(rows), std::move(owners))};
 }
 

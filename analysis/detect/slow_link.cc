@@ -16,7 +16,7 @@ bool is_slow(const Comparison& link) { return link.wire > threshold::kSlowLinkRa
 
 // The share of the time from which a link's excess is more than noise, though computing may hide much of it.
 double least_excess_of(const Comparison& link) {
-  constexpr double kManyMessages = 100, kWhereLinksVary = 1.75;
+  constexpr double kWhereLinksVary = 1.75;
   const double evidence = std::min(static_cast<double>(link.messages) / kManyMessages, 1.0);
   if (link.wire * evidence >= threshold::kSchedulerSlowdown * link.still_normal) return 0;
   const bool links_vary = link.usual > threshold::kSlowLinkRatio * link.typical;

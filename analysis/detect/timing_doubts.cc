@@ -79,8 +79,7 @@ void add_timing_doubts(Replay& replay, const Excess& excess, bool has_findings, 
   if (unseen.empty() && std::ranges::all_of(job.comms, needs_no_network) && !job.without_gpu_timing().empty())
     verdict.add(doubt::UnseenOnNvlink{});
   if (has_findings) return;
-  if (verdict.least_cost > 3 * threshold::kLeastCostAmidNoise)
-    verdict.add(doubt::TooMuchNoise{verdict.least_cost});
+  if (verdict.least_cost > threshold::kBeyondNoise) verdict.add(doubt::TooMuchNoise{verdict.least_cost});
   note_slowdown(graph, verdict);
 }
 

@@ -126,6 +126,7 @@ std::vector<Comparison> compare_links(const Observations& seen, Period period) {
       sum.usual += load.bytes * norm.usual;
       sum.still_normal += load.bytes * norm.still_normal;
       sum.unread += load.weight * norm.unread;
+      sum.poor += load.bytes * load.poor_pace;
       sum.messages += load.messages();
       sum.like_links = std::max(sum.like_links, norm.links);
     }
@@ -134,6 +135,16 @@ std::vector<Comparison> compare_links(const Observations& seen, Period period) {
   comparisons.reserve(sums.size());
   for (const auto& [link, sum] : sums) comparisons.push_back(sum);
   return comparisons;
+}
+
+void hold_against_typical(std::vector<Comparison>& links, double ratio, double least_loss_ns) {
+  for (Comparison& one : links) {
+    // Where the ends' waits are not of the same messages, a late sender lengthens them.
+    if (!one.link->are_ends_paired || one.messages < kManyMessages || one.wire > ratio * one.still_normal ||
+        one.poor <= ratio * one.still_normal || (one.wire - one.typical) / one.link->overlap < least_loss_ns)
+      continue;
+    one.still_normal *= one.typical / std::exchange(one.usual, one.typical);
+  }
 }
 
 SlowSpell slowest_spell(const Observations& seen, const Comparison& comparison, double ratio) {

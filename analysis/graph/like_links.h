@@ -9,12 +9,16 @@ using RankPair = std::pair<const Rank*, const Rank*>;
 // Under PXN, one NIC sends for several ranks.
 inline RankPair pair_of(const Link& link) { return {link.carrier->owner, link.receiver->owner}; }
 
+// Of fewer, a few hiccups can make a link look slow.
+constexpr std::size_t kManyMessages = 100;
+
 struct Comparison {
   const Link* link = nullptr;
   double bytes = 0;
   // Nanoseconds for those bytes. `usual` allows for how a link's messages vary, and the last also for how
   // links do.
   double wire = 0, typical = 0, usual = 0, still_normal = 0;
+  double poor = 0;    // nanoseconds at the pace that nine in ten of its own messages beat
   double unread = 0;  // nanoseconds for which like links' receivers leave as many messages unread
   std::size_t messages = 0, like_links = 0;
 
@@ -23,6 +27,11 @@ struct Comparison {
 
 // Those that have enough messages in that period of the common clock, and a like link.
 std::vector<Comparison> compare_links(const Observations& seen, Period period);
+
+// A link that is slow only now and then hides in the allowance for how messages vary. It gets none if its
+// poor messages are `ratio` times as slow as is still normal, and it loses that much time against a typical
+// link.
+void hold_against_typical(std::vector<Comparison>& links, double ratio, double least_loss_ns);
 
 // The stretch in which most of its bytes took that many times as long as is still normal.
 struct SlowSpell {

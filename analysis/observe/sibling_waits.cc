@@ -38,6 +38,20 @@ std::vector<Index> last_kernels_to_end(const Observations& seen) {
   return last;
 }
 
+// A node's first rank can begin to send while another is still in the kernel before. The transfer starts only
+// after that.
+void delay_arrival(Observations& seen, Kernel& kernel, Nanos delay) {
+  const float later = static_cast<float>(delay) - kernel.wait;
+  if (later > 0 && kernel.meeting != kNoIndex)
+    for (const Index member : seen.kernels_in(kernel.meeting))
+      if (Kernel& other = seen.kernels[member]; other.meeting == kernel.meeting)
+        other.wait += std::min(later, static_cast<float>(other.transfer()));
+  kernel.arrival += delay;
+  if (kernel.arrival_range > 0)
+    kernel.arrival_range = std::max(kernel.arrival_range - static_cast<float>(delay), 1.0F);
+  kernel.wait = std::max(kernel.wait - static_cast<float>(delay), 0.0F);
+}
+
 // Tensor parallel ranks each have a data parallel communicator of their own. They go on together, once the
 // last of those collectives has ended.
 void note_collectives_of_siblings(Observations& seen, const std::vector<Index>& node,
@@ -58,9 +72,12 @@ void note_collectives_of_siblings(Observations& seen, const std::vector<Index>& 
     for (const Index index : kernels) {
       Kernel& next = seen.kernels[index + 1];
       if (last == last_with(index)) continue;
+      const Nanos awaited = seen.kernels[last].end;
+      if (next.is_of_node && next.arrival < awaited && awaited < next.end)
+        delay_arrival(seen, next, awaited - next.arrival);
       // Over a slow link, that end can be noted after the node has gone on. A rank that goes on much earlier
       // did not wait for it, unless the whole node did so together.
-      const auto behind = static_cast<float>(seen.kernels[last].end - seen.kernels[index].end),
+      const auto behind = static_cast<float>(awaited - seen.kernels[index].end),
                  idle = static_cast<float>(next.arrival - seen.kernels[index].end);
       if (behind <= idle || (behind <= 2 * idle && !next.is_of_node)) next.awaited_by_node = last;
       if (next.awaited_by_node != kNoIndex || next.is_of_node)

@@ -23,6 +23,7 @@ def only_finding_in(seed):
         pytest.param(9518, id="a node that waits for a stopped rank has no stop of its own"),
         pytest.param(9549, id="a replica's luck is held against the noise of its own stage"),
         pytest.param(9561, id="receives hide the first stage's work, and the last is heavy"),
+        pytest.param(9812, id="a node begins to send while one of its ranks still waits for a slow link"),
     ],
 )
 def test_without_gpu_timing_the_one_fault_is_found_at_its_cost(seed):
@@ -39,6 +40,11 @@ def test_the_work_that_a_slow_link_hides_on_its_sender_s_node_comes_back_when_it
 def test_a_link_s_episode_is_found_among_the_few_messages_that_summaries_keep():
     _, finding = only_finding_in(9500)
     assert finding["to_unix_ns"] - finding["from_unix_ns"] == pytest.approx(40 * 11.9e6, rel=0.25)
+
+
+def test_a_link_that_is_slow_now_and_then_is_found_though_healthy_messages_vary_as_much():
+    truth, finding = only_finding_in(6326)
+    assert finding["cost_share"] == pytest.approx(truth.cost, abs=0.05)
 
 
 def test_the_sender_whose_proxy_a_slow_link_keeps_busy_is_not_called_late_too():
