@@ -171,6 +171,7 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const auto lateness_in = [&](std::span<const Index> part) {
     Lateness lateness{{part.front(), part.back() + 1}, 0, static_cast<double>(part.size())};
     for (const Index step : part) lateness.total += excess(step);
+    for (const Index step : part) lateness.hiccups += std::max(rows_[row][step] - most, 0.0);
     // The others may vary more in an episode than in the run.
     double variance = part.size() < steps.size() ? variance_beside(row, part) : 0;
     // Of two, one's luck also hides the other's noise.
@@ -205,13 +206,13 @@ std::optional<ExcessTable::Lateness> ExcessTable::lateness_of(Index row) const {
   const double rest = run.steps - episode.steps, error = std::sqrt(1 / episode.steps + 1 / rest);
   const double rise = episode.total / episode.steps - (run.total - episode.total) / rest;
   if (rise > error * chance_beside(row, run.steps, variance_below(changes) / 2)) return episode;
-  return Lateness{run.stretch, run.total, run.steps, /*is_beyond_chance=*/true};
+  return Lateness{run.stretch, run.total, run.steps, run.hiccups, /*is_beyond_chance=*/true};
 }
 
 double ExcessTable::margin() const {
   std::vector<double> deviations;
   for (Index row = 0; row < rows_.size(); ++row) deviations.push_back(chance_beside(row, 1, 0));
-  const double run_ns = std::max(graph_.time_in(graph_.whole_run()), 1.0);
+  const double run_ns = std::max(graph_.run_ns(), 1.0);
   return percentile(deviations, 50) * std::sqrt(static_cast<double>(graph_.steps.size())) / run_ns;
 }
 
@@ -238,10 +239,8 @@ Excess excess_in(const Graph& graph) {
     if (const Edge& edge = graph.edges[stop.kernel]; edge.is_compared())
       rows[graph.seen.kernels[stop.kernel].timeline][edge.step] -= static_cast<float>(stop.length);
   std::vector<Comparison> links = compare_links(graph.seen, graph.period());
-  hold_against_typical(links, threshold::kSlowLinkRatio,
-                       threshold::kBeyondNoise * graph.time_in(graph.whole_run()));
-  return {least_stop, std::move(stops), std::move(links),
-          ExcessTable(graph, std::move(rows), std::move(owners))};
+  hold_against_typical(links, threshold::kSlowLinkRatio, threshold::kBeyondNoise * graph.run_ns());
+  return {least_stop, std::move(stops), std::move(links), {graph, std::move(rows), std::move(owners)}};
 }
 
 }  // namespace ringside::analysis

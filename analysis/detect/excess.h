@@ -22,7 +22,7 @@ class ExcessTable {
 
   struct Lateness {
     Stretch stretch;
-    double total = 0, steps = 0;  // in it
+    double total = 0, steps = 0, hiccups = 0;  // in it; the last are left out of the total
     bool is_beyond_chance = false;
   };
   // Over an episode if it has one, and else over the run. None if too few steps are seen.

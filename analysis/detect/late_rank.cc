@@ -159,6 +159,7 @@ class LateRankFinder {
       std::ranges::copy(seen_.nodes[late.node], std::back_inserter(suspects));
     Candidate candidate =
         candidate_in(graph_, worst.stretch, {&worst.timeline, 1}, {is_plain, /*is_of_work=*/true});
+    if (!is_plain) candidate.least_cost_ns += worst.hiccups;
     // A fault may come and go before it stays, or go on unseen.
     std::erase_if(candidate.steps_without, [&](Index step) {
       const float excess = excess_.of_ranks[worst.timeline][step];

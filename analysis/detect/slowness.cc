@@ -47,15 +47,15 @@ std::vector<Candidate> those_that_cost_enough(Replay& replay, Candidates& candid
   std::set<int> at_slow_links;  // those are the first candidates
   for (std::size_t at = 0; at < costs.size(); ++at) {
     Candidate& candidate = candidates.all[at];
-    const Finding& finding = candidate.finding;
+    const std::vector<int>& ranks = candidate.finding.suspects;
     const double cost = costs[at] + candidate.unrecorded_ns;
-    // A slow link keeps the proxies at its ends busy, which can make those ranks as late as a scheduler can.
-    // So such lateness must cost enough even while the link stays slow.
-    if (finding.as<LateRank>() && !candidate.is_plain && at_slow_links.contains(finding.rank.number) &&
+    // A slow link keeps the proxies at its ends busy, so slight lateness there must cost enough beside it.
+    if (candidate.finding.as<LateRank>() && !candidate.is_plain &&
+        std::ranges::find_first_of(ranks, at_slow_links) != ranks.end() &&
         least_cost_after(replay, {}, candidate) < candidate.least_cost_ns)
       continue;
-    if (finding.as<SlowLink>() && cost >= candidate.least_cost_ns)
-      at_slow_links.insert(finding.suspects.begin(), finding.suspects.end());
+    if (candidate.finding.as<SlowLink>() && cost >= candidate.least_cost_ns)
+      at_slow_links.insert(ranks.begin(), ranks.end());
     cost >= candidate.least_cost_ns ? kept.push_back(std::move(candidate))
                                     : note_near_miss(candidate, cost, candidates);
   }

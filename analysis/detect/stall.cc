@@ -90,7 +90,7 @@ Candidate candidate_for(const Graph& graph, Index node, NodeStops& own) {
       transformed(stall.stops, [](const auto& stop) -> double { return stop.period.length(); });
   const double total = std::reduce(lengths.begin(), lengths.end()), longest = std::ranges::max(lengths);
   note_pattern(graph, own, stall);
-  candidate.run_ns = graph.time_in(graph.whole_run()) + graph.seen.unrecorded_ns;
+  candidate.run_ns = graph.run_ns() + graph.seen.unrecorded_ns;
   for (Index step = 0; step < graph.steps.size(); ++step)
     if (!std::ranges::binary_search(candidate.steps, step)) candidate.steps_without.push_back(step);
   candidate.least_cost_ns = longest >= kShownOfLongStop ? threshold::kLongStop / 2.0
@@ -150,7 +150,7 @@ void note_times_of_stops(Stall& stall) {
 
 void add_stalls(const Graph& graph, const Excess& excess, Candidates& candidates) {
   std::vector<Candidate> stalls;
-  const double run_ns = std::max(graph.time_in(graph.whole_run()), 1.0);
+  const double run_ns = std::max(graph.run_ns(), 1.0);
   // A wait that comes in every step, as for a pipeline's bubble, is no stop.
   const double steps = static_cast<double>(graph.steps.size()) * (1 + graph.seen.unrecorded_ns / run_ns);
   for (auto& [node, own] : stops_by_node(graph, excess))

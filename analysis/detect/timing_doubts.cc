@@ -67,7 +67,7 @@ void add_timing_doubts(Replay& replay, const Excess& excess, bool has_findings, 
   if (excess.of_links.empty() && (!job.links.empty() || !job.is_one_node()))
     verdict.add(doubt::TooFewLinks{});
   const std::vector<double>& replayed = replay.as_it_ran();
-  const double real = graph.time_in(graph.whole_run());
+  const double real = graph.run_ns();
   if (const double error = std::reduce(replayed.begin(), replayed.end()) - real;
       std::abs(error) > threshold::kReplayError * real && graph.steps.size() >= threshold::kLeastSteps)
     verdict.add(doubt::ReplayDiffers{error / real});

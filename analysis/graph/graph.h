@@ -96,6 +96,7 @@ struct Graph {
   double time_in_nccl(const Step& step) const;  // of the witness
   double time_in(Stretch stretch) const;
   double time_in(std::span<const Index> some_steps) const;
+  double run_ns() const { return time_in(whole_run()); }
 
   const Observations& seen;
   std::vector<Step> steps{};  // without the job's start; where no steps are found, equal runs of kernels

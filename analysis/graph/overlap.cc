@@ -152,7 +152,7 @@ class OverlapFinder {
 
   // The latest comes last.
   std::vector<Events> usual_events_before(const std::vector<Index>& samples) const {
-    std::array<std::size_t, 2 * kKernelsBack> counts{}, in_doubt{};
+    std::array<std::size_t, 2 * kKernelsBack> counts{}, in_doubt{}, ended_early{};
     std::array<double, 2 * kKernelsBack> distances{};
     for (const Index index : samples) {
       const Edge& edge = graph_.edges[index];
@@ -160,7 +160,10 @@ class OverlapFinder {
       if (edge.sight == Edge::Sight::kQueued) {
         events &= ~end_of(edge.queued_behind);
         // It only seems queued if that end was noted late, as it is over a slow link.
-        in_doubt[2 * edge.queued_behind - 2] += kernels_[index - edge.queued_behind].end_may_lag;
+        const Kernel& before = kernels_[index - edge.queued_behind];
+        in_doubt[2 * edge.queued_behind - 2] += before.end_may_lag;
+        // Such a sender goes on long before the others end, and shows nothing either way.
+        ended_early[2 * edge.queued_behind - 2] += before.end_range > kLongestLaunch;
       }
       for (; events != 0; events &= events - 1) {
         const int bit = std::countr_zero(events);
@@ -170,7 +173,8 @@ class OverlapFinder {
     }
     std::vector<Events> usual;
     for (Index bit = 0; bit < counts.size(); ++bit)
-      if (2 * counts[bit] > samples.size() && 10 * (counts[bit] + in_doubt[bit]) >= 9 * samples.size())
+      if (2 * counts[bit] > samples.size() - ended_early[bit] &&
+          10 * (counts[bit] + in_doubt[bit]) >= 9 * samples.size())
         usual.push_back(Events{1} << bit);
     std::ranges::sort(usual, std::greater(), [&](Events event) {
       const int bit = std::countr_zero(event);

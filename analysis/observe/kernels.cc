@@ -78,13 +78,13 @@ void narrow_arrival(Kernel& kernel, const Kernel& before) {
 }
 
 // An end can be noted after the GPU has gone on: by a proxy much later, and by a stamp a little. Kernels that
-// really run side by side overlap by more.
+// really run side by side overlap by more, and those of one communicator never do.
 void trim_end(Kernel& kernel, const Kernel& next) {
   const bool by_proxy = kernel.end_may_lag;
   const Nanos length = kernel.end - kernel.arrival, overlap = kernel.end - next.arrival;
-  const Nanos most = next.member == kernel.member && by_proxy ? length
-                     : by_proxy                               ? length / 4
-                                                              : std::min(length, kMillisecond);
+  const Nanos most = next.member == kernel.member ? length
+                     : by_proxy                   ? length / 4
+                                                  : std::min(length, kMillisecond);
   if (next.arrival_range == 0 && overlap > 0 && overlap < most) kernel.end = next.arrival;
 }
 

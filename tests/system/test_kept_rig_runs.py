@@ -24,6 +24,7 @@ def only_finding_in(seed):
         pytest.param(9549, id="a replica's luck is held against the noise of its own stage"),
         pytest.param(9561, id="receives hide the first stage's work, and the last is heavy"),
         pytest.param(9812, id="a node begins to send while one of its ranks still waits for a slow link"),
+        pytest.param(9929, id="one of two nodes seems queued, as it sends over a slow link"),
     ],
 )
 def test_without_gpu_timing_the_one_fault_is_found_at_its_cost(seed):
@@ -50,3 +51,14 @@ def test_a_link_that_is_slow_now_and_then_is_found_though_healthy_messages_vary_
 def test_the_sender_whose_proxy_a_slow_link_keeps_busy_is_not_called_late_too():
     (finding,) = analyze(SOURCE / "tests/accuracy/kept/rig/6305-traces.tar.gz")["findings"]
     assert (finding["kind"], finding["suspects"]) == ("slow_link", [0, 1])
+
+
+def test_a_sender_s_end_that_is_stamped_after_its_next_kernel_began_is_no_sign_of_overlap():
+    (finding,) = analyze(SOURCE / "tests/accuracy/kept/rig/6505-traces.tar.gz")["findings"]
+    assert (finding["kind"], finding["suspects"]) == ("slow_link", [0, 1])
+
+
+def test_one_hiccup_does_not_make_a_host_late_that_is_always_a_little_behind():
+    _, report = kept_runs.ask_why(RINGSIDE, SOURCE / "tests/accuracy/kept/rig/9911-healthy.tar.gz")
+    assert report["findings"] == []
+    assert report["jobs"][0]["step_breakdown"]
