@@ -23,10 +23,10 @@ float steady_excess(const std::vector<float>& row) {
   return values.empty() ? 0 : std::max(percentile(values, 50), 0.0F);
 }
 
-// A fault that comes and goes adds to the values above the mean, and a few steps are cut short by a gap.
+// A fault that comes and goes adds to the values above the median, and a few steps are cut short by a gap.
 double variance_below(std::vector<double> values) {
-  const double mean = mean_of(values);
-  for (double& value : values) value = 2 * std::pow(std::min(value - mean, 0.0), 2);
+  const double median = percentile(values, 50);
+  for (double& value : values) value = 2 * std::pow(std::min(value - median, 0.0), 2);
   const double most = 4 * percentile(values, 80);
   for (double& square : values) square = std::min(square, most);
   return mean_of(values);
@@ -135,7 +135,7 @@ ExcessTable::ExcessTable(const Graph& graph, std::vector<std::vector<float>> row
   owners_seen_ = means.size();
   if (owners_seen_ <= 2) return;
   usual_ = std::max(percentile(values_of(std::move(means)), 50), 0.0);
-  usual_spread_ = percentile(spreads, 50);
+  if (owners_seen_ > 3) usual_spread_ = percentile(spreads, 50);  // of three, two are held against the latest
 }
 
 double ExcessTable::variance_beside(Index row, std::span<const Index> steps) const {

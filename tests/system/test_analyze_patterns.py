@@ -157,6 +157,16 @@ def test_an_end_of_a_slow_link_is_late_too_if_that_costs_enough_beside_the_link(
     assert found() == [("slow_link", [1, 2]), ("late_rank", [2])]
 
 
+@pytest.mark.parametrize("data", [2, 3])
+def test_one_of_two_or_three_ranks_that_is_late_now_and_then_is_found_at_its_size(data, tmp_path):
+    plan = {"data": data, "steps": 16, "jitter": 0.01}
+    even = generate(Plan(**plan), tmp_path / "even")
+    late = generate(Plan(**plan, slow_ranks=[1], slow_by=1500, fault_steps=range(1, 16, 3)), tmp_path / "job")
+    (finding,) = analyze("job")["findings"]
+    assert (finding["kind"], finding["suspects"]) == ("late_rank", [1])
+    assert finding["cost_share"] == pytest.approx(1 - even / late, abs=0.03)
+
+
 def test_a_few_stops_in_a_short_run_are_a_stall():
     simulate(**SLOW_STEPS, steps=20, slow_ranks=[1], slow_by=1e6, stops_once=True, fault_steps=[5, 11, 17])
     assert found() == [("stall", [1])]
