@@ -116,7 +116,7 @@ def test_a_stall_names_its_rank_and_not_those_that_waited_for_it():
 
 def test_stops_before_a_receive_are_a_stall_though_no_other_arrival_there_is_seen():
     layout = {"tensor": 2, "data": 4, "stages": 2, "gpus_per_host": 2, "gpu_timing": False}
-    fault = {"slow_ranks": [9], "slow_part": "gpu", "slow_by": 2e6, "stops_once": True, "fault_steps": [4, 12]}
+    fault = {"slow_ranks": [9], "slow_by": 2e6, "stops_once": True, "fault_steps": [4, 12]}
     simulate(**SLOW_STEPS | layout | fault, steps=20, seed=9725)
     assert found() == [("stall", [8, 9])]
 
