@@ -15,7 +15,7 @@ constexpr Nanos kSchedulerDelay = 10 * kMillisecond;
 constexpr double kSchedulerSlowdown = 5;
 // So anything less must cost this share. So must a fault with no one place, or a brief one.
 constexpr double kLeastCostAmidNoise = 0.08;
-constexpr double kBeyondNoise = 3 * kLeastCostAmidNoise;  // more than a busy host has cost any sound link
+constexpr double kBeyondNoise = 3 * kLeastCostAmidNoise;  // no link of a healthy run has lost as much
 
 // Fewer steps say nothing of a rank, once its two worst are set aside.
 constexpr std::size_t kLeastSteps = 5;
